@@ -1,0 +1,135 @@
+"""NumPy has strides and mutation, so reads are views and writes happen in place."""
+
+import functools
+import importlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from reftorch.base import dtypes
+from reftorch.base.dtypes import DType, Number
+from reftorch.base.layout import Layout
+from reftorch.base.window import Window
+from reftorch.compute.backend import NO_FLAGS, Backend, Flags, HostArray
+from reftorch.compute.formula import Array, Formula
+from reftorch_numpy import blocks, windows
+from reftorch_numpy.namespace import NumpyFormulaNamespace
+
+LARGE = 3 * blocks.BLOCK_SIZE // 2
+
+
+@functools.cache
+def numpy_dtype(dtype: DType) -> np.dtype[Any]:
+    if dtype is dtypes.bfloat16:
+        importlib.import_module("ml_dtypes")  # which is slow, and teaches NumPy the name
+    return np.dtype(dtype.name)
+
+
+class NumpyBackend(Backend):
+    def __init__(self) -> None:
+        super().__init__("cpu", np, index=None)
+        self.formula_xp = NumpyFormulaNamespace()
+        self.emulated = ()
+
+    def describe(self) -> str:
+        return f"NumPy {np.__version__}"
+
+    def supports(self, dtype: DType) -> bool:
+        return True
+
+    def native(self, dtype: DType) -> Any:
+        return numpy_dtype(dtype)
+
+    def from_host(self, host: HostArray, dtype: DType) -> Array:
+        return np.array(host, dtype=numpy_dtype(dtype), order="C")
+
+    def to_host(self, array: Array) -> HostArray:
+        return np.array(array)
+
+    @np.errstate(all="ignore")  # PyTorch never warns of 1 / 0
+    def run(
+        self,
+        formula: Formula,
+        operands: Sequence[Array | Number],
+        compute: DType,
+        result: DType,
+        flags: Flags = NO_FLAGS,
+        out: Sequence[Array] | None = None,
+    ) -> Array:
+        arrays, large = [], False
+        for position, operand in enumerate(operands):
+            if isinstance(operand, np.ndarray):
+                large = large or operand.size > LARGE
+            else:
+                operand = _scalar(operand, None if position in formula.kept else compute)
+            arrays.append(operand)
+        working, stored = numpy_dtype(compute), numpy_dtype(result)
+        if large and len(pieces := blocks.split(arrays, flags.get("axis", ()))) > 1:
+            on_block = functools.partial(self._call, formula, working, flags)
+            return blocks.run(on_block, arrays, pieces, stored, out)
+
+        outputs = self._call(formula, working, flags, arrays)
+        if out is not None:
+            blocks.store(out, outputs)
+            return tuple(out) if isinstance(outputs, tuple) else out[0]
+        if isinstance(outputs, tuple):
+            return tuple([_new(x, stored, [*arrays, *outputs[:i]]) for i, x in enumerate(outputs)])
+        return _new(outputs, stored, arrays)
+
+    def _call(
+        self, formula: Formula, working: np.dtype[Any], flags: Flags, arrays: Sequence[Array]
+    ) -> Array:
+        loaded = list(arrays)
+        for position, array in enumerate(arrays):
+            if array.dtype is not working and position not in formula.kept:
+                loaded[position] = array.astype(working)
+        return formula.function(self.formula_xp, *loaded, **flags)
+
+    def flatten(self, array: Array) -> Array:
+        return np.ravel(array)
+
+    def read(self, cells: Array, layout: Layout) -> Array:
+        if 0 in layout.shape:
+            return np.empty(layout.shape, cells.dtype)
+        size = cells.itemsize
+        strides = [stride * size for stride in layout.strides]
+        return np.ndarray(layout.shape, cells.dtype, cells, layout.offset * size, strides)
+
+    def write(self, cells: Array, layout: Layout, values: Array) -> Array:
+        self.read(cells, layout)[...] = values
+        return cells
+
+    def put(self, cells: Array, addresses: Array, values: Array) -> Array:
+        np.put(cells, addresses, values)
+        return cells
+
+    @np.errstate(all="ignore")
+    def scatter_add(self, values: Array, index: Array, size: int) -> Array:
+        outer, _, inner = values.shape
+        sums = np.zeros(outer * size * inner, values.dtype)
+        # np.add.at is only fast on flat arrays.
+        rows = np.arange(outer)[:, None] * size + index
+        addresses = rows[:, :, None] * inner + np.arange(inner)
+        np.add.at(sums, addresses.ravel(), values.ravel())
+        return sums.reshape(outer, size, inner)
+
+    def unfold(self, images: Array, window: Window, fill: Number) -> Array:
+        return windows.unfold(images, window, fill)
+
+    @np.errstate(all="ignore")
+    def fold(self, patches: Array, window: Window) -> Array:
+        return windows.fold(patches, window)
+
+
+def _scalar(number: Number, dtype: DType | None) -> Array:
+    dtype = dtype or dtypes.dtype_of_number(number)
+    return numpy_dtype(dtype).type(dtypes.convert(number, dtype))
+
+
+def _new(output: Array, dtype: np.dtype[Any], taken: Sequence[Array]) -> Array:
+    """`output` as an array of its own. It may be a scalar, or simply one of the operands."""
+    for array in taken:
+        if output is array:
+            return np.array(output, dtype)
+    return np.asarray(output, dtype)

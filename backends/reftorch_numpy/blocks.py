@@ -1,0 +1,123 @@
+"""Running a formula on large arrays, a block at a time.
+
+NumPy makes a temporary array for each step of a formula. On a whole large array each of them
+travels to main memory and back; on a block they all stay in the cache. NumPy also releases the
+interpreter's lock while it works, so blocks can go to several threads.
+"""
+
+import functools
+import itertools
+import math
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from reftorch.base.layout import dimension_order
+from reftorch.base.shapes import Shape
+from reftorch.compute.formula import Array
+from reftorch.compute.threads import get_num_threads
+
+BLOCK_SIZE = 128 * 1024  # elements
+
+Block = tuple[slice, ...]
+
+
+def split(operands: Sequence[Array], reduced: Shape) -> list[Block]:
+    """Blocks that cover the operands' shape. Each lies together in memory and has whole rows."""
+    shape = np.broadcast_shapes(*[operand.shape for operand in operands])
+    largest = np.broadcast_to(max(operands, key=lambda operand: operand.size), shape)
+    cuts = [[slice(None)] for _ in shape]
+    size = math.prod(shape)
+    for dim in dimension_order(largest.strides):
+        if size <= BLOCK_SIZE or (dim in reduced and shape[dim] > 1):
+            break
+        pieces = min(shape[dim], math.ceil(size / BLOCK_SIZE))
+        length = math.ceil(shape[dim] / pieces)
+        cuts[dim] = [slice(start, start + length) for start in range(0, shape[dim], length)]
+        size = size // shape[dim] * length
+        if length > 1:
+            break
+    return list(itertools.product(*cuts))
+
+
+def run(
+    compute: Callable[[Sequence[Array]], Array],
+    operands: Sequence[Array],
+    blocks: Sequence[Block],
+    dtype: np.dtype[Any],
+    out: Sequence[Array] | None,
+) -> Array:
+    """`compute(operands)`, worked out block by block into `out` or into new arrays."""
+
+    def compute_block(block: Block) -> Array:
+        return compute([_part(operand, block) for operand in operands])
+
+    # Only the first block's results reveal how many outputs there are, and their shapes.
+    first = compute_block(blocks[0])
+    if out is None:
+        shape = np.broadcast_shapes(*[operand.shape for operand in operands])
+        out = [_whole(piece, blocks[0], shape, dtype) for piece in _as_tuple(first)]
+    store(out, first, blocks[0])
+
+    @np.errstate(all="ignore")  # each thread has its own setting
+    def work(share: Sequence[Block]) -> None:
+        for block in share:
+            store(out, compute_block(block), block)
+
+    in_parallel(work, blocks[1:])
+    return tuple(out) if isinstance(first, tuple) else out[0]
+
+
+def store(out: Sequence[Array], results: Array, block: Block = ()) -> None:
+    pieces = _as_tuple(results)
+    if len(pieces) > 1:
+        # A result that is simply an operand may be about to be overwritten by another result.
+        pieces = tuple(
+            p.copy() if any(np.may_share_memory(p, o) for o in out) else p for p in pieces
+        )
+    for whole, piece in zip(out, pieces):
+        whole[(*block, ...)] = piece
+
+
+def in_parallel(work: Callable[[Sequence[Any]], None], items: Sequence[Any]) -> None:
+    """Share `items` out between this thread and the helpers."""
+    threads = min(get_num_threads(), len(items))
+    if threads <= 1:
+        work(items)
+        return
+    bounds = [len(items) * thread // threads for thread in range(threads + 1)]
+    mine, *theirs = [items[start:stop] for start, stop in itertools.pairwise(bounds)]
+    helpers = _helpers(get_num_threads() - 1, os.getpid())
+    pending = [helpers.submit(work, share) for share in theirs]
+    try:
+        work(mine)
+    finally:
+        for future in pending:
+            future.result()
+
+
+@functools.lru_cache(maxsize=1)
+def _helpers(count: int, process: int) -> ThreadPoolExecutor:
+    """The pool is keyed by process, since threads don't survive a fork."""
+    return ThreadPoolExecutor(count, thread_name_prefix="reftorch")
+
+
+def _part(operand: Array, block: Block) -> Array:
+    """What `block` needs of an operand that may be broadcast."""
+    if operand.ndim == 0:
+        return operand
+    cuts = zip(block[-operand.ndim :], operand.shape)
+    return operand[tuple([cut if size > 1 else slice(None) for cut, size in cuts])]
+
+
+def _whole(piece: Array, block: Block, shape: Shape, dtype: np.dtype[Any]) -> Array:
+    """Room for a whole output, laid out in memory like its first piece."""
+    sizes = [part if cut == slice(None) else n for part, cut, n in zip(piece.shape, block, shape)]
+    return np.empty_like(piece, dtype=dtype, shape=sizes)
+
+
+def _as_tuple(results: Array) -> tuple[Array, ...]:
+    return results if isinstance(results, tuple) else (results,)

@@ -1,0 +1,54 @@
+"""PyTorch that a person can read. Use it as `import reftorch as torch`."""
+
+from math import e, inf, nan, pi
+from typing import TYPE_CHECKING
+
+from reftorch import autograd, nn, ops
+from reftorch.base.dtypes import DType as dtype
+from reftorch.base.dtypes import (
+    bfloat16,
+    finfo,
+    float16,
+    float32,
+    float64,
+    get_default_dtype,
+    iinfo,
+    int8,
+    int16,
+    int32,
+    int64,
+    set_default_dtype,
+    uint8,
+)
+from reftorch.base.dtypes import bool_ as bool
+from reftorch.base.errors import BackendError, OutOfMemoryError
+from reftorch.base.memory_format import MemoryFormat as memory_format
+from reftorch.base.memory_format import (
+    channels_last,
+    channels_last_3d,
+    contiguous_format,
+    preserve_format,
+)
+from reftorch.base.promotion import can_cast, promote_types
+from reftorch.base.shapes import Size
+from reftorch.compute.threads import get_num_threads, set_num_threads
+from reftorch.core.device import Device as device
+from reftorch.core.device import get_default_device, set_default_device
+from reftorch.core.grad_mode import (
+    enable_grad,
+    inference_mode,
+    is_grad_enabled,
+    no_grad,
+    set_grad_enabled,
+)
+from reftorch.core.tensor import Tensor
+
+short, int, long = int16, int32, int64
+half, float, double = float16, float32, float64
+newaxis = None
+
+# Operators declare themselves. Editors and type checkers read a generated list of them.
+if TYPE_CHECKING:
+    from reftorch.ops.functions import *  # noqa: F403
+else:
+    globals().update(ops.declare.FUNCTIONS)

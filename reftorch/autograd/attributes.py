@@ -1,0 +1,108 @@
+"""What a tensor shows of its history: `.grad`, `.grad_fn`, `.data`, hooks and the like."""
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from reftorch.base import errors
+from reftorch.core import transfer
+from reftorch.core.graph import AccumulateGrad, Edge, Node
+from reftorch.core.history import gradient_edge, history, retains_grad
+from reftorch.core.hooks import Hooks, RemovableHandle
+from reftorch.core.storage import Version
+from reftorch.core.tensor import Tensor, alias, attach, point_at
+from reftorch.ops.declare import attribute, method
+
+
+@attribute("grad_fn")
+def _grad_fn(self: Tensor) -> Node | None:
+    """The node that made this tensor, or None for a leaf."""
+    edge = history(self)
+    return None if edge is None else edge.node
+
+
+@attribute("is_leaf")
+def _is_leaf(self: Tensor) -> bool:
+    """Whether the graph ends here."""
+    return history(self) is None
+
+
+attribute("retains_grad")(retains_grad)
+
+
+def _get_grad(self: Tensor) -> Tensor | None:
+    """The sum of the gradients that backward has sent to this tensor."""
+    return self._grad
+
+
+def _set_grad(self: Tensor, grad: Tensor | None = None) -> None:
+    if grad is not None:
+        if not isinstance(grad, Tensor):
+            raise errors.wrong_type("grad", "a gradient", "a Tensor or None", grad)
+        if grad is self or (grad._shape, grad.dtype) != (self._shape, self.dtype):
+            wanted = f"another tensor of shape {self._shape} and {self.dtype}"
+            raise errors.autograd(f"grad must be {wanted}; got {grad._shape} and {grad.dtype}")
+        grad = transfer.join("grad", self, grad)
+    self._grad = grad
+
+
+def _get_data(self: Tensor) -> Tensor:
+    """The same memory, with no history. Backward doesn't notice writes to it."""
+    data = alias(self)
+    data._counter = Version()
+    return data
+
+
+def _set_data(self: Tensor, data: Tensor) -> None:
+    if not isinstance(data, Tensor):
+        raise errors.wrong_type("data", "the new data", "a Tensor", data)
+    if self.requires_grad and not data.dtype.is_floating_point:
+        raise errors.autograd(f"a tensor that requires grad can't hold {data.dtype} data")
+    point_at(self, data)
+
+
+attach("grad")(property(_get_grad, _set_grad, _set_grad))
+attach("data")(property(_get_data, _set_data))
+
+
+@method()
+def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
+    """Set `requires_grad`, and return this tensor."""
+    self.requires_grad = requires_grad
+    return self
+
+
+@method()
+def detach_(self: Tensor) -> Tensor:
+    """Drop this tensor's history, and make it a leaf."""
+    if self._view is not None:
+        raise errors.autograd("a view can't be detached in place; use detach()")
+    self._edge, self._requires_grad = None, False
+    return self
+
+
+def _edge_for(action: str, tensor: Tensor) -> Edge:
+    edge = gradient_edge(tensor)
+    if edge is None:
+        raise errors.autograd(f"cannot {action} a tensor that doesn't require grad")
+    return edge
+
+
+@method()
+def retain_grad(self: Tensor) -> None:
+    """Have backward fill in `.grad` for this tensor, although it is not a leaf."""
+    edge = _edge_for("retain the gradient of", self)
+    if not isinstance(edge.node, AccumulateGrad):
+        edge.node.retained = {**(edge.node.retained or {}), edge.output: weakref.ref(self)}
+
+
+@method()
+def register_hook(self: Tensor, hook: Callable[[Tensor], Any]) -> RemovableHandle:
+    """Call `hook` with this tensor's gradient whenever there is one. It may return a new one."""
+    edge = _edge_for("register a hook on", self)
+    node = edge.node
+    if node.hooks is None:
+        node.hooks = {}
+    if isinstance(node, AccumulateGrad):
+        self._leaf_hooks = node.hooks  # a leaf outlives its node, and hands them to the next
+    return RemovableHandle(node.hooks.setdefault(edge.output, Hooks()), hook)

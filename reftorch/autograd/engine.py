@@ -1,0 +1,135 @@
+"""The backward pass.
+
+A node may run only when every use of its outputs has sent in its gradient. Nodes are younger
+than their inputs, so going from the youngest to the oldest is always such an order.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from reftorch.base import errors, shapes
+from reftorch.base.memory_format import strides_like
+from reftorch.core import transfer
+from reftorch.core.grad_mode import GradMode, mode
+from reftorch.core.graph import AccumulateGrad, Edge, Node
+from reftorch.core.tensor import Tensor
+
+Inbox = dict[Node, list[Tensor | None]]  # for each node, the gradients of its outputs so far
+
+
+def run_backward(
+    roots: Sequence[Edge],
+    seeds: Sequence[Tensor],
+    retain_graph: bool,
+    create_graph: bool,
+    wanted: Sequence[Edge] | None = None,
+) -> list[Tensor | None]:
+    """Send `seeds` back from `roots`.
+
+    With `wanted` edges, return their gradients and run only the nodes that lead to them.
+    Otherwise add to the `.grad` of every leaf.
+    """
+    order = topological_order(edge.node for edge in roots)
+    targets = {edge.node for edge in wanted or ()}
+    useful = None if wanted is None else _leading_to(targets, order)
+    inbox: Inbox = {}
+    captured: Inbox = {}
+    with GradMode(create_graph):
+        for root, seed in zip(roots, seeds):
+            _deliver(inbox, root, seed)
+        for node in order:
+            grads = inbox.pop(node, None)
+            if grads is None or (useful is not None and node not in useful):
+                continue
+            _run_hooks(node, grads)
+            if node in targets:
+                captured[node] = grads
+            if isinstance(node, AccumulateGrad) and wanted is None and grads[0] is not None:
+                accumulate(node.variable, grads[0])
+            needed = [e is not None and (useful is None or e.node in useful) for e in node.edges]
+            if any(needed):
+                for edge, need, grad in zip(node.edges, needed, node.backward(grads, needed)):
+                    if need and edge is not None and grad is not None:
+                        _deliver(inbox, edge, grad)
+                if not retain_graph:
+                    node.release()
+    return [captured[e.node][e.output] if e.node in captured else None for e in wanted or ()]
+
+
+def topological_order(roots: Iterable[Node]) -> list[Node]:
+    """Every node behind `roots`, each before the nodes that it points to."""
+    seen = set(roots)
+    waiting = list(seen)
+    while waiting:
+        for edge in waiting.pop().edges:
+            if edge is not None and edge.node not in seen:
+                seen.add(edge.node)
+                waiting.append(edge.node)
+    return sorted(seen, key=lambda node: node.birth, reverse=True)
+
+
+def _leading_to(targets: set[Node], order: Sequence[Node]) -> set[Node]:
+    useful = set(targets)
+    for node in reversed(order):
+        if any(edge is not None and edge.node in useful for edge in node.edges):
+            useful.add(node)
+    return useful
+
+
+def _deliver(inbox: Inbox, edge: Edge, grad: Tensor) -> None:
+    """Add `grad` to what has arrived along `edge`. A tensor used twice gets both gradients."""
+    grad = _fitted(grad, edge)
+    grads = inbox.get(edge.node)
+    if grads is None:
+        grads = inbox[edge.node] = [None] * edge.node.output_count
+    earlier = grads[edge.output]
+    grads[edge.output] = grad if earlier is None else earlier + grad
+
+
+def _fitted(grad: Tensor, edge: Edge) -> Tensor:
+    """Undo what the forward pass did to an operand: broadcasting, promotion and moving."""
+    if grad._shape != edge.shape:
+        if not shapes.stretches_to(edge.shape, grad._shape):
+            raise errors.autograd(
+                f"a gradient of shape {grad._shape} was returned for a tensor of shape {edge.shape}"
+            )
+        grad = grad.sum_to_size(edge.shape)
+    if grad.dtype is not edge.dtype or grad._backend is not edge.backend:
+        grad = transfer.copy(grad, edge.dtype, edge.backend)
+    return grad
+
+
+def _run_hooks(node: Node, grads: list[Tensor | None]) -> None:
+    """Let hooks see or replace the gradients, then show them to tensors that retain theirs."""
+    for output, hooks in node.hooks.items() if node.hooks else ():
+        for hook in list(hooks.values()):
+            grad = grads[output]
+            if grad is not None and (replacement := hook(grad)) is not None:
+                grads[output] = _checked_replacement(grad, replacement)
+    for output, reference in node.retained.items() if node.retained else ():
+        tensor, grad = reference(), grads[output]
+        if tensor is not None and grad is not None:
+            accumulate(tensor, grad)
+
+
+def _checked_replacement(grad: Tensor, new: object) -> Tensor:
+    if not isinstance(new, Tensor):
+        raise errors.wrong_type("register_hook", "a hook's result", "a Tensor or None", new)
+    if (new._shape, new.dtype, new._backend) != (grad._shape, grad.dtype, grad._backend):
+        raise errors.autograd("a hook has changed the shape, dtype or device of a gradient")
+    return new
+
+
+def accumulate(tensor: Tensor, grad: Tensor) -> None:
+    """Add to `tensor.grad`."""
+    if not tensor.requires_grad:  # it was frozen after the forward pass
+        return
+    if tensor._grad is None:
+        # A copy, since the same gradient may go to several tensors. It takes the tensor's strides.
+        tensor._grad = copy = transfer.copy(grad, tensor.dtype, tensor._backend)
+        layout = tensor._layout
+        strides = strides_like(layout) if tensor._strides and layout.is_dense() else None
+        copy._strides = copy._storage.strides = strides
+    elif mode.recording:
+        tensor._grad = tensor._grad + grad
+    else:
+        tensor._grad.add_(grad)

@@ -1,0 +1,124 @@
+"""`backward` and `grad`: the two ways to start a backward pass."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from reftorch.autograd.engine import accumulate, run_backward
+from reftorch.base import errors
+from reftorch.core.grad_mode import GradMode
+from reftorch.core.graph import Edge
+from reftorch.core.history import gradient_edge, retains_grad
+from reftorch.core.tensor import Tensor, attach
+from reftorch.ops.creation import ones_like, zeros_like
+
+Tensors = Tensor | Sequence[Tensor]
+Seeds = Tensor | Sequence[Tensor | None] | None
+
+
+def backward(
+    tensors: Tensors,
+    grad_tensors: Seeds = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Tensors | None = None,
+) -> None:
+    """Add the gradient of `tensors` to the `.grad` of every leaf, or of `inputs` only."""
+    wanted = None if inputs is None else list(dict.fromkeys(_as_list("inputs", inputs)))
+    grads = _run(tensors, grad_tensors, retain_graph, create_graph, wanted)
+    with GradMode(create_graph):
+        for tensor, gradient in zip(wanted or (), grads):
+            if gradient is not None and not retains_grad(tensor):
+                accumulate(tensor, gradient)
+
+
+@attach("backward")
+def _backward_method(
+    self: Tensor,
+    gradient: Tensor | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Tensors | None = None,
+) -> None:
+    """Add this tensor's gradient to the `.grad` of every leaf that it depends on."""
+    backward(self, gradient, retain_graph, create_graph, inputs)
+
+
+def grad(
+    outputs: Tensors,
+    inputs: Tensors,
+    grad_outputs: Seeds = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool | None = None,
+    materialize_grads: bool = False,
+) -> tuple[Any, ...]:
+    """The gradients of `outputs` with respect to `inputs`. No leaf's `.grad` changes."""
+    if materialize_grads and allow_unused is False:
+        raise errors.value("grad", "materialize_grads=True contradicts allow_unused=False")
+    wanted = _as_list("inputs", inputs)
+    grads = _run(outputs, grad_outputs, retain_graph, create_graph, wanted)
+    for position, tensor in enumerate(wanted):
+        if grads[position] is None and materialize_grads:
+            grads[position] = zeros_like(tensor, requires_grad=create_graph)
+        elif grads[position] is None and not allow_unused:
+            raise errors.autograd(
+                f"input {position} appears to not have been used in the graph; "
+                "pass allow_unused=True to get None for it"
+            )
+    return tuple(grads)
+
+
+def _run(
+    outputs: Tensors,
+    seeds: Seeds,
+    retain_graph: bool | None,
+    create_graph: bool,
+    inputs: Sequence[Tensor] | None,
+) -> list[Tensor | None]:
+    roots = _as_list("outputs", outputs)
+    given = (
+        [None] * len(roots) if seeds is None else [seeds] if isinstance(seeds, Tensor) else seeds
+    )
+    if len(given) != len(roots):
+        raise errors.autograd(f"got {len(roots)} tensors and {len(given)} gradients")
+    if inputs is not None and not inputs:
+        raise errors.autograd("inputs cannot be empty")
+    return run_backward(
+        [_edge(f"element {position} of tensors", root) for position, root in enumerate(roots)],
+        [_seed(root, seed) for root, seed in zip(roots, given)],
+        create_graph if retain_graph is None else retain_graph,
+        create_graph,
+        None if inputs is None else [_edge("one of the inputs", tensor) for tensor in inputs],
+    )
+
+
+def _as_list(name: str, tensors: Tensors) -> list[Tensor]:
+    listed = [tensors] if isinstance(tensors, Tensor) else list(tensors)
+    for tensor in listed:
+        if not isinstance(tensor, Tensor):
+            raise errors.wrong_type("autograd", f"each of {name}", "a Tensor", tensor)
+    return listed
+
+
+def _edge(what: str, tensor: Tensor) -> Edge:
+    edge = gradient_edge(tensor)
+    if edge is None:
+        raise errors.autograd(f"{what} does not require grad and does not have a grad_fn")
+    return edge
+
+
+def _seed(output: Tensor, given: Tensor | None) -> Tensor:
+    """The gradient that the pass starts from. For a scalar it is d(output)/d(output), or 1."""
+    if given is None:
+        if output.numel() != 1:
+            raise errors.autograd(
+                "grad can be implicitly created only for scalar outputs, and this has shape "
+                f"{output._shape}; reduce it with sum() or mean(), or pass a gradient"
+            )
+        return ones_like(output)
+    if not isinstance(given, Tensor):
+        raise errors.wrong_type("backward", "a gradient", "a Tensor or None", given)
+    if given._shape != output._shape:
+        raise errors.autograd(f"the gradient has shape {given._shape}, its output {output._shape}")
+    return given

@@ -1,0 +1,1 @@
+"""Rules that need no array: dtypes, promotion, shapes, layouts and errors."""

@@ -1,0 +1,157 @@
+"""The element types of tensors."""
+
+import enum
+import math
+
+from reftorch.base import errors
+
+Number = bool | int | float
+
+
+class Kind(enum.IntEnum):
+    """The families of dtypes. Each can stand for the values of the ones before it."""
+
+    BOOL = 0
+    INTEGER = 1
+    FLOAT = 2
+    COMPLEX = 3
+
+
+class DType:
+    """An element type. There is one object for each, so `is` compares them."""
+
+    def __init__(
+        self, name: str, kind: Kind, itemsize: int, computed_in: "DType | None" = None
+    ) -> None:
+        self.name = name
+        self.kind = kind
+        self.itemsize = itemsize
+        # Some dtypes only store values, and borrow the arithmetic of another.
+        self.computed_in: DType = computed_in or self
+        self.is_floating_point = kind is Kind.FLOAT
+        self.is_complex = kind is Kind.COMPLEX
+        self.is_signed = name not in ("bool", "uint8")
+
+    def __repr__(self) -> str:
+        return f"torch.{self.name}"
+
+    def __reduce__(self) -> tuple[object, tuple[str]]:
+        return named, (self.name,)
+
+
+uint8 = DType("uint8", Kind.INTEGER, 1)
+int8 = DType("int8", Kind.INTEGER, 1)
+int16 = DType("int16", Kind.INTEGER, 2)
+int32 = DType("int32", Kind.INTEGER, 4)
+int64 = DType("int64", Kind.INTEGER, 8)
+float32 = DType("float32", Kind.FLOAT, 4)
+float64 = DType("float64", Kind.FLOAT, 8)
+float16 = DType("float16", Kind.FLOAT, 2, computed_in=float32)
+bfloat16 = DType("bfloat16", Kind.FLOAT, 2, computed_in=float32)
+bool_ = DType("bool", Kind.BOOL, 1, computed_in=uint8)
+
+HALVES = (float16, bfloat16)
+FLOATS = (*HALVES, float32, float64)
+INTEGERS = (uint8, int8, int16, int32, int64)
+NUMERIC = (*INTEGERS, *FLOATS)
+ALL = (bool_, *NUMERIC)
+BY_NAME = {dtype.name: dtype for dtype in ALL}
+
+_default_float = float32
+
+
+def named(name: str) -> DType:
+    return BY_NAME[name]
+
+
+def is_of_kind(dtype: DType, kind: str) -> bool:
+    """The Array API standard's `isdtype`, for these dtypes."""
+    members = {
+        "bool": (bool_,),
+        "unsigned integer": (uint8,),
+        "signed integer": INTEGERS[1:],
+        "integral": INTEGERS,
+        "real floating": FLOATS,
+        "numeric": NUMERIC,
+    }
+    return dtype in members[kind]
+
+
+def get_default_dtype() -> DType:
+    """The dtype that Python floats become."""
+    return _default_float
+
+
+def set_default_dtype(d: DType) -> None:
+    """Choose the dtype that Python floats become."""
+    global _default_float
+    if d not in FLOATS:
+        raise errors.argument("set_default_dtype", f"expected a floating-point dtype, got {d!r}")
+    _default_float = d
+
+
+def dtype_of_number(number: Number) -> DType:
+    if isinstance(number, float):
+        return _default_float
+    return bool_ if isinstance(number, bool) else int64
+
+
+class iinfo:
+    """The range of an integer dtype."""
+
+    def __init__(self, type: DType) -> None:
+        if type not in INTEGERS:
+            raise errors.argument("iinfo", f"expected an integer dtype, got {type!r}; try finfo")
+        self.dtype = type.name
+        self.bits = 8 * type.itemsize
+        self.min = -(1 << self.bits - 1) if type.is_signed else 0
+        self.max = self.min + (1 << self.bits) - 1
+
+
+# For each float: the bits after the binary point, and the largest exponent.
+_FLOAT_FORMATS = {float16: (10, 15), bfloat16: (7, 127), float32: (23, 127), float64: (52, 1023)}
+
+
+class finfo:
+    """The range and precision of a floating-point dtype."""
+
+    def __init__(self, type: DType | None = None) -> None:
+        type = type or _default_float
+        if type not in FLOATS:
+            raise errors.argument("finfo", f"expected a float dtype, got {type!r}; try iinfo")
+        fraction_bits, largest_exponent = _FLOAT_FORMATS[type]
+        self.dtype = type.name
+        self.bits = 8 * type.itemsize
+        self.eps = math.ldexp(1, -fraction_bits)
+        self.max = math.ldexp(2 - self.eps, largest_exponent)
+        self.min = -self.max
+        self.tiny = self.smallest_normal = math.ldexp(1, 1 - largest_exponent)
+        self.resolution = 10.0 ** math.ceil(math.log10(self.eps))
+
+
+_INTEGER_RANGES = {dtype: iinfo(dtype) for dtype in INTEGERS}
+
+
+def convert(number: Number, dtype: DType) -> Number:
+    """`number` as a Python value of `dtype`'s kind. Integers wrap around, as they do in C."""
+    if dtype.is_floating_point:
+        return float(number)
+    if dtype is bool_:
+        return bool(number)
+    limits = _INTEGER_RANGES[dtype]
+    return (int(number) - limits.min) % (1 << limits.bits) + limits.min
+
+
+def check_fits(operator: str, number: Number, dtype: DType) -> None:
+    """Refuse to store a number that `dtype` has no room for."""
+    if dtype.is_floating_point:
+        fits = not math.isfinite(number) or abs(number) <= finfo(dtype).max
+    elif dtype is bool_:
+        fits = True
+    else:
+        limits = _INTEGER_RANGES[dtype]
+        # PyTorch lets a negative integer wrap around into an unsigned dtype.
+        wraps = not dtype.is_signed and isinstance(number, int)
+        fits = (-limits.max if wraps else limits.min) <= number <= limits.max
+    if not fits:
+        raise errors.runtime(operator, f"{number} cannot be converted to {dtype} without overflow")

@@ -1,0 +1,68 @@
+"""Which dtype comes out when operands of different dtypes meet.
+
+Two ideas cover PyTorch's rules. A higher kind (bool < integer < float) always wins, at its own
+width: int64 with float16 is float16. Within a kind, operands have a rank: a tensor with
+dimensions outranks a 0-d tensor, which outranks a Python number. Only the top rank sets the width.
+"""
+
+import enum
+import functools
+from collections.abc import Iterable
+
+from reftorch.base import dtypes
+from reftorch.base.dtypes import DType
+
+NUMBER, ZERO_DIM, DIMENSIONED = 0, 1, 2
+
+
+@functools.cache
+def promote_types(type1: DType, type2: DType) -> DType:
+    """The smallest dtype for two operands of equal rank."""
+    if type1 is type2:
+        return type1
+    if type1.kind != type2.kind:
+        return type1 if type1.kind > type2.kind else type2
+    if type1.itemsize != type2.itemsize:
+        return type1 if type1.itemsize > type2.itemsize else type2
+    # uint8 with int8, or float16 with bfloat16: neither holds the other's values.
+    return dtypes.float32 if type1.is_floating_point else dtypes.int16
+
+
+def common_dtype(operands: Iterable[tuple[DType, int]]) -> DType:
+    """The dtype in which operands meet, given each one's dtype and rank."""
+    common, common_rank = dtypes.bool_, NUMBER
+    for dtype, rank in operands:
+        if dtype.kind == common.kind and rank == common_rank:
+            common = promote_types(common, dtype)
+        elif (dtype.kind, rank) > (common.kind, common_rank):
+            common, common_rank = dtype, rank
+    return common
+
+
+def can_cast(from_: DType, to: DType) -> bool:
+    """Whether a result may be written to a tensor of dtype `to`: narrower, but not a lower kind."""
+    return from_.kind <= to.kind
+
+
+class Promotion(enum.Enum):
+    """How an operator gets from its operands' common dtype to its result's."""
+
+    SAME = enum.auto()  # add, abs
+    INT_TO_FLOAT = enum.auto()  # div, sin
+    COMPARISON = enum.auto()  # eq, isnan
+    LOGICAL = enum.auto()  # logical_and: any operand counts as a truth value
+    BITWISE = enum.auto()  # bitwise_not, where: no arithmetic, so bool stays bool
+
+
+SAME, INT_TO_FLOAT, COMPARISON, LOGICAL, BITWISE = Promotion
+
+
+def compute_and_result(promotion: Promotion, common: DType) -> tuple[DType, DType]:
+    """The dtype that an operator computes in, and the dtype that it returns."""
+    if promotion is INT_TO_FLOAT and not common.is_floating_point:
+        common = dtypes.get_default_dtype()
+    elif promotion is COMPARISON:
+        return common.computed_in, dtypes.bool_
+    elif promotion is LOGICAL or (promotion is BITWISE and common is dtypes.bool_):
+        return dtypes.bool_, dtypes.bool_
+    return common.computed_in, common

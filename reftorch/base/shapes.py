@@ -1,0 +1,146 @@
+"""Shapes, dimension numbers and broadcasting."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, SupportsIndex
+
+from reftorch.base import errors
+
+Shape = tuple[int, ...]
+Dims = int | Sequence[int] | None
+
+
+class Size(tuple[int, ...]):
+    """A tensor's shape, as users see it."""
+
+    __slots__ = ()
+
+    def numel(self) -> int:
+        return math.prod(self)
+
+    def __getitem__(self, key: Any) -> Any:
+        item = tuple.__getitem__(self, key)
+        return Size(item) if isinstance(item, tuple) else item
+
+    def __add__(self, other: tuple[Any, ...]) -> "Size":
+        return Size(tuple.__add__(self, other))
+
+    def __repr__(self) -> str:
+        return f"torch.Size({list(self)})"
+
+
+def broadcast(operator: str, a: Shape, b: Shape) -> Shape:
+    """The shape that `a` and `b` stretch to. They line up at the right; a size of 1 stretches.
+
+    a:      (8, 1, 6)
+    b:         (7, 1)
+    result: (8, 7, 6)
+    """
+    if a == b or not b:
+        return a
+    if not a:
+        return b
+    result = list(a if len(a) >= len(b) else b)
+    for dim in range(-1, -min(len(a), len(b)) - 1, -1):
+        if a[dim] != b[dim] and a[dim] != 1 and b[dim] != 1:
+            raise errors.not_broadcastable(operator, a, b, dim)
+        result[dim] = b[dim] if a[dim] == 1 else a[dim]
+    return tuple(result)
+
+
+def broadcast_all(operator: str, shapes: Sequence[Shape]) -> Shape:
+    result: Shape = ()
+    for shape in shapes:
+        result = broadcast(operator, result, shape)
+    return result
+
+
+def stretches_to(shape: Shape, target: Shape) -> bool:
+    """Whether broadcasting can turn `shape` into exactly `target`."""
+    pairs = zip(reversed(shape), reversed(target))
+    return len(shape) <= len(target) and all(size in (1, wanted) for size, wanted in pairs)
+
+
+def stretched_dims(shape: Shape, target: Shape) -> Shape:
+    """The dimensions of `target` that broadcasting added to `shape`, or stretched."""
+    added = len(target) - len(shape)
+    return tuple(
+        dim for dim, size in enumerate(target) if dim < added or shape[dim - added] != size
+    )
+
+
+def integer(operator: str, name: str, value: object) -> int:
+    """`value` as a Python int. NumPy's integers and one-element integer tensors will do."""
+    if isinstance(value, int) and not isinstance(value, bool):
+        return value
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise errors.wrong_type(operator, name, "an integer", value)
+    return int(value.__index__())
+
+
+def integers(operator: str, name: str, arguments: Sequence[Any]) -> Shape:
+    """The integers of a call that may be spelt `f(2, 3)` or `f((2, 3))`."""
+    if len(arguments) == 1 and isinstance(arguments[0], (tuple, list, range)):
+        arguments = arguments[0]
+    return tuple([integer(operator, name, value) for value in arguments])
+
+
+def new_shape(operator: str, arguments: Sequence[Any]) -> Shape:
+    """The shape of a tensor about to be made."""
+    shape = integers(operator, "a size", arguments)
+    if any(size < 0 for size in shape):
+        raise errors.shape(operator, f"sizes cannot be negative, got {shape}")
+    return shape
+
+
+def wrap_dim(operator: str, dim: SupportsIndex, ndim: int) -> int:
+    """`dim` counted from the front. A 0-d tensor accepts 0 and -1, as if it were 1-d."""
+    dim, ndim = integer(operator, "dim", dim), max(ndim, 1)
+    if not -ndim <= dim < ndim:
+        raise errors.dim_out_of_range(operator, dim, ndim)
+    return dim % ndim
+
+
+def wrap_dims(operator: str, dims: Sequence[int], ndim: int) -> Shape:
+    wrapped = tuple([wrap_dim(operator, dim, ndim) for dim in dims])
+    if len(set(wrapped)) != len(wrapped):
+        raise errors.runtime(operator, f"a dimension appears more than once in {tuple(dims)}")
+    return wrapped
+
+
+def reduced_dims(operator: str, dim: Dims, ndim: int) -> Shape:
+    """The dimensions that a reduction removes, in order. None and `()` mean all of them."""
+    dims = () if dim is None else integers(operator, "dim", [dim])
+    if not dims:
+        return tuple(range(ndim))
+    wrapped = wrap_dims(operator, dims, ndim)
+    return tuple(sorted(wrapped)) if ndim else ()
+
+
+def reduced_shape(shape: Shape, dims: Shape, keepdim: bool) -> Shape:
+    if keepdim:
+        return tuple([1 if dim in dims else size for dim, size in enumerate(shape)])
+    return tuple([size for dim, size in enumerate(shape) if dim not in dims])
+
+
+def replaced(values: Shape, dim: int, *new: int) -> Shape:
+    """`values` with the one at `dim` replaced by `new`, or removed if there is none."""
+    return (*values[:dim], *new, *values[dim + 1 :])
+
+
+def inverse_permutation(order: Sequence[int]) -> Shape:
+    return tuple(sorted(range(len(order)), key=order.__getitem__))
+
+
+def infer_size(operator: str, shape: Shape, count: int) -> Shape:
+    """`shape` with its -1, if it has one, worked out so that it holds `count` elements."""
+    if shape.count(-1) > 1 or any(size < -1 for size in shape):
+        raise errors.shape(operator, f"invalid shape {list(shape)}: only one size may be -1")
+    known = math.prod(size for size in shape if size != -1)
+    if -1 in shape and known and count % known == 0:
+        return replaced(shape, shape.index(-1), count // known)
+    if -1 in shape and known == count == 0:
+        raise errors.shape(operator, f"the -1 in {list(shape)} is ambiguous for an empty tensor")
+    if -1 in shape or known != count:
+        raise errors.shape(operator, f"shape {list(shape)} is invalid for input of size {count}")
+    return shape

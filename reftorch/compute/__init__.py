@@ -1,0 +1,1 @@
+"""The seam between the core and its backends: the contract, formulas and reference kernels."""

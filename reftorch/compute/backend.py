@@ -1,0 +1,173 @@
+"""The backend contract.
+
+`Backend(name, xp)` is already a complete backend for any Array API namespace. A subclass
+overrides methods only for speed, and must give the same results.
+"""
+
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from reftorch.base import dtypes, errors
+from reftorch.base.dtypes import DType, Number
+from reftorch.base.layout import Layout
+from reftorch.base.window import Window
+from reftorch.compute import addressing, convolution, special
+from reftorch.compute.formula import Array, Formula, Namespace, identity
+
+Flags = Mapping[str, Any]
+NO_FLAGS: Flags = MappingProxyType({})
+HostArray = np.ndarray[Any, Any]
+
+
+class FormulaNamespace:
+    """The `xp` that a formula sees: a standard namespace, plus `erf`."""
+
+    def __init__(self, xp: Namespace) -> None:
+        self._xp = xp
+
+    def __getattr__(self, name: str) -> Any:
+        function = getattr(self._xp, name)
+        setattr(self, name, function)  # so that the next look-up is an ordinary one
+        return function
+
+    def erf(self, x: Array) -> Array:
+        return special.erf(self, x)
+
+
+class Backend:
+    """One device, and the means to compute on it."""
+
+    def __init__(self, device_type: str, xp: Namespace, index: int | None = 0) -> None:
+        self.device_type = device_type
+        self.index = index
+        self.xp = xp
+        self.formula_xp: Namespace = FormulaNamespace(xp)
+        # The standard has no 16-bit floats. They are held as float32, and rounded on every store.
+        self.emulated: tuple[DType, ...] = dtypes.HALVES
+
+    def __str__(self) -> str:
+        return self.device_type if self.index is None else f"{self.device_type}:{self.index}"
+
+    # What the backend declares
+
+    def describe(self) -> str:
+        """The hardware or library that does the work, for people to read."""
+        return str(self.xp.__name__)
+
+    def supports(self, dtype: DType) -> bool:
+        return hasattr(self.xp, self.held_as(dtype).name)
+
+    def held_as(self, dtype: DType) -> DType:
+        return dtypes.float32 if dtype in self.emulated else dtype
+
+    def native(self, dtype: DType) -> Any:
+        """The namespace's own dtype for arrays that hold `dtype`."""
+        if not self.supports(dtype):
+            raise errors.dtype_not_implemented(str(self), dtype)
+        return getattr(self.xp, self.held_as(dtype).name)
+
+    def synchronize(self) -> None:
+        """Wait until the device has finished all the work that it was given."""
+
+    # The host boundary. Neither side may keep the other's memory.
+
+    def from_host(self, host: HostArray, dtype: DType) -> Array:
+        """An array of `host`'s values, all of which `dtype` can represent."""
+        private_copy = np.array(host, dtype=self.held_as(dtype).name, order="C")
+        return self.xp.asarray(private_copy, dtype=self.native(dtype))
+
+    def to_host(self, array: Array) -> HostArray:
+        return np.array(np.from_dlpack(array) if hasattr(array, "__dlpack__") else array)
+
+    # Formulas
+
+    def run(
+        self,
+        formula: Formula,
+        operands: Sequence[Array | Number],
+        compute: DType,
+        result: DType,
+        flags: Flags = NO_FLAGS,
+        out: Sequence[Array] | None = None,
+    ) -> Array:
+        """Evaluate `formula` in the dtype `compute`, into new arrays of the dtype `result`.
+
+        `out` offers an array for each output, which may also be an operand. A backend whose
+        `read` gives views may fill those and return them. Any backend may ignore the offer.
+        """
+        loaded = [
+            self.load(operand, None if position in formula.kept else compute)
+            for position, operand in enumerate(operands)
+        ]
+        outputs = formula.function(self.formula_xp, *loaded, **flags)
+        if isinstance(outputs, tuple):
+            return tuple(self.store(output, result) for output in outputs)
+        return self.store(outputs, result)
+
+    def load(self, operand: Array | Number, dtype: DType | None) -> Array:
+        """An operand as an array of `dtype`, or of its own dtype if that is None."""
+        if isinstance(operand, (int, float)):
+            dtype = dtype or dtypes.dtype_of_number(operand)
+            return self.xp.asarray(dtypes.convert(operand, dtype), dtype=self.native(dtype))
+        return operand if dtype is None else self.xp.astype(operand, self.native(dtype), copy=False)
+
+    def store(self, output: Array, dtype: DType) -> Array:
+        output = self.xp.astype(output, self.native(dtype), copy=True)
+        return special.round_to(self.xp, output, dtype) if dtype in self.emulated else output
+
+    def cast(self, array: Array, source: DType, target: DType) -> Array:
+        """A new array of the dtype `target`. Floats become integers by truncation."""
+        if target.is_floating_point:
+            through = target.computed_in
+        elif source.is_floating_point and target is not dtypes.bool_:
+            through = dtypes.int64  # so that a value too large for `target` wraps around
+        else:
+            through = target
+        return self.run(identity, [array], through, target)
+
+    # Kernels: what the standard lacks, and what is worth special code.
+    # Those that take a storage's `cells` and return them may change them in place.
+
+    def flatten(self, array: Array) -> Array:
+        """The elements in reading order, as cells that `read`, `write` and `put` accept."""
+        return self.xp.reshape(array, (-1,))
+
+    def read(self, cells: Array, layout: Layout) -> Array:
+        """The array that `layout` picks out of `cells`: a view, or a copy."""
+        return addressing.read(self.xp, cells, layout)
+
+    def write(self, cells: Array, layout: Layout, values: Array) -> Array:
+        """`cells`, with `values` at `layout`. The values may be a view of the same cells."""
+        addresses = addressing.addresses(self.xp, layout)
+        return self.put(cells, addresses, self.xp.reshape(values, (-1,)))
+
+    def put(self, cells: Array, addresses: Array, values: Array) -> Array:
+        """`cells`, with `values[i]` at `addresses[i]`. At a repeated address the last one wins."""
+        return addressing.put(self.xp, cells, addresses, values)
+
+    def scatter_add(self, values: Array, index: Array, size: int) -> Array:
+        """Zeros of shape (outer, size, inner), with `values[:, i]` added at `[:, index[i]]`."""
+        return addressing.scatter_add(self.xp, values, index, size)
+
+    def unfold(self, images: Array, window: Window, fill: Number) -> Array:
+        """What each tap sees: (batch, *image, channels) to (batch, *output, taps, channels)."""
+        return convolution.unfold(self, images, window, fill)
+
+    def fold(self, patches: Array, window: Window) -> Array:
+        """The transpose of `unfold`: each tap's value is added to the pixel that it saw."""
+        return convolution.fold(self, patches, window)
+
+    def convolve(self, images: Array, weight: Array, window: Window, groups: int) -> Array:
+        """A convolution. Here and in its two gradients, dimensions are in PyTorch's order."""
+        return convolution.convolve(self, images, weight, window, groups)
+
+    def convolve_image_grad(self, grad: Array, weight: Array, window: Window, groups: int) -> Array:
+        return convolution.image_grad(self, grad, weight, window, groups)
+
+    def convolve_weight_grad(
+        self, grad: Array, images: Array, window: Window, groups: int
+    ) -> Array:
+        return convolution.weight_grad(self, grad, images, window, groups)

@@ -1,0 +1,110 @@
+"""Reference kernels for sliding windows, in any number of dimensions.
+
+Unfolding lays out what the window sees at each position as one row of a matrix. A convolution
+is then that matrix times the filters, and its two gradients are the two gradients of a matmul.
+Channels go last in here, so that each tap copies a whole run of memory.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from reftorch.base.dtypes import Number
+from reftorch.base.window import Window
+from reftorch.compute.formula import Array, Namespace
+
+if TYPE_CHECKING:
+    from reftorch.compute.backend import Backend
+
+
+def unfold(backend: Backend, images: Array, window: Window, fill: Number) -> Array:
+    xp = backend.xp
+    batch, channels = images.shape[0], images.shape[-1]
+    pixels = xp.reshape(images, (batch, math.prod(window.image), channels))
+    padding = xp.full((batch, 1, channels), fill, dtype=images.dtype)
+    seen = xp.take(xp.concat([pixels, padding], axis=1), _pixels_seen(xp, window), axis=1)
+    return xp.reshape(seen, (batch, *window.output, window.taps, channels))
+
+
+def fold(backend: Backend, patches: Array, window: Window) -> Array:
+    xp = backend.xp
+    batch, channels, pixels = patches.shape[0], patches.shape[-1], math.prod(window.image)
+    rows = xp.reshape(patches, (batch, math.prod(window.output) * window.taps, channels))
+    sums = backend.scatter_add(rows, _pixels_seen(xp, window), pixels + 1)
+    return xp.reshape(sums[:, :pixels, :], (batch, *window.image, channels))
+
+
+def _pixels_seen(xp: Namespace, window: Window) -> Array:
+    """The pixel under each tap at each position. Padding is one extra pixel after the last."""
+    ndim = len(window.image)
+    pixel, inside = xp.asarray(0, dtype=xp.int64), xp.asarray(True)
+    for dim, (size, output, kernel, stride, padding, dilation) in enumerate(zip(*window)):
+        start = _along(xp, output, dim, 2 * ndim) * stride - padding
+        coordinate = start + _along(xp, kernel, ndim + dim, 2 * ndim) * dilation
+        inside = inside & (coordinate >= 0) & (coordinate < size)
+        pixel = pixel * size + coordinate
+    return xp.reshape(xp.where(inside, pixel, math.prod(window.image)), (-1,))
+
+
+def _along(xp: Namespace, size: int, axis: int, ndim: int) -> Array:
+    """0, 1, ... size - 1, lying along one of `ndim` axes."""
+    shape = tuple(size if other == axis else 1 for other in range(ndim))
+    return xp.reshape(xp.arange(size, dtype=xp.int64), shape)
+
+
+def convolve(backend: Backend, images: Array, weight: Array, window: Window, groups: int) -> Array:
+    xp = backend.xp
+    product = xp.matmul(_patch_rows(backend, images, window, groups), _filters(xp, weight, groups))
+    merged = xp.permute_dims(product, (1, 0, 2))
+    out = xp.reshape(merged, (images.shape[0], *window.output, weight.shape[0]))
+    return channels_first(xp, out)
+
+
+def image_grad(backend: Backend, grad: Array, weight: Array, window: Window, groups: int) -> Array:
+    xp = backend.xp
+    filters = xp.matrix_transpose(_filters(xp, weight, groups))
+    rows = xp.matmul(_output_rows(xp, grad, groups), filters)
+    by_group = xp.reshape(rows, (groups, rows.shape[1], window.taps, weight.shape[1]))
+    shape = (grad.shape[0], *window.output, window.taps, groups * weight.shape[1])
+    patches = xp.reshape(xp.permute_dims(by_group, (1, 2, 0, 3)), shape)
+    return channels_first(xp, backend.fold(patches, window))
+
+
+def weight_grad(backend: Backend, grad: Array, images: Array, window: Window, groups: int) -> Array:
+    xp = backend.xp
+    outputs = xp.matrix_transpose(_output_rows(xp, grad, groups))
+    filters = xp.matmul(outputs, _patch_rows(backend, images, window, groups))
+    shape = (grad.shape[1], *window.kernel, images.shape[1] // groups)
+    return channels_first(xp, xp.reshape(filters, shape))
+
+
+def _patch_rows(backend: Backend, images: Array, window: Window, groups: int) -> Array:
+    """The unfolded images, as (groups, positions, taps * channels of a group)."""
+    xp = backend.xp
+    positions, channels = images.shape[0] * math.prod(window.output), images.shape[1] // groups
+    patches = backend.unfold(channels_last(xp, images), window, 0)
+    by_group = xp.reshape(patches, (positions, window.taps, groups, channels))
+    rows = xp.permute_dims(by_group, (2, 0, 1, 3))
+    return xp.reshape(rows, (groups, positions, window.taps * channels))
+
+
+def _filters(xp: Namespace, weight: Array, groups: int) -> Array:
+    """The weight, as (groups, taps * channels of a group, filters of a group)."""
+    shape = (groups, weight.shape[0] // groups, math.prod(weight.shape[1:]))
+    return xp.matrix_transpose(xp.reshape(channels_last(xp, weight), shape))
+
+
+def _output_rows(xp: Namespace, grad: Array, groups: int) -> Array:
+    """The output's gradient, as (groups, positions, filters of a group)."""
+    positions = grad.shape[0] * math.prod(grad.shape[2:])
+    by_group = xp.reshape(channels_last(xp, grad), (positions, groups, grad.shape[1] // groups))
+    return xp.permute_dims(by_group, (1, 0, 2))
+
+
+def channels_last(xp: Namespace, array: Array) -> Array:
+    return xp.permute_dims(array, (0, *range(2, array.ndim), 1))
+
+
+def channels_first(xp: Namespace, array: Array) -> Array:
+    return xp.permute_dims(array, (0, array.ndim - 1, *range(1, array.ndim - 1)))

@@ -1,0 +1,66 @@
+"""Elementwise functions that the standard lacks, in terms of those that it has."""
+
+from collections.abc import Sequence
+
+from reftorch.base import dtypes
+from reftorch.base.dtypes import DType
+from reftorch.compute.formula import Array, Namespace
+
+Ratio = tuple[Sequence[float], Sequence[float]]
+
+# Ratios of polynomials, lowest power first, fitted by least squares at Chebyshev points.
+# fmt: off
+_ERF_TO_4: Ratio = (  # erf(x) / x in terms of x², to 2.5e-8
+    (1.1283791393115954, 0.19354412673778013, 0.05310161681972615, 0.0038833040015595704,
+     0.0002845650599848737, 1.9867895057039387e-06),
+    (1.0, 0.504856572011298, 0.11534960918272419, 0.015207168846983381, 0.0011855616756511003,
+     3.7420206666224225e-05),
+)
+_ERF_TO_1: Ratio = (  # the same, to 1e-18
+    (1.1283791670955126, 0.14350677066140244, 0.045483627504994927, 0.0018774151903136588,
+     0.00019688489059769963, 7.772393168931691e-08),
+    (1.0, 0.46051289747824226, 0.09381311452159669, 0.010693088127599585, 0.0006924991147170405,
+     2.081029823280862e-05),
+)
+_TAIL_1_TO_6: Ratio = (  # (1 - erf(x)) * exp(x²) in terms of x, which gives erf to 1e-18
+    (1.0000000143566923, 1.601911729948361, 1.265942093817685, 0.6030118618654488,
+     0.18087054979286293, 0.03250710238527219, 0.002799322121149862),
+    (1.0, 2.730291056420122, 3.34674479406995, 2.4013735752551595, 1.0976475959066618,
+     0.3230633701648162, 0.057617444485975805, 0.004961666812846931),
+)
+# fmt: on
+
+
+def erf(xp: Namespace, x: Array) -> Array:
+    """The error function, to within a few units in the last place."""
+    if x.dtype == xp.float32:
+        # Past 4 the ratio climbs above 1, so the second clip makes the tails exactly -1 and 1.
+        x = xp.clip(x, -4.5, 4.5)
+        return xp.clip(x * _ratio(_ERF_TO_4, x * x), -1.0, 1.0)
+    size = xp.minimum(xp.abs(x), 6.0)
+    tail = xp.exp(-size * size) * _ratio(_TAIL_1_TO_6, size)
+    return xp.where(size < 1, x * _ratio(_ERF_TO_1, size * size), xp.copysign(1 - tail, x))
+
+
+def _ratio(coefficients: Ratio, x: Array) -> Array:
+    numerator, denominator = coefficients
+    return _polynomial(numerator, x) / _polynomial(denominator, x)
+
+
+def _polynomial(coefficients: Sequence[float], x: Array) -> Array:
+    """Horner's rule."""
+    result = coefficients[-1]
+    for coefficient in reversed(coefficients[:-1]):
+        result = result * x + coefficient
+    return result
+
+
+def round_to(xp: Namespace, x: Array, dtype: DType) -> Array:
+    """float32 values, rounded to the nearest that a 16-bit `dtype` can hold."""
+    narrow, wide = dtypes.finfo(dtype), dtypes.finfo(dtypes.float32)
+    size = xp.minimum(xp.abs(x), narrow.max)
+    # Both gaps between neighbouring floats are powers of two, so the scaling below is exact.
+    wide_gap = xp.nextafter(size, xp.full_like(size, wide.max)) - size
+    gap = xp.maximum(wide_gap * (narrow.eps / wide.eps), narrow.tiny * narrow.eps)
+    rounded = xp.round(x / gap) * gap
+    return xp.where(xp.abs(rounded) > narrow.max, rounded * float("inf"), rounded)

@@ -1,0 +1,1 @@
+"""Tensors: their devices, storage, views, writes and recorded history."""

@@ -1,0 +1,113 @@
+"""Whether operators record what backward needs. Each thread has its own setting."""
+
+import functools
+import inspect
+import threading
+from collections.abc import Callable, Generator
+from typing import Any, TypeVar, cast
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _Mode(threading.local):
+    recording = True
+
+
+mode = _Mode()
+
+
+def is_grad_enabled() -> bool:
+    """Whether operators on this thread record a graph."""
+    return mode.recording
+
+
+class GradMode:
+    """Sets the mode for a `with` block, or for every call of a decorated function."""
+
+    def __init__(self, recording: bool) -> None:
+        self._recording = recording
+        self._outer: list[bool] = []
+
+    def __enter__(self) -> None:
+        self._outer.append(mode.recording)
+        mode.recording = self._recording
+
+    def __exit__(self, *exception: object) -> None:
+        mode.recording = self._outer.pop()
+
+    def __call__(self, function: F) -> F:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with GradMode(self._recording):
+                return function(*args, **kwargs)
+
+        def iterate(*args: Any, **kwargs: Any) -> Any:
+            return (yield from self._stepwise(function(*args, **kwargs)))
+
+        wrapper = iterate if inspect.isgeneratorfunction(function) else call
+        return cast(F, functools.wraps(function)(wrapper))
+
+    def _stepwise(self, generator: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        """Hold the mode while the generator runs, and not while its caller does."""
+        resume: Callable[[Any], Any] = generator.send
+        message: Any = None
+        while True:
+            try:
+                with GradMode(self._recording):
+                    item = resume(message)
+            except StopIteration as stop:
+                return stop.value
+            try:
+                resume, message = generator.send, (yield item)
+            except BaseException as error:
+                resume, message = generator.throw, error
+
+
+class _FixedMode(GradMode):
+    recording: bool
+
+    def __new__(cls, function: Any = None) -> Any:
+        # Used as a decorator without brackets, the class is handed the function itself.
+        return GradMode(cls.recording)(function) if callable(function) else super().__new__(cls)
+
+    def __init__(self) -> None:
+        super().__init__(self.recording)
+
+
+class no_grad(_FixedMode):
+    """Record nothing: results don't require gradients, and leaves may be written to."""
+
+    recording = False
+
+
+class enable_grad(_FixedMode):
+    """Record again, inside `no_grad`."""
+
+    recording = True
+
+
+class inference_mode(_FixedMode):
+    """Record nothing. Unlike PyTorch's, its results are ordinary tensors."""
+
+    recording = False
+
+    def __new__(cls, mode: Any = True) -> Any:
+        return super().__new__(cls, mode)
+
+    def __init__(self, mode: bool = True) -> None:
+        GradMode.__init__(self, not mode)
+
+
+class set_grad_enabled(GradMode):
+    """Set the mode now. In a `with` statement, the old mode returns at the end of the block."""
+
+    def __init__(self, mode: bool) -> None:
+        super().__init__(bool(mode))
+        super().__enter__()
+
+    def __enter__(self) -> None:
+        if not self._outer:
+            super().__enter__()
+
+    def __call__(self, function: F) -> F:
+        self.__exit__()
+        return super().__call__(function)

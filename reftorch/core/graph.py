@@ -1,0 +1,78 @@
+"""The graph that backward walks: a node for each operation, and an edge for each tensor.
+
+    x ──► mul ──► y ──► sum ──► loss            the forward pass
+
+    AccumulateGrad ◄── MulBackward0 ◄── SumBackward0 ◄── loss.grad_fn
+
+References only point backward, from a result to what it came from. So there are no cycles,
+and a graph is freed as soon as its last tensor is dropped.
+"""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from reftorch.core.hooks import Hooks
+
+if TYPE_CHECKING:
+    from reftorch.core.tensor import Tensor
+
+Gradients = Sequence["Tensor | None"]
+
+_clock = itertools.count()
+
+
+class Edge:
+    """Where a tensor's gradient goes: to one output of a node, in the tensor's shape and dtype."""
+
+    __slots__ = ("backend", "dtype", "node", "output", "shape")
+
+    def __init__(self, node: Node, output: int, tensor: Tensor) -> None:
+        self.node = node
+        self.output = output
+        self.shape = tensor._shape
+        self.dtype = tensor.dtype
+        self.backend = tensor._backend
+
+
+class Node:
+    """One operation, seen backward. `edges` has an entry for each input, None if it needs none."""
+
+    output_count = 1
+    # Both are keyed by output, and are rare enough to be made on demand.
+    hooks: dict[int, Hooks] | None = None
+    retained: dict[int, weakref.ref[Tensor]] | None = None
+
+    def __init__(self, name: str, edges: Sequence[Edge | None]) -> None:
+        self._name = name
+        self.edges = edges
+        self.birth = next(_clock)  # a node is always younger than the nodes it points to
+
+    def backward(self, grads: Gradients, needed: Sequence[bool]) -> Gradients:
+        """The gradients of the `needed` inputs, from those of the outputs. None means zero."""
+        raise NotImplementedError
+
+    def release(self) -> None:
+        """Let go of what was saved for `backward`."""
+
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def next_functions(self) -> tuple[tuple[Node | None, int], ...]:
+        return tuple((edge.node, edge.output) if edge else (None, 0) for edge in self.edges)
+
+    def __repr__(self) -> str:
+        return f"<{self._name} object at {id(self):#x}>"
+
+
+class AccumulateGrad(Node):
+    """The end of a path: what arrives here is added to a leaf's `.grad`."""
+
+    def __init__(self, variable: Tensor) -> None:
+        super().__init__("AccumulateGrad", ())
+        self.variable = variable
+        self.hooks = variable._leaf_hooks

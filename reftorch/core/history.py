@@ -1,0 +1,169 @@
+"""A tensor's place in the graph, and how an operator adds its node.
+
+An operator's derivative is one rule for each input. A rule takes the gradient of the output,
+and whatever else it names:
+
+    lambda grad, other: grad * other
+
+A name may be a parameter of the operator, `out` for its result, or a parameter's name followed
+by `_shape`. Only the values that the needed rules name are saved.
+"""
+
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from reftorch.base import errors
+from reftorch.core.grad_mode import mode
+from reftorch.core.graph import AccumulateGrad, Edge, Gradients, Node
+from reftorch.core.tensor import Tensor, alias
+
+
+def will_record(*values: object) -> bool:
+    """Whether an operator on these arguments goes into the graph."""
+    if mode.recording:
+        for value in values:
+            if isinstance(value, Tensor) and value.requires_grad:
+                return True
+    return False
+
+
+def history(tensor: Tensor) -> Edge | None:
+    """The edge to the node that made `tensor`, or None for a leaf."""
+    if tensor._view is not None:
+        tensor._view.catch_up(tensor)
+    return tensor._edge
+
+
+def gradient_edge(tensor: Tensor) -> Edge | None:
+    """Where `tensor`'s gradient goes, or None if it needs none."""
+    edge = history(tensor)
+    if edge is not None or not tensor.requires_grad:
+        return edge
+    # The node holds the leaf, so the leaf may only hold the node weakly.
+    node = tensor._accumulator() if tensor._accumulator else None
+    if node is None:
+        node = AccumulateGrad(tensor)
+        tensor._accumulator = weakref.ref(node)
+    return Edge(node, 0, tensor)
+
+
+def set_history(tensor: Tensor, node: Node, output: int = 0) -> None:
+    """Declare `tensor` to be an output of `node`, in place of any history that it had."""
+    old = tensor._edge
+    if old is not None and retains_grad(tensor):
+        assert old.node.retained is not None
+        node.retained = {**(node.retained or {}), output: old.node.retained.pop(old.output)}
+    tensor._edge = Edge(node, output, tensor)
+    tensor._requires_grad = True
+
+
+def retains_grad(tensor: Tensor) -> bool:
+    edge = tensor._edge
+    return edge is not None and edge.output in (edge.node.retained or ())
+
+
+class SavedTensor:
+    """A tensor kept for backward, with its version at the time."""
+
+    __slots__ = ("output", "tensor", "version")
+
+    def __init__(self, tensor: Tensor, output: int | None = None) -> None:
+        # A node that held its own output would be a cycle, so it holds an alias with no history.
+        self.tensor = tensor if output is None else alias(tensor)
+        self.output = output
+        self.version = tensor._counter.count
+
+    def unpack(self, node: Node) -> Tensor:
+        if self.tensor._counter.count != self.version:
+            raise errors.autograd(
+                f"a tensor that {node.name()} needs has been modified by an inplace operation: "
+                f"it has shape {self.tensor._shape}, was saved at version {self.version}, "
+                f"and is now at version {self.tensor._version}"
+            )
+        if self.output is None:
+            return self.tensor
+        # Without its history back, a second derivative would take the output for a constant.
+        tensor = alias(self.tensor)
+        set_history(tensor, node, self.output)
+        return tensor
+
+
+def already_freed(node: Node) -> RuntimeError:
+    return errors.autograd(
+        f"trying to backward through the graph a second time: {node.name()} has freed what it "
+        "saved. Pass retain_graph=True to the first call, or detach() what links the two"
+    )
+
+
+class Rule(NamedTuple):
+    function: Callable[..., Tensor | None]
+    needs: tuple[str, ...] = ()  # the names of its parameters after `grad`
+
+
+class OperatorNode(Node):
+    """A node whose backward is one rule for each input."""
+
+    holds_data = False  # whether `release` makes a second backward pass an error
+
+    def __init__(
+        self, name: str, edges: Sequence[Edge | None], rules: Sequence[Rule], saved: dict[str, Any]
+    ) -> None:
+        super().__init__(name, edges)
+        self.rules = rules
+        self.saved: dict[str, Any] | None = saved
+
+    def backward(self, grads: Gradients, needed: Sequence[bool]) -> Gradients:
+        if self.saved is None:
+            raise already_freed(self)
+        values = {name: _unpack(value, self) for name, value in self.saved.items()}
+        return [
+            rule.function(grads[0], *[values[name] for name in rule.needs]) if wanted else None
+            for rule, wanted in zip(self.rules, needed)
+        ]
+
+    def release(self) -> None:
+        if self.holds_data:
+            self.saved = None
+
+
+def record(
+    name: str, out: Tensor, rules: Mapping[str, Rule], arguments: Mapping[str, Any]
+) -> OperatorNode:
+    """Give `out` a node. `rules` is keyed by the names of the inputs among `arguments`."""
+    edges: list[Edge | None] = []
+    saved: dict[str, Any] = {}
+    holds_data = False
+    for input_name, rule in rules.items():
+        value = arguments[input_name]
+        edge = gradient_edge(value) if isinstance(value, Tensor) else None
+        edges.append(edge)
+        for need in rule.needs if edge else ():
+            saved[need] = kept = _save(need, out, arguments)
+            holds_data = holds_data or need in rules or isinstance(kept, (SavedTensor, list))
+    node = OperatorNode(name, edges, tuple(rules.values()), saved)
+    node.holds_data = holds_data
+    set_history(out, node)
+    return node
+
+
+def _save(name: str, out: Tensor, arguments: Mapping[str, Any]) -> Any:
+    if name == "out":
+        return SavedTensor(out, output=0)
+    if name not in arguments:
+        return arguments[name.removesuffix("_shape")]._shape
+    value = arguments[name]
+    if isinstance(value, list):  # lists are of tensors; other sequences come as tuples
+        return [SavedTensor(tensor) for tensor in value]
+    return SavedTensor(value) if isinstance(value, Tensor) else value
+
+
+def _unpack(value: Any, node: Node) -> Any:
+    if isinstance(value, list):
+        return [saved.unpack(node) for saved in value]
+    return value.unpack(node) if isinstance(value, SavedTensor) else value
+
+
+def record_simple(name: str, out: Tensor, input: Tensor, rule: Callable[[Tensor], Any]) -> None:
+    """Give `out` a node with one input, whose rule needs no tensor but the gradient."""
+    set_history(out, OperatorNode(name, [gradient_edge(input)], [Rule(rule)], {}))

@@ -1,0 +1,56 @@
+"""Gradients for any view at all, by working in the storage's own cells.
+
+Each function here is linear, and its derivative is the same function again. So they can be
+differentiated any number of times.
+"""
+
+from reftorch.base.layout import Layout
+from reftorch.compute import addressing
+from reftorch.compute.formula import Array
+from reftorch.core.grad_mode import mode
+from reftorch.core.history import record_simple
+from reftorch.core.tensor import Tensor, wrap
+
+
+def relay(values: Tensor, source: Layout, target: Layout) -> Tensor:
+    """Lay `values` into zeroed cells at `source`, and read back what `target` sees.
+
+    values            a b
+    at source       . a . b . .      the gradient of x[1:4:2] ...
+    at target       0 a 0 b 0 0      ... becomes the gradient of x
+    """
+    cells = _laid_out(values, source, max(source.end, target.end))
+    out = _read(values, cells, target)
+    if values.requires_grad and mode.recording:
+        record_simple("RelayBackward0", out, values, lambda grad: relay(grad, target, source))
+    return out
+
+
+def erase(values: Tensor, whole: Layout, part: Layout) -> Tensor:
+    """`values`, which lie at `whole`, with zeros in the cells that `part` covers."""
+    backend = values._backend
+    cells = _laid_out(values, whole, max(whole.end, part.end))
+    if 0 not in part.shape:
+        cells = backend.write(cells, part, backend.xp.zeros(part.shape, dtype=cells.dtype))
+    out = _read(values, cells, whole)
+    if values.requires_grad and mode.recording:
+        record_simple("EraseBackward0", out, values, lambda grad: erase(grad, whole, part))
+    return out
+
+
+def _laid_out(values: Tensor, layout: Layout, size: int) -> Array:
+    """New cells that hold `values` at `layout`. Elements that share a cell add up."""
+    backend, xp, dtype = values._backend, values._backend.xp, values.dtype
+    if 0 in layout.shape or not layout.may_repeat_cells():
+        zeros = xp.zeros((size,), dtype=backend.native(dtype))
+        return zeros if 0 in layout.shape else backend.write(zeros, layout, values._array)
+    terms = xp.reshape(backend.cast(values._array, dtype, dtype.computed_in), (1, -1, 1))
+    sums = backend.scatter_add(terms, addressing.addresses(xp, layout), size)
+    return backend.flatten(backend.cast(sums, dtype.computed_in, dtype))
+
+
+def _read(like: Tensor, cells: Array, layout: Layout) -> Tensor:
+    array = like._backend.read(cells, layout)
+    if layout.may_repeat_cells():  # a new tensor's elements must be independent
+        array = like._backend.cast(array, like.dtype, like.dtype)
+    return wrap(array, like.dtype, like._backend)

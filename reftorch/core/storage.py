@@ -1,0 +1,57 @@
+"""The memory that a tensor and its views share."""
+
+import math
+
+from reftorch.base.layout import Layout, dimension_order
+from reftorch.base.shapes import Shape
+from reftorch.compute.backend import Backend
+from reftorch.compute.formula import Array
+
+
+class Storage:
+    """A flat run of cells on one backend.
+
+    Most results are never viewed, so a storage starts out as the shaped array that the backend
+    returned, in whatever memory order suited it. It is flattened when its cells first matter.
+    """
+
+    __slots__ = ("array", "backend", "generation", "is_flat", "strides")
+
+    def __init__(self, backend: Backend, array: Array, strides: Shape | None = None) -> None:
+        self.backend = backend
+        self.array = array
+        self.strides = strides  # where the shaped array's elements belong; None is contiguous
+        self.is_flat = False
+        self.generation = 0  # goes up whenever an array read earlier may be out of date
+
+    def size(self) -> int:
+        return math.prod(self.array.shape)
+
+    def cells(self) -> Array:
+        if not self.is_flat:
+            array = self.array
+            if self.strides is not None:
+                array = self.backend.xp.permute_dims(array, dimension_order(self.strides))
+            self.replace(self.backend.flatten(array))
+            self.is_flat = True
+        return self.array
+
+    def read(self, layout: Layout) -> Array:
+        return self.backend.read(self.cells(), layout)
+
+    def write(self, layout: Layout, values: Array) -> None:
+        if 0 not in layout.shape:
+            self.replace(self.backend.write(self.cells(), layout, values))
+
+    def put(self, addresses: Array, values: Array) -> None:
+        self.replace(self.backend.put(self.cells(), addresses, values))
+
+    def replace(self, array: Array) -> None:
+        self.array = array
+        self.generation += 1
+
+
+class Version:
+    """Counts the in-place writes to a tensor and its views, so that backward can notice them."""
+
+    count = 0

@@ -1,0 +1,188 @@
+"""The tensor: a storage, a layout within it, and a place in the graph."""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from reftorch.base import errors
+from reftorch.base.dtypes import DType
+from reftorch.base.layout import Layout, contiguous_strides
+from reftorch.base.shapes import Shape, Size, wrap_dim
+from reftorch.compute.backend import Backend
+from reftorch.compute.formula import Array
+from reftorch.core.device import Device, device_of
+from reftorch.core.graph import AccumulateGrad, Edge
+from reftorch.core.hooks import Hooks
+from reftorch.core.methods import TensorMethods
+from reftorch.core.storage import Storage, Version
+
+if TYPE_CHECKING:
+    from reftorch.core.views import View
+
+F = TypeVar("F")
+
+
+class Tensor(TensorMethods):
+    """An n-dimensional array that can remember how it was computed."""
+
+    __slots__ = (
+        *("dtype", "_backend", "_storage", "_shape", "_strides", "_offset"),
+        *("_cached", "_generation"),
+        *("_counter", "_view", "_requires_grad", "_edge"),
+        *("__dict__", "__weakref__"),
+    )
+
+    # The values
+    dtype: DType
+    _backend: Backend
+    _storage: Storage
+    _shape: Shape
+    _strides: Shape | None  # None is contiguous
+    _offset: int
+    _cached: Array  # the values, as last read from the storage
+    _generation: int  # the storage's generation at that time
+
+    # The history
+    _counter: Version
+    _view: View | None
+    _requires_grad: bool
+    _edge: Edge | None  # None on a leaf
+    _grad: Tensor | None = None
+    _accumulator: weakref.ref[AccumulateGrad] | None = None
+    _leaf_hooks: dict[int, Hooks] | None = None
+
+    @property
+    def _array(self) -> Array:
+        """The values, as an array of the backend. It may be the storage's own memory."""
+        if self._generation != self._storage.generation:
+            self._cached = self._storage.read(self._layout)
+            self._generation = self._storage.generation
+        return self._cached
+
+    @property
+    def _layout(self) -> Layout:
+        return Layout(self._shape, self._strides or contiguous_strides(self._shape), self._offset)
+
+    @property
+    def _base(self) -> Tensor | None:
+        return None if self._view is None else self._view.base
+
+    @property
+    def _version(self) -> int:
+        return self._counter.count
+
+    @property
+    def shape(self) -> Size:
+        return Size(self._shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self._shape)
+
+    @property
+    def device(self) -> Device:
+        return device_of(self._backend)
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether backward computes a gradient for it. A view follows its base."""
+        return self._requires_grad or (self._view is not None and self._view.base._requires_grad)
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        if not isinstance(wanted, bool):
+            raise errors.autograd(f"requires_grad must be a bool, not {type(wanted).__name__}")
+        if wanted and not self.dtype.is_floating_point:
+            problem = f"only floating-point tensors can require gradients, and this is {self.dtype}"
+            raise errors.autograd(problem)
+        if not wanted and self._edge is not None:
+            raise errors.autograd("requires_grad can be turned off only on a leaf; use detach()")
+        self._requires_grad = wanted
+
+    def dim(self) -> int:
+        return len(self._shape)
+
+    def numel(self) -> int:
+        return math.prod(self._shape)
+
+    @overload
+    def size(self, dim: None = None) -> Size: ...
+    @overload
+    def size(self, dim: int) -> int: ...
+    def size(self, dim: int | None = None) -> Size | int:
+        return self.shape if dim is None else self._shape[self._existing_dim("size", dim)]
+
+    @overload
+    def stride(self, dim: None = None) -> Shape: ...
+    @overload
+    def stride(self, dim: int) -> int: ...
+    def stride(self, dim: int | None = None) -> Shape | int:
+        strides = self._layout.strides
+        return strides if dim is None else strides[self._existing_dim("stride", dim)]
+
+    def storage_offset(self) -> int:
+        return self._offset
+
+    def _existing_dim(self, operator: str, dim: int) -> int:
+        if not self._shape:
+            raise errors.index(operator, f"dimension {dim} was asked of a 0-d tensor")
+        return wrap_dim(operator, dim, len(self._shape))
+
+    def __hash__(self) -> int:
+        return id(self)
+
+
+def wrap(array: Array, dtype: DType, backend: Backend, strides: Shape | None = None) -> Tensor:
+    """A new tensor that owns `array`. Its `strides` leave no gaps, and default to contiguous."""
+    tensor = object.__new__(Tensor)
+    tensor.dtype = dtype
+    tensor._backend = backend
+    tensor._storage = Storage(backend, array, strides)
+    tensor._shape, tensor._strides, tensor._offset = tuple(array.shape), strides, 0
+    tensor._cached, tensor._generation = array, 0
+    tensor._counter = Version()
+    tensor._view, tensor._requires_grad, tensor._edge = None, False, None
+    return tensor
+
+
+def alias(source: Tensor, layout: Layout | None = None, cls: type[Tensor] = Tensor) -> Tensor:
+    """A tensor with `source`'s storage and version counter, and no history."""
+    tensor = object.__new__(cls)
+    point_at(tensor, source)
+    if layout is not None:
+        set_layout(tensor, layout)
+    tensor._counter = source._counter
+    tensor._view, tensor._requires_grad, tensor._edge = None, False, None
+    return tensor
+
+
+def point_at(tensor: Tensor, source: Tensor) -> None:
+    """Make `tensor` show the same memory as `source`."""
+    tensor.dtype, tensor._backend, tensor._storage = source.dtype, source._backend, source._storage
+    tensor._shape, tensor._strides, tensor._offset = source._shape, source._strides, source._offset
+    tensor._cached, tensor._generation = source._cached, source._generation
+
+
+def set_layout(tensor: Tensor, layout: Layout) -> None:
+    shape, strides, tensor._offset = layout
+    tensor._shape = shape
+    tensor._strides = None if strides == contiguous_strides(shape) else strides
+    tensor._cached, tensor._generation = None, -1
+
+
+def attach(*names: str) -> Callable[[F], F]:
+    """Make a function a method of Tensor, or a property its attribute, under these names."""
+
+    def decorate(member: F) -> F:
+        for name in names:
+            setattr(Tensor, name, member)
+            ATTACHED[name] = member
+        return member
+
+    return decorate
+
+
+ATTACHED: dict[str, Any] = {}

@@ -1,0 +1,1 @@
+"""Layers, losses and the modules that hold their parameters."""

@@ -1,0 +1,26 @@
+"""The operators, one file a family. Importing a family declares its functions and methods."""
+
+from reftorch.ops import (  # noqa: F401
+    activations,
+    arithmetic,
+    comparison,
+    conversion,
+    convolution,
+    creation,
+    elementary,
+    extremes,
+    gather,
+    host,
+    in_place,
+    indexing,
+    joining,
+    logic,
+    matmul,
+    pooling,
+    printing,
+    python_operators,
+    reductions,
+    reshaping,
+    sampling,
+    slicing,
+)

@@ -1,0 +1,277 @@
+"""Making tensors: from data, or from a shape and a pattern."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from reftorch.base import dtypes, errors, shapes
+from reftorch.base.dtypes import DType, Number
+from reftorch.base.memory_format import MemoryFormat, preserve_format, strides_like
+from reftorch.base.shapes import Shape
+from reftorch.compute import selection
+from reftorch.compute.backend import Backend, HostArray
+from reftorch.core import transfer
+from reftorch.core.device import DeviceLike, backend_for
+from reftorch.core.tensor import Tensor, alias, attach, wrap
+from reftorch.ops import host
+from reftorch.ops.declare import function, method
+from reftorch.ops.operands import as_number
+
+Sizes = int | Sequence[int]
+
+
+def from_host(values: HostArray, dtype: DType, backend: Backend) -> Tensor:
+    """A tensor with a copy of a NumPy array's values."""
+    with np.errstate(all="ignore"):
+        if dtype in dtypes.HALVES:  # PyTorch rounds to these by way of float32
+            values = values.astype(np.float32).astype(selection.host().native(dtype))
+        return wrap(backend.from_host(values, dtype), dtype, backend)
+
+
+def filled(
+    shape: Shape, value: Number, dtype: DType, backend: Backend, strides: Shape | None = None
+) -> Tensor:
+    if dtype.is_floating_point and value != 0:
+        value = float(from_host(np.array(float(value)), dtype, selection.host())._array)
+    array = backend.xp.full(shape, dtypes.convert(value, dtype), dtype=backend.native(dtype))
+    return wrap(array, dtype, backend, strides)
+
+
+def positions(shape: Shape, dims: Shape, backend: Backend) -> Tensor:
+    """0, 1, 2, ... through some dimensions of `shape`, ready to broadcast along the others."""
+    xp, sizes = backend.xp, tuple([n if dim in dims else 1 for dim, n in enumerate(shape)])
+    steps = xp.arange(math.prod(sizes), dtype=xp.int64)
+    return wrap(xp.reshape(steps, sizes), dtypes.int64, backend)
+
+
+def as_leaf(tensor: Tensor, requires_grad: bool) -> Tensor:
+    tensor.requires_grad = requires_grad
+    return tensor
+
+
+def checked_dtype(operator: str, dtype: Any, default: DType) -> DType:
+    """A `dtype=` argument. Python's own number types will do."""
+    if dtype is None or isinstance(dtype, DType):
+        return dtype or default
+    for python_type, ours in ((float, dtypes.float64), (int, dtypes.int64), (bool, dtypes.bool_)):
+        if dtype is python_type:
+            return ours
+    raise errors.wrong_type(operator, "dtype", "a torch.dtype", dtype)
+
+
+@function()
+def tensor(
+    data: Any,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """A new leaf that holds a copy of `data`: a number, nested sequences, an array or a tensor."""
+    if isinstance(data, Tensor):
+        backend = data._backend if device is None else backend_for(device)
+        dtype = checked_dtype("tensor", dtype, data.dtype)
+        return as_leaf(transfer.copy(data.detach(), dtype, backend), requires_grad)
+    values, dtype = host.read_data(data, dtype and checked_dtype("tensor", dtype, dtypes.bool_))
+    return as_leaf(from_host(values, dtype, backend_for(device)), requires_grad)
+
+
+@function()
+def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike | None = None) -> Tensor:
+    """`data` as a tensor. It shares memory and history with `data` where it can."""
+    if isinstance(data, np.ndarray):
+        return host.from_numpy(data).to(str(backend_for(device)), dtype)
+    if isinstance(data, Tensor):
+        return data.to(device, dtype)
+    return tensor(data, dtype=dtype, device=device)
+
+
+@function()
+def full(
+    size: Sequence[int],
+    fill_value: Number,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """A tensor with `fill_value` everywhere."""
+    value = as_number("full", fill_value)
+    dtype = checked_dtype("full", dtype, dtypes.dtype_of_number(value))
+    dtypes.check_fits("full", value, dtype)
+    shape = shapes.new_shape("full", [size])
+    return as_leaf(filled(shape, value, dtype, backend_for(device)), requires_grad)
+
+
+@function()
+def full_like(
+    input: Tensor,
+    fill_value: Number,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    memory_format: MemoryFormat = preserve_format,
+) -> Tensor:
+    """`full`, with the shape, dimension order, dtype and device of `input`."""
+    value = as_number("full_like", fill_value)
+    dtype = checked_dtype("full_like", dtype, input.dtype)
+    dtypes.check_fits("full_like", value, dtype)
+    backend = input._backend if device is None else backend_for(device)
+    plain = input._strides is None and memory_format is preserve_format
+    strides = None if plain else strides_like(input._layout, memory_format)
+    return as_leaf(filled(input._shape, value, dtype, backend, strides), requires_grad)
+
+
+@method()
+def new_full(self: Tensor, size: Sequence[int], fill_value: Number, **options: Any) -> Tensor:
+    """`full`, with this tensor's dtype and device."""
+    return full(size, fill_value, **_defaults_from(self, options))
+
+
+@method()
+def new_tensor(self: Tensor, data: Any, **options: Any) -> Tensor:
+    """`tensor`, with this tensor's dtype and device."""
+    return tensor(data, **_defaults_from(self, options))
+
+
+def _defaults_from(like: Tensor, options: dict[str, Any]) -> dict[str, Any]:
+    given = {name: value for name, value in options.items() if value is not None}
+    return {"dtype": like.dtype, "device": like.device, **given}
+
+
+def size_argument(operator: str, size: Sequence[Any], options: dict[str, Any]) -> Shape:
+    """The shape of a call that may be spelt `f(2, 3)`, `f((2, 3))` or `f(size=(2, 3))`."""
+    if not size and "size" not in options:
+        raise errors.argument(operator, "a size is required; () gives a 0-d tensor")
+    return shapes.new_shape(operator, size or [options.pop("size")])
+
+
+def _constant(name: str, value: float, size: Sequence[Any], options: dict[str, Any]) -> Tensor:
+    memory_format = options.pop("memory_format", None)
+    out = full(size_argument(name, size, options), value, **options)
+    return out if memory_format is None else full_like(out, value, memory_format=memory_format)
+
+
+@function()
+def zeros(*size: Sizes, **options: Any) -> Tensor:
+    """A tensor of zeros. The options are those of `full`."""
+    return _constant("zeros", 0.0, size, options)
+
+
+@function()
+def ones(*size: Sizes, **options: Any) -> Tensor:
+    """A tensor of ones. The options are those of `full`."""
+    return _constant("ones", 1.0, size, options)
+
+
+@function()
+def empty(*size: Sizes, **options: Any) -> Tensor:
+    """A tensor whose values are yet to be written. Programs must not rely on what it holds."""
+    return _constant("empty", 0.0, size, options)
+
+
+@function("empty_like")
+def zeros_like(input: Tensor, **options: Any) -> Tensor:
+    """Zeros, with the shape, dimension order, dtype and device of `input`."""
+    return full_like(input, 0, **options)
+
+
+@function()
+def ones_like(input: Tensor, **options: Any) -> Tensor:
+    """Ones, with the shape, dimension order, dtype and device of `input`."""
+    return full_like(input, 1, **options)
+
+
+@method("new_zeros", "new_empty")
+def new_zeros(self: Tensor, *size: Sizes, **options: Any) -> Tensor:
+    """`zeros`, with this tensor's dtype and device."""
+    return zeros(*size, **_defaults_from(self, options))
+
+
+@method()
+def new_ones(self: Tensor, *size: Sizes, **options: Any) -> Tensor:
+    """`ones`, with this tensor's dtype and device."""
+    return ones(*size, **_defaults_from(self, options))
+
+
+@function()
+def arange(
+    start: Number = 0,
+    end: Number | None = None,
+    step: Number = 1,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """Numbers from `start` up to but excluding `end`, `step` apart. One argument is the end."""
+    given = (0, start, step) if end is None else (start, end, step)
+    start, end, step = (as_number("arange", number) for number in given)
+    whole = not any(isinstance(number, float) for number in (start, end, step))
+    dtype = checked_dtype("arange", dtype, dtypes.int64 if whole else dtypes.get_default_dtype())
+    if dtype is dtypes.bool_:
+        raise errors.dtype_not_implemented("arange", dtype)
+    if step == 0 or not math.isfinite(end - start) or (end - start) * step < 0:
+        raise errors.runtime("arange", f"steps of {step} never lead from {start} to {end}")
+    count = -((start - end) // step) if whole else math.ceil((end - start) / step)
+    if not dtype.is_floating_point:
+        start, step = int(start), int(step)
+    values = start + np.arange(count) * step
+    return as_leaf(from_host(values, dtype, backend_for(device)), requires_grad)
+
+
+@function()
+def linspace(
+    start: Number,
+    end: Number,
+    steps: int,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`steps` evenly spaced numbers, from `start` to `end` inclusive."""
+    (steps,) = shapes.new_shape("linspace", [steps])
+    dtype = checked_dtype("linspace", dtype, dtypes.get_default_dtype())
+    start, end = as_number("linspace", start), as_number("linspace", end)
+    if not dtype.is_floating_point:
+        start, end = int(start), int(end)
+    values = np.linspace(start, end, steps)
+    return as_leaf(from_host(values, dtype, backend_for(device)), requires_grad)
+
+
+@function()
+def eye(
+    n: int,
+    m: int | None = None,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """An n by m matrix with ones on its diagonal."""
+    n, m = shapes.new_shape("eye", [n, n if m is None else m])
+    dtype = checked_dtype("eye", dtype, dtypes.get_default_dtype())
+    diagonal = arange(n, device=device).unsqueeze(1) == arange(m, device=device)
+    return as_leaf(transfer.cast(diagonal, dtype), requires_grad)
+
+
+def typed_tensor(dtype: DType, *args: Any, device: DeviceLike | None = None) -> Tensor:
+    """What `Tensor(...)` and `LongTensor(...)` make: integers are a shape, all else is data."""
+    if len(args) == 1 and isinstance(args[0], Tensor):
+        return args[0].detach().to(device, dtype)
+    if len(args) == 1 and not isinstance(args[0], (int, np.integer, shapes.Size)):
+        return tensor(args[0], dtype=dtype, device=device)
+    return empty(*args or [0], dtype=dtype, device=device)
+
+
+@attach("__new__")
+def _construct(cls: type[Tensor], *args: Any, device: DeviceLike | None = None) -> Tensor:
+    is_tensor = len(args) == 1 and isinstance(args[0], Tensor)
+    dtype = args[0].dtype if is_tensor else dtypes.get_default_dtype()
+    return alias(typed_tensor(dtype, *args, device=device), cls=cls)

@@ -1,0 +1,143 @@
+"""From one declaration: `reftorch.name`, `Tensor.name`, `Tensor.name_` and `out=`."""
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+from reftorch.base import errors
+from reftorch.base.promotion import can_cast
+from reftorch.base.shapes import Shape
+from reftorch.core import transfer, writes
+from reftorch.core.history import will_record
+from reftorch.core.tensor import Tensor, attach, point_at
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {}  # all that becomes `reftorch.<name>`
+_NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
+
+
+def operator(
+    *aliases: str, in_place: bool = False, saves_input: bool = True, method: bool = True
+) -> Callable[[F], F]:
+    """Publish a function as `reftorch.<name>` and, unless `method` is False, as a Tensor method.
+
+    With `in_place` it also gets a method `<name>_`, and must always return a new tensor. That
+    method copies its tensor first for backward's sake, unless `saves_input` is False.
+    """
+
+    def decorate(body: F) -> F:
+        public = checked(body)
+        names = (body.__name__, *aliases)
+        FUNCTIONS.update(dict.fromkeys(names, public))
+        if method:
+            attach(*names)(public)
+        if in_place:
+            attach(*[f"{name}_" for name in names])(checked(in_place_form(body, saves_input)))
+        return public
+
+    return decorate
+
+
+def function(*aliases: str) -> Callable[[F], F]:
+    """Publish a function as `reftorch.<name>` only."""
+    return operator(*aliases, method=False)
+
+
+def method(*names: str) -> Callable[[F], F]:
+    """Publish a function as a Tensor method only, under these names or else its own."""
+    return lambda body: attach(*names or [body.__name__])(checked(body))
+
+
+def attribute(*names: str) -> Callable[[Callable[[Tensor], Any]], property]:
+    """Publish a function as a read-only attribute of tensors."""
+    return lambda getter: attach(*names)(property(getter))
+
+
+def checked(body: F) -> F:
+    """`body`, refusing non-tensors where its signature says Tensor, and accepting `out=`."""
+    name = body.__name__
+    parameters = inspect.signature(body).parameters
+    tensors = [
+        (position, parameter.name)
+        for position, parameter in enumerate(parameters.values())
+        if parameter.annotation is Tensor and parameter.kind is not parameter.VAR_POSITIONAL
+    ]
+
+    @functools.wraps(body)
+    def public(*args: Any, **kwargs: Any) -> Any:
+        for position, parameter in tensors:
+            if position < len(args) or parameter in kwargs:
+                value = args[position] if position < len(args) else kwargs[parameter]
+                if not isinstance(value, Tensor):
+                    raise errors.wrong_type(name, parameter, "a Tensor", value)
+        if not kwargs:
+            return body(*args)
+        for spelling, ours in _NUMPY_SPELLINGS.items():
+            if spelling in kwargs and spelling not in parameters and ours not in kwargs:
+                kwargs[ours] = kwargs.pop(spelling)
+        out = kwargs.pop("out", None)
+        result = body(*args, **kwargs)
+        return result if out is None else _into(name, out, result, args)
+
+    return cast(F, public)
+
+
+def in_place_form(body: Callable[..., Tensor], saves_input: bool = True) -> Callable[..., Tensor]:
+    """The method that assigns `body`'s result to its first argument."""
+    name = f"{body.__name__}_"
+
+    @functools.wraps(body)
+    def write(self: Tensor, /, *args: Any, **kwargs: Any) -> Tensor:
+        others = (*args, *kwargs.values())
+        recording = check_write(name, self, others)
+        before = writes.snapshot(self) if recording and saves_input else self
+        writes.assign(self, _fitted(name, body(before, *args, **kwargs), self))
+        return self
+
+    write.__name__ = write.__qualname__ = name
+    write.__doc__ = f"`{body.__name__}`, in place."
+    return write
+
+
+def check_write(name: str, destination: Tensor, sources: Sequence[object]) -> bool:
+    """Refuse a write that would be ambiguous or lose a gradient. Returns whether it is recorded."""
+    recording = will_record(destination, *sources)
+    if recording:
+        writes.check_history_allows_write(name, destination)
+    writes.check_own_cells(name, destination)
+    for source in sources:
+        if isinstance(source, Tensor):
+            writes.check_no_partial_overlap(name, destination, source)
+    return recording
+
+
+def _fitted(name: str, result: Tensor, destination: Tensor, shape: Shape | None = None) -> Tensor:
+    """`result` in the dtype and on the device of `destination`, if it may be written there."""
+    if result._shape != (destination._shape if shape is None else shape):
+        problem = f"a result of shape {result._shape} doesn't fit into shape {destination._shape}"
+        raise errors.shape(name, problem)
+    if not can_cast(result.dtype, destination.dtype):
+        problem = f"result type {result.dtype} can't be cast to the output's {destination.dtype}"
+        raise errors.dtype(name, problem)
+    return transfer.move(transfer.cast(result, destination.dtype), destination._backend)
+
+
+def _into(name: str, out: Any, result: Any, sources: Sequence[object]) -> Any:
+    """Deliver `result` in `out`, which is resized if need be."""
+    if isinstance(result, tuple) and isinstance(out, (tuple, list)) and len(out) == len(result):
+        filled = [_into(name, one, part, sources) for one, part in zip(out, result)]
+        return getattr(result, "_make", tuple)(filled)
+    if not isinstance(out, Tensor) or not isinstance(result, Tensor):
+        raise errors.wrong_type(name, "out", "a Tensor for each result", out)
+    if will_record(out, result, *sources):
+        raise errors.autograd(f"{name}: out= has no gradient, but an argument requires grad")
+    check_write(name, out, sources)
+    result = _fitted(name, result, out, result._shape)
+    if result._shape == out._shape:
+        writes.assign(out, result, is_new=False)
+    else:
+        point_at(out, transfer.copy(result, out.dtype, out._backend))
+        out._counter.count += 1
+    return out

@@ -1,0 +1,224 @@
+"""`x[key]` and `x[key] = value`.
+
+A key is handled in two steps. Its integers, slices, None and `...` make a view. Its tensors, lists
+and masks then choose positions within that view, which takes a copy.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from reftorch.base import dtypes, errors, shapes
+from reftorch.base.layout import Layout, broadcast_strides
+from reftorch.base.memory_format import pointwise_strides
+from reftorch.base.shapes import Shape
+from reftorch.core import transfer, writes
+from reftorch.core.history import will_record
+from reftorch.core.tensor import Tensor, attach, wrap
+from reftorch.core.views import make_view
+from reftorch.ops import gather
+from reftorch.ops.creation import filled, tensor
+from reftorch.ops.declare import method, operator
+from reftorch.ops.operands import as_operand
+from reftorch.ops.slicing import part, select, sliced
+
+Indices = dict[int, Tensor]  # for some dimensions, the positions chosen in each
+MASKS = (dtypes.bool_, dtypes.uint8)
+
+
+@attach("__getitem__")
+def _get(self: Tensor, key: Any) -> Tensor:
+    view, indices = _split_key(self, key)
+    if not indices:
+        return view if view is not self else make_view("AliasBackward0", self, self._layout, _same)
+    x, chosen, first = _side_by_side(view, indices)
+    return gather.take(x, chosen, first, _result_strides(x, chosen, first))
+
+
+@attach("__setitem__")
+def _set(self: Tensor, key: Any, value: Any) -> None:
+    view, indices = _split_key(self, key)
+    if isinstance(value, np.ndarray) and not value.ndim:
+        value = value.item()
+    value = as_operand("setitem", value)
+    if not isinstance(value, Tensor):
+        dtypes.check_fits("setitem", value, self.dtype)
+        value = filled((), value, self.dtype, self._backend)
+    if indices:
+        _put(view, indices, value, accumulate=False)
+    elif value.ndim:
+        view.copy_(_without_leading_ones(value, view.ndim))
+    else:
+        view.fill_(value)
+
+
+@method()
+def index_put_(
+    self: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False
+) -> Tensor:
+    """`self[indices] = values`. With `accumulate`, values are added, at repeated positions too."""
+    view, chosen = _split_key(self, tuple(indices), keep_tensors=True)
+    _put(view, chosen, values, accumulate)
+    return self
+
+
+@operator()
+def index_put(
+    input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False
+) -> Tensor:
+    """`index_put_` on a copy."""
+    return index_put_(input.clone(), indices, values, accumulate)
+
+
+@operator()
+def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
+    """The positions of the nonzero elements: a row for each, or a tensor for each dimension."""
+    backend, xp = input._backend, input._backend.xp
+    mask = transfer.converted_array(input, dtypes.bool_, backend)
+    found = xp.nonzero(mask if input.ndim else xp.reshape(mask, (1,)))
+    columns = [wrap(xp.astype(column, xp.int64), dtypes.int64, backend) for column in found]
+    if as_tuple:
+        return tuple(columns)
+    if not input.ndim:
+        return columns[0].new_zeros(columns[0].numel(), 0)
+    return wrap(xp.stack([column._array for column in columns], axis=1), dtypes.int64, backend)
+
+
+def _same(grad: Tensor) -> Tensor:
+    return grad
+
+
+def _split_key(x: Tensor, key: Any, keep_tensors: bool = False) -> tuple[Tensor, Indices]:
+    """The view that the basic parts of `key` make, and the index tensors for its dimensions."""
+    items = [_item(x, item, keep_tensors) for item in _as_tuple(key)]
+    skipped = x.ndim - sum(_dims_used(item) for item in items)
+    if skipped < 0:
+        raise errors.index("index", f"too many indices for a tensor of dimension {x.ndim}")
+    indices: Indices = {}
+    dim = 0
+    for item in items:
+        if item is Ellipsis:
+            dim, skipped = dim + skipped, 0
+        elif item is None:
+            x, dim = x.unsqueeze(dim), dim + 1
+        elif isinstance(item, int):
+            x = select(x, dim, item)
+        elif isinstance(item, slice):
+            x, dim = _slice(x, dim, item), dim + 1
+        else:
+            if item.dtype in MASKS and not item.ndim:  # True or False indexes a new dimension
+                x, item = x.unsqueeze(dim), item.unsqueeze(0)
+            for index in _positions(x, dim, item):
+                indices[dim], dim = index, dim + 1
+    return x, indices
+
+
+def _as_tuple(key: Any) -> Sequence[Any]:
+    """A short list that holds more than numbers counts as a tuple, as it does in PyTorch."""
+    nested = (Tensor, slice, list, tuple, np.ndarray, type(None), type(Ellipsis))
+    if isinstance(key, list) and len(key) < 32 and any(isinstance(item, nested) for item in key):
+        return key
+    return key if isinstance(key, tuple) else (key,)
+
+
+def _item(x: Tensor, item: Any, keep_tensors: bool) -> Any:
+    """One part of a key, as None, `...`, a slice, an int, or a tensor on x's device."""
+    if item is None or item is Ellipsis or type(item) is int or isinstance(item, slice):
+        return item
+    if isinstance(item, (bool, np.bool_, list, tuple, range, np.ndarray)):
+        item = tensor(item, device="cpu")
+        item = item if item.dtype in MASKS or item.numel() else item.long()
+    if not isinstance(item, Tensor):
+        if not hasattr(item, "__index__"):
+            kinds = "integers, slices, None, ..., and integer or bool tensors"
+            raise errors.index("index", f"only {kinds} are indices, not {type(item).__name__}")
+        return int(item.__index__())
+    if not item.ndim and item.dtype in dtypes.INTEGERS[1:] and not keep_tensors:
+        return int(item)
+    if item.dtype not in (*MASKS, dtypes.int32, dtypes.int64):
+        raise errors.index("index", f"an index must be int64, int32 or bool, not {item.dtype}")
+    return transfer.join("index", x, item)
+
+
+def _dims_used(item: Any) -> int:
+    if isinstance(item, Tensor) and item.dtype in MASKS:
+        return item.ndim
+    return 0 if item is None or item is Ellipsis else 1
+
+
+def _slice(x: Tensor, dim: int, item: slice) -> Tensor:
+    size = x._shape[dim]
+    if item.step is not None and item.step <= 0:
+        raise errors.value("index", "a slice's step must be greater than zero; use flip to reverse")
+    start, stop, step = item.indices(size)
+    length = len(range(start, stop, step))
+    if length == size and step == 1:
+        return x
+    return part("SliceBackward0", x, lambda layout: sliced(layout, dim, start, length, step))
+
+
+def _positions(x: Tensor, dim: int, item: Tensor) -> Sequence[Tensor]:
+    """Index tensors for the dimensions from `dim` on. A mask gives one for each of its own."""
+    if item.dtype not in MASKS:
+        return [item]
+    if item._shape != x._shape[dim : dim + item.ndim]:
+        problem = f"a mask of shape {item._shape} doesn't match shape {x._shape} at dimension {dim}"
+        raise errors.index("index", problem)
+    positions: Sequence[Tensor] = nonzero(item, as_tuple=True)
+    return positions
+
+
+def _side_by_side(x: Tensor, indices: Indices) -> tuple[Tensor, list[Tensor], int]:
+    """Check the indices. Indexed dimensions that aren't neighbours are moved to the front."""
+    dims, chosen = list(indices), list(indices.values())
+    try:
+        shape = shapes.broadcast_all("index", [index._shape for index in chosen])
+    except RuntimeError:
+        listed = ", ".join(str(index._shape) for index in chosen)
+        raise errors.index("index", f"indices of shapes {listed} can't be broadcast") from None
+    for dim, index in indices.items() if 0 not in shape else ():
+        gather.check_bounds("index", index, dim, x._shape[dim], from_end=True)
+    if dims[-1] - dims[0] == len(dims) - 1:
+        return x, chosen, dims[0]
+    return x.movedim(dims, tuple(range(len(dims)))), chosen, 0
+
+
+def _result_strides(x: Tensor, chosen: list[Tensor], first: int) -> Shape | None:
+    """The result keeps the dimension order of `x`, and then of the indices."""
+    if x._strides is None and all(index._strides is None for index in chosen):
+        return None
+    shape, last = gather.taken_shape(x._shape, chosen, first), first + len(chosen)
+    middle = shape[first : len(shape) - (x.ndim - last)]
+    layouts = [Layout(shape, (*x.stride()[:first], *[0] * len(middle), *x.stride()[last:]))]
+    for index in chosen:
+        strides = (*[0] * first, *broadcast_strides(index._layout, middle), *[0] * (x.ndim - last))
+        layouts.append(Layout(shape, strides))
+    return pointwise_strides(shape, tuple(layouts))
+
+
+def _put(view: Tensor, indices: Indices, values: Tensor, accumulate: bool) -> None:
+    if will_record(view, values):
+        writes.check_history_allows_write("index_put_", view)
+    x, chosen, first = _side_by_side(view, indices)
+    shape = gather.taken_shape(x._shape, chosen, first)
+    values = _without_leading_ones(values, len(shape))
+    if not shapes.stretches_to(values._shape, shape):
+        problem = f"values of shape {values._shape} can't be broadcast to the {shape} indexed"
+        raise errors.shape("index_put_", problem)
+    if values.dtype is not x.dtype and values.numel() != 1:
+        problem = f"the values are {values.dtype}, and must be {x.dtype} like the destination"
+        raise errors.dtype("index_put_", problem)
+    writes.check_no_overlap("index_put_", x, values)
+    values = transfer.move(transfer.cast(values, x.dtype), x._backend)
+    if accumulate:
+        x.add_(gather.scatter_add(values.expand(shape), chosen, first, x._shape))
+    else:
+        gather.put_(x, chosen, first, values)
+
+
+def _without_leading_ones(value: Tensor, ndim: int) -> Tensor:
+    """A value may have more dimensions than its destination, if the extra ones have size 1."""
+    while value.ndim > ndim and value._shape[0] == 1:
+        value = value.squeeze(0)
+    return value

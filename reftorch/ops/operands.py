@@ -1,0 +1,59 @@
+"""What operators accept as operands, and the dtype in which they meet."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from reftorch.base import dtypes, errors, promotion
+from reftorch.base.dtypes import DType, Number
+from reftorch.core.tensor import Tensor
+
+Operand = Tensor | Number
+
+
+def as_operand(operator: str, value: object) -> Operand:
+    """`value` as a tensor or a plain Python number. NumPy's scalars count as numbers."""
+    if isinstance(value, Tensor):
+        return value
+    return plain_number(operator, value, "a Tensor or a number")
+
+
+def as_number(operator: str, value: object) -> Number:
+    """`value` as a plain Python number. A tensor of one element will do."""
+    if isinstance(value, Tensor) and value.numel() == 1:
+        value = value.item()
+    return plain_number(operator, value, "a number")
+
+
+def plain_number(operator: str, value: Any, expected: str) -> Number:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if not isinstance(value, (int, float)):
+        raise errors.wrong_type(operator, "an argument", expected, value)
+    if isinstance(value, int) and not -(2**63) <= value < 2**64:
+        raise errors.overflow(operator, value)
+    return value
+
+
+def common_dtype(operands: Iterable[Operand]) -> DType:
+    return promotion.common_dtype([_dtype_and_rank(operand) for operand in operands])
+
+
+def _dtype_and_rank(operand: Operand) -> tuple[DType, int]:
+    if isinstance(operand, Tensor):
+        return operand.dtype, promotion.DIMENSIONED if operand._shape else promotion.ZERO_DIM
+    return dtypes.dtype_of_number(operand), promotion.NUMBER
+
+
+def check_same_dtype(operator: str, *tensors: Tensor | None) -> None:
+    """For operators such as matmul, which don't promote."""
+    found = list(dict.fromkeys(tensor.dtype for tensor in tensors if tensor is not None))
+    if len(found) > 1:
+        problem = f"operands must have the same dtype, but got {found[0]} and {found[1]}"
+        raise errors.dtype(operator, problem)
+
+
+def check_floating(operator: str, tensor: Tensor) -> None:
+    if not tensor.dtype.is_floating_point:
+        raise errors.dtype_not_implemented(operator, tensor.dtype)

@@ -1,0 +1,173 @@
+"""Operators that work element by element: the path that `a + b` takes.
+
+    @pointwise(promote=INT_TO_FLOAT, grad=lambda xp, grad, out: grad * out * (1 - out))
+    def sigmoid(xp, input):
+        return 1 / (1 + xp.exp(-input))
+
+The function and its rules are formulas. A rule's parameters name what it needs: operands, or
+`out`. A name that starts with an underscore is not published.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+from reftorch.base import dtypes, errors, shapes
+from reftorch.base.dtypes import DType
+from reftorch.base.layout import contiguous, contiguous_strides
+from reftorch.base.memory_format import pointwise_strides
+from reftorch.base.promotion import COMPARISON, SAME, Promotion, compute_and_result
+from reftorch.base.shapes import Shape
+from reftorch.compute import selection
+from reftorch.compute.formula import Array, Formula, Namespace, flag_names, identity
+from reftorch.core import transfer
+from reftorch.core.history import Rule, record, will_record
+from reftorch.core.tensor import Tensor, wrap
+from reftorch.ops.declare import in_place_form, operator
+from reftorch.ops.evaluate import evaluate
+from reftorch.ops.operands import Operand, as_operand, common_dtype
+
+Derivative = Callable[..., Any]
+POINTWISE: dict[str, "Pointwise"] = {}
+
+
+def unchanged(xp: Namespace, grad: Array) -> Array:
+    """The rule for an operand that the result follows one to one. It costs nothing."""
+    return grad
+
+
+def flat(xp: Namespace, grad: Array) -> Array:
+    """The rule for an operand that, almost everywhere, doesn't move the result."""
+    return xp.zeros_like(grad)
+
+
+class Pointwise:
+    def __init__(
+        self,
+        formula: Formula,
+        promote: Promotion,
+        accepts: Collection[DType],
+        derivatives: Sequence[Derivative | None],
+        node: str,
+    ) -> None:
+        self.__name__ = formula.name.lstrip("_")
+        self.__doc__ = formula.function.__doc__
+        self.formula = formula
+        self.promote = promote
+        self.accepts = accepts
+        self.node = f"{node or self.__name__.title().replace('_', '')}Backward0"
+        kept = [formula.operands[position] for position in formula.kept]
+        self.rules = {
+            name: _rule(derivative, kept)
+            for name, derivative in zip(formula.operands, derivatives)
+            if derivative is not None
+        }
+        self.saves_input = any(formula.operands[0] in r.needs for r in self.rules.values())
+
+    def __call__(self, *given: Any, **flags: Any) -> Tensor:
+        name = self.__name__
+        if len(given) != len(self.formula.operands):
+            bound = self.__signature__.bind(*given, **flags)
+            given, flags = bound.args, bound.kwargs
+        operands = transfer.meet(name, [as_operand(name, value) for value in given])
+        tensors = [operand for operand in operands if isinstance(operand, Tensor)]
+        backend = tensors[0]._backend if tensors else selection.host()
+        shape = shapes.broadcast_all(name, [tensor._shape for tensor in tensors])
+
+        common = self._common_dtype(operands)
+        compute, result = compute_and_result(self.promote, common)
+        loaded = self._rounded(operands, common) if common in dtypes.HALVES else operands
+        arrays = [operand._array if isinstance(operand, Tensor) else operand for operand in loaded]
+        array = backend.run(self.formula, arrays, compute, result, flags)
+
+        out = wrap(array, result, backend, result_strides(shape, operands))
+        if self.rules and result.is_floating_point and will_record(*tensors):
+            arguments = dict(zip(self.formula.operands, operands), flags=flags)
+            record(self.node, out, self.rules, arguments)
+        return out
+
+    def _common_dtype(self, operands: Sequence[Operand]) -> DType:
+        if self.formula.kept:
+            operands = [
+                x for position, x in enumerate(operands) if position not in self.formula.kept
+            ]
+        common = common_dtype(operands)
+        if common not in self.accepts:
+            raise errors.dtype_not_implemented(self.__name__, common)
+        return common
+
+    def _rounded(self, operands: Sequence[Operand], half: DType) -> list[Operand]:
+        """16-bit floats are computed in float32, but other operands become 16-bit floats first.
+
+        Single numbers keep their precision, except where `x == 0.1` must hold for a stored 0.1.
+        """
+        rounded: list[Operand] = []
+        for position, operand in enumerate(operands):
+            if isinstance(operand, Tensor):
+                exact = not operand._shape and self.promote is not COMPARISON
+                if not exact and position not in self.formula.kept:
+                    operand = transfer.cast(operand, half)
+            elif self.promote is COMPARISON:
+                operand = float(selection.host().run(identity, [operand], dtypes.float32, half))
+            rounded.append(operand)
+        return rounded
+
+    @functools.cached_property
+    def __signature__(self) -> inspect.Signature:
+        _, first, *others = inspect.signature(self.formula.function).parameters.values()
+        others = [p.replace(annotation=Operand) if p.kind != p.KEYWORD_ONLY else p for p in others]
+        first = first.replace(annotation=Operand if len(self.formula.operands) > 1 else Tensor)
+        return inspect.Signature([first, *others], return_annotation=Tensor)
+
+
+def result_strides(shape: Shape, operands: Sequence[Operand]) -> Shape | None:
+    for operand in operands:
+        if isinstance(operand, Tensor) and operand._strides is not None:
+            layouts = [x._layout if isinstance(x, Tensor) else contiguous(()) for x in operands]
+            strides = pointwise_strides(shape, tuple(layouts))
+            return None if strides == contiguous_strides(shape) else strides
+    return None
+
+
+def _rule(derivative: Derivative, keep: Collection[str]) -> Rule:
+    if derivative is unchanged:
+        return Rule(lambda grad: grad)
+    formula, wanted_flags = Formula(derivative, keep), flag_names(derivative)
+
+    def apply(grad: Tensor, flags: dict[str, Any], *saved: Operand) -> Any:
+        return evaluate(formula, grad, *saved, **{name: flags[name] for name in wanted_flags})
+
+    return Rule(apply, ("flags", *formula.operands[1:]))
+
+
+def pointwise(
+    *aliases: str,
+    promote: Promotion = SAME,
+    accepts: Collection[DType] = dtypes.ALL,
+    grad: Derivative | Sequence[Derivative | None] = (),
+    keep: Collection[str] = (),
+    node: str = "",
+    in_place: bool = True,
+) -> Callable[[Callable[..., Array]], Callable[..., Tensor]]:
+    """Declare a pointwise operator.
+
+    `accepts` lists the dtypes that its operands may meet in. `grad` has a rule for each operand.
+    The operands named in `keep` take no part in promotion. `node` overrides its `grad_fn`'s name.
+    """
+
+    def decorate(function: Callable[..., Array]) -> Callable[..., Tensor]:
+        derivatives = [grad] if callable(grad) else grad
+        declared = Pointwise(Formula(function, keep), promote, accepts, derivatives, node)
+        POINTWISE[function.__name__] = declared
+        if not function.__name__.startswith("_"):
+            operator(*aliases, in_place=in_place, saves_input=declared.saves_input)(declared)
+        return declared
+
+    return decorate
+
+
+def inplace_of(declared: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The in-place form of an unpublished pointwise operator."""
+    assert isinstance(declared, Pointwise)
+    return in_place_form(declared, declared.saves_input)

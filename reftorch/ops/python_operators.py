@@ -1,0 +1,76 @@
+"""Python's operators, as other names for ours."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from reftorch.base import dtypes, errors
+from reftorch.core.tensor import Tensor, attach
+from reftorch.ops import arithmetic, comparison, elementary, logic
+from reftorch.ops.creation import tensor
+from reftorch.ops.declare import operator
+from reftorch.ops.matmul import matmul
+
+ARITHMETIC: dict[str, Callable[..., Tensor]] = {
+    "add": arithmetic.add,
+    "sub": arithmetic.sub,
+    "mul": arithmetic.mul,
+    "truediv": arithmetic.true_divide,
+    "floordiv": arithmetic.floor_divide,
+    "mod": arithmetic.remainder,
+    "pow": arithmetic.pow,
+    "and": logic.bitwise_and,
+    "or": logic.bitwise_or,
+    "xor": logic.bitwise_xor,
+    "lshift": logic.bitwise_left_shift,
+    "rshift": logic.bitwise_right_shift,
+}
+COMPARISONS = (
+    comparison.eq,
+    comparison.ne,
+    comparison.lt,
+    comparison.le,
+    comparison.gt,
+    comparison.ge,
+)
+
+
+def _binary(function: Callable[..., Tensor], reflected: bool = False) -> Callable[..., Tensor]:
+    def apply(self: Tensor, other: Any) -> Tensor:
+        if not isinstance(other, (Tensor, int, float, np.number, np.bool_)):
+            if not isinstance(other, np.ndarray):
+                return NotImplemented  # type: ignore[no-any-return]
+            other = tensor(other, device=self.device)
+        return function(other, self) if reflected else function(self, other)
+
+    return apply
+
+
+def _unary(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def apply(self: Tensor) -> Tensor:
+        return function(self)
+
+    return apply
+
+
+@operator()
+def positive(input: Tensor) -> Tensor:
+    """`+input`, which is `input` itself."""
+    if input.dtype is dtypes.bool_:
+        raise errors.dtype("positive", "a bool tensor has no sign")
+    return input
+
+
+for _name, _function in ARITHMETIC.items():
+    attach(f"__{_name}__")(_binary(_function))
+    attach(f"__r{_name}__")(_binary(_function, reflected=True))
+    attach(f"__i{_name}__")(_binary(getattr(Tensor, f"{_function.__name__}_")))
+for _function in COMPARISONS:
+    attach(f"__{_function.__name__}__")(_binary(_function))
+attach("__matmul__")(_binary(matmul))
+attach("__rmatmul__")(_binary(matmul, reflected=True))
+attach("__neg__")(_unary(arithmetic.neg))
+attach("__pos__")(_unary(positive))
+attach("__abs__")(_unary(elementary.abs))
+attach("__invert__")(_unary(logic.bitwise_not))

@@ -1,0 +1,126 @@
+"""Operators that combine the elements along some dimensions into one."""
+
+import math
+from typing import Any
+
+from reftorch.base import dtypes, errors, shapes
+from reftorch.base.dtypes import DType
+from reftorch.base.shapes import Dims, Shape, reduced_dims, reduced_shape
+from reftorch.compute.formula import Array, Formula, Namespace, formula, total
+from reftorch.core.history import will_record
+from reftorch.core.tensor import Tensor, wrap
+from reftorch.core.transfer import cast
+from reftorch.ops.declare import method, operator
+from reftorch.ops.evaluate import evaluate
+from reftorch.ops.primitive import differentiable
+
+
+def reduce(
+    formula: Formula, x: Tensor, *others: Any, axis: Shape, keepdim: bool, **how: Any
+) -> Tensor:
+    """Evaluate a reducing formula, and drop the reduced dimensions unless `keepdim`."""
+    out: Tensor = evaluate(formula, x, *others, axis=axis, **how)
+    return out if keepdim else _with_shape(out, reduced_shape(x._shape, axis, keepdim=False))
+
+
+def restore(reduced: Tensor, shape: Shape, axis: Shape) -> Tensor:
+    """A reduction's result or gradient, ready to broadcast against the input's `shape` again."""
+    return _with_shape(reduced, reduced_shape(shape, axis, keepdim=True))
+
+
+def _with_shape(x: Tensor, shape: Shape) -> Tensor:
+    # Unlike a view, this doesn't make the storage settle on a memory order.
+    if will_record(x):
+        return x.reshape(shape)
+    return wrap(x._backend.xp.reshape(x._array, shape), x.dtype, x._backend)
+
+
+def count(shape: Shape, axis: Shape) -> int:
+    return math.prod([shape[dim] for dim in axis])
+
+
+def accumulated(input: Tensor, dtype: DType | None) -> Tensor:
+    """`input` in the dtype of its sum or product. Integers and bools add up as int64."""
+    return cast(input, dtype or (input.dtype if input.dtype.is_floating_point else dtypes.int64))
+
+
+def check_not_empty(name: str, input: Tensor, dim: Dims, axis: Shape) -> None:
+    """For reductions that have no value for no elements."""
+    if count(input._shape, axis) == 0:
+        error = errors.runtime if dim is None or dim == () else errors.index
+        raise error(name, f"there is nothing to reduce in shape {input._shape}")
+
+
+@differentiable("Sum", x=lambda grad, x_shape, axis: restore(grad, x_shape, axis).expand(x_shape))
+def _sum(x: Tensor, axis: Shape, keepdim: bool) -> Tensor:
+    compute = x.dtype.computed_in if x.dtype.is_floating_point else dtypes.int64
+    return reduce(total, x, axis=axis, keepdim=keepdim, compute=compute)
+
+
+@operator()
+def sum(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """The sum along `dim`, or of everything."""
+    return _sum(accumulated(input, dtype), reduced_dims("sum", dim, input.ndim), keepdim)
+
+
+@method()
+def sum_to_size(self: Tensor, *size: Any) -> Tensor:
+    """Undo broadcasting: add up the elements that a tensor of this size would be stretched over."""
+    shape = shapes.new_shape("sum_to_size", size)
+    if not shapes.stretches_to(shape, self._shape):
+        raise errors.shape("sum_to_size", f"{shape} doesn't broadcast to {self._shape}")
+    if shape == self._shape:
+        return self
+    return _with_shape(sum(self, shapes.stretched_dims(shape, self._shape), keepdim=True), shape)
+
+
+@formula
+def _average(xp: Namespace, x: Array, count: Array, *, axis: Shape) -> Array:
+    return xp.sum(x, axis=axis, keepdims=True) / count
+
+
+def _mean_rule(grad: Tensor, x_shape: Shape, axis: Shape) -> Tensor:
+    return (restore(grad, x_shape, axis) / count(x_shape, axis)).expand(x_shape)
+
+
+@differentiable("Mean", x=_mean_rule)
+def _mean(x: Tensor, axis: Shape, keepdim: bool) -> Tensor:
+    return reduce(_average, x, count(x._shape, axis), axis=axis, keepdim=keepdim)
+
+
+@operator()
+def mean(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """The average along `dim`, or of everything."""
+    x = cast(input, dtype or input.dtype)
+    if not x.dtype.is_floating_point:
+        raise errors.dtype("mean", f"the dtype must be floating point, got {x.dtype}; use .float()")
+    return _mean(x, reduced_dims("mean", dim, input.ndim), keepdim)
+
+
+@formula
+def _truth(xp: Namespace, x: Array, *, axis: Shape, everywhere: bool) -> Array:
+    return (xp.all if everywhere else xp.any)(x, axis=axis, keepdims=True)
+
+
+def _holds(name: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    # Unlike in other reductions, an empty list of dimensions here means none.
+    axis = () if dim in ((), []) else reduced_dims(name, dim, input.ndim)
+    dtype = dtypes.uint8 if input.dtype is dtypes.uint8 else dtypes.bool_
+    how = {"dtype": dtype, "compute": dtypes.bool_, "everywhere": name == "all"}
+    return reduce(_truth, input, axis=axis, keepdim=keepdim, **how)
+
+
+@operator()
+def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Whether every element is nonzero."""
+    return _holds("all", input, dim, keepdim)
+
+
+@operator()
+def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Whether some element is nonzero."""
+    return _holds("any", input, dim, keepdim)
