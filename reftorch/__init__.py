@@ -34,6 +34,15 @@ from reftorch.base.shapes import Size
 from reftorch.compute.threads import get_num_threads, set_num_threads
 from reftorch.core.device import Device as device
 from reftorch.core.device import get_default_device, set_default_device
+from reftorch.core.generator import (
+    Generator,
+    default_generator,
+    get_rng_state,
+    initial_seed,
+    manual_seed,
+    seed,
+    set_rng_state,
+)
 from reftorch.core.grad_mode import (
     enable_grad,
     inference_mode,
