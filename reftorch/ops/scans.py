@@ -1,0 +1,132 @@
+"""Running sums, running products, and differences between neighbours."""
+
+import numpy as np
+
+from reftorch.base import dtypes, errors, shapes
+from reftorch.base.dtypes import DType
+from reftorch.base.shapes import Shape, reduced_dims, wrap_dim
+from reftorch.compute.formula import Array, Namespace, formula
+from reftorch.core import transfer
+from reftorch.core.tensor import Tensor, wrap
+from reftorch.ops.declare import operator
+from reftorch.ops.joining import cat
+from reftorch.ops.primitive import differentiable
+from reftorch.ops.reductions import accumulated, reduce, restore
+
+
+@np.errstate(all="ignore")
+def _scan(function: str, x: Tensor, dim: int) -> Tensor:
+    if not x.ndim or not x.numel():
+        return x.clone()
+    backend, wide = x._backend, dtypes.int64
+    if x.dtype.is_floating_point:  # rounding errors pile up along a scan
+        wide = dtypes.float64 if backend.supports(dtypes.float64) else dtypes.float32
+    running = getattr(backend.xp, function)(transfer.converted_array(x, wide, backend), axis=dim)
+    return transfer.cast(wrap(running, wide, backend), x.dtype)
+
+
+def _sums_from_the_end(x: Tensor, dim: int) -> Tensor:
+    return _cumsum(x.flip(dim), dim).flip(dim)
+
+
+@differentiable("Cumsum", x=lambda grad, dim: _sums_from_the_end(grad, dim))
+def _cumsum(x: Tensor, dim: int) -> Tensor:
+    return _scan("cumulative_sum", x, dim)
+
+
+@operator(in_place=True, saves_input=False)
+def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
+    """The sum of each element and all before it along `dim`."""
+    return _cumsum(accumulated(input, dtype), wrap_dim("cumsum", dim, input.ndim))
+
+
+def _shifted(x: Tensor, dim: int, step: int, fill: float) -> Tensor:
+    """`x` moved along `dim`, toward the end if `step` is positive. `fill` takes up the gap."""
+    kept = x._shape[dim] - abs(step)
+    gap = x.new_full(shapes.replaced(x._shape, dim, abs(step)), fill)
+    return cat(
+        [gap, x.narrow(dim, 0, kept)] if step > 0 else [x.narrow(dim, -step, kept), gap], dim
+    )
+
+
+def _cumprod_rule(grad: Tensor, x: Tensor, dim: int) -> Tensor:
+    """Dividing the products by x[i] would fail at zeros. So x[i] gets
+
+        (the product before i) * (grad[i] + x[i+1] * (grad[i+1] + x[i+2] * (...)))
+
+    and the nest is worked out in steps, each of which doubles how far it reaches.
+    """
+    if not x.ndim or x._shape[dim] < 2:
+        return grad
+    nest, factor, reach = grad, _shifted(x, dim, -1, 0.0), 1
+    while reach < x._shape[dim]:
+        nest = nest + factor * _shifted(nest, dim, -reach, 0.0)
+        factor = factor * _shifted(factor, dim, -reach, 0.0)
+        reach *= 2
+    return _products_before(x, dim) * nest
+
+
+def _products_before(x: Tensor, dim: int) -> Tensor:
+    return _cumprod(_shifted(x, dim, 1, 1.0), dim)
+
+
+@differentiable("Cumprod", x=_cumprod_rule)
+def _cumprod(x: Tensor, dim: int) -> Tensor:
+    return _scan("cumulative_prod", x, dim)
+
+
+@operator(in_place=True)
+def cumprod(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
+    """The product of each element and all before it along `dim`."""
+    return _cumprod(accumulated(input, dtype), wrap_dim("cumprod", dim, input.ndim))
+
+
+@formula
+def _product(xp: Namespace, x: Array, *, axis: Shape) -> Array:
+    return xp.prod(x, axis=axis, keepdims=True)
+
+
+def _prod_rule(grad: Tensor, x: Tensor, axis: Shape) -> Tensor:
+    """The product of all the other elements: those before, times those after."""
+    if not x.numel():
+        return x.new_zeros(x._shape)
+    line, dim = (x, axis[0]) if len(axis) == 1 else (x.flatten(), 0)
+    others = _products_before(line, dim) * _products_before(line.flip(dim), dim).flip(dim)
+    return restore(grad, x._shape, axis) * others.reshape(x._shape)
+
+
+@differentiable("Prod", x=_prod_rule)
+def _prod(x: Tensor, axis: Shape, keepdim: bool) -> Tensor:
+    compute = x.dtype.computed_in if x.dtype.is_floating_point else dtypes.int64
+    return reduce(_product, x, axis=axis, keepdim=keepdim, compute=compute)
+
+
+@operator()
+def prod(
+    input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """The product along `dim`, or of everything."""
+    axis = reduced_dims("prod", None if dim is None else [dim], input.ndim)
+    return _prod(accumulated(input, dtype), axis, keepdim)
+
+
+@operator()
+def diff(
+    input: Tensor,
+    n: int = 1,
+    dim: int = -1,
+    prepend: Tensor | None = None,
+    append: Tensor | None = None,
+) -> Tensor:
+    """Each element minus the one before it, `n` times over. Bools give whether they differ."""
+    if not input.ndim or n < 0:
+        raise errors.runtime("diff", f"can't take {n} differences in shape {input._shape}")
+    dim = wrap_dim("diff", dim, input.ndim)
+    if n == 0:
+        return input.clone()
+    x = cat([part for part in (prepend, input, append) if part is not None], dim)
+    for _ in range(min(n, x._shape[dim])):
+        length = x._shape[dim] - 1
+        later, earlier = x.narrow(dim, 1, length), x.narrow(dim, 0, length)
+        x = later != earlier if x.dtype is dtypes.bool_ else later - earlier
+    return x

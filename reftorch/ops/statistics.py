@@ -1,0 +1,239 @@
+"""Variances, norms and log-sum-exp: reductions that are each one fused formula."""
+
+import math
+import warnings
+from typing import Any
+
+from reftorch.base import errors
+from reftorch.base.dtypes import DType
+from reftorch.base.promotion import INT_TO_FLOAT, compute_and_result, promote_types
+from reftorch.base.shapes import Dims, Shape, reduced_dims
+from reftorch.compute.formula import Array, Namespace, formula
+from reftorch.core.tensor import Tensor
+from reftorch.core.transfer import cast
+from reftorch.ops.declare import function, operator
+from reftorch.ops.evaluate import evaluate
+from reftorch.ops.operands import as_number
+from reftorch.ops.primitive import differentiable
+from reftorch.ops.reductions import count, reduce, restore
+
+
+def _check_floating(name: str, x: Tensor) -> None:
+    if not x.dtype.is_floating_point:
+        raise errors.dtype(name, f"the dtype must be floating point, got {x.dtype}; use .float()")
+
+
+def _deviations(xp: Namespace, x: Array, size: Array, axis: Shape) -> Array:
+    # The second pass removes the first one's rounding error, so that equal values give exactly 0.
+    rough = x - xp.sum(x, axis=axis, keepdims=True) / size
+    return rough - xp.sum(rough, axis=axis, keepdims=True) / size
+
+
+@formula
+def _spread(
+    xp: Namespace, x: Array, size: Array, freedom: Array, *, axis: Shape, root: bool
+) -> Array:
+    deviations = _deviations(xp, x, size, axis)
+    variance = xp.sum(deviations * deviations, axis=axis, keepdims=True) / freedom
+    return xp.sqrt(variance) if root else variance
+
+
+@formula
+def _variance_grad(
+    xp: Namespace, x: Array, grad: Array, size: Array, freedom: Array, *, axis: Shape
+) -> Array:
+    return grad * (2 / freedom) * _deviations(xp, x, size, axis)
+
+
+def _var_rule(grad: Tensor, x: Tensor, axis: Shape, freedom: float) -> Any:
+    grad = restore(grad, x._shape, axis)
+    return evaluate(_variance_grad, x, grad, count(x._shape, axis), freedom, axis=axis)
+
+
+def _std_rule(grad: Tensor, x: Tensor, out: Tensor, axis: Shape, freedom: float) -> Any:
+    # Where all the values are equal, the root has no slope, and 0 is taken for it.
+    return _var_rule((grad / (2 * out)).masked_fill(out == 0, 0.0), x, axis, freedom)
+
+
+@differentiable("Var", x=_var_rule)
+def _var(x: Tensor, axis: Shape, keepdim: bool, freedom: float) -> Tensor:
+    size = count(x._shape, axis)
+    return reduce(_spread, x, size, freedom, axis=axis, keepdim=keepdim, root=False)
+
+
+@differentiable("Std", x=_std_rule)
+def _std(x: Tensor, axis: Shape, keepdim: bool, freedom: float) -> Tensor:
+    size = count(x._shape, axis)
+    return reduce(_spread, x, size, freedom, axis=axis, keepdim=keepdim, root=True)
+
+
+def _axis_and_freedom(
+    name: str, x: Tensor, dim: Dims, unbiased: bool | None, correction: float | None
+) -> tuple[Shape, float]:
+    """The dimensions to reduce, and the degrees of freedom that the squares are divided by."""
+    _check_floating(name, x)
+    if isinstance(dim, bool):  # the older spelling, var(x, unbiased)
+        dim, unbiased = None, dim
+    if unbiased is not None and (correction is not None or not isinstance(unbiased, bool)):
+        raise errors.argument(name, "give either unbiased, as a bool, or correction")
+    if correction is None:
+        correction = 0 if unbiased is False else 1
+    axis = reduced_dims(name, dim, x.ndim)
+    freedom = count(x._shape, axis) - as_number(name, correction)
+    if freedom <= 0:
+        problem = f"degrees of freedom is <= 0, with shape {x._shape} and correction {correction}"
+        warnings.warn(f"{name}: {problem}", stacklevel=4)
+    return axis, max(float(freedom), 0.0)
+
+
+@operator()
+def var(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
+    """The squared distances from the mean, summed and divided by their number less `correction`."""
+    axis, freedom = _axis_and_freedom("var", input, dim, unbiased, correction)
+    return _var(input, axis, keepdim, freedom)
+
+
+@operator()
+def std(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> Tensor:
+    """The standard deviation, which is the square root of `var`."""
+    axis, freedom = _axis_and_freedom("std", input, dim, unbiased, correction)
+    return _std(input, axis, keepdim, freedom)
+
+
+@function()
+def var_mean(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> tuple[Tensor, Tensor]:
+    """`var` and `mean`."""
+    axis, freedom = _axis_and_freedom("var_mean", input, dim, unbiased, correction)
+    return _var(input, axis, keepdim, freedom), input.mean(axis, keepdim)
+
+
+@function()
+def std_mean(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+) -> tuple[Tensor, Tensor]:
+    """`std` and `mean`."""
+    axis, freedom = _axis_and_freedom("std_mean", input, dim, unbiased, correction)
+    return _std(input, axis, keepdim, freedom), input.mean(axis, keepdim)
+
+
+@formula
+def _log_sum_exp(xp: Namespace, x: Array, *, axis: Shape) -> Array:
+    # Subtracting the largest keeps exp from overflowing; but an infinite one would give NaN.
+    largest = xp.max(x, axis=axis, keepdims=True)
+    shift = xp.where(xp.isinf(largest), 0.0, largest)
+    return shift + xp.log(xp.sum(xp.exp(x - shift), axis=axis, keepdims=True))
+
+
+@formula
+def _logsumexp_grad(xp: Namespace, x: Array, grad: Array, out: Array) -> Array:
+    return grad * xp.exp(x - out)
+
+
+def _logsumexp_rule(grad: Tensor, x: Tensor, out: Tensor, axis: Shape) -> Any:
+    return evaluate(_logsumexp_grad, x, restore(grad, x._shape, axis), restore(out, x._shape, axis))
+
+
+@differentiable("Logsumexp", x=_logsumexp_rule)
+def _logsumexp(x: Tensor, axis: Shape, keepdim: bool) -> Tensor:
+    if not x.numel():
+        return x.sum(axis, keepdim).log()
+    return reduce(_log_sum_exp, x, axis=axis, keepdim=keepdim)
+
+
+@operator()
+def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
+    """`log(sum(exp(input)))` along `dim`, without overflow."""
+    _, dtype = compute_and_result(INT_TO_FLOAT, input.dtype)
+    return _logsumexp(cast(input, dtype), reduced_dims("logsumexp", dim, input.ndim), keepdim)
+
+
+@formula
+def _length(xp: Namespace, x: Array, *, axis: Shape) -> Array:
+    return xp.sqrt(xp.sum(x * x, axis=axis, keepdims=True))
+
+
+@formula
+def _p_norm(xp: Namespace, x: Array, p: Array, *, axis: Shape) -> Array:
+    return xp.sum(xp.abs(x) ** p, axis=axis, keepdims=True) ** (1 / p)
+
+
+@formula
+def _length_grad(xp: Namespace, x: Array, grad: Array, out: Array) -> Array:
+    return grad * xp.where(out == 0, 0.0, x / out)
+
+
+@formula
+def _p_norm_grad(xp: Namespace, x: Array, grad: Array, out: Array, p: Array) -> Array:
+    # At zero there may be no slope, and 0 is taken for it.
+    slope = xp.sign(x) * (xp.where(x == 0, 1.0, xp.abs(x)) / out) ** (p - 1)
+    return grad * xp.where(out == 0, 0.0, slope)
+
+
+def _norm_rule(grad: Tensor, x: Tensor, out: Tensor, p: float, axis: Shape) -> Any:
+    grad, out = restore(grad, x._shape, axis), restore(out, x._shape, axis)
+    if p == 2:
+        return evaluate(_length_grad, x, grad, out)
+    return evaluate(_p_norm_grad, x, grad, out, p)
+
+
+@differentiable("LinalgVectorNorm", x=_norm_rule)
+def _norm(x: Tensor, p: float, axis: Shape, keepdim: bool) -> Tensor:
+    if p == 2:
+        return reduce(_length, x, axis=axis, keepdim=keepdim)
+    return reduce(_p_norm, x, p, axis=axis, keepdim=keepdim)
+
+
+@operator()
+def norm(
+    input: Tensor,
+    p: float | str | None = "fro",
+    dim: Dims = None,
+    keepdim: bool = False,
+    dtype: DType | None = None,
+) -> Tensor:
+    """`sum(abs(input) ** p) ** (1 / p)` along `dim`, or of everything. "fro" is p = 2.
+
+    At p = 0 it counts the nonzero elements. At inf and -inf it is the largest and smallest size.
+    """
+    _check_floating("norm", input)
+    if dtype is not None and promote_types(input.dtype, dtype) is not dtype:
+        raise errors.dtype("norm", f"{dtype} can't hold the values of {input.dtype}")
+    if isinstance(p, str) and p != "fro":
+        raise errors.unsupported("norm", f"p can be a number or 'fro', not {p!r}")
+    x, axis = cast(input, dtype or input.dtype), reduced_dims("norm", dim, input.ndim)
+    p = 2.0 if p is None or p == "fro" else float(as_number("norm", p))
+    if (p < 0 or p == math.inf) and count(x._shape, axis) == 0:
+        raise errors.runtime("norm", f"no elements have no norm at p = {p}")
+    if p == 0:
+        return x.sign().abs().masked_fill(x.isnan(), 1.0).sum(axis, keepdim)
+    if p == 1:
+        return x.abs().sum(axis, keepdim)
+    if math.isinf(p):
+        return x.abs().amax(axis, keepdim) if p > 0 else x.abs().amin(axis, keepdim)
+    return _norm(x, p, axis, keepdim)
