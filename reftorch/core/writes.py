@@ -90,10 +90,7 @@ def assign(destination: Tensor, result: Tensor, is_new: bool = True) -> None:
     store(destination, result._array, is_new)
     if edge is None:
         return
-    if destination._view is None:
-        set_history(destination, edge.node, edge.output)
-    else:
-        _rewrite_base(destination, destination._view.base, edge)
+    rewrite_history(destination, edge)
     if isinstance(edge.node, OperatorNode) and edge.node.saved and "out" in edge.node.saved:
         # The output now lives in `destination`, so that is where a later write would spoil it.
         edge.node.saved["out"] = SavedTensor(destination, output=0)
@@ -111,11 +108,16 @@ def store(destination: Tensor, array: Array, is_new: bool = True) -> None:
     destination._counter.count += 1
 
 
-def _rewrite_base(view: Tensor, base: Tensor, new_part: Edge) -> None:
-    part, whole = view._layout, base._layout
+def rewrite_history(destination: Tensor, edge: Edge) -> None:
+    """Declare that the values just written to `destination` came along `edge`."""
+    if destination._view is None:
+        set_history(destination, edge.node, edge.output)
+        return
+    base = destination._view.base
+    part, whole = destination._layout, base._layout
     rules = [
         Rule(lambda grad: erase(grad, whole, part)),
         Rule(lambda grad: relay(grad, whole, part)),
     ]
-    set_history(base, OperatorNode("CopySlices", [gradient_edge(base), new_part], rules, {}))
-    history(view)
+    set_history(base, OperatorNode("CopySlices", [gradient_edge(base), edge], rules, {}))
+    history(destination)

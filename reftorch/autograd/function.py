@@ -1,0 +1,256 @@
+"""Operators whose forward and backward the user writes."""
+
+import functools
+import inspect
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from reftorch.base import errors
+from reftorch.core import writes
+from reftorch.core.grad_mode import GradMode
+from reftorch.core.graph import Edge, Gradients, Node
+from reftorch.core.history import (
+    SavedTensor,
+    already_freed,
+    gradient_edge,
+    set_history,
+    will_record,
+)
+from reftorch.core.tensor import Tensor, alias
+from reftorch.core.views import FROM_FUNCTION, View, bare_view
+from reftorch.ops.creation import filled
+
+__all__ = ["Function", "FunctionCtx", "once_differentiable"]
+
+
+class FunctionCtx:
+    """What one call's forward hands to its backward. Any attribute may be set on it."""
+
+    def __init__(self, args: Sequence[Any]) -> None:
+        self.needs_input_grad = tuple(isinstance(a, Tensor) and a.requires_grad for a in args)
+        self._to_save: Sequence[Tensor | None] = ()
+        self._dirty: Sequence[Tensor] = ()
+        self._non_differentiable: Sequence[Tensor] = ()
+        self._materialize_grads = True
+        self._node: weakref.ref[FunctionNode] | None = None  # weak, since the node holds this
+
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
+        """Keep tensors for backward, which then notices if they have been written to."""
+        _check_tensors("save_for_backward", [tensor for tensor in tensors if tensor is not None])
+        self._to_save = tensors
+
+    @property
+    def saved_tensors(self) -> tuple[Any, ...]:
+        """What was given to `save_for_backward`."""
+        node = self._node() if self._node else None
+        return () if node is None else node.unpack()
+
+    def mark_dirty(self, *args: Tensor) -> None:
+        """Declare the inputs that forward wrote to. It must return them, too."""
+        _check_tensors("mark_dirty", args)
+        self._dirty = args
+
+    def mark_non_differentiable(self, *args: Tensor) -> None:
+        """Declare the outputs that have no gradient."""
+        _check_tensors("mark_non_differentiable", args)
+        self._non_differentiable = args
+
+    def set_materialize_grads(self, value: bool) -> None:
+        """Whether backward gets zeros for an unused output, as it does by default, or None."""
+        self._materialize_grads = value
+
+
+class Function:
+    """Subclass it with static methods `forward` and `backward`, and call `apply`."""
+
+    @staticmethod
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        """The outputs. The first parameter is `ctx`, unless there is a `setup_context`."""
+        raise errors.unsupported("Function", "a subclass must define forward")
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> Any:
+        """Optional: fill in `ctx` here, and leave it out of `forward`."""
+        raise errors.unsupported("Function", "this subclass has no setup_context")
+
+    @staticmethod
+    def backward(ctx: Any, *grad_outputs: Any) -> Any:
+        """From a gradient for each output, a gradient or None for each input."""
+        raise errors.unsupported("Function", "a subclass must define backward to have a gradient")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise errors.runtime(type(self).__name__, "a Function is run with its class's apply()")
+
+    @classmethod
+    def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        """Run `forward`, and put it into the graph as one node."""
+        takes_ctx = cls.setup_context is Function.setup_context
+        if kwargs or not takes_ctx:
+            args = _by_position(cls.forward, takes_ctx, args, kwargs)
+        ctx = FunctionCtx(args)
+        # The node comes first, since forward may write to the inputs.
+        node = FunctionNode(cls, ctx, args) if will_record(*args) else None
+        with GradMode(False):
+            result = cls.forward(ctx, *args) if takes_ctx else cls.forward(*args)
+            if not takes_ctx:
+                cls.setup_context(ctx, args, result)
+        returned = result if isinstance(result, tuple) else (result,)
+        outputs = _connect(cls.__name__, ctx, node, args, returned)
+        if not isinstance(result, tuple):
+            return outputs[0]
+        return getattr(result, "_make", tuple)(outputs)
+
+
+class FunctionNode(Node):
+    """A node whose backward is a `Function`'s."""
+
+    def __init__(self, function: type[Function], ctx: FunctionCtx, args: Sequence[Any]) -> None:
+        edges = [gradient_edge(arg) for arg in args if isinstance(arg, Tensor)]
+        super().__init__(f"{function.__name__}Backward", edges)
+        self.function, self.ctx = function, ctx
+        self.takes_tensor = [isinstance(arg, Tensor) for arg in args]
+        self.saved: list[SavedTensor | None] | None = []
+        self.make_zeros: list[Callable[[], Tensor] | None] = []  # for each output
+        ctx._node = weakref.ref(self)
+
+    def __getattr__(self, name: str) -> Any:
+        """In PyTorch `grad_fn` is the context itself, so it shows the context's attributes."""
+        return getattr(object.__getattribute__(self, "ctx"), name)
+
+    def keep(self, outputs: Sequence[Any], tensors: Sequence[Tensor | None]) -> None:
+        """Remember what backward needs of the outputs, and save `tensors`."""
+        self.output_count = len(outputs)
+        self.make_zeros = [_zeros_maker(x) if isinstance(x, Tensor) else None for x in outputs]
+        own = {id(x): n for n, x in enumerate(outputs) if getattr(x, "_edge", None) is not None}
+        self.saved = [None if x is None else SavedTensor(x, own.get(id(x))) for x in tensors]
+
+    def unpack(self) -> tuple[Tensor | None, ...]:
+        if self.saved is None:
+            raise already_freed(self)
+        return tuple(None if saved is None else saved.unpack(self) for saved in self.saved)
+
+    def release(self) -> None:
+        self.saved = None
+
+    def backward(self, grads: Gradients, needed: Sequence[bool]) -> Gradients:
+        if self.ctx._materialize_grads:
+            pairs = zip(grads, self.make_zeros)
+            grads = [zeros() if grad is None and zeros else grad for grad, zeros in pairs]
+        result = self.function.backward(self.ctx, *grads)
+        results = result if isinstance(result, tuple) else (result,)
+        count = len(self.takes_tensor)
+        if len(results) < count or any(extra is not None for extra in results[count:]):
+            problem = f"an incorrect number of gradients: expected {count}, got {len(results)}"
+            raise errors.autograd(f"{self.name()} returned {problem}")
+        for position, (grad, is_tensor) in enumerate(zip(results, self.takes_tensor)):
+            if grad is not None and not is_tensor:
+                problem = f"a gradient for argument {position}, which is not a tensor"
+                raise errors.autograd(f"{self.name()} returned {problem}")
+            if grad is not None and not isinstance(grad, Tensor):
+                problem = f"a {type(grad).__name__}, where a Tensor or None was expected"
+                raise errors.autograd(f"{self.name()} returned {problem}")
+        return [grad for grad, is_tensor in zip(results, self.takes_tensor) if is_tensor]
+
+
+def _connect(
+    name: str, ctx: FunctionCtx, node: FunctionNode | None, args: Any, returned: Sequence[Any]
+) -> list[Any]:
+    """The outputs of `apply`: what forward `returned`, with `node` as its history."""
+    if node is not None:
+        _check_dirty(name, ctx._dirty, args, returned)
+    for tensor in ctx._dirty:
+        tensor._counter.count += 1  # forward may have written through NumPy or `.data`
+    outputs: list[Any] = []
+    for position, output in enumerate(returned):
+        if isinstance(output, Tensor):
+            has_grad = output.dtype.is_floating_point
+            has_grad = has_grad and not _among(output, ctx._non_differentiable)
+            if _among(output, ctx._dirty) and not _among(output, outputs):
+                if node is not None and has_grad:
+                    writes.rewrite_history(output, Edge(node, position, output))
+                elif node is not None and output._view is None:
+                    output._edge, output._requires_grad = None, False
+            else:
+                output = _own_output(output, _among(output, args), node is not None and has_grad)
+                if node is not None and has_grad:
+                    set_history(output, node, position)
+        outputs.append(output)
+    if node is not None:
+        node.keep(outputs, ctx._to_save)
+    ctx._to_save = ctx._dirty = ctx._non_differentiable = ()  # outputs here would be a cycle
+    return outputs
+
+
+def _own_output(output: Tensor, is_input: bool, has_grad: bool) -> Tensor:
+    """`output`, or a stand-in if it has a history that belongs to someone else."""
+    if not has_grad:
+        return alias(output) if is_input or output.requires_grad else output
+    if is_input or output._requires_grad:
+        output = bare_view(output, output._layout)
+    if output._view is not None:
+        # Deriving it afresh from its base, after a write, would bypass the user's backward.
+        output._view = View(output._view.base, FROM_FUNCTION)
+    return output
+
+
+def _check_dirty(name: str, dirty: Sequence[Tensor], args: Any, returned: Sequence[Any]) -> None:
+    for tensor in dirty:
+        if not _among(tensor, args) or not _among(tensor, returned):
+            raise errors.autograd(f"{name}: a tensor marked dirty must be an input and an output")
+        if tensor._view is not None and len(returned) > 1:
+            raise errors.autograd(f"{name}: a Function that writes to a view has only one output")
+        writes.check_history_allows_write(name, tensor)
+
+
+def _by_position(
+    forward: Callable[..., Any], takes_ctx: bool, args: Sequence[Any], kwargs: dict[str, Any]
+) -> tuple[Any, ...]:
+    """The arguments of `forward` in order, since backward returns a gradient for each."""
+    bound = inspect.signature(forward).bind(*[None] * takes_ctx, *args, **kwargs)
+    bound.apply_defaults()
+    if any(name in kwargs for name in bound.kwargs):
+        raise errors.argument("apply", "the arguments of forward cannot be keyword-only")
+    return bound.args[takes_ctx:]
+
+
+def _among(tensor: Tensor, values: Sequence[Any]) -> bool:
+    return any(value is tensor for value in values)  # `in` would compare the elements
+
+
+def _check_tensors(name: str, values: Sequence[object]) -> None:
+    for value in values:
+        if not isinstance(value, Tensor):
+            raise errors.wrong_type(name, "each argument", "a Tensor", value)
+
+
+def _zeros_maker(like: Tensor) -> Callable[[], Tensor]:
+    return functools.partial(filled, like._shape, 0, like.dtype, like._backend)
+
+
+class _Refusal(Node):
+    """Stands where a derivative is unknown, so that it can't be taken for zero."""
+
+    def backward(self, grads: Gradients, needed: Sequence[bool]) -> Gradients:
+        raise errors.autograd("trying to differentiate twice a once_differentiable function")
+
+
+def once_differentiable(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Decorate a `backward` that is not made of differentiable operators."""
+
+    @functools.wraps(fn)
+    def backward(ctx: FunctionCtx, *grads: Any) -> Any:
+        with GradMode(False):
+            result = fn(ctx, *grads)
+        if not will_record(*grads):
+            return result
+        results = list(result) if isinstance(result, tuple) else [result]
+        refusal = _Refusal("Error", [gradient_edge(g) for g in grads if g is not None])
+        refusal.output_count = len(results)
+        for position, grad in enumerate(results):
+            if grad is not None:
+                results[position] = grad = alias(grad)
+                set_history(grad, refusal, position)
+        return tuple(results) if isinstance(result, tuple) else results[0]
+
+    return backward
