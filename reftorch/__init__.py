@@ -3,7 +3,7 @@
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING
 
-from reftorch import autograd, nn, ops
+from reftorch import autograd, nn, ops, optim
 from reftorch.base.dtypes import DType as dtype
 from reftorch.base.dtypes import (
     bfloat16,

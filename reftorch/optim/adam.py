@@ -1,0 +1,110 @@
+"""Adam (Kingma and Ba, 2015), and its variant AMSGrad (Reddi, Kale and Kumar, 2018)."""
+
+import math
+
+from reftorch.base import errors
+from reftorch.compute.formula import Array, Namespace, formula
+from reftorch.core.tensor import Tensor
+from reftorch.ops.creation import zeros_like
+from reftorch.ops.evaluate import update
+from reftorch.optim.optimizer import Group, Params
+from reftorch.optim.parameterwise import Parameterwise, count_step, number
+
+
+@formula
+def adam(
+    xp: Namespace,
+    param: Array,
+    grad: Array,
+    mean: Array,
+    square: Array,
+    peak: Array,
+    mean_rate: Array,
+    square_rate: Array,
+    beta2: Array,
+    step_size: Array,
+    eps: Array,
+    decay: Array,
+    *,
+    maximize: bool,
+    decays: bool,
+    decoupled: bool,
+    amsgrad: bool,
+) -> Array:
+    if maximize:
+        grad = -grad
+    if decays and decoupled:
+        param = param * decay
+    elif decays:
+        grad = grad + decay * param
+    mean = mean + mean_rate * (grad - mean)
+    square = beta2 * square + square_rate * grad * grad
+    scale = xp.maximum(peak, square) if amsgrad else square
+    param = param - step_size * mean / (xp.sqrt(scale) + eps)
+    return (param, mean, square, scale) if amsgrad else (param, mean, square)
+
+
+class Adam(Parameterwise):
+    """Step against the gradient's running mean, divided by the root of its running square."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float | Tensor = 1e-3,
+        betas: tuple[float | Tensor, float | Tensor] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
+        decoupled_weight_decay: bool = False,
+    ) -> None:
+        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
+            raise errors.value(self._name, f"betas must be two numbers in [0, 1), got {betas}")
+        defaults = {
+            "lr": lr,
+            "betas": tuple(betas),
+            "eps": eps,
+            "weight_decay": weight_decay,
+            "amsgrad": amsgrad,
+            "maximize": maximize,
+            "foreach": foreach,
+            "capturable": capturable,
+            "differentiable": differentiable,
+            "fused": fused,
+            "decoupled_weight_decay": decoupled_weight_decay,
+        }
+        super().__init__(params, defaults, "lr", "eps", "weight_decay")
+
+    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
+        state, amsgrad = self.state[param], bool(group["amsgrad"])
+        step = count_step(state)
+        names = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")[: 3 if amsgrad else 2]
+        for name in names:
+            if name not in state:
+                state[name] = zeros_like(param)
+        moments = [state[name] for name in names]
+
+        # Both averages start at zero, so they run low until `beta**step` has faded. Dividing
+        # each by `1 - beta**step` comes to the same as scaling the step size and eps.
+        lr, (beta1, beta2) = number(group["lr"]), map(number, group["betas"])
+        root_correction = math.sqrt(1 - beta2**step)
+        step_size = lr * root_correction / (1 - beta1**step)
+        eps = number(group["eps"]) * root_correction
+
+        weight_decay, decoupled = number(group["weight_decay"]), group["decoupled_weight_decay"]
+        decay = 1 - lr * weight_decay if decoupled else weight_decay
+        update(
+            [param, *moments],
+            adam,
+            *(param, grad, moments[0], moments[1], moments[2] if amsgrad else 0.0),
+            *(1 - beta1, 1 - beta2, beta2, step_size, eps, decay),
+            maximize=bool(group["maximize"]),
+            decays=weight_decay != 0,
+            decoupled=bool(decoupled),
+            amsgrad=amsgrad,
+        )
