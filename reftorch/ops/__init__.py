@@ -8,6 +8,7 @@ from reftorch.ops import (  # noqa: F401
     convolution,
     creation,
     diagonals,
+    einsum,
     elementary,
     extremes,
     gather,
@@ -27,5 +28,7 @@ from reftorch.ops import (  # noqa: F401
     scans,
     selecting,
     slicing,
+    sorting,
     statistics,
+    tensor_types,
 )

@@ -1,12 +1,19 @@
 """Sums, products, quotients and powers."""
 
 from reftorch.base import errors
-from reftorch.base.dtypes import FLOATS, NUMERIC, Number, bool_
+from reftorch.base.dtypes import FLOATS, NUMERIC, Number, bool_, convert
 from reftorch.base.promotion import INT_TO_FLOAT
 from reftorch.compute.formula import Array, Namespace
 from reftorch.core.tensor import Tensor
 from reftorch.ops.declare import operator
-from reftorch.ops.operands import Operand, as_number, as_operand, check_same_dtype, common_dtype
+from reftorch.ops.operands import (
+    Operand,
+    as_number,
+    as_operand,
+    check_floating,
+    check_same_dtype,
+    common_dtype,
+)
 from reftorch.ops.pointwise import flat, pointwise, unchanged
 
 
@@ -258,7 +265,7 @@ def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 
 
 def _weight(name: str, value: object, *tensors: Tensor) -> Number:
     number = as_number(name, value)
-    return number if common_dtype(tensors).is_floating_point else int(number)
+    return convert(number, common_dtype(tensors))
 
 
 @pointwise(
@@ -278,5 +285,8 @@ def _lerp(xp: Namespace, input: Array, end: Array, weight: Array) -> Array:
 @operator(in_place=True)
 def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
     """The point that lies `weight` of the way from `input` to `end`."""
-    check_same_dtype("lerp", input, end)
+    check_same_dtype(
+        "lerp", input, end, weight if isinstance(weight, Tensor) and weight.ndim else None
+    )
+    check_floating("lerp", input)
     return _lerp(input, end, weight)

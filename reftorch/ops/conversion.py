@@ -96,9 +96,11 @@ def type_as(self: Tensor, other: Tensor) -> Tensor:
     return to(self, other)
 
 
-def _converter(dtype: DType) -> Callable[[Tensor], Tensor]:
-    def convert(self: Tensor) -> Tensor:
-        return transfer.cast(self, dtype)
+def _converter(dtype: DType) -> Callable[..., Tensor]:
+    def convert(self: Tensor, *, memory_format: MemoryFormat = preserve_format) -> Tensor:
+        if memory_format is preserve_format:
+            return transfer.cast(self, dtype)
+        return to(self, dtype, memory_format=memory_format)
 
     convert.__doc__ = f"This tensor as {dtype.name}."
     return convert

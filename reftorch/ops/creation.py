@@ -14,7 +14,7 @@ from reftorch.compute import selection
 from reftorch.compute.backend import Backend, HostArray
 from reftorch.core import transfer
 from reftorch.core.device import DeviceLike, backend_for
-from reftorch.core.tensor import Tensor, alias, attach, wrap
+from reftorch.core.tensor import Tensor, wrap
 from reftorch.ops import host
 from reftorch.ops.declare import function, method
 from reftorch.ops.operands import as_number
@@ -216,6 +216,8 @@ def arange(
     dtype = checked_dtype("arange", dtype, dtypes.int64 if whole else dtypes.get_default_dtype())
     if dtype is dtypes.bool_:
         raise errors.dtype_not_implemented("arange", dtype)
+    if dtype is dtypes.int64 and not whole and math.isfinite(end - start):
+        start, end, step, whole = int(start), int(end), int(step), True
     if step == 0 or not math.isfinite(end - start) or (end - start) * step < 0:
         raise errors.runtime("arange", f"steps of {step} never lead from {start} to {end}")
     count = -((start - end) // step) if whole else math.ceil((end - start) / step)
@@ -236,13 +238,37 @@ def linspace(
     requires_grad: bool = False,
 ) -> Tensor:
     """`steps` evenly spaced numbers, from `start` to `end` inclusive."""
-    (steps,) = shapes.new_shape("linspace", [steps])
     dtype = checked_dtype("linspace", dtype, dtypes.get_default_dtype())
-    start, end = as_number("linspace", start), as_number("linspace", end)
+    values = _evenly_spaced("linspace", start, end, steps, dtype)
+    return as_leaf(from_host(values, dtype, backend_for(device)), requires_grad)
+
+
+@function()
+def logspace(
+    start: Number,
+    end: Number,
+    steps: int,
+    base: float = 10.0,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """`base` to the power of each of `linspace(start, end, steps)`."""
+    dtype = checked_dtype("logspace", dtype, dtypes.get_default_dtype())
+    with np.errstate(all="ignore"):
+        values = float(base) ** _evenly_spaced("logspace", start, end, steps, dtype)
+    return as_leaf(from_host(values, dtype, backend_for(device)), requires_grad)
+
+
+def _evenly_spaced(name: str, start: Number, end: Number, steps: int, dtype: DType) -> HostArray:
+    (steps,) = shapes.new_shape(name, [steps])
+    if dtype is dtypes.bool_:
+        raise errors.dtype_not_implemented(name, dtype)
+    start, end = as_number(name, start), as_number(name, end)
     if not dtype.is_floating_point:
         start, end = int(start), int(end)
-    values = np.linspace(start, end, steps)
-    return as_leaf(from_host(values, dtype, backend_for(device)), requires_grad)
+    return np.linspace(start, end, steps)
 
 
 @function()
@@ -259,19 +285,3 @@ def eye(
     dtype = checked_dtype("eye", dtype, dtypes.get_default_dtype())
     diagonal = arange(n, device=device).unsqueeze(1) == arange(m, device=device)
     return as_leaf(transfer.cast(diagonal, dtype), requires_grad)
-
-
-def typed_tensor(dtype: DType, *args: Any, device: DeviceLike | None = None) -> Tensor:
-    """What `Tensor(...)` and `LongTensor(...)` make: integers are a shape, all else is data."""
-    if len(args) == 1 and isinstance(args[0], Tensor):
-        return args[0].detach().to(device, dtype)
-    if len(args) == 1 and not isinstance(args[0], (int, np.integer, shapes.Size)):
-        return tensor(args[0], dtype=dtype, device=device)
-    return empty(*args or [0], dtype=dtype, device=device)
-
-
-@attach("__new__")
-def _construct(cls: type[Tensor], *args: Any, device: DeviceLike | None = None) -> Tensor:
-    is_tensor = len(args) == 1 and isinstance(args[0], Tensor)
-    dtype = args[0].dtype if is_tensor else dtypes.get_default_dtype()
-    return alias(typed_tensor(dtype, *args, device=device), cls=cls)

@@ -1,22 +1,18 @@
 """The largest and the smallest elements, and where they are. NaN beats every number."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from reftorch.base import dtypes, errors
 from reftorch.base.shapes import Dims, Shape, reduced_dims
 from reftorch.compute.formula import Array, Namespace, formula, formula_keeping
 from reftorch.core.tensor import Tensor
+from reftorch.ops import results
 from reftorch.ops.comparison import maximum, minimum, where
 from reftorch.ops.creation import positions
 from reftorch.ops.declare import operator
 from reftorch.ops.evaluate import evaluate
 from reftorch.ops.primitive import differentiable
 from reftorch.ops.reductions import check_not_empty, count, reduce, restore
-
-
-class ValuesAndIndices(NamedTuple):
-    values: Tensor
-    indices: Tensor
 
 
 def _best(xp: Namespace, x: Array, axis: Shape, largest: bool) -> Array:
@@ -120,7 +116,8 @@ def _max_or_min(name: str, input: Tensor, dim: int | Tensor | None, keepdim: boo
         return _value(input, _axis(name, input, None), False, largest, True)
     axis = _axis(name, input, [dim])
     indices = _position(input, axis, keepdim, largest)
-    return ValuesAndIndices(_value_at(input, indices, axis, keepdim, largest), indices)
+    values = _value_at(input, indices, axis, keepdim, largest)
+    return (results.max if largest else results.min)(values, indices)
 
 
 @operator()
@@ -137,3 +134,11 @@ def min(
 ) -> Any:
     """The smallest value; with a `dim`, values and indices along it; with a tensor, `minimum`."""
     return _max_or_min("min", input, dim if other is None else other, keepdim)
+
+
+@operator()
+def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> Any:
+    """`amin` and `amax`."""
+    axis = _axis("aminmax", input, None if dim is None else [dim])
+    smallest, largest = (_value(input, axis, keepdim, top, dim is None) for top in (False, True))
+    return results.aminmax(smallest, largest)

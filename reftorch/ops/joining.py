@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 from reftorch.base import errors
 from reftorch.base.memory_format import image_strides
@@ -12,6 +13,7 @@ from reftorch.core import transfer
 from reftorch.core.history import OperatorNode, Rule, gradient_edge, set_history, will_record
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.ops.declare import function
+from reftorch.ops.operands import check_same_dtype
 
 
 def tensor_list(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
@@ -93,3 +95,45 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
         edges = [gradient_edge(tensor) for tensor in tensors]
         set_history(out, OperatorNode("StackBackward0", edges, rules, {}))
     return out
+
+
+def _padded(tensor: Tensor, ndim: int) -> Tensor:
+    """`tensor` with at least `ndim` dimensions. The second is added in front, the third behind."""
+    while tensor.ndim < ndim:
+        tensor = tensor.unsqueeze(-1 if tensor.ndim == 2 else 0)
+    return tensor
+
+
+@function()
+def hstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join vectors end to end, and anything larger along dimension 1."""
+    parts = [_padded(tensor, 1) for tensor in tensor_list("hstack", tensors)]
+    return cat(parts, 0 if parts[0].ndim == 1 else 1)
+
+
+@function("row_stack")
+def vstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join along dimension 0. A vector counts as one row."""
+    return cat([_padded(tensor, 2) for tensor in tensor_list("vstack", tensors)], 0)
+
+
+@function()
+def dstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join along dimension 2. A matrix counts as one layer."""
+    return cat([_padded(tensor, 3) for tensor in tensor_list("dstack", tensors)], 2)
+
+
+@function()
+def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
+    """Views of the vectors, each along its own dimension of one grid. "xy" swaps the first two."""
+    given = tensors[0] if len(tensors) == 1 and isinstance(tensors[0], (list, tuple)) else tensors
+    vectors = tensor_list("meshgrid", given)
+    check_same_dtype("meshgrid", *vectors)
+    if any(vector.ndim > 1 for vector in vectors):
+        raise errors.shape("meshgrid", "expected vectors or 0-d tensors")
+    if indexing not in (None, "ij", "xy"):
+        raise errors.runtime("meshgrid", f"indexing must be 'ij' or 'xy', not {indexing!r}")
+    shape, ones = [vector.numel() for vector in vectors], (1,) * len(vectors)
+    grids = [x.view(replaced(ones, dim, shape[dim])).expand(shape) for dim, x in enumerate(vectors)]
+    swapped = indexing == "xy" and len(grids) > 1
+    return tuple(grid.transpose(0, 1) if swapped else grid for grid in grids)

@@ -107,6 +107,14 @@ def dot(input: Tensor, tensor: Tensor) -> Tensor:
     return matmul(input, tensor)
 
 
+@operator("ger")
+def outer(input: Tensor, vec2: Tensor) -> Tensor:
+    """The matrix of all products of one vector's elements with another's."""
+    if (input.ndim, vec2.ndim) != (1, 1):
+        raise errors.shape("outer", f"expected two vectors, got {input._shape} and {vec2._shape}")
+    return input.unsqueeze(1) * vec2
+
+
 def _add_product(name: str, input: Tensor, product: Tensor, beta: Number, alpha: Number) -> Tensor:
     check_same_dtype(name, input, product)
     if not shapes.stretches_to(input._shape, product._shape):

@@ -124,3 +124,9 @@ def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether some element is nonzero."""
     return _holds("any", input, dim, keepdim)
+
+
+@operator()
+def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
+    """The number of nonzero elements along `dim`, or in all."""
+    return sum(input != 0, dim)
