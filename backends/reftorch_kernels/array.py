@@ -1,0 +1,91 @@
+"""An array in device memory, with strides of its own, so that transposes and slices are free."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from reftorch.base import dtypes
+from reftorch.base.dtypes import DType
+from reftorch.base.layout import Layout
+from reftorch.base.shapes import Shape
+from reftorch.compute.formula import Namespace
+from reftorch_kernels.driver import Buffer
+from reftorch_kernels.operators import Operators
+
+if TYPE_CHECKING:
+    from reftorch_kernels.device import Device
+
+_SAME_SIZE = {1: dtypes.uint8, 2: dtypes.int16, 4: dtypes.int32, 8: dtypes.int64}
+
+
+class DeviceArray(Operators):
+    __slots__ = ("buffer", "device", "dtype", "layout", "shape")
+
+    def __init__(self, device: Device, buffer: Buffer, dtype: DType, layout: Layout) -> None:
+        self.device = device
+        self.buffer = buffer
+        self.dtype = dtype
+        self.layout = layout
+        self.shape = layout.shape
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Namespace:
+        return self.device.xp
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def mT(self) -> Any:
+        return self.device.xp.matrix_transpose(self)
+
+    def view(self, shape: Shape, strides: Shape, shift: int = 0) -> DeviceArray:
+        layout = Layout(shape, strides, self.layout.offset + shift)
+        return DeviceArray(self.device, self.buffer, self.dtype, layout)
+
+    def bits(self) -> DeviceArray:
+        """The same memory as integers. Kernels that only move data need no variant per dtype."""
+        return DeviceArray(self.device, self.buffer, _SAME_SIZE[self.dtype.itemsize], self.layout)
+
+    def __getitem__(self, key: Any) -> DeviceArray:
+        """Indexing with integers, slices, None and `...`."""
+        items = list(key) if isinstance(key, tuple) else [key]
+        used = sum(item is not None and item is not Ellipsis for item in items)
+        rest = next((i for i, item in enumerate(items) if item is Ellipsis), len(items))
+        items[rest : rest + 1] = [slice(None)] * (self.ndim - used)
+        dims = zip(self.shape, self.layout.strides)
+        shape, strides, shift = [], [], 0
+        for item in items:
+            size, stride = (1, 0) if item is None else next(dims)
+            chosen = range(size)[slice(None) if item is None else item]
+            if isinstance(chosen, range):
+                shape.append(len(chosen))
+                strides.append(stride * chosen.step)
+            shift += stride * (chosen if isinstance(chosen, int) else chosen[0] if chosen else 0)
+        return self.view(tuple(shape), tuple(strides), shift)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        packed = self.device.xp.contiguous(self)
+        host = np.empty(self.shape, self.dtype.name)
+        if host.size:
+            self.device.driver.download(packed.buffer, packed.layout.offset * host.itemsize, host)
+        return host if dtype is None else host.astype(dtype)
+
+    def __bool__(self) -> bool:
+        return bool(self.__array__().item())
+
+    def __int__(self) -> int:
+        return int(self.__array__().item())
+
+    def __float__(self) -> float:
+        return float(self.__array__().item())
+
+    def __repr__(self) -> str:
+        return f"DeviceArray({self.__array__()})"

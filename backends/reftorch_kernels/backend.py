@@ -1,0 +1,82 @@
+"""A backend made of a driver and our own kernels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from reftorch.base.dtypes import DType, Number
+from reftorch.base.layout import Layout
+from reftorch.base.window import Window
+from reftorch.compute import selection
+from reftorch.compute.backend import NO_FLAGS, Backend, Flags, HostArray
+from reftorch.compute.formula import Array, Formula
+from reftorch_kernels import formulas
+from reftorch_kernels.device import Device
+from reftorch_kernels.driver import Driver
+from reftorch_kernels.fallback import on_host
+from reftorch_kernels.manipulation import contiguous, reshape
+from reftorch_kernels.namespace import DeviceNamespace
+from reftorch_kernels.templates import indexing, windows
+
+
+class KernelBackend(Backend):
+    def __init__(
+        self, name: str, index: int, driver: Driver, kernel_shape: str | None = None
+    ) -> None:
+        self.device = Device(name, driver, kernel_shape)
+        self.device.xp = DeviceNamespace(self.device)
+        super().__init__(name, self.device.xp, index)
+
+    def describe(self) -> str:
+        return self.device.driver.description
+
+    def synchronize(self) -> None:
+        self.device.driver.synchronize()
+
+    def from_host(self, host: HostArray, dtype: DType) -> Array:
+        return self.device.upload(host, self.held_as(dtype))
+
+    def to_host(self, array: Array) -> HostArray:
+        return np.asarray(array)
+
+    def run(
+        self,
+        formula: Formula,
+        operands: Sequence[Array | Number],
+        compute: DType,
+        result: DType,
+        flags: Flags = NO_FLAGS,
+        out: Sequence[Array] | None = None,
+    ) -> Array:
+        return formulas.run(self.device, formula, operands, compute, result, flags, out)
+
+    def flatten(self, array: Array) -> Array:
+        return reshape(contiguous(array), (array.size,))
+
+    def read(self, cells: Array, layout: Layout) -> Array:
+        return cells.view(*layout)
+
+    def write(self, cells: Array, layout: Layout, values: Array) -> Array:
+        if values.buffer is cells.buffer:
+            values = contiguous(values, copy=True)
+        formulas.copy_into(cells.view(*layout), values)
+        return cells
+
+    def put(self, cells: Array, addresses: Array, values: Array) -> Array:
+        indexing.put(cells, contiguous(addresses), contiguous(values))
+        return cells
+
+    def scatter_add(self, values: Array, index: Array, size: int) -> Array:
+        if values.dtype in self.device.driver.lacks:
+            return on_host(
+                self.device, "float64", selection.host().scatter_add, values, index, size
+            )
+        return indexing.scatter_add(contiguous(values), contiguous(index), size)
+
+    def unfold(self, images: Array, window: Window, fill: Number) -> Array:
+        return windows.unfold(images, window, fill)
+
+    def fold(self, patches: Array, window: Window) -> Array:
+        if patches.dtype in self.device.driver.lacks:
+            return on_host(self.device, "float64", selection.host().fold, patches, window)
+        return windows.fold(patches, window)

@@ -1,0 +1,128 @@
+"""A driver, with the kernels compiled for it and the way that work is shared out on it.
+
+Kernels come in two shapes. On a CPU, a work-item is a thread's task: it takes a long run of
+the work and uses explicit vectors. On a GPU, a work-item is one lane: it takes a single piece,
+next to those of its neighbours, and groups cooperate through shared memory.
+"""
+
+import math
+import os
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reftorch.base import dtypes, errors
+from reftorch.base.dtypes import DType
+from reftorch.base.layout import Layout, contiguous
+from reftorch.base.shapes import Shape
+from reftorch.compute.backend import HostArray
+from reftorch.compute.formula import Namespace
+from reftorch_kernels.array import DeviceArray
+from reftorch_kernels.dialect import INDEX, Dialect, Parameter
+from reftorch_kernels.driver import Compiled, Driver
+
+Template = Callable[..., None]
+
+GPU_GROUP = 64  # work-items
+CPU_TASK = 16 * 1024  # elements: enough to hide the cost of handing a task to a thread
+_SHARE = (Parameter("items", INDEX, False), Parameter("share", INDEX, False))
+
+
+class Kernel(NamedTuple):
+    compiled: Compiled
+    group_size: int
+    team: bool  # whether a whole group works on each item
+
+
+class Device:
+    xp: Namespace
+
+    def __init__(self, name: str, driver: Driver, kernel_shape: str | None = None) -> None:
+        self.name = name
+        self.driver = driver
+        self.is_gpu = _wants_gpu_shape(name, kernel_shape, driver)
+        self.width = 1 if self.is_gpu else driver.vector_width
+        self._kernels: dict[Hashable, Kernel] = {}
+
+    def empty(self, shape: Shape, dtype: DType, strides: Shape | None = None) -> DeviceArray:
+        buffer = self.driver.allocate(math.prod(shape) * dtype.itemsize)
+        layout = contiguous(shape) if strides is None else Layout(shape, strides)
+        return DeviceArray(self, buffer, dtype, layout)
+
+    def upload(self, host: HostArray, dtype: DType) -> DeviceArray:
+        packed = np.asarray(host, dtype.name, order="C")
+        return DeviceArray(self, self.driver.upload(packed), dtype, contiguous(packed.shape))
+
+    def kernel(
+        self,
+        template: Template,
+        parameters: tuple[Parameter, ...],
+        static: tuple[Hashable, ...] = (),
+        team: int = 0,
+        name: str = "",
+    ) -> Kernel:
+        """`template(code, *static)`, compiled on first use."""
+        key = (template, parameters, static, team)
+        if key not in self._kernels:
+            size = team or (GPU_GROUP if self.is_gpu else 1)
+            code = self.driver.dialect(name or template.__name__, (*_SHARE, *parameters), size)
+            template(code, *static)
+            self._kernels[key] = Kernel(self.driver.compile(code), size, bool(team))
+        return self._kernels[key]
+
+    def start(self, kernel: Kernel, items: int, cost: int, arguments: Sequence[Any]) -> None:
+        """Run `kernel` on `items` pieces of work, of about `cost` elements each."""
+        if items:
+            share = 1 if self.is_gpu else max(1, CPU_TASK // max(cost, 1))
+            groups = items if kernel.team else -(-items // (share * kernel.group_size))
+            self.driver.launch(
+                kernel.compiled, groups, kernel.group_size, [items, share, *arguments]
+            )
+
+    def launch(
+        self,
+        template: Template,
+        *static: Hashable,
+        items: int,
+        cost: int,
+        team: int = 0,
+        **named: Any,
+    ) -> None:
+        """Compile and start a kernel whose parameters are the `named` arrays and integers."""
+        parameters, arguments = [], []
+        for name, value in named.items():
+            if isinstance(value, DeviceArray):
+                parameters.append(Parameter(name, value.dtype, True))
+                arguments += [value.buffer, value.layout.offset]
+            else:
+                dtype = dtypes.named(value.dtype.name) if isinstance(value, np.generic) else INDEX
+                parameters.append(Parameter(name, dtype, False))
+                arguments.append(value)
+        if items:
+            self.start(
+                self.kernel(template, tuple(parameters), static, team), items, cost, arguments
+            )
+
+
+def each_item(code: Dialect) -> AbstractContextManager[None]:
+    """The loop over this work-item's share of the work, with `item` as its variable."""
+    code.let("first_item", f"{code.work_id('global')} * share")
+    return code.loop("item", "first_item", "min(first_item + share, items)")
+
+
+def split_index(code: Dialect, index: str, sizes: dict[str, str | int], outermost: str) -> None:
+    """Declare the coordinates of a flat `index`. `sizes` has all but the outermost, inner first."""
+    for name, size in sizes.items():
+        code.let(name, f"{index} % {size}")
+        index = f"{index} / {size}"
+    code.let(outermost, index)
+
+
+def _wants_gpu_shape(name: str, kernel_shape: str | None, driver: Driver) -> bool:
+    shape = (kernel_shape or os.environ.get("REFTORCH_KERNEL_SHAPE", "")).strip().lower()
+    if shape not in ("", "cpu", "gpu"):
+        cause = f"REFTORCH_KERNEL_SHAPE is {shape!r}"
+        raise errors.backend(name, cause, "set it to cpu or gpu, or leave it unset")
+    return shape == "gpu" if shape else driver.is_gpu

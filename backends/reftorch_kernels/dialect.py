@@ -1,0 +1,136 @@
+"""Writing a kernel without knowing its language.
+
+A template says what to do, by calling these methods. A dialect spells it. Expressions are strings;
+templates write out only integer arithmetic and comparisons, `&&`, `min` and `max`, which all our
+languages spell alike. A value of `width` lanes is a vector, and of width 1 a scalar.
+"""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple
+
+from reftorch.base import dtypes
+from reftorch.base.dtypes import DType, Number
+
+INDEX = dtypes.int64  # the type of sizes, strides and positions
+Expression = str | int
+
+
+class Parameter(NamedTuple):
+    name: str
+    dtype: DType
+    is_array: bool
+
+
+class Dialect(ABC):
+    """The source of one kernel, growing line by line."""
+
+    def __init__(self, name: str, parameters: Sequence[Parameter], group_size: int) -> None:
+        self.name = name
+        self.parameters = parameters
+        self.group_size = group_size
+        self.dtypes = {parameter.name: parameter.dtype for parameter in parameters}
+        self.lines: list[str] = []
+        self._depth = 1
+
+    def line(self, text: str) -> None:
+        self.lines.append("    " * self._depth + text)
+
+    @contextlib.contextmanager
+    def block(self, header: str) -> Iterator[None]:
+        self.line(f"{header} {{")
+        self._depth += 1
+        yield
+        self._depth -= 1
+        self.line("}")
+
+    def assign(self, name: str, value: Expression) -> None:
+        self.line(f"{name} = {value};")
+
+    def when(self, condition: str) -> AbstractContextManager[None]:
+        return self.block(f"if ({condition})")
+
+    def otherwise(self) -> AbstractContextManager[None]:
+        return self.block("else")
+
+    def repeat_while(self, condition: str) -> AbstractContextManager[None]:
+        return self.block(f"while ({condition})")
+
+    @abstractmethod
+    def source(self) -> str:
+        """The whole program."""
+
+    @abstractmethod
+    def work_id(self, kind: str) -> str:
+        """This work-item's number: "global", "local" within its group, or its "group"'s."""
+
+    @abstractmethod
+    def let(self, name: str, value: Expression, dtype: DType = INDEX, width: int = 1) -> str:
+        """Declare a constant, and return its name."""
+
+    @abstractmethod
+    def var(self, name: str, value: Expression, dtype: DType = INDEX, width: int = 1) -> str:
+        """Declare a variable, and return its name."""
+
+    @abstractmethod
+    def scratch(self, name: str, dtype: DType, size: int, shared: bool = False) -> None:
+        """Declare an array of this work-item's own, or one that its group shares."""
+
+    @abstractmethod
+    def loop(
+        self, name: str, start: Expression, stop: Expression, step: Expression = 1
+    ) -> AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def barrier(self) -> None:
+        """Wait for the whole group, and see what it wrote to shared arrays."""
+
+    @abstractmethod
+    def load(
+        self,
+        array: str,
+        at: Expression,
+        width: int = 1,
+        stride: Expression = 1,
+        count: Expression | None = None,
+    ) -> str:
+        """Elements `stride` apart. Only the first `count` lanes touch memory."""
+
+    @abstractmethod
+    def store(
+        self,
+        array: str,
+        at: Expression,
+        value: str,
+        width: int = 1,
+        stride: Expression = 1,
+        count: Expression | None = None,
+    ) -> None: ...
+
+    @abstractmethod
+    def literal(self, value: Number, dtype: DType, width: int = 1) -> str: ...
+
+    @abstractmethod
+    def spread(self, scalar: str, dtype: DType, width: int) -> str:
+        """A vector with `scalar` in every lane."""
+
+    @abstractmethod
+    def first_lanes(self, count: str, width: int) -> str:
+        """A bool vector that is true in its first `count` lanes."""
+
+    @abstractmethod
+    def swap_lanes(self, vector: str, distance: int, width: int) -> str:
+        """The vector whose lane `i` is `vector`'s lane `i ^ distance`."""
+
+    @abstractmethod
+    def cast(self, value: str, source: DType, target: DType, width: int = 1) -> str: ...
+
+    @abstractmethod
+    def choose(self, condition: str, if_true: Expression, if_false: Expression) -> str:
+        """One of two scalars."""
+
+    @abstractmethod
+    def apply(self, operation: str, operands: Sequence[str], dtype: DType, width: int = 1) -> str:
+        """One of `symbols.PRIMITIVES`, on operands of `dtype`."""

@@ -1,0 +1,45 @@
+"""What a device must be able to do: allocate, upload, download, compile and launch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from reftorch.base.dtypes import DType
+from reftorch.compute.backend import HostArray
+from reftorch_kernels.dialect import Dialect
+
+Buffer = Any  # device memory, which is freed or reused when the last reference goes
+Compiled = Any
+
+
+class Driver(ABC):
+    """Work runs in the order that it was asked for, and only `download` has to wait for it."""
+
+    description: str
+    dialect: type[Dialect]
+    is_gpu: bool
+    vector_width: int  # float32 lanes in one of the device's registers
+    largest_group: int  # work-items in a work-group
+    lacks: tuple[DType, ...] = ()  # dtypes that it can hold but has no arithmetic for
+
+    @abstractmethod
+    def allocate(self, size: int) -> Buffer:
+        """At least `size` bytes, with any contents. The size may be 0."""
+
+    @abstractmethod
+    def upload(self, host: HostArray) -> Buffer:
+        """A new buffer with a copy of a contiguous array."""
+
+    @abstractmethod
+    def download(self, buffer: Buffer, offset: int, host: HostArray) -> None:
+        """Fill a contiguous array from the bytes at `offset`."""
+
+    @abstractmethod
+    def compile(self, code: Dialect) -> Compiled: ...
+
+    @abstractmethod
+    def launch(self, kernel: Compiled, groups: int, size: int, arguments: Sequence[Any]) -> None:
+        """Start `groups` work-groups of `size` items. An array comes as a buffer and an offset."""
+
+    @abstractmethod
+    def synchronize(self) -> None: ...

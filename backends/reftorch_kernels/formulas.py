@@ -1,0 +1,209 @@
+"""Running a formula on a device: trace it, plan its loops, and launch the kernel."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from reftorch.base import dtypes, shapes
+from reftorch.base.dtypes import DType, Number
+from reftorch.base.layout import Layout, strides_in_order
+from reftorch.base.shapes import Shape
+from reftorch.compute import selection
+from reftorch.compute.backend import NO_FLAGS, Flags
+from reftorch.compute.formula import Formula, identity
+from reftorch_kernels import space, stages
+from reftorch_kernels.array import DeviceArray
+from reftorch_kernels.device import GPU_GROUP, Device, Kernel
+from reftorch_kernels.fallback import on_host
+from reftorch_kernels.space import Loop
+from reftorch_kernels.symbols import COUNT
+from reftorch_kernels.templates.formula import ROW, STEP, Variant, formula_kernel, parameters
+from reftorch_kernels.trace import Program, trace
+
+Operand = DeviceArray | Number
+
+# The most steps that one work-item adds up in a row. It bounds the rounding error of a sum, and
+# leaves enough spans to keep a device busy.
+LONGEST_SPAN = 1024
+
+
+class Plan(NamedTuple):
+    """A launch, complete but for the operands' memory."""
+
+    kernel: Kernel
+    outputs: list[Layout]
+    items: int
+    cost: int
+    sizes: list[int]
+
+
+def run(
+    device: Device,
+    formula: Formula,
+    operands: Sequence[Operand],
+    compute: DType,
+    result: DType | None,
+    flags: Flags = NO_FLAGS,
+    out: Sequence[DeviceArray] | None = None,
+) -> Any:
+    """`Backend.run`. With no `result` dtype, the outputs stay as the formula leaves them."""
+    values, kinds = list(operands), []
+    for position, operand in enumerate(operands):
+        if isinstance(operand, DeviceArray):
+            kinds.append(operand.dtype)
+        else:
+            kinds.append(dtypes.dtype_of_number(operand) if position in formula.kept else compute)
+            values[position] = dtypes.convert(operand, kinds[-1])
+    # The axes decide the loops and not the program, so they stay out of its key.
+    static = tuple([(name, () if name == "axis" else flag) for name, flag in flags.items()])
+    program, is_tuple = trace(formula, tuple(kinds), compute, result, static)
+    if not program.dtypes.isdisjoint(device.driver.lacks):
+        stored = result or program.outputs[0].dtype
+        call = functools.partial(selection.host().run, compute=compute, result=stored, flags=flags)
+        return on_host(device, "float64", lambda *arrays: call(formula, arrays), *operands)
+    axis = flags["axis"] if program.reduces else ()
+    if program.operands and program.operands[-1] is COUNT:
+        shape = _whole_shape(_layouts(values))
+        values.append(math.prod([shape[dim] for dim in axis]))
+    outputs = _run_program(device, program, values, axis, out)
+    return tuple(outputs) if is_tuple else outputs[0]
+
+
+def copy_into(destination: DeviceArray, source: DeviceArray) -> DeviceArray:
+    """Copy between arrays of one dtype that don't overlap. The source may be broadcast."""
+    bits = source.bits()
+    run(source.device, identity, [bits], bits.dtype, None, out=[destination.bits()])
+    return destination
+
+
+def _run_program(
+    device: Device,
+    program: Program,
+    operands: Sequence[Operand],
+    axis: Shape,
+    out: Sequence[DeviceArray] | None = None,
+) -> Sequence[DeviceArray]:
+    plan = _plan(device, program, _layouts(operands), axis, out and _layouts(out), False)
+    if plan is None:
+        return _run_in_stages(device, program, operands, axis)
+    return _launch(device, program, plan, operands, out)
+
+
+def _run_in_stages(
+    device: Device, program: Program, operands: Sequence[Operand], axis: Shape
+) -> list[DeviceArray]:
+    passes, finishes = stages.split(program)
+    known: dict[Any, Any] = dict(zip(program.operands, operands))
+    for stage in passes:
+        inputs = [known[source] for source in stage.sources]
+        plan = _plan(device, stage.program, _layouts(inputs), axis, None, True)
+        assert plan is not None
+        for reduction, spans in zip(stage.results, _launch(device, stage.program, plan, inputs)):
+            combine = stages.combine_spans(reduction.detail, reduction.dtype)
+            known[reduction] = _run_program(device, combine, [spans], (0,))[0][0, ...]
+    for stage in finishes:
+        inputs = [known[source] for source in stage.sources]
+        known[stage.results[0]] = _run_program(device, stage.program, inputs, ())[0]
+    return [known[output] for output in program.outputs]
+
+
+def _launch(
+    device: Device,
+    program: Program,
+    plan: Plan,
+    operands: Sequence[Operand],
+    out: Sequence[DeviceArray] | None = None,
+) -> Sequence[DeviceArray]:
+    if out is None:
+        pairs = zip(plan.outputs, program.outputs)
+        out = [device.empty(x.shape, output.dtype, x.strides) for x, output in pairs]
+    arguments: list[Any] = []
+    for value in (*operands, *out):
+        arguments += (value.buffer, value.layout.offset) if type(value) is DeviceArray else (value,)
+    device.start(plan.kernel, plan.items, plan.cost, arguments + plan.sizes)
+    return out
+
+
+def _layouts(operands: Sequence[Operand]) -> tuple[Any, ...]:
+    """The shape and strides of each array, and None for each number."""
+    return tuple([x.layout[:2] if isinstance(x, DeviceArray) else None for x in operands])
+
+
+def _whole_shape(layouts: Sequence[Any]) -> Shape:
+    return shapes.broadcast_all("formula", [layout[0] for layout in layouts if layout])
+
+
+@functools.lru_cache(maxsize=4096)
+def _plan(
+    device: Device,
+    program: Program,
+    operands: tuple[Any, ...],
+    axis: Shape,
+    destinations: tuple[Any, ...] | None,
+    in_spans: bool,
+) -> Plan | None:
+    """How to launch `program` on operands of these layouts, or None if its rows are too long.
+
+    With `in_spans` the outputs get a new first dimension, with an entry for each span of a row.
+    """
+    inputs = [Layout(*layout) for layout in operands if layout]
+    given = [Layout(*layout) for layout in destinations or ()]
+    shape = _whole_shape([*inputs, *given])
+    order = space.memory_order(shape, [*given, *inputs])
+    varies = tuple(bool(layout) and _varies(layout[0], shape, axis) for layout in operands)
+    outputs = given or _new_outputs(program, varies, shape, axis, order)
+
+    rows = space.loops(shape, [dim for dim in order if dim not in axis], inputs + outputs)
+    steps = space.loops(shape, [dim for dim in order if dim in axis], inputs + outputs)
+    along = STEP if order and order[-1] in axis and any(varies) else ROW
+    width, team = _lanes(
+        device, (steps if along == STEP else rows)[-1].size, math.prod(shape), along
+    )
+    row_count = _count(rows, width if along == ROW else 1)
+    step_count = _count(steps, width if along == STEP else 1)
+
+    span = LONGEST_SPAN * (team or 1)
+    if in_spans:
+        spans = max(1, -(-step_count // span))
+        size = math.prod(outputs[0].shape)
+        rows.insert(0, Loop(spans, (0,) * len(inputs) + (size,) * len(outputs)))
+        outputs = [Layout((spans, *x.shape), (size, *x.strides)) for x in outputs]
+        row_count *= spans
+    elif step_count > span:
+        return None
+    steps = steps if any(varies) else []
+    is_array = tuple(layout is not None for layout in operands)
+    variant = Variant(is_array, varies, len(rows), len(steps), width, along, team)
+    static = (program, variant, in_spans)
+    kernel = device.kernel(formula_kernel, parameters(program, variant), static, team, program.name)
+    sizes = [span, step_count] if steps else []
+    sizes += [number for loop in (*rows, *steps) for number in (loop.size, *loop.strides)]
+    return Plan(kernel, outputs, row_count, width * min(step_count, span), sizes)
+
+
+def _varies(operand: Shape, shape: Shape, axis: Shape) -> bool:
+    added = len(shape) - len(operand)
+    return any(dim >= added and operand[dim - added] != 1 for dim in axis)
+
+
+def _new_outputs(
+    program: Program, varies: Sequence[bool], shape: Shape, axis: Shape, order: Shape
+) -> list[Layout]:
+    varying = program.varying(x for x, moves in zip(program.operands, varies) if moves)
+    reduced = shapes.reduced_shape(shape, axis, keepdim=True)
+    output_shapes = [shape if output in varying else reduced for output in program.outputs]
+    return [Layout(sizes, strides_in_order(sizes, order)) for sizes in output_shapes]
+
+
+def _lanes(device: Device, innermost: int, total: int, along: str) -> tuple[int, int]:
+    """The width of vectors, and the size of the team that shares a row."""
+    if device.is_gpu:
+        return 1, GPU_GROUP if along == STEP and innermost >= GPU_GROUP // 2 else 0
+    # Mostly empty vectors are slower than scalars, but a small call isn't worth another kernel.
+    return (1 if 2 * innermost < device.width and total > 4096 else device.width), 0
+
+
+def _count(loops: Sequence[Loop], width: int) -> int:
+    *outer, inner = [loop.size for loop in loops]
+    return math.prod(outer) * -(-inner // width)

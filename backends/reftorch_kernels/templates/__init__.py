@@ -1,0 +1,1 @@
+"""Kernel templates, each next to the function that launches it."""

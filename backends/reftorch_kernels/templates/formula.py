@@ -1,0 +1,240 @@
+"""The one template behind every formula. For softmax it comes out as:
+
+    for each row of this work-item:
+        for each step along the row:  largest = max(largest, x)
+        for each step along the row:  total += exp(x - largest)
+        for each step along the row:  out = exp(x - largest) / total
+
+"Rows" count through the dimensions that are kept, and "steps" through those that are reduced.
+A pointwise formula has only rows. Vectors lie along whichever of the two is innermost in memory.
+"""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from reftorch.base import dtypes
+from reftorch_kernels.device import each_item, split_index
+from reftorch_kernels.dialect import INDEX, Dialect, Parameter
+from reftorch_kernels.symbols import COMBINE, Symbol, neutral
+from reftorch_kernels.trace import Program, steps_to
+
+ROW, STEP = "row", "step"
+Names = dict[Symbol, str]  # the variable that holds each symbol computed so far
+
+
+class Variant(NamedTuple):
+    """All that a kernel knows in advance, besides its program. The rest are arguments."""
+
+    is_array: tuple[bool, ...]  # for each operand; the others are numbers
+    varies: tuple[bool, ...]  # for each operand, whether it changes along a row
+    row_loops: int
+    step_loops: int  # 0 for a pointwise formula
+    width: int
+    vectors_along: str  # ROW or STEP
+    team: int  # how many work-items share a row, or 0 if each has its own
+
+
+def array_names(program: Program, variant: Variant) -> list[str]:
+    inputs = [f"in{i}" for i, is_array in enumerate(variant.is_array) if is_array]
+    return inputs + [f"out{i}" for i in range(len(program.outputs))]
+
+
+def parameters(program: Program, variant: Variant) -> tuple[Parameter, ...]:
+    """The operands, the outputs, how many steps to take, then each loop's size and strides."""
+    declared = [
+        Parameter(f"in{i}", operand.dtype, variant.is_array[i])
+        for i, operand in enumerate(program.operands)
+    ]
+    declared += [Parameter(f"out{i}", out.dtype, True) for i, out in enumerate(program.outputs)]
+    integers = ["span", "steps"] if variant.step_loops else []
+    for kind, count in ((ROW, variant.row_loops), (STEP, variant.step_loops)):
+        for loop in (f"{kind}{i}" for i in range(count)):
+            integers += [f"{loop}_size", *[f"{a}_{loop}" for a in array_names(program, variant)]]
+    return (*declared, *[Parameter(name, INDEX, False) for name in integers])
+
+
+def formula_kernel(code: Dialect, program: Program, variant: Variant, in_spans: bool) -> None:
+    """With `in_spans`, the outermost row loop counts spans, and each reduces only its own steps."""
+    _Writer(code, program, variant, in_spans).write()
+
+
+class _Writer:
+    def __init__(self, code: Dialect, program: Program, variant: Variant, in_spans: bool) -> None:
+        self.code, self.program, self.variant, self.in_spans = code, program, variant, in_spans
+        self.width = variant.width
+        self.arrays = array_names(program, variant)
+        self.operands = {operand: i for i, operand in enumerate(program.operands)}
+        self.varying = program.varying(x for x, i in self.operands.items() if variant.varies[i])
+        self.row_names: Names = {}
+        self.variables = 0
+
+    def write(self) -> None:
+        reductions = [
+            [r for r in group if r.inputs[0] in self.varying] for group in self.program.passes()
+        ]
+        for reduction in (r for group in reductions for r in group) if self.variant.team else ():
+            self.code.scratch(self._shared(reduction), reduction.dtype, self.variant.team, True)
+        outputs = list(enumerate(self.program.outputs))
+        with self._each_row():
+            for group in filter(None, reductions):
+                self._reduce(group)
+            self._store_along_row([(i, out) for i, out in outputs if out in self.varying])
+            self._store_once([(i, out) for i, out in outputs if out not in self.varying])
+
+    # Loops and addresses
+
+    @contextlib.contextmanager
+    def _each_row(self) -> Iterator[None]:
+        code, team = self.code, self.variant.team
+        if team:
+            code.let("item", code.work_id("group"))
+            code.let("member", code.work_id("local"))
+        with contextlib.nullcontext() if team else each_item(code):
+            self._locate(ROW, "item", self.variant.row_loops)
+            yield
+
+    @contextlib.contextmanager
+    def _each_step(self, wanted: Sequence[Symbol]) -> Iterator[Names]:
+        """The loop along a row, with `wanted` computed in it. What doesn't vary comes before it."""
+        needed = steps_to(wanted, self.row_names)
+        self._compute([symbol for symbol in needed if symbol not in self.varying], self.row_names)
+        first = f"{ROW}0 * span" if self.in_spans else "0"
+        start = f"{first} + member" if self.variant.team else first
+        with self.code.loop("s", start, f"min({first} + span, steps)", self.variant.team or 1):
+            self._locate(STEP, "s", self.variant.step_loops)
+            names = dict(self.row_names)
+            self._compute(wanted, names)
+            yield names
+
+    def _locate(self, kind: str, index: str, count: int) -> None:
+        """Declare the coordinates for a flat `index`, and where each array has that element."""
+        code, loops = self.code, [f"{kind}{i}" for i in range(count)]
+        sizes: dict[str, str | int] = {loop: f"{loop}_size" for loop in reversed(loops[1:])}
+        terms = list(loops)
+        in_vectors = self.width > 1 and kind == self.variant.vectors_along
+        if in_vectors:  # the innermost loop counts vectors, of which the last may be short
+            terms[-1] = f"{loops[-1]} * {self.width}"
+            if count > 1:
+                sizes[loops[-1]] = f"(({loops[-1]}_size + {self.width - 1}) / {self.width})"
+        split_index(code, index, sizes, loops[0])
+        if in_vectors:
+            code.let("lanes", f"{loops[-1]}_size - {terms[-1]}")
+        for array in self.arrays:
+            parts = [f"{term} * {array}_{loop}" for term, loop in zip(terms, loops)]
+            code.let(
+                f"{array}_{kind}", " + ".join([f"{array}_{ROW}", *parts] if kind == STEP else parts)
+            )
+
+    def _access(self, array: str, varies: bool) -> tuple[str, str | int, str | int]:
+        """Where an array's present element is, and the stride and number of its lanes."""
+        at = f"{array}_{STEP if varies else ROW}"
+        if self.variant.vectors_along == ROW:
+            return at, f"{array}_{ROW}{self.variant.row_loops - 1}", "lanes"
+        if varies:
+            return at, f"{array}_{STEP}{self.variant.step_loops - 1}", "lanes"
+        return at, 0, 1  # one value for the whole row, which every lane has
+
+    # Values
+
+    def _compute(self, wanted: Sequence[Symbol], names: Names) -> None:
+        for symbol in steps_to(wanted, names):
+            value = self._expression(symbol, names)
+            if symbol.operation == "constant":
+                names[symbol] = value
+            else:
+                names[symbol] = self.code.let(self._new_name(), value, symbol.dtype, self.width)
+
+    def _expression(self, symbol: Symbol, names: Names) -> str:
+        code, width, inputs = self.code, self.width, [names[x] for x in symbol.inputs]
+        if symbol.operation == "constant":
+            return code.literal(symbol.detail, symbol.dtype, width)
+        if symbol.operation == "operand":
+            position = self.operands[symbol]
+            if not self.variant.is_array[position]:
+                return code.spread(f"in{position}", symbol.dtype, width)
+            at, stride, count = self._access(f"in{position}", symbol in self.varying)
+            return code.load(f"in{position}", at, width, stride, count)
+        if symbol.operation == "reduce":  # of a row with a single element
+            return inputs[0]
+        if symbol.operation == "cast":
+            return code.cast(inputs[0], symbol.inputs[0].dtype, symbol.dtype, width)
+        return code.apply(symbol.operation, inputs, symbol.inputs[-1].dtype, width)
+
+    def _new_name(self) -> str:
+        self.variables += 1
+        return f"v{self.variables}"
+
+    # Reductions
+
+    def _reduce(self, group: Sequence[Symbol]) -> None:
+        """One pass along the row, for reductions that don't need each other."""
+        code, width = self.code, self.width
+        starts = {r: code.literal(neutral(r.detail, r.dtype), r.dtype, width) for r in group}
+        totals = {r: code.var(self._new_name(), starts[r], r.dtype, width) for r in group}
+        across_lanes = width > 1 and self.variant.vectors_along == STEP
+        with self._each_step([reduction.inputs[0] for reduction in group]) as names:
+            for reduction in group:
+                term = names[reduction.inputs[0]]
+                if across_lanes:
+                    valid = code.let(
+                        self._new_name(), code.first_lanes("lanes", width), dtypes.bool_, width
+                    )
+                    term = code.apply(
+                        "where", [valid, term, starts[reduction]], reduction.dtype, width
+                    )
+                self._combine(reduction, totals[reduction], term)
+        for reduction, total in totals.items():
+            for distance in _halvings(width if across_lanes else 1):
+                self._combine(reduction, total, code.swap_lanes(total, distance, width))
+            if self.variant.team:
+                self._combine_team(reduction, total)
+        self.row_names.update(totals)
+
+    def _combine(self, reduction: Symbol, total: str, term: str) -> None:
+        a, b = Symbol("operand", reduction.dtype), Symbol("operand", reduction.dtype)
+        names = {a: total, b: self.code.let(self._new_name(), term, reduction.dtype, self.width)}
+        combined = COMBINE[reduction.detail](a, b)
+        self._compute([combined], names)
+        self.code.assign(total, names[combined])
+
+    def _combine_team(self, reduction: Symbol, total: str) -> None:
+        """Each round, half of the members that are left take over the totals of the others."""
+        code, shared = self.code, self._shared(reduction)
+        code.store(shared, "member", total)
+        code.barrier()
+        distance = code.var(self._new_name(), self.variant.team // 2)
+        with code.repeat_while(f"{distance} > 0"):
+            with code.when(f"member < {distance}"):
+                self._combine(reduction, total, code.load(shared, f"member + {distance}"))
+                code.store(shared, "member", total)
+            code.barrier()
+            code.assign(distance, f"{distance} / 2")
+        code.assign(total, code.load(shared, 0))
+
+    def _shared(self, reduction: Symbol) -> str:
+        return f"totals{[id(step) for step in self.program.steps].index(id(reduction))}"
+
+    # Outputs
+
+    def _store_along_row(self, outputs: Sequence[tuple[int, Symbol]]) -> None:
+        if outputs:
+            with self._each_step([output for _, output in outputs]) as names:
+                self._store(outputs, names)
+
+    def _store_once(self, outputs: Sequence[tuple[int, Symbol]]) -> None:
+        # All are computed before any is stored, since an output may overwrite an operand.
+        self._compute([output for _, output in outputs], self.row_names)
+        shared_row = self.variant.team and outputs
+        with self.code.when("member == 0") if shared_row else contextlib.nullcontext():
+            self._store(outputs, self.row_names)
+
+    def _store(self, outputs: Sequence[tuple[int, Symbol]], names: Names) -> None:
+        for position, output in outputs:
+            at, stride, count = self._access(f"out{position}", output in self.varying)
+            self.code.store(f"out{position}", at, names[output], self.width, stride, count)
+
+
+def _halvings(size: int) -> list[int]:
+    """8, 4, 2, 1 for a size of 16."""
+    return [size >> shift for shift in range(1, size.bit_length())]

@@ -1,0 +1,73 @@
+"""Gathering and scattering. Scatters sort their indices first, so no two work-items ever race."""
+
+from reftorch_kernels.array import DeviceArray
+from reftorch_kernels.device import each_item, split_index
+from reftorch_kernels.dialect import Dialect
+from reftorch_kernels.templates.rows import LANES, each_column, each_row, launch_rows
+from reftorch_kernels.templates.sorting import search, sort_rows
+
+
+def take(x: DeviceArray, index: DeviceArray) -> DeviceArray:
+    """`x[:, index]` for an (outer, size, inner) array and a contiguous index within bounds."""
+    (outer, _, inner), count = x.shape, index.size
+    out = x.device.empty((outer, count, inner), x.dtype)
+    strides = dict(zip(("x_outer", "x_row", "x_column"), x.layout.strides))
+    named = {"x": x.bits(), "index": index, "out": out.bits(), "count": count, **strides}
+    launch_rows(x.device, take_rows, rows=outer * count, columns=inner, **named)
+    return out
+
+
+def take_rows(code: Dialect, width: int) -> None:
+    with each_row(code):
+        split_index(code, "row", {"i": "count"}, "outer")
+        code.let("source", f"outer * x_outer + {code.load('index', 'i')} * x_row")
+        with each_column(code, width):
+            value = code.load("x", "source + column * x_column", width, "x_column", LANES)
+            code.store("out", "row * columns + column", value, width, 1, LANES)
+
+
+def put(cells: DeviceArray, addresses: DeviceArray, values: DeviceArray) -> None:
+    """`cells[addresses] = values`, for contiguous vectors."""
+    keys, order = sort_rows(addresses)
+    arrays = {"cells": cells.bits(), "values": values.bits(), "keys": keys, "order": order}
+    cells.device.launch(put_last, items=keys.size, cost=8, team=0, **arrays)
+
+
+def put_last(code: Dialect) -> None:
+    """Of the writes to one address, only the last takes place."""
+    key, next_key = code.load("keys", "item"), code.load("keys", "item + 1")
+    with each_item(code), code.when(f"item + 1 == items || {key} != {next_key}"):
+        code.store("cells", key, code.load("values", code.load("order", "item")))
+
+
+def scatter_add(values: DeviceArray, index: DeviceArray, size: int) -> DeviceArray:
+    """`Backend.scatter_add`, for contiguous arrays."""
+    outer, count, inner = values.shape
+    keys, order = sort_rows(index)
+    out = values.device.empty((outer, size, inner), values.dtype)
+    named = {
+        "values": values,
+        "keys": keys,
+        "order": order,
+        "out": out,
+        "count": count,
+        "size": size,
+    }
+    launch_rows(values.device, sum_runs, rows=outer * size, columns=inner, **named)
+    return out
+
+
+def sum_runs(code: Dialect, width: int) -> None:
+    """Each row of the result finds its run of the sorted indices, and adds up those values."""
+    dtype, key = code.dtypes["out"], code.load("keys", "middle")
+    with each_row(code):
+        split_index(code, "row", {"target": "size"}, "outer")
+        search(code, "first", 0, "count", f"{key} < target")
+        search(code, "end", "first", "count", f"{key} <= target")
+        with each_column(code, width):
+            code.var("total", code.literal(0, dtype, width), dtype, width)
+            with code.loop("i", "first", "end"):
+                at = f"(outer * count + {code.load('order', 'i')}) * columns + column"
+                code.let("term", code.load("values", at, width, 1, LANES), dtype, width)
+                code.assign("total", code.apply("add", ["total", "term"], dtype, width))
+            code.store("out", "row * columns + column", "total", width, 1, LANES)

@@ -1,0 +1,98 @@
+"""Unfolding and folding. Both only gather, so no two work-items write to one place."""
+
+import contextlib
+import math
+
+import numpy as np
+
+from reftorch.base.dtypes import Number
+from reftorch.base.window import Window
+from reftorch_kernels.array import DeviceArray
+from reftorch_kernels.device import split_index
+from reftorch_kernels.dialect import Dialect
+from reftorch_kernels.templates.rows import LANES, each_column, each_row, launch_rows
+
+
+def _geometry(window: Window, name: str, x: DeviceArray) -> dict[str, int]:
+    """Arguments such as `stride1` for the window, and `x_step1` for the array's own strides."""
+    named = {
+        f"{field}{dim}": n
+        for field, sizes in window._asdict().items()
+        for dim, n in enumerate(sizes)
+    }
+    batch, *steps, channel = x.layout.strides
+    named.update({f"{name}_step{dim}": step for dim, step in enumerate(steps)})
+    return {**named, f"{name}_batch": batch, f"{name}_channel": channel, "taps": window.taps}
+
+
+def unfold(images: DeviceArray, window: Window, fill: Number) -> DeviceArray:
+    batch, channels = images.shape[0], images.shape[-1]
+    out = images.device.empty((batch, *window.output, window.taps, channels), images.dtype)
+    bits = np.array(fill, images.dtype.name).view(images.bits().dtype.name)[()]
+    named = {"x": images.bits(), "out": out.bits(), "fill": bits, **_geometry(window, "x", images)}
+    rows = batch * math.prod(window.output)
+    launch_rows(images.device, unfold_taps, len(window.image), rows=rows, columns=channels, **named)
+    return out
+
+
+def unfold_taps(code: Dialect, width: int, ndim: int) -> None:
+    """Each position of the window copies the pixel under each of its taps."""
+    dtype, dims = code.dtypes["out"], range(ndim)
+    with each_row(code), contextlib.ExitStack() as loops:
+        split_index(code, "row", {f"place{d}": f"output{d}" for d in reversed(dims)}, "batch")
+        code.var("target", "row * taps * columns")
+        for d in dims:
+            loops.enter_context(code.loop(f"tap{d}", 0, f"kernel{d}"))
+            code.let(f"pixel{d}", f"place{d} * stride{d} + tap{d} * dilation{d} - padding{d}")
+        code.let(
+            "source", " + ".join(["batch * x_batch", *[f"pixel{d} * x_step{d}" for d in dims]])
+        )
+        inside = " && ".join(f"pixel{d} >= 0 && pixel{d} < image{d}" for d in dims)
+        with each_column(code, width):
+            code.var("value", code.spread("fill", dtype, width), dtype, width)
+            with code.when(inside):
+                code.assign(
+                    "value",
+                    code.load("x", "source + column * x_channel", width, "x_channel", LANES),
+                )
+            code.store("out", "target + column", "value", width, 1, LANES)
+        code.assign("target", "target + columns")
+
+
+def fold(patches: DeviceArray, window: Window) -> DeviceArray:
+    batch, channels = patches.shape[0], patches.shape[-1]
+    out = patches.device.empty((batch, *window.image, channels), patches.dtype)
+    named = {"x": patches, "out": out, **_geometry(window, "x", patches)}
+    rows = batch * math.prod(window.image)
+    launch_rows(patches.device, fold_taps, len(window.image), rows=rows, columns=channels, **named)
+    return out
+
+
+def fold_taps(code: Dialect, width: int, ndim: int) -> None:
+    """Each pixel adds up the taps that saw it, by solving the window's equation for the place."""
+    dtype, dims = code.dtypes["out"], range(ndim)
+    with each_row(code):
+        split_index(code, "row", {f"pixel{d}": f"image{d}" for d in reversed(dims)}, "batch")
+        with each_column(code, width):
+            code.var("total", code.literal(0, dtype, width), dtype, width)
+            with contextlib.ExitStack() as loops:
+                tap = "0"
+                for d in dims:
+                    loops.enter_context(code.loop(f"tap{d}", 0, f"kernel{d}"))
+                    code.let(f"start{d}", f"pixel{d} + padding{d} - tap{d} * dilation{d}")
+                    code.let(
+                        f"place{d}",
+                        code.choose(f"stride{d} == 1", f"start{d}", f"start{d} / stride{d}"),
+                    )
+                    saw = (
+                        f"start{d} >= 0 && place{d} * stride{d} == start{d} && place{d} < output{d}"
+                    )
+                    loops.enter_context(code.when(saw))
+                    tap = f"({tap} * kernel{d} + tap{d})"
+                places = [f"place{d} * x_step{d}" for d in dims]
+                at = " + ".join(
+                    ["batch * x_batch", *places, f"{tap} * x_step{ndim}", "column * x_channel"]
+                )
+                code.let("term", code.load("x", at, width, "x_channel", LANES), dtype, width)
+                code.assign("total", code.apply("add", ["total", "term"], dtype, width))
+            code.store("out", "row * columns + column", "total", width, 1, LANES)

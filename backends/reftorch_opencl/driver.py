@@ -1,0 +1,131 @@
+"""The driver's verbs, through PyOpenCL."""
+
+import contextlib
+import os
+import threading
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from reftorch.base import dtypes, errors
+from reftorch.compute.backend import HostArray
+from reftorch_kernels.dialect import Dialect
+from reftorch_kernels.driver import Buffer, Compiled, Driver
+from reftorch_opencl import cache, devices
+from reftorch_opencl.dialect import OpenCLC
+
+# How many launches the host may be ahead of the device. Each holds on to memory while it waits.
+LONGEST_QUEUE = 1024
+
+
+class OpenCLDriver(Driver):
+    dialect = OpenCLC
+
+    def __init__(self, cl: Any, device: Any) -> None:
+        self.cl = cl
+        self.device = device
+        self.description = devices.describe(device)
+        self.is_gpu = not device.type & cl.device_type.CPU
+        self.vector_width = min(max(device.native_vector_width_float, 4), 16)
+        self.largest_group = device.max_work_group_size
+        self.lacks = () if "cl_khr_fp64" in device.extensions else (dtypes.float64,)
+        self.context = cl.Context([device])
+        self.queue = cl.CommandQueue(self.context)
+        # The queue runs in order, so a buffer can be reused while earlier kernels still read it.
+        self.pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(self.queue))
+        self._options = ["-cl-std=CL1.2"]
+        if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+            self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+        self._largest_buffer, self._memory = device.max_mem_alloc_size, device.global_mem_size
+        self._compiled: dict[str, Compiled] = {}
+        self._launching = threading.Lock()  # a kernel's arguments are shared between threads
+        self._queued = 0
+        self._process = os.getpid()
+
+    def allocate(self, size: int) -> Buffer:
+        self._make_room(size)
+        try:
+            return self.pool.allocate(max(size, 1))
+        except self.cl.Error as error:
+            raise self._out_of_memory(size) from error
+
+    def upload(self, host: HostArray) -> Buffer:
+        if not host.size:
+            return self.allocate(0)
+        self._make_room(host.nbytes)
+        # Unlike a copy through the queue, this doesn't wait for the work before it.
+        flags = self.cl.mem_flags.READ_WRITE | self.cl.mem_flags.COPY_HOST_PTR
+        try:
+            return self.cl.Buffer(self.context, flags, hostbuf=host)
+        except self.cl.Error as error:
+            raise self._out_of_memory(host.nbytes) from error
+
+    def download(self, buffer: Buffer, offset: int, host: HostArray) -> None:
+        self._check_process()
+        self.cl.enqueue_copy(self.queue, host, buffer, src_offset=offset)
+        self._queued = 0
+
+    def compile(self, code: Dialect) -> Compiled:
+        self._check_process()
+        source = code.source()
+        if source not in self._compiled:
+            (kernel,) = self._program(source).all_kernels()
+            kernel.set_scalar_arg_dtypes(_argument_types(code))  # which makes launches quicker
+            self._compiled[source] = kernel
+        return self._compiled[source]
+
+    def launch(self, kernel: Compiled, groups: int, size: int, arguments: Sequence[Any]) -> None:
+        self._check_process()
+        with self._launching:
+            kernel(self.queue, (groups * size,), (size,), *arguments)
+        self._queued += 1
+        if self._queued > LONGEST_QUEUE:
+            self.synchronize()
+
+    def synchronize(self) -> None:
+        self._check_process()
+        self.queue.finish()
+        self._queued = 0
+
+    def _program(self, source: str) -> Any:
+        cl, device = self.cl, self.device
+        key = "\n".join([self.description, device.version, *self._options, source])
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", cl.CompilerWarning)
+            if binary := cache.load(key):
+                with contextlib.suppress(cl.Error):
+                    return cl.Program(self.context, [device], [binary]).build(self._options)
+            program = cl.Program(self.context, source).build(self._options, cache_dir=False)
+        cache.save(key, program.get_info(cl.program_info.BINARIES)[0])
+        return program
+
+    def _make_room(self, size: int) -> None:
+        """Some drivers promise any amount of memory and fail later, so we keep count."""
+        self._check_process()
+        if size > self._largest_buffer or self.pool.active_bytes + size > self._memory:
+            raise self._out_of_memory(size)
+        if self.pool.managed_bytes + size > self._memory // 2 + self.pool.active_bytes // 2:
+            self.pool.free_held()
+
+    def _out_of_memory(self, size: int) -> errors.OutOfMemoryError:
+        return errors.OutOfMemoryError(
+            f"opencl: out of memory: asked for {size:,} bytes with {self.pool.active_bytes:,} in "
+            f"use. The device has {self._memory:,}, and one array can have {self._largest_buffer:,}"
+        )
+
+    def _check_process(self) -> None:
+        if os.getpid() != self._process:
+            fix = "keep forked workers on the cpu, or start them with the 'spawn' method"
+            raise errors.backend("opencl", "OpenCL hangs in a process made by fork()", fix)
+
+
+def _argument_types(code: Dialect) -> list[Any]:
+    types: list[Any] = []
+    for parameter in code.parameters:
+        if parameter.is_array:
+            types += [None, np.int64]
+        else:
+            types.append(np.dtype(parameter.dtype.name.replace("bool", "uint8")))
+    return types
