@@ -6,8 +6,8 @@ from typing import Any
 
 from reftorch.base import errors
 from reftorch.core import transfer
-from reftorch.core.graph import AccumulateGrad, Edge, Node
-from reftorch.core.history import gradient_edge, history, retains_grad
+from reftorch.core.graph import AccumulateGrad, Node
+from reftorch.core.history import history, retains_grad, watched_edge
 from reftorch.core.hooks import Hooks, RemovableHandle
 from reftorch.core.storage import Version
 from reftorch.core.tensor import Tensor, alias, attach, point_at
@@ -58,6 +58,8 @@ def _set_data(self: Tensor, data: Tensor) -> None:
         raise errors.wrong_type("data", "the new data", "a Tensor", data)
     if self.requires_grad and not data.dtype.is_floating_point:
         raise errors.autograd(f"a tensor that requires grad can't hold {data.dtype} data")
+    if (data._shape, data.dtype, data._backend) != (self._shape, self.dtype, self._backend):
+        self._accumulator = None  # an older graph's gradients must not mix with a newer one's
     point_at(self, data)
 
 
@@ -81,17 +83,10 @@ def detach_(self: Tensor) -> Tensor:
     return self
 
 
-def _edge_for(action: str, tensor: Tensor) -> Edge:
-    edge = gradient_edge(tensor)
-    if edge is None:
-        raise errors.autograd(f"cannot {action} a tensor that doesn't require grad")
-    return edge
-
-
 @method()
 def retain_grad(self: Tensor) -> None:
     """Have backward fill in `.grad` for this tensor, although it is not a leaf."""
-    edge = _edge_for("retain the gradient of", self)
+    edge = watched_edge("retain the gradient of", self)
     if not isinstance(edge.node, AccumulateGrad):
         edge.node.retained = {**(edge.node.retained or {}), edge.output: weakref.ref(self)}
 
@@ -99,7 +94,7 @@ def retain_grad(self: Tensor) -> None:
 @method()
 def register_hook(self: Tensor, hook: Callable[[Tensor], Any]) -> RemovableHandle:
     """Call `hook` with this tensor's gradient whenever there is one. It may return a new one."""
-    edge = _edge_for("register a hook on", self)
+    edge = watched_edge("register a hook on", self)
     node = edge.node
     if node.hooks is None:
         node.hooks = {}

@@ -7,10 +7,11 @@ than their inputs, so going from the youngest to the oldest is always such an or
 from collections.abc import Iterable, Sequence
 
 from reftorch.base import errors, shapes
-from reftorch.base.memory_format import strides_like
+from reftorch.base.memory_format import contiguous_format
 from reftorch.core import transfer
 from reftorch.core.grad_mode import GradMode, mode
 from reftorch.core.graph import AccumulateGrad, Edge, Node
+from reftorch.core.history import history
 from reftorch.core.tensor import Tensor
 
 Inbox = dict[Node, list[Tensor | None]]  # for each node, the gradients of its outputs so far
@@ -21,12 +22,13 @@ def run_backward(
     seeds: Sequence[Tensor],
     retain_graph: bool,
     create_graph: bool,
-    wanted: Sequence[Edge] | None = None,
+    wanted: Sequence[Edge] | None,
+    accumulate: bool,
 ) -> list[Tensor | None]:
     """Send `seeds` back from `roots`.
 
     With `wanted` edges, return their gradients and run only the nodes that lead to them.
-    Otherwise add to the `.grad` of every leaf.
+    With `accumulate`, add to the `.grad` of every leaf that is reached.
     """
     order = topological_order(edge.node for edge in roots)
     targets = {edge.node for edge in wanted or ()}
@@ -43,8 +45,8 @@ def run_backward(
             _run_hooks(node, grads)
             if node in targets:
                 captured[node] = grads
-            if isinstance(node, AccumulateGrad) and wanted is None and grads[0] is not None:
-                accumulate(node.variable, grads[0])
+            if isinstance(node, AccumulateGrad) and accumulate and grads[0] is not None:
+                _accumulate(node.variable, grads[0])
             needed = [e is not None and (useful is None or e.node in useful) for e in node.edges]
             if any(needed):
                 for edge, need, grad in zip(node.edges, needed, node.backward(grads, needed)):
@@ -108,7 +110,7 @@ def _run_hooks(node: Node, grads: list[Tensor | None]) -> None:
     for output, reference in node.retained.items() if node.retained else ():
         tensor, grad = reference(), grads[output]
         if tensor is not None and grad is not None:
-            accumulate(tensor, grad)
+            _retain(tensor, grad)
 
 
 def _checked_replacement(grad: Tensor, new: object) -> Tensor:
@@ -119,17 +121,29 @@ def _checked_replacement(grad: Tensor, new: object) -> Tensor:
     return new
 
 
-def accumulate(tensor: Tensor, grad: Tensor) -> None:
-    """Add to `tensor.grad`."""
-    if not tensor.requires_grad:  # it was frozen after the forward pass
-        return
+def _retain(tensor: Tensor, grad: Tensor) -> None:
+    """Add to the `.grad` of a tensor that is not a leaf."""
     if tensor._grad is None:
-        # A copy, since the same gradient may go to several tensors. It takes the tensor's strides.
-        tensor._grad = copy = transfer.copy(grad, tensor.dtype, tensor._backend)
-        layout = tensor._layout
-        strides = strides_like(layout) if tensor._strides and layout.is_dense() else None
+        tensor._grad = grad.clone(memory_format=contiguous_format)
+    else:
+        tensor._grad = tensor._grad + grad
+
+
+def _accumulate(leaf: Tensor, grad: Tensor) -> None:
+    """Add to `leaf.grad`."""
+    if history(leaf) is not None:
+        raise errors.autograd("a leaf has been overwritten, through its base, since it was used")
+    if not leaf._requires_grad:  # it was frozen after the forward pass
+        return
+    if grad._shape != leaf._shape:
+        shapes_then_and_now = f"from {grad._shape} to {leaf._shape}"
+        raise errors.autograd(f"a leaf's shape has changed {shapes_then_and_now} since it was used")
+    if leaf._grad is None:
+        # A copy, since the same gradient may go to several tensors. It takes the leaf's strides.
+        leaf._grad = copy = transfer.copy(grad, leaf.dtype, leaf._backend)
+        strides = leaf._strides if leaf._strides and leaf._layout.is_dense() else None
         copy._strides = copy._storage.strides = strides
     elif mode.recording:
-        tensor._grad = tensor._grad + grad
+        leaf._grad = leaf._grad + grad.to(leaf._grad)
     else:
-        tensor._grad.add_(grad)
+        leaf._grad.add_(transfer.move(grad, leaf._grad._backend))

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from reftorch.autograd.engine import accumulate, run_backward
+from reftorch.autograd.engine import run_backward
 from reftorch.base import errors
-from reftorch.core.grad_mode import GradMode
 from reftorch.core.graph import Edge
-from reftorch.core.history import gradient_edge, retains_grad
+from reftorch.core.history import gradient_edge, watched_edge
 from reftorch.core.tensor import Tensor, attach
 from reftorch.ops.creation import ones_like, zeros_like
 
@@ -23,12 +22,10 @@ def backward(
     inputs: Tensors | None = None,
 ) -> None:
     """Add the gradient of `tensors` to the `.grad` of every leaf, or of `inputs` only."""
-    wanted = None if inputs is None else list(dict.fromkeys(_as_list("inputs", inputs)))
-    grads = _run(tensors, grad_tensors, retain_graph, create_graph, wanted)
-    with GradMode(create_graph):
-        for tensor, gradient in zip(wanted or (), grads):
-            if gradient is not None and not retains_grad(tensor):
-                accumulate(tensor, gradient)
+    wanted = None if inputs is None else _as_list("inputs", inputs)
+    for tensor in wanted or ():
+        tensor.retain_grad()
+    _run(tensors, grad_tensors, retain_graph, create_graph, wanted, accumulate=True)
 
 
 @attach("backward")
@@ -54,10 +51,12 @@ def grad(
     materialize_grads: bool = False,
 ) -> tuple[Any, ...]:
     """The gradients of `outputs` with respect to `inputs`. No leaf's `.grad` changes."""
+    if not only_inputs:
+        raise errors.unsupported("grad", "only_inputs=False is obsolete; use backward()")
     if materialize_grads and allow_unused is False:
         raise errors.value("grad", "materialize_grads=True contradicts allow_unused=False")
     wanted = _as_list("inputs", inputs)
-    grads = _run(outputs, grad_outputs, retain_graph, create_graph, wanted)
+    grads = _run(outputs, grad_outputs, retain_graph, create_graph, wanted, accumulate=False)
     for position, tensor in enumerate(wanted):
         if grads[position] is None and materialize_grads:
             grads[position] = zeros_like(tensor, requires_grad=create_graph)
@@ -75,6 +74,7 @@ def _run(
     retain_graph: bool | None,
     create_graph: bool,
     inputs: Sequence[Tensor] | None,
+    accumulate: bool,
 ) -> list[Tensor | None]:
     roots = _as_list("outputs", outputs)
     given = (
@@ -89,7 +89,8 @@ def _run(
         [_seed(root, seed) for root, seed in zip(roots, given)],
         create_graph if retain_graph is None else retain_graph,
         create_graph,
-        None if inputs is None else [_edge("one of the inputs", tensor) for tensor in inputs],
+        None if inputs is None else [watched_edge("differentiate by", x) for x in inputs],
+        accumulate,
     )
 
 

@@ -43,7 +43,8 @@ class Layout(NamedTuple):
 
     def is_expanded(self) -> bool:
         """Whether a stride of 0 makes several elements share a cell."""
-        return any(size > 1 and step == 0 for size, step in zip(self.shape, self.strides))
+        pairs = zip(self.shape, self.strides)
+        return 0 not in self.shape and any(size > 1 and step == 0 for size, step in pairs)
 
     def may_repeat_cells(self) -> bool:
         """False only if every element surely has a cell of its own."""

@@ -38,7 +38,8 @@ def history(tensor: Tensor) -> Edge | None:
 def gradient_edge(tensor: Tensor) -> Edge | None:
     """Where `tensor`'s gradient goes, or None if it needs none."""
     edge = history(tensor)
-    if edge is not None or not tensor.requires_grad:
+    # A view made under no_grad follows its base in requires_grad, but gets no gradient.
+    if edge is not None or not tensor._requires_grad:
         return edge
     # The node holds the leaf, so the leaf may only hold the node weakly.
     node = tensor._accumulator() if tensor._accumulator else None
@@ -46,6 +47,13 @@ def gradient_edge(tensor: Tensor) -> Edge | None:
         node = AccumulateGrad(tensor)
         tensor._accumulator = weakref.ref(node)
     return Edge(node, 0, tensor)
+
+
+def watched_edge(action: str, tensor: Tensor) -> Edge:
+    """Where to look out for `tensor`'s gradient, even if none will ever come."""
+    if not tensor.requires_grad:
+        raise errors.autograd(f"cannot {action} a tensor that does not require grad")
+    return gradient_edge(tensor) or Edge(AccumulateGrad(tensor), 0, tensor)
 
 
 def set_history(tensor: Tensor, node: Node, output: int = 0) -> None:

@@ -26,6 +26,14 @@ def relay(values: Tensor, source: Layout, target: Layout) -> Tensor:
     return out
 
 
+def share(grad: Tensor, source: Layout, target: Layout) -> Tensor:
+    """`relay` for a gradient: elements of `target` that share a cell also share its gradient."""
+    spread = relay(grad, source, target)
+    if not target.may_repeat_cells():
+        return spread
+    return spread / relay(grad.new_ones(target.shape), target, target)
+
+
 def erase(values: Tensor, whole: Layout, part: Layout) -> Tensor:
     """`values`, which lie at `whole`, with zeros in the cells that `part` covers."""
     backend = values._backend

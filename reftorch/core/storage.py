@@ -1,11 +1,15 @@
 """The memory that a tensor and its views share."""
 
+import itertools
 import math
 
 from reftorch.base.layout import Layout, dimension_order
 from reftorch.base.shapes import Shape
+from reftorch.compute import selection
 from reftorch.compute.backend import Backend
 from reftorch.compute.formula import Array
+
+_addresses = itertools.count(2**44, 2**44)  # further apart than any storage is long
 
 
 class Storage:
@@ -15,7 +19,7 @@ class Storage:
     returned, in whatever memory order suited it. It is flattened when its cells first matter.
     """
 
-    __slots__ = ("array", "backend", "generation", "is_flat", "strides")
+    __slots__ = ("_address", "array", "backend", "generation", "is_flat", "strides")
 
     def __init__(self, backend: Backend, array: Array, strides: Shape | None = None) -> None:
         self.backend = backend
@@ -26,6 +30,14 @@ class Storage:
 
     def size(self) -> int:
         return math.prod(self.array.shape)
+
+    def address(self) -> int:
+        """Where the first cell lies. A device doesn't tell, so there it is a made-up number."""
+        if self.backend is selection.host():
+            return int(self.cells().ctypes.data)
+        if not hasattr(self, "_address"):
+            self._address = next(_addresses)
+        return self._address
 
     def cells(self) -> Array:
         if not self.is_flat:

@@ -126,6 +126,10 @@ class Tensor(TensorMethods):
     def storage_offset(self) -> int:
         return self._offset
 
+    def data_ptr(self) -> int:
+        """The address of the first element, or 0 if there is none."""
+        return self._storage.address() + self._offset * self.dtype.itemsize if self.numel() else 0
+
     def _existing_dim(self, operator: str, dim: int) -> int:
         if not self._shape:
             raise errors.index(operator, f"dimension {dim} was asked of a 0-d tensor")

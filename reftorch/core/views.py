@@ -7,7 +7,7 @@ from reftorch.base import errors
 from reftorch.base.layout import Layout
 from reftorch.core.grad_mode import mode
 from reftorch.core.history import record_simple
-from reftorch.core.regions import relay
+from reftorch.core.regions import share
 from reftorch.core.tensor import Tensor, alias
 
 # Why a view's history may be impossible to rewrite.
@@ -36,7 +36,7 @@ class View:
             raise self.refusal("its base or another view of it has been modified inplace")
         self.version = view._counter.count
         part, whole = view._layout, self.base._layout
-        record_simple("AsStridedBackward0", view, self.base, lambda g: relay(g, part, whole))
+        record_simple("AsStridedBackward0", view, self.base, lambda g: share(g, part, whole))
 
     def refusal(self, event: str) -> RuntimeError:
         return errors.autograd(

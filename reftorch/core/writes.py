@@ -19,9 +19,18 @@ from reftorch.core.history import (
     gradient_edge,
     history,
     set_history,
+    will_record,
 )
-from reftorch.core.regions import erase, relay
+from reftorch.core.regions import erase, share
 from reftorch.core.tensor import Tensor, wrap
+
+
+def is_recorded(operator: str, destination: Tensor, *sources: object) -> bool:
+    """Whether a write goes into the graph. One that should, but cannot, is refused."""
+    recording = will_record(destination, *sources)
+    if recording:
+        check_history_allows_write(operator, destination)
+    return recording
 
 
 def check_history_allows_write(operator: str, destination: Tensor) -> None:
@@ -33,8 +42,9 @@ def check_history_allows_write(operator: str, destination: Tensor) -> None:
         return
     if view is not None and view.base._edge is None:
         what = "a view of a leaf Variable"
-    elif history(destination) is None:
-        what = "a leaf Variable"
+    elif destination._edge is None:
+        # PyTorch takes a view for a leaf until it is first used after its base gained a history.
+        what = "a leaf Variable" if view is None else "a view, older than its base's history,"
     else:
         return
     raise errors.autograd(
@@ -117,7 +127,9 @@ def rewrite_history(destination: Tensor, edge: Edge) -> None:
     part, whole = destination._layout, base._layout
     rules = [
         Rule(lambda grad: erase(grad, whole, part)),
-        Rule(lambda grad: relay(grad, whole, part)),
+        Rule(lambda grad: share(grad, whole, part)),
     ]
-    set_history(base, OperatorNode("CopySlices", [gradient_edge(base), edge], rules, {}))
+    node = OperatorNode("CopySlices", [gradient_edge(base), edge], rules, {})
+    node.holds_data = True  # as PyTorch's does, so a second backward pass is refused alike
+    set_history(base, node)
     history(destination)

@@ -103,9 +103,7 @@ def in_place_form(body: Callable[..., Tensor], saves_input: bool = True) -> Call
 
 def check_write(name: str, destination: Tensor, sources: Sequence[object]) -> bool:
     """Refuse a write that would be ambiguous or lose a gradient. Returns whether it is recorded."""
-    recording = will_record(destination, *sources)
-    if recording:
-        writes.check_history_allows_write(name, destination)
+    recording = writes.is_recorded(name, destination, *sources)
     writes.check_own_cells(name, destination)
     for source in sources:
         if isinstance(source, Tensor):

@@ -1,9 +1,15 @@
-"""The writes that are not simply another operator in place: `copy_` and `fill_`."""
+"""The in-place methods that do not simply assign another operator's result."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
 
 from reftorch.base import dtypes, errors, shapes
 from reftorch.core import transfer, writes
-from reftorch.core.history import Rule, record, will_record
-from reftorch.core.tensor import Tensor, wrap
+from reftorch.core.grad_mode import GradMode
+from reftorch.core.history import Rule, record, set_history, will_record
+from reftorch.core.tensor import Tensor, attach, set_layout, wrap
+from reftorch.ops import reshaping
 from reftorch.ops.creation import filled, zeros_like
 from reftorch.ops.declare import check_write, method, operator
 from reftorch.ops.operands import Operand, as_operand
@@ -28,7 +34,10 @@ def copy_(self: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
     """Overwrite this tensor with `src`, which may have any dtype and device, and broadcasts."""
     if not isinstance(src, Tensor):
         return fill_(self, src)
-    recording = check_write("copy_", self, [src])
+    if src._storage is self._storage and src._layout == self._layout:
+        recording = writes.is_recorded("copy_", self, src)  # onto itself, even if it is expanded
+    else:
+        recording = check_write("copy_", self, [src])
     if not shapes.stretches_to(src._shape, self._shape):
         raise errors.shape("copy_", f"shape {src._shape} can't be broadcast to {self._shape}")
     return _overwrite("CopyBackwards", self, src, recording)
@@ -43,14 +52,38 @@ def fill_(self: Tensor, value: Operand) -> Tensor:
         value = filled((), value, self.dtype, self._backend)
     elif value.ndim:
         raise errors.shape("fill_", f"the value must be 0-d, not of shape {value._shape}")
-    # Elements that share a cell agree on its new value, so an expanded tensor may be filled.
-    recording = will_record(self, value)
-    if recording:
-        writes.check_history_allows_write("fill_", self)
-    return _overwrite("FillBackward0", self, value, recording)
+    else:  # PyTorch fills an expanded tensor with a number, but not with a tensor
+        writes.check_own_cells("fill_", self)
+    return _overwrite("FillBackward0", self, value, writes.is_recorded("fill_", self, value))
 
 
 @operator()
 def zero_(input: Tensor) -> Tensor:
     """Overwrite every element with zero."""
     return fill_(input, 0)
+
+
+def _relayout(view_of: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The method that makes a tensor become a view of itself. No values move."""
+
+    @functools.wraps(view_of)
+    def change(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        if will_record(self):
+            writes.check_history_allows_write(change.__name__, self)
+        # Even under no_grad, a history must follow the change, or its gradient would be misplaced.
+        with GradMode(self._edge is not None):
+            view = view_of(self, *args, **kwargs)
+        set_layout(self, view._layout)
+        if view._edge is not None:
+            set_history(self, view._edge.node)
+        self._accumulator = None
+        self._counter.count += 1
+        return self
+
+    change.__name__ = change.__qualname__ = f"{view_of.__name__}_"
+    change.__doc__ = f"`{view_of.__name__}`, in place."
+    return change
+
+
+for _view_of in (reshaping.squeeze, reshaping.unsqueeze, reshaping.t, reshaping.transpose):
+    attach(f"{_view_of.__name__}_")(_relayout(_view_of))

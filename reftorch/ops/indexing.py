@@ -25,20 +25,27 @@ from reftorch.ops.slicing import part, select, sliced
 
 Indices = dict[int, Tensor]  # for some dimensions, the positions chosen in each
 MASKS = (dtypes.bool_, dtypes.uint8)
+NESTED = (Tensor, slice, list, tuple, np.ndarray, type(None), type(Ellipsis))
 
 
 @attach("__getitem__")
 def _get(self: Tensor, key: Any) -> Tensor:
-    view, indices = _split_key(self, key)
+    view, indices = _split_key(self, _items(self, key))
+    if view is self and not indices:
+        node = "SliceBackward0" if isinstance(key, slice) else "AliasBackward0"
+        return make_view(node, self, self._layout, lambda grad: grad)
     if not indices:
-        return view if view is not self else make_view("AliasBackward0", self, self._layout, _same)
+        return view
     x, chosen, first = _side_by_side(view, indices)
     return gather.take(x, chosen, first, _result_strides(x, chosen, first))
 
 
 @attach("__setitem__")
 def _set(self: Tensor, key: Any, value: Any) -> None:
-    view, indices = _split_key(self, key)
+    if key is False:
+        return
+    items = _items(self, key)
+    view, indices = _split_key(self, items)
     if isinstance(value, np.ndarray) and not value.ndim:
         value = value.item()
     value = as_operand("setitem", value)
@@ -46,9 +53,10 @@ def _set(self: Tensor, key: Any, value: Any) -> None:
         dtypes.check_fits("setitem", value, self.dtype)
         value = filled((), value, self.dtype, self._backend)
     if indices:
-        _put(view, indices, value, accumulate=False)
+        _put(view, indices, _as_filling(self, items, value), accumulate=False)
     elif value.ndim:
-        view.copy_(_without_leading_ones(value, view.ndim))
+        value = _fitted_values("setitem", value, view._shape)
+        view.copy_(value if value._shape == view._shape else value.expand(view._shape))
     else:
         view.fill_(value)
 
@@ -58,8 +66,13 @@ def index_put_(
     self: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False
 ) -> Tensor:
     """`self[indices] = values`. With `accumulate`, values are added, at repeated positions too."""
-    view, chosen = _split_key(self, tuple(indices), keep_tensors=True)
-    _put(view, chosen, values, accumulate)
+    if not isinstance(indices, (tuple, list)) or not all(isinstance(i, Tensor) for i in indices):
+        raise errors.wrong_type("index_put_", "indices", "a tuple of tensors", indices)
+    if not indices:
+        raise errors.runtime("index_put_", "at least one index is needed")
+    items = _items(self, tuple(indices), keep_tensors=True)
+    view, chosen = _split_key(self, items)
+    _put(view, chosen, values if accumulate else _as_filling(self, items, values), accumulate)
     return self
 
 
@@ -85,13 +98,8 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     return wrap(xp.stack([column._array for column in columns], axis=1), dtypes.int64, backend)
 
 
-def _same(grad: Tensor) -> Tensor:
-    return grad
-
-
-def _split_key(x: Tensor, key: Any, keep_tensors: bool = False) -> tuple[Tensor, Indices]:
-    """The view that the basic parts of `key` make, and the index tensors for its dimensions."""
-    items = [_item(x, item, keep_tensors) for item in _as_tuple(key)]
+def _split_key(x: Tensor, items: Sequence[Any]) -> tuple[Tensor, Indices]:
+    """The view that a key's basic items make, and the index tensors for its dimensions."""
     skipped = x.ndim - sum(_dims_used(item) for item in items)
     if skipped < 0:
         raise errors.index("index", f"too many indices for a tensor of dimension {x.ndim}")
@@ -114,12 +122,11 @@ def _split_key(x: Tensor, key: Any, keep_tensors: bool = False) -> tuple[Tensor,
     return x, indices
 
 
-def _as_tuple(key: Any) -> Sequence[Any]:
-    """A short list that holds more than numbers counts as a tuple, as it does in PyTorch."""
-    nested = (Tensor, slice, list, tuple, np.ndarray, type(None), type(Ellipsis))
-    if isinstance(key, list) and len(key) < 32 and any(isinstance(item, nested) for item in key):
-        return key
-    return key if isinstance(key, tuple) else (key,)
+def _items(x: Tensor, key: Any, keep_tensors: bool = False) -> list[Any]:
+    """The parts of a key. As in PyTorch, a short list of more than numbers counts as a tuple."""
+    if isinstance(key, list) and len(key) < 32 and any(isinstance(item, NESTED) for item in key):
+        key = tuple(key)
+    return [_item(x, item, keep_tensors) for item in (key if isinstance(key, tuple) else [key])]
 
 
 def _item(x: Tensor, item: Any, keep_tensors: bool) -> Any:
@@ -153,7 +160,7 @@ def _slice(x: Tensor, dim: int, item: slice) -> Tensor:
         raise errors.value("index", "a slice's step must be greater than zero; use flip to reverse")
     start, stop, step = item.indices(size)
     length = len(range(start, stop, step))
-    if length == size and step == 1:
+    if length == size and step == 1 and not item.start:
         return x
     return part("SliceBackward0", x, lambda layout: sliced(layout, dim, start, length, step))
 
@@ -197,28 +204,36 @@ def _result_strides(x: Tensor, chosen: list[Tensor], first: int) -> Shape | None
     return pointwise_strides(shape, tuple(layouts))
 
 
+def _as_filling(x: Tensor, items: Sequence[Any], value: Tensor) -> Tensor:
+    """One value under one mask is a fill, so it may have any dtype, and be a part of `x`."""
+    is_mask = [item.dtype in MASKS for item in items if isinstance(item, Tensor)]
+    if is_mask == [True] and value.numel() == 1:
+        return transfer.copy(value, x.dtype, x._backend)
+    return value
+
+
 def _put(view: Tensor, indices: Indices, values: Tensor, accumulate: bool) -> None:
     if will_record(view, values):
         writes.check_history_allows_write("index_put_", view)
     x, chosen, first = _side_by_side(view, indices)
     shape = gather.taken_shape(x._shape, chosen, first)
-    values = _without_leading_ones(values, len(shape))
-    if not shapes.stretches_to(values._shape, shape):
-        problem = f"values of shape {values._shape} can't be broadcast to the {shape} indexed"
-        raise errors.shape("index_put_", problem)
-    if values.dtype is not x.dtype and values.numel() != 1:
+    values = _fitted_values("index_put_", values, shape)
+    if values.dtype is not x.dtype:
         problem = f"the values are {values.dtype}, and must be {x.dtype} like the destination"
         raise errors.dtype("index_put_", problem)
     writes.check_no_overlap("index_put_", x, values)
-    values = transfer.move(transfer.cast(values, x.dtype), x._backend)
+    values = transfer.move(values, x._backend)
     if accumulate:
         x.add_(gather.scatter_add(values.expand(shape), chosen, first, x._shape))
     else:
         gather.put_(x, chosen, first, values)
 
 
-def _without_leading_ones(value: Tensor, ndim: int) -> Tensor:
-    """A value may have more dimensions than its destination, if the extra ones have size 1."""
-    while value.ndim > ndim and value._shape[0] == 1:
-        value = value.squeeze(0)
-    return value
+def _fitted_values(name: str, values: Tensor, shape: Shape) -> Tensor:
+    """`values`, ready to broadcast to `shape`. Extra dimensions are fine if they have size 1."""
+    while values.ndim > len(shape) and values._shape[0] == 1:
+        values = values.squeeze(0)
+    if not shapes.stretches_to(values._shape, shape):
+        problem = f"values of shape {values._shape} can't be broadcast to the {shape} indexed"
+        raise errors.shape(name, problem)
+    return values

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from reftorch.base import errors, shapes
+from reftorch.base.dtypes import DType
 from reftorch.base.layout import Layout, view_strides
 from reftorch.base.memory_format import contiguous_format
 from reftorch.base.shapes import Dims, Shape, replaced, wrap_dim
@@ -27,8 +28,13 @@ def _sizes(name: str, args: Sequence[Any], keyword: Sequence[int] | None) -> Sha
 
 
 @method()
-def view(self: Tensor, *shape: Sizes, size: Sequence[int] | None = None) -> Tensor:
+def view(
+    self: Tensor, *shape: Sizes, size: Sequence[int] | None = None, dtype: DType | None = None
+) -> Tensor:
     """The same memory in a new shape, in which one size may be -1. Never copies."""
+    if dtype is not None or (shape and isinstance(shape[0], DType)):
+        problem = "memory can't be read as another dtype; to(dtype) converts the values"
+        raise errors.unsupported("view", problem)
     sizes = shapes.infer_size("view", _sizes("view", shape, size), self.numel())
     strides = view_strides(self._layout, sizes)
     if strides is None:

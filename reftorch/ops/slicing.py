@@ -11,7 +11,7 @@ from reftorch.base.layout import Layout, contiguous
 from reftorch.base.shapes import Shape, replaced, wrap_dim
 from reftorch.core.graph import Gradients, Node
 from reftorch.core.history import gradient_edge, set_history, will_record
-from reftorch.core.regions import relay
+from reftorch.core.regions import relay, share
 from reftorch.core.tensor import Tensor, attach
 from reftorch.core.views import ONE_OF_SEVERAL, bare_view, make_view
 from reftorch.ops.declare import method, operator
@@ -67,6 +67,7 @@ def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
 def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """The view of the diagonals of two dimensions, which become one new last dimension."""
     rows, columns = shapes.wrap_dims("diagonal", (dim1, dim2), input.ndim)
+    offset = shapes.integer("diagonal", "offset", offset)
     top, left = max(-offset, 0), max(offset, 0)
     length = max(0, min(input._shape[rows] - top, input._shape[columns] - left))
     others = [dim for dim in range(input.ndim) if dim not in (rows, columns)]
@@ -84,6 +85,7 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
 def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
     """The view of sliding windows along a dimension. Each window is a new last dimension."""
     dim = wrap_dim("unfold", dimension, self.ndim)
+    size, step = shapes.integers("unfold", "a size or step", [size, step])
     length = self._shape[dim] if self.ndim else 1
     if not 0 <= size <= length or step <= 0:
         raise errors.shape("unfold", f"windows of {size}, {step} apart, don't fit in size {length}")
@@ -106,19 +108,12 @@ def as_strided(
         shapes.new_shape("as_strided", [size]),
         shapes.new_shape("as_strided", [stride]),
     )
-    layout = Layout(shape, strides, input._offset if storage_offset is None else storage_offset)
+    offset = input._offset if storage_offset is None else storage_offset
+    layout = Layout(shape, strides, shapes.integer("as_strided", "storage_offset", offset))
     cells, whole = input._storage.size(), input._layout
     if len(shape) != len(strides) or layout.offset < 0 or (0 not in shape and layout.end > cells):
         raise errors.shape("as_strided", f"{layout} doesn't fit a storage of {cells} elements")
-
-    def rule(grad: Tensor) -> Tensor:
-        spread = relay(grad, layout, whole)
-        if not whole.may_repeat_cells():
-            return spread
-        # Elements of the input that share a cell also share its gradient.
-        return spread / relay(grad.new_ones(whole.shape), whole, whole)
-
-    return make_view("AsStridedBackward0", input, layout, rule)
+    return make_view("AsStridedBackward0", input, layout, lambda grad: share(grad, layout, whole))
 
 
 class Rejoin(Node):
