@@ -1,1 +1,8 @@
-"""Layers, losses and the modules that hold their parameters."""
+"""Neural networks: modules, the functions behind them, and ways to initialise them."""
+
+from reftorch.nn import functional, init, modules, utils
+from reftorch.nn.modules import *  # noqa: F403
+from reftorch.nn.parameter import Buffer, Parameter
+
+__all__ = ["Buffer", "Parameter", "functional", "init", "utils"]
+__all__ += modules.__all__

@@ -1,0 +1,268 @@
+"""Activations: each formula, its derivative, and the function that users call."""
+
+import math
+import warnings
+from collections.abc import Callable
+
+from reftorch.base import dtypes, errors
+from reftorch.base.dtypes import FLOATS, NUMERIC, DType, Number
+from reftorch.compute.formula import Array, Namespace
+from reftorch.core.tensor import Tensor
+from reftorch.ops.declare import checked
+from reftorch.ops.operands import as_number, check_floating, check_same_dtype
+from reftorch.ops.pointwise import inplace_of, pointwise
+
+
+def run(declared: Callable[..., Tensor], inplace: bool, input: Tensor, *rest: object) -> Tensor:
+    """Apply a pointwise operator to a floating-point tensor, perhaps in place."""
+    check_floating(declared.__name__, input)
+    return (inplace_of(declared) if inplace else declared)(input, *rest)
+
+
+def logistic(xp: Namespace, x: Array) -> Array:
+    """The sigmoid, for use in rules. An infinite exp would make its own derivative NaN."""
+    return 1 / (1 + xp.exp(xp.minimum(-x, 88.0)))
+
+
+def log_one_plus_exp(xp: Namespace, x: Array) -> Array:
+    """`log(1 + exp(x))`, without overflow."""
+    negative = x < 0
+    return xp.where(negative, 0.0, x) + xp.log1p(xp.exp(xp.where(negative, x, -x)))
+
+
+@checked
+def relu(input: Tensor, inplace: bool = False) -> Tensor:
+    """`max(input, 0)`."""
+    return input.relu_() if inplace else input.relu()
+
+
+@pointwise(
+    accepts=NUMERIC,
+    grad=lambda xp, grad, x, low, high: xp.where((x <= low) | (x >= high), 0.0, grad),
+)
+def _hardtanh(xp: Namespace, x: Array, low: Array, high: Array) -> Array:
+    return xp.minimum(xp.maximum(x, low), high)
+
+
+@checked
+def hardtanh(
+    input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
+) -> Tensor:
+    """`input`, clamped between `min_val` and `max_val`."""
+    if min_val > max_val:
+        raise errors.value("hardtanh", f"{min_val=} is above {max_val=}")
+    bounds = [dtypes.convert(bound, input.dtype) for bound in (min_val, max_val)]
+    return (inplace_of(_hardtanh) if inplace else _hardtanh)(input, *bounds)
+
+
+@checked
+def relu6(input: Tensor, inplace: bool = False) -> Tensor:
+    """`input`, clamped between 0 and 6."""
+    return hardtanh(input, 0, 6, inplace)
+
+
+@pointwise(
+    grad=(
+        lambda xp, grad, x, slope: xp.where(x > 0, grad, grad * slope),
+        lambda xp, grad, x: xp.where(x > 0, 0.0, grad * x),
+    )
+)
+def _leaky_relu(xp: Namespace, x: Array, slope: Array) -> Array:
+    return xp.where(x > 0, x, x * slope)
+
+
+@checked
+def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+    """`input` above zero, and `negative_slope * input` below."""
+    return run(_leaky_relu, inplace, input, as_number("leaky_relu", negative_slope))
+
+
+@checked
+def prelu(input: Tensor, weight: Tensor) -> Tensor:
+    """`leaky_relu` with a tensor of slopes: one in all, or one for each channel."""
+    check_same_dtype("prelu", input, weight)
+    channels = input._shape[1] if input.ndim > 1 else 1
+    if weight.ndim > 1 or weight.numel() not in (1, channels):
+        raise errors.shape("prelu", f"expected 1 or {channels} slopes, got shape {weight._shape}")
+    shape = (-1, *[1] * (input.ndim - 2)) if input.ndim else ()
+    return run(_leaky_relu, False, input, weight.reshape(shape))
+
+
+def _elu_rule(xp: Namespace, grad: Array, x: Array, alpha: Array, scale: Array) -> Array:
+    return grad * scale * xp.where(x > 0, 1.0, alpha * xp.exp(xp.where(x > 0, 0.0, x)))
+
+
+@pointwise(grad=_elu_rule)
+def _elu(xp: Namespace, x: Array, alpha: Array, scale: Array) -> Array:
+    return scale * xp.where(x > 0, x, alpha * xp.expm1(x))
+
+
+@checked
+def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """`input` above zero, and `alpha * (exp(input) - 1)` below."""
+    return run(_elu, inplace, input, as_number("elu", alpha), 1.0)
+
+
+@checked
+def selu(input: Tensor, inplace: bool = False) -> Tensor:
+    """`elu`, with the alpha and the scale that keep mean 0 and variance 1."""
+    return run(_elu, inplace, input, 1.6732632423543772, 1.0507009873554805)
+
+
+def _normal_below(xp: Namespace, x: Array) -> Array:
+    return 0.5 + 0.5 * xp.erf(x * math.sqrt(0.5))
+
+
+def _gelu_rule(xp: Namespace, grad: Array, x: Array) -> Array:
+    density = xp.exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
+    return grad * (_normal_below(xp, x) + x * density)
+
+
+@pointwise(accepts=FLOATS, grad=_gelu_rule)
+def _gelu(xp: Namespace, x: Array) -> Array:
+    return x * _normal_below(xp, x)
+
+
+# erf(x / sqrt(2)) is close to tanh(_STEEPNESS * (x + _BEND * x³)).
+_STEEPNESS, _BEND = math.sqrt(2 / math.pi), 0.044715
+
+
+def _nearly_erf(xp: Namespace, x: Array) -> Array:
+    return xp.tanh(_STEEPNESS * (x + _BEND * x * x * x))
+
+
+def _gelu_tanh_rule(xp: Namespace, grad: Array, x: Array) -> Array:
+    t = _nearly_erf(xp, x)
+    slope = (1 - t * t) * _STEEPNESS * (1 + 3 * _BEND * x * x)
+    return grad * 0.5 * (1 + t + x * slope)
+
+
+@pointwise(accepts=FLOATS, node="Gelu", grad=_gelu_tanh_rule)
+def _gelu_tanh(xp: Namespace, x: Array) -> Array:
+    return 0.5 * x * (1 + _nearly_erf(xp, x))
+
+
+@checked
+def gelu(input: Tensor, approximate: str = "none") -> Tensor:
+    """`input` times the probability that a standard normal draw is below it."""
+    if approximate not in ("none", "tanh"):
+        raise errors.runtime("gelu", f"approximate must be 'none' or 'tanh', not {approximate!r}")
+    return _gelu_tanh(input) if approximate == "tanh" else _gelu(input)
+
+
+def _silu_rule(xp: Namespace, grad: Array, x: Array) -> Array:
+    s = logistic(xp, x)
+    return grad * s * (1 + x * (1 - s))
+
+
+@pointwise(grad=_silu_rule)
+def _silu(xp: Namespace, x: Array) -> Array:
+    return x / (1 + xp.exp(-x))
+
+
+@checked
+def silu(input: Tensor, inplace: bool = False) -> Tensor:
+    """`input * sigmoid(input)`."""
+    return run(_silu, inplace, input)
+
+
+def _mish_rule(xp: Namespace, grad: Array, x: Array) -> Array:
+    t = xp.tanh(log_one_plus_exp(xp, x))
+    return grad * (t + x * logistic(xp, x) * (1 - t * t))
+
+
+@pointwise(grad=_mish_rule)
+def _mish(xp: Namespace, x: Array) -> Array:
+    return x * xp.tanh(log_one_plus_exp(xp, x))
+
+
+@checked
+def mish(input: Tensor, inplace: bool = False) -> Tensor:
+    """`input * tanh(softplus(input))`."""
+    return run(_mish, inplace, input)
+
+
+def _softplus_rule(xp: Namespace, grad: Array, x: Array, beta: Array, threshold: Array) -> Array:
+    return xp.where(x * beta > threshold, grad, grad * logistic(xp, x * beta))
+
+
+@pointwise(grad=_softplus_rule)
+def _softplus(xp: Namespace, x: Array, beta: Array, threshold: Array) -> Array:
+    return xp.where(x * beta > threshold, x, xp.log1p(xp.exp(x * beta)) / beta)
+
+
+@checked
+def softplus(input: Tensor, beta: Number = 1.0, threshold: Number = 20.0) -> Tensor:
+    """`log(1 + exp(beta * input)) / beta`, or `input` where `beta * input` passes `threshold`."""
+    return run(_softplus, False, input, *[as_number("softplus", n) for n in (beta, threshold)])
+
+
+@pointwise(accepts=FLOATS, grad=lambda xp, grad, x: grad * logistic(xp, -x))
+def _log_sigmoid(xp: Namespace, x: Array) -> Array:
+    return -log_one_plus_exp(xp, -x)
+
+
+@checked
+def logsigmoid(input: Tensor) -> Tensor:
+    """`log(sigmoid(input))`, without underflow."""
+    return _log_sigmoid(input)
+
+
+def _ramp(xp: Namespace, x: Array) -> Array:
+    return xp.minimum(xp.maximum(x + 3, 0.0), 6.0) / 6
+
+
+@pointwise(grad=lambda xp, grad, x: xp.where((x > -3) & (x < 3), grad / 6, 0.0))
+def _hardsigmoid(xp: Namespace, x: Array) -> Array:
+    return _ramp(xp, x)
+
+
+@checked
+def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
+    """A straight line from 0 at -3 to 1 at 3, and flat outside."""
+    return run(_hardsigmoid, inplace, input)
+
+
+def _hardswish_rule(xp: Namespace, grad: Array, x: Array) -> Array:
+    return xp.where(x <= -3, 0.0, xp.where(x < 3, grad * (x / 3 + 0.5), grad))
+
+
+@pointwise(grad=_hardswish_rule)
+def _hardswish(xp: Namespace, x: Array) -> Array:
+    return x * _ramp(xp, x)
+
+
+@checked
+def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
+    """`input * hardsigmoid(input)`."""
+    return run(_hardswish, inplace, input)
+
+
+@checked
+def glu(input: Tensor, dim: int = -1) -> Tensor:
+    """The first half of `dim`, times the sigmoid of the second."""
+    check_floating("glu", input)
+    if not input.ndim or input.size(dim) % 2:
+        raise errors.shape("glu", f"dimension {dim} of shape {input._shape} can't be halved")
+    value, gate = input.chunk(2, dim)
+    return value * gate.sigmoid()
+
+
+def _softmax_dim(name: str, input: Tensor, dim: int | None) -> int:
+    if dim is not None:
+        return dim
+    guess = 0 if input.ndim in (0, 1, 3) else 1
+    warnings.warn(f"{name}: no dim was given, so dim={guess} is used", stacklevel=4)
+    return guess
+
+
+@checked
+def softmax(input: Tensor, dim: int | None = None, *, dtype: DType | None = None) -> Tensor:
+    """`exp(input)`, scaled to add up to 1 along `dim`."""
+    return input.softmax(_softmax_dim("softmax", input, dim), dtype)
+
+
+@checked
+def log_softmax(input: Tensor, dim: int | None = None, *, dtype: DType | None = None) -> Tensor:
+    """The logarithm of `softmax`, without the underflow of taking it afterwards."""
+    return input.log_softmax(_softmax_dim("log_softmax", input, dim), dtype)

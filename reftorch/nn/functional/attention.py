@@ -1,0 +1,110 @@
+"""Attention: each query takes an average of the values, weighted by its match with their keys."""
+
+import math
+from typing import Any
+
+from reftorch.base import dtypes, errors, shapes
+from reftorch.base.memory_format import strides_like
+from reftorch.base.shapes import Shape
+from reftorch.compute.formula import Array, Namespace, formula
+from reftorch.core.tensor import Tensor
+from reftorch.core.transfer import cast
+from reftorch.nn.functional.dropping import dropout
+from reftorch.nn.functional.layout import with_strides
+from reftorch.ops.creation import positions
+from reftorch.ops.declare import checked
+from reftorch.ops.evaluate import evaluate
+from reftorch.ops.operands import Operand, check_floating, check_same_dtype
+from reftorch.ops.primitive import differentiable
+
+_NAME = "scaled_dot_product_attention"
+
+
+@formula
+def _masked_softmax(
+    xp: Namespace, scores: Array, scale: Array, mask: Array, *, axis: Shape
+) -> Array:
+    """A softmax in which a row of nothing but -inf gives zeros."""
+    z = scores * scale + mask
+    top = xp.max(z, axis=axis, keepdims=True)
+    hidden = top == -math.inf
+    e = xp.exp(z - xp.where(hidden, 0.0, top))
+    return e / xp.where(hidden, 1.0, xp.sum(e, axis=axis, keepdims=True))
+
+
+@formula
+def _masked_softmax_grad(
+    xp: Namespace, grad: Array, out: Array, scale: Array, *, axis: Shape
+) -> Array:
+    return out * (grad - xp.sum(grad * out, axis=axis, keepdims=True)) * scale
+
+
+def _scores_rule(grad: Tensor, out: Tensor, scale: float) -> Any:
+    return evaluate(_masked_softmax_grad, grad, out, scale, axis=(out.ndim - 1,))
+
+
+@differentiable(
+    "SafeSoftmax", scores=_scores_rule, mask=lambda grad, out: _scores_rule(grad, out, 1.0)
+)
+def _weights(scores: Tensor, scale: float, mask: Operand) -> Any:
+    if not scores.numel():
+        return scores.clone()
+    return evaluate(_masked_softmax, scores, scale, mask, axis=(scores.ndim - 1,))
+
+
+def _additive_mask(scores: Tensor, mask: Tensor | None, is_causal: bool) -> Operand:
+    """What to add to the scores: 0 where a query may look, and -inf where it may not."""
+    if is_causal:
+        if mask is not None:
+            raise errors.runtime(_NAME, "give either attn_mask or is_causal, not both")
+        query, key = (positions(scores._shape[-2:], (dim,), scores._backend) for dim in (0, 1))
+        mask = key <= query
+    if mask is None:
+        return 0.0
+    if not shapes.stretches_to(mask._shape, scores._shape):
+        raise errors.shape(_NAME, f"a mask of shape {mask._shape} doesn't fit {scores._shape}")
+    if mask.dtype is dtypes.bool_:
+        return scores.new_zeros(()).where(mask, -math.inf)
+    if not mask.is_floating_point():
+        raise errors.dtype(_NAME, f"the mask must be bool or floating point, not {mask.dtype}")
+    return mask
+
+
+def _repeat_heads(x: Tensor, heads: int) -> Tensor:
+    """Each head of keys or values, once for every query head in its group."""
+    *batch, groups, length, width = x._shape
+    if heads % groups:
+        raise errors.shape(_NAME, f"{heads} query heads can't share {groups} heads evenly")
+    return x.unsqueeze(-3).expand(*batch, groups, heads // groups, length, width).flatten(-4, -3)
+
+
+@checked
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    """`softmax(query @ key.mT * scale + attn_mask) @ value`, by default scaled by 1 / sqrt(width).
+
+    In a bool mask, True lets a query see a key. A query that sees none gives zeros.
+    """
+    check_same_dtype(_NAME, query, key, value)
+    check_floating(_NAME, query)
+    if min(query.ndim, key.ndim, value.ndim) < (needed := 3 if enable_gqa else 2):
+        raise errors.shape(_NAME, f"query, key and value need at least {needed} dimensions")
+    q, k, v = (cast(x, x.dtype.computed_in) for x in (query, key, value))
+    if enable_gqa:
+        k, v = _repeat_heads(k, q.size(-3)), _repeat_heads(v, q.size(-3))
+    scores = q @ k.mT
+    scale = 1 / math.sqrt(q.size(-1) or 1) if scale is None else scale
+    weights = _weights(scores, scale, _additive_mask(scores, attn_mask, is_causal))
+    out = cast(dropout(weights, dropout_p) @ v, query.dtype)
+    # PyTorch's fused kernel keeps the query's order, so programs join the heads with a `view`.
+    fused = out.ndim == 4 and out._shape == query._shape and query.stride(-1) == 1 and not dropout_p
+    return with_strides(out, strides_like(query._layout)) if fused and query._strides else out

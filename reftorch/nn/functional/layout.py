@@ -1,0 +1,33 @@
+"""Giving results the strides that PyTorch's have, and the batch dimension that kernels need."""
+
+from reftorch.base import errors
+from reftorch.base.memory_format import image_strides
+from reftorch.base.shapes import Shape
+from reftorch.core.tensor import Tensor, wrap
+from reftorch.ops.primitive import differentiable
+from reftorch.ops.reshaping import as_own
+
+
+@differentiable("Clone", temporary=lambda grad: grad)
+def with_strides(temporary: Tensor, strides: Shape | None) -> Tensor:
+    """Takes over the array of a result that nothing else holds. No memory moves until a view."""
+    return wrap(temporary._array, temporary.dtype, temporary._backend, strides)
+
+
+def like_image(temporary: Tensor, image: Tensor) -> Tensor:
+    """A new result, made channels-last if `image` is."""
+    strides = image_strides(temporary._shape, image._layout) if image._strides else None
+    return temporary if strides is None else with_strides(temporary, strides)
+
+
+def batched(name: str, input: Tensor, ndim: int) -> Tensor:
+    """`input` as (batch, channels, *image), where an image has `ndim` dimensions."""
+    if input.ndim not in (ndim + 1, ndim + 2) or 0 in input._shape[-ndim - 1 :]:
+        wanted = f"{ndim + 1} dimensions that are not empty, or {ndim + 2} with a batch"
+        raise errors.shape(name, f"the input needs {wanted}; got shape {input._shape}")
+    return input if input.ndim == ndim + 2 else input.unsqueeze(0)
+
+
+def unbatched(out: Tensor, input: Tensor) -> Tensor:
+    """A new result, without the dimension that `batched` may have added to `input`."""
+    return out if out.ndim == input.ndim else as_own(out.squeeze(0))

@@ -1,0 +1,256 @@
+"""Losses that compare each element of the input, x, with the same one of the target, y."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from reftorch.base import errors, shapes
+from reftorch.compute.formula import Array, Formula, Namespace
+from reftorch.core.tensor import Tensor
+from reftorch.nn.functional.activations import log_one_plus_exp, logistic
+from reftorch.nn.functional.reduction import check_constant, chosen_reduction, reduced
+from reftorch.ops.declare import checked
+from reftorch.ops.evaluate import evaluate
+from reftorch.ops.operands import Operand, check_floating, check_same_dtype, common_dtype
+from reftorch.ops.primitive import differentiable
+
+Curve = Callable[..., Array]
+
+
+def _loss(node: str, x_rule: Curve, y_rule: Curve) -> Callable[[Curve], Callable[..., Tensor]]:
+    """Declare a loss of (x, y, setting). The operator takes a reduction as its fourth argument."""
+
+    def rule(derivative: Formula) -> Callable[..., Any]:
+        def apply(grad: Tensor, x: Tensor, y: Tensor, setting: Operand, reduction: str) -> Any:
+            share = grad.to(grad.dtype.computed_in) / x.numel() if reduction == "mean" else grad
+            return evaluate(derivative, share, x, y, setting)
+
+        return apply
+
+    def decorate(curve: Curve) -> Callable[..., Tensor]:
+        name, formula = curve.__name__.lstrip("_"), Formula(curve)
+
+        @differentiable(node, x=rule(Formula(x_rule)), y=rule(Formula(y_rule)))
+        def loss(x: Tensor, y: Tensor, setting: Operand, reduction: str) -> Tensor:
+            dtype = common_dtype([x, y])
+            if not dtype.is_floating_point:
+                raise errors.dtype_not_implemented(name, dtype)
+            return reduced(name, evaluate(formula, x, y, setting, dtype=dtype), reduction)
+
+        return loss
+
+    return decorate
+
+
+def _paired(name: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    if input._shape == target._shape:
+        return input, target
+    shape = shapes.broadcast(name, input._shape, target._shape)
+    sizes = f"the input {input._shape} and the target {target._shape} are broadcast to {shape}"
+    warnings.warn(f"{name}: {sizes}, which is probably a mistake", stacklevel=4)
+    return input.expand(shape), target.expand(shape)
+
+
+def _check_same_shape(name: str, input: Tensor, other: Tensor, role: str) -> None:
+    if input._shape != other._shape:
+        raise errors.value(name, f"the input has shape {input._shape}, but {role} {other._shape}")
+
+
+def _weighted(name: str, losses: Tensor, weight: Tensor, reduction: str) -> Tensor:
+    _check_same_shape(name, losses, weight, "the weight")
+    return reduced(name, losses * weight, reduction, weight.sum())
+
+
+@checked
+def l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    """`abs(input - target)`."""
+    x, y = _paired("l1_loss", input, target)
+    reduction = chosen_reduction(size_average, reduce, reduction)
+    if weight is None:
+        return reduced("l1_loss", (x - y).abs(), reduction)
+    return _weighted("l1_loss", (x - y).abs(), weight, reduction)
+
+
+@_loss(
+    "MseLoss",
+    lambda xp, grad, x, y, _: grad * 2 * (x - y),
+    lambda xp, grad, x, y, _: grad * 2 * (y - x),
+)
+def _mse_loss(xp: Namespace, x: Array, y: Array, _: Array) -> Array:
+    return (x - y) * (x - y)
+
+
+@checked
+def mse_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    """`(input - target)²`."""
+    x, y = _paired("mse_loss", input, target)
+    reduction = chosen_reduction(size_average, reduce, reduction)
+    if weight is None:
+        return _mse_loss(x, y, 0.0, reduction)
+    return _weighted("mse_loss", _mse_loss(x, y, 0.0, "none"), weight, reduction)
+
+
+def _huber(xp: Namespace, error: Array, delta: Array) -> Array:
+    size = xp.abs(error)
+    return xp.where(size < delta, 0.5 * size * size, delta * (size - 0.5 * delta))
+
+
+def _huber_slope(xp: Namespace, error: Array, delta: Array) -> Array:
+    return xp.where(error <= -delta, -delta, xp.where(error >= delta, delta, error))
+
+
+@_loss(
+    "HuberLoss",
+    lambda xp, grad, x, y, delta: grad * _huber_slope(xp, x - y, delta),
+    lambda xp, grad, x, y, delta: grad * _huber_slope(xp, y - x, delta),
+)
+def _huber_loss(xp: Namespace, x: Array, y: Array, delta: Array) -> Array:
+    return _huber(xp, x - y, delta)
+
+
+@checked
+def huber_loss(
+    input: Tensor,
+    target: Tensor,
+    reduction: str = "mean",
+    delta: float = 1.0,
+    weight: Tensor | None = None,
+) -> Tensor:
+    """Half the squared error, continued as a straight line beyond `delta`."""
+    if delta <= 0:
+        raise errors.runtime("huber_loss", f"delta must be positive, got {delta}")
+    x, y = _paired("huber_loss", input, target)
+    if weight is None:
+        return _huber_loss(x, y, delta, reduction)
+    _check_same_shape("huber_loss", x, weight, "the weight")
+    return reduced("huber_loss", _huber_loss(x, y, delta, "none") * weight, reduction)
+
+
+@_loss(
+    "SmoothL1Loss",
+    lambda xp, grad, x, y, beta: grad * _huber_slope(xp, x - y, beta) / beta,
+    lambda xp, grad, x, y, beta: grad * _huber_slope(xp, y - x, beta) / beta,
+)
+def _smooth_l1_loss(xp: Namespace, x: Array, y: Array, beta: Array) -> Array:
+    return _huber(xp, x - y, beta) / beta
+
+
+@checked
+def smooth_l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    beta: float = 1.0,
+) -> Tensor:
+    """The absolute error, rounded off to a parabola within `beta` of zero."""
+    if beta < 0:
+        raise errors.runtime("smooth_l1_loss", f"beta can't be negative, got {beta}")
+    x, y = _paired("smooth_l1_loss", input, target)
+    reduction = chosen_reduction(size_average, reduce, reduction)
+    return _smooth_l1_loss(x, y, beta, reduction) if beta else l1_loss(x, y, reduction=reduction)
+
+
+@_loss(
+    "BinaryCrossEntropy",
+    lambda xp, grad, x, y, _: grad * (x - y) / xp.maximum((1 - x) * x, 1e-12),
+    lambda xp, grad, x, y, _: grad * (xp.log1p(-x) - xp.log(x)),
+)
+def _binary_cross_entropy(xp: Namespace, x: Array, y: Array, _: Array) -> Array:
+    # The floor keeps a certain but wrong answer from costing infinitely much.
+    return (y - 1) * xp.maximum(xp.log1p(-x), -100.0) - y * xp.maximum(xp.log(x), -100.0)
+
+
+def _check_binary(name: str, input: Tensor, target: Tensor, **weights: Tensor | None) -> None:
+    _check_same_shape(name, input, target, "the target")
+    check_floating(name, target)
+    check_constant(name, **weights)
+    for role, weight in weights.items():
+        if weight is not None and not shapes.stretches_to(weight._shape, input._shape):
+            raise errors.shape(name, f"{role} of shape {weight._shape} doesn't fit {input._shape}")
+
+
+@checked
+def binary_cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`-target * log(input) - (1 - target) * log(1 - input)`, for probabilities."""
+    name, reduction = "binary_cross_entropy", chosen_reduction(size_average, reduce, reduction)
+    _check_binary(name, input, target, weight=weight)
+    check_same_dtype(name, input, target)
+    for role, x in (("input", input), ("target", target)):
+        if not ((x >= 0) & (x <= 1)).all():
+            raise errors.runtime(name, f"all elements of the {role} must be between 0 and 1")
+    if weight is None:
+        return _binary_cross_entropy(input, target, 0.0, reduction)
+    return reduced(name, _binary_cross_entropy(input, target, 0.0, "none") * weight, reduction)
+
+
+@_loss(
+    "BinaryCrossEntropyWithLogits",
+    lambda xp, grad, x, y, boost: grad * ((boost * y + 1 - y) * logistic(xp, x) - boost * y),
+    lambda xp, grad, x, y, boost: grad * ((boost - 1) * log_one_plus_exp(xp, -x) - x),
+)
+def _binary_cross_entropy_with_logits(xp: Namespace, x: Array, y: Array, boost: Array) -> Array:
+    return (1 - y) * x + (boost * y + 1 - y) * log_one_plus_exp(xp, -x)
+
+
+@checked
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    """`binary_cross_entropy` of the input's sigmoid. `pos_weight` scales the target's own term."""
+    name = "binary_cross_entropy_with_logits"
+    reduction = chosen_reduction(size_average, reduce, reduction)
+    _check_binary(name, input, target, weight=weight, pos_weight=pos_weight)
+    operands = (input, target, 1.0 if pos_weight is None else pos_weight)
+    if weight is None:
+        return _binary_cross_entropy_with_logits(*operands, reduction)
+    return reduced(name, _binary_cross_entropy_with_logits(*operands, "none") * weight, reduction)
+
+
+@checked
+def kl_div(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    log_target: bool = False,
+) -> Tensor:
+    """`target * (log(target) - input)`. The reduction "batchmean" gives the divergence itself."""
+    check_floating("kl_div", input)
+    check_floating("kl_div", target)
+    reduction = chosen_reduction(size_average, reduce, reduction)
+    losses = (
+        target.exp() * (target - input) if log_target else target.xlogy(target) - target * input
+    )
+    if reduction == "batchmean":
+        return losses.sum() / (input._shape[0] if input.ndim else 1)
+    return reduced("kl_div", losses, reduction)

@@ -1,0 +1,36 @@
+"""What every loss does last: keep the losses as they are, add them up, or average them."""
+
+import warnings
+
+from reftorch.base import errors
+from reftorch.core.history import will_record
+from reftorch.core.tensor import Tensor
+
+
+def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
+    """`reduction`, unless one of the two older arguments overrides it."""
+    if size_average is None and reduce is None:
+        return reduction
+    if reduce is not None and not reduce:
+        reduction = "none"
+    else:
+        reduction = "mean" if size_average is None or size_average else "sum"
+    warnings.warn(f"size_average and reduce are deprecated; use {reduction=}", stacklevel=4)
+    return reduction
+
+
+def reduced(name: str, losses: Tensor, reduction: str, total: Tensor | None = None) -> Tensor:
+    """The mean divides by the `total` of the losses' weights, if given, and else by their count."""
+    if reduction == "none":
+        return losses
+    if reduction == "sum":
+        return losses.sum()
+    if reduction == "mean":
+        return losses.mean() if total is None else losses.sum() / total
+    raise errors.value(name, f"reduction must be 'none', 'mean' or 'sum', not {reduction!r}")
+
+
+def check_constant(name: str, **weights: Tensor | None) -> None:
+    for role, weight in weights.items():
+        if will_record(weight):
+            raise errors.autograd(f"{name}: {role} has no gradient, so it can't require grad")

@@ -1,0 +1,136 @@
+"""The one operation behind batch, layer, group and RMS normalisation:
+
+    (x - mean) * rstd * weight + bias,      where rstd = 1 / sqrt(variance + eps)
+
+They differ only in the dimensions that the statistics cover. These are computed outside the graph,
+and the rule for x accounts for their dependence on x.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from reftorch.base.shapes import Shape, stretched_dims
+from reftorch.compute.formula import Array, Namespace, formula
+from reftorch.core.grad_mode import is_grad_enabled
+from reftorch.core.tensor import Tensor, wrap
+from reftorch.ops.evaluate import evaluate
+from reftorch.ops.operands import Operand
+from reftorch.ops.primitive import differentiable
+from reftorch.ops.reductions import count, reduce
+
+
+class Statistics(NamedTuple):
+    """How the statistics come from x. If not `centered`, the mean is taken to be zero."""
+
+    axis: Shape
+    eps: float
+    centered: bool = True
+
+    def of(self, x: Tensor) -> Any:
+        """The mean, rstd and variance, in at least float32."""
+        how = {"dtype": x.dtype.computed_in, "axis": self.axis, "centered": self.centered}
+        return evaluate(_moments, x, count(x._shape, self.axis), self.eps, **how)
+
+
+@formula
+def _moments(
+    xp: Namespace, x: Array, count: Array, eps: Array, *, axis: Shape, centered: bool
+) -> Array:
+    # Two passes: mean(x²) - mean(x)² would cancel to nothing where the mean is large.
+    mean = xp.sum(x, axis=axis, keepdims=True) / count if centered else None
+    deviation = x if mean is None else x - mean
+    variance = xp.sum(deviation * deviation, axis=axis, keepdims=True) / count
+    return xp.zeros_like(variance) if mean is None else mean, 1 / xp.sqrt(variance + eps), variance
+
+
+@formula
+def _standardized(
+    xp: Namespace, x: Array, mean: Array, rstd: Array, weight: Array, bias: Array
+) -> Array:
+    return (x - mean) * rstd * weight + bias
+
+
+@formula
+def _x_grad(
+    xp: Namespace,
+    grad: Array,
+    x: Array,
+    mean: Array,
+    rstd: Array,
+    weight: Array,
+    count: Array,
+    *,
+    axis: Shape,
+    centered: bool,
+) -> Array:
+    """Stretching x changes nothing, nor does shifting it, so the gradient loses both parts."""
+    unit, g = (x - mean) * rstd, grad * weight
+    rest = g - unit * (xp.sum(g * unit, axis=axis, keepdims=True) / count)
+    if centered:
+        rest = rest - xp.sum(g, axis=axis, keepdims=True) / count
+    return rest * rstd
+
+
+@formula
+def _x_grad_at_fixed_statistics(xp: Namespace, grad: Array, rstd: Array, weight: Array) -> Array:
+    return grad * (rstd * weight)
+
+
+@formula
+def _weight_grad(
+    xp: Namespace, grad: Array, x: Array, mean: Array, rstd: Array, *, axis: Shape
+) -> Array:
+    terms = grad * ((x - mean) * rstd)
+    return xp.sum(terms, axis=axis, keepdims=True) if axis else terms
+
+
+def _for_backward(x: Tensor, mean: Tensor, rstd: Tensor, statistics: Statistics | None) -> Any:
+    """The saved statistics have no history, so a second derivative needs them computed again."""
+    return statistics.of(x)[:2] if statistics and is_grad_enabled() else (mean, rstd)
+
+
+def _x_rule(
+    grad: Tensor,
+    x: Tensor,
+    mean: Tensor,
+    rstd: Tensor,
+    weight: Operand,
+    statistics: Statistics | None,
+) -> Any:
+    if statistics is None:
+        return evaluate(_x_grad_at_fixed_statistics, grad, rstd, weight)
+    axis, _, centered = statistics
+    operands = (*_for_backward(x, mean, rstd, statistics), weight, count(x._shape, axis))
+    return evaluate(_x_grad, grad, x, *operands, axis=axis, centered=centered)
+
+
+def _weight_rule(
+    grad: Tensor,
+    x: Tensor,
+    mean: Tensor,
+    rstd: Tensor,
+    weight_shape: Shape,
+    statistics: Statistics | None,
+) -> Tensor:
+    operands = (grad, x, *_for_backward(x, mean, rstd, statistics))
+    axis, keepdim = stretched_dims(weight_shape, x._shape), len(weight_shape) == x.ndim
+    return reduce(_weight_grad, *operands, axis=axis, keepdim=keepdim, dtype=rstd.dtype)
+
+
+def standardizer(node: str) -> Callable[..., Tensor]:
+    """The operation, under the name that its `grad_fn` shows."""
+
+    @differentiable(node, x=_x_rule, weight=_weight_rule, bias=lambda grad: grad)
+    def standardize(
+        x: Tensor,
+        mean: Tensor,
+        rstd: Tensor,
+        weight: Operand,
+        bias: Operand,
+        statistics: Statistics | None,  # None if they don't depend on x
+        strides: Shape | None,
+    ) -> Tensor:
+        out = evaluate(_standardized, x, mean, rstd, weight, bias)
+        return wrap(out._array, x.dtype, x._backend, strides)
+
+    return standardize

@@ -1,0 +1,97 @@
+"""Batch normalisation."""
+
+from reftorch.base import dtypes, errors
+from reftorch.base.dtypes import DType
+from reftorch.core.device import DeviceLike
+from reftorch.core.tensor import Tensor
+from reftorch.nn import functional as F
+from reftorch.nn.modules.module import Module
+from reftorch.nn.modules.printing import settings
+from reftorch.nn.modules.weights import add_parameter, reset_to_identity
+from reftorch.ops.creation import ones, zeros
+
+
+class _BatchNorm(Module):
+    """Normalises each channel: by the batch in training, and by running averages afterwards.
+
+    A `momentum` of None weighs all the batches so far equally.
+    """
+
+    _input_ndims: tuple[int, ...]
+    _optional_state = ("num_batches_tracked",)
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: DeviceLike | None = None,
+        dtype: DType | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__()
+        self.num_features, self.eps, self.momentum = num_features, eps, momentum
+        self.affine, self.track_running_stats = affine, track_running_stats
+        add_parameter(self, "weight", (num_features,), device, dtype, wanted=affine)
+        add_parameter(self, "bias", (num_features,), device, dtype, wanted=affine and bias)
+        statistics = {
+            "running_mean": zeros(num_features, device=device, dtype=dtype),
+            "running_var": ones(num_features, device=device, dtype=dtype),
+            "num_batches_tracked": zeros((), device=device, dtype=dtypes.int64),
+        }
+        for name, tensor in statistics.items():
+            self.register_buffer(name, tensor if track_running_stats else None)
+        self.reset_parameters()
+
+    def reset_running_stats(self) -> None:
+        if self.track_running_stats:
+            self.running_mean.zero_()
+            self.running_var.fill_(1)
+            self.num_batches_tracked.zero_()
+
+    def reset_parameters(self) -> None:
+        self.reset_running_stats()
+        reset_to_identity(self.weight, self.bias)
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.ndim not in self._input_ndims:
+            wanted = " or ".join(f"{ndim}D" for ndim in self._input_ndims)
+            raise errors.value(type(self).__name__, f"expected {wanted} input, got {input._shape}")
+        mean, var, momentum = self.running_mean, self.running_var, self.momentum
+        if self.training and not self.track_running_stats:
+            mean = var = None
+        learning = self.training and mean is not None
+        if momentum is None:
+            momentum = 1 / (int(self.num_batches_tracked) + 1) if learning else 0.0
+        from_batch = self.training or mean is None
+        out = F.batch_norm(input, mean, var, self.weight, self.bias, from_batch, momentum, self.eps)
+        if learning and self.num_batches_tracked is not None:
+            self.num_batches_tracked.add_(1)
+        return out
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.num_features}, {settings(self, 'eps', 'momentum', 'affine')}, "
+            f"bias={self.bias is not None}, {settings(self, 'track_running_stats')}"
+        )
+
+
+class BatchNorm1d(_BatchNorm):
+    """Batch normalisation of (batch, channels) or (batch, channels, length)."""
+
+    _input_ndims = (2, 3)
+
+
+class BatchNorm2d(_BatchNorm):
+    """Batch normalisation of (batch, channels, height, width)."""
+
+    _input_ndims = (4,)
+
+
+class BatchNorm3d(_BatchNorm):
+    """Batch normalisation of (batch, channels, depth, height, width)."""
+
+    _input_ndims = (5,)

@@ -1,0 +1,205 @@
+"""What a module holds: parameters, buffers and other modules, each in a table of its own.
+
+Assignment files a value in the right table, and attribute look-up finds it there again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, cast
+
+from reftorch.base import errors
+from reftorch.core.tensor import Tensor
+from reftorch.nn import refusals
+from reftorch.nn.parameter import Buffer, Parameter
+
+if TYPE_CHECKING:
+    from reftorch.nn.modules.module import Module
+
+_TABLES = ("_parameters", "_buffers", "_modules")
+
+
+def joined(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}" if prefix else name
+
+
+class Members:
+    # Pickled models carry these names, so they are PyTorch's.
+    _parameters: dict[str, Parameter | None]
+    _buffers: dict[str, Tensor | None]
+    _modules: dict[str, Module | None]
+    _non_persistent_buffers_set: set[str]
+
+    def __init__(self) -> None:
+        vars(self).update({table: {} for table in _TABLES}, _non_persistent_buffers_set=set())
+
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        """Add a parameter. None reserves the name."""
+        self._register("_parameters", name, param, Parameter)
+
+    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        """Add a tensor that moves with the module and is not trained."""
+        self._register("_buffers", name, tensor, Tensor)
+        if persistent:
+            self._non_persistent_buffers_set.discard(name)
+        else:
+            self._non_persistent_buffers_set.add(name)
+
+    def add_module(self, name: str, module: Module | None) -> None:
+        """Add a child."""
+        self._register("_modules", name, module, Members)
+
+    register_module = add_module
+
+    def _register(self, table: str, name: str, value: object, kind: type) -> None:
+        owner, members = type(self).__name__, self._table(table)
+        if not isinstance(name, str):
+            raise errors.wrong_type(owner, "a member's name", "a string", name)
+        if not name or "." in name:
+            raise refusals.key(owner, f"a member's name can't be empty or hold a dot: {name!r}")
+        if name not in members and hasattr(self, name):
+            raise refusals.key(owner, f"attribute {name!r} already exists")
+        if value is not None and not isinstance(value, kind):
+            wanted = "Module" if kind is Members else kind.__name__
+            raise errors.wrong_type(owner, repr(name), f"a {wanted} or None", value)
+        members[name] = value
+
+    def _table(self, table: str) -> dict[str, Any]:
+        if table not in self.__dict__:
+            problem = "call super().__init__() before assigning parameters, buffers or modules"
+            raise refusals.attribute(type(self).__name__, problem)
+        return cast(dict[str, Any], self.__dict__[table])
+
+    def _table_holding(self, name: str) -> dict[str, Any] | None:
+        for table in _TABLES:
+            members: dict[str, Any] | None = self.__dict__.get(table)
+            if members and name in members:
+                return members
+        return None
+
+    def __getattr__(self, name: str) -> Any:
+        members = self._table_holding(name)
+        if members is None:
+            raise refusals.attribute(type(self).__name__, f"object has no attribute {name!r}")
+        return members[name]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # A parameter may take the name of anything, and a module that of anything but a parameter.
+        attributes = self.__dict__
+        if isinstance(value, Parameter) or name in attributes.get("_parameters", ()):
+            self._make_room(name, "_parameters")
+            self.register_parameter(name, value)
+        elif isinstance(value, Members) or name in attributes.get("_modules", ()):
+            self._make_room(name, "_modules")
+            if value is not None and not isinstance(value, Members):
+                raise errors.wrong_type(type(self).__name__, repr(name), "a Module or None", value)
+            self._modules[name] = cast("Module | None", value)
+        elif isinstance(value, Buffer):
+            self._make_room(name, "_buffers")
+            self.register_buffer(name, value, value.persistent)
+        elif name in attributes.get("_buffers", ()):
+            self.register_buffer(name, value, name not in self._non_persistent_buffers_set)
+        else:
+            super().__setattr__(name, value)
+
+    def _make_room(self, name: str, table: str) -> None:
+        """Remove whatever has this name outside `table`."""
+        if name not in self._table(table) and (name in self.__dict__ or self._table_holding(name)):
+            delattr(self, name)
+
+    def __delattr__(self, name: str) -> None:
+        members = self._table_holding(name)
+        if members is None:
+            super().__delattr__(name)
+        else:
+            del members[name]
+            self._non_persistent_buffers_set.discard(name)
+
+    def __dir__(self) -> list[str]:
+        names = [*super().__dir__(), *self._parameters, *self._buffers, *self._modules]
+        return [name for name in names if not name[0].isdigit()]
+
+    def named_children(self) -> Iterator[tuple[str, Module]]:
+        """The modules directly inside this one, each once, with their names."""
+        seen = set()
+        for name, child in self._modules.items():
+            if child is not None and child not in seen:
+                seen.add(child)
+                yield name, child
+
+    def named_modules(
+        self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Module]]:
+        """This module and all inside it, parents first, with their dotted paths."""
+        module, seen = cast("Module", self), set() if memo is None else memo
+        if module in seen:
+            return
+        if remove_duplicate:
+            seen.add(module)
+        yield prefix, module
+        for name, child in self._modules.items():
+            if child is not None:
+                yield from child.named_modules(seen, joined(prefix, name), remove_duplicate)
+
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Parameter]]:
+        """The parameters, with their dotted paths. A shared one comes once."""
+        return self._named_tensors("_parameters", prefix, recurse, remove_duplicate)
+
+    def named_buffers(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> Iterator[tuple[str, Tensor]]:
+        """The buffers, with their dotted paths. A shared one comes once."""
+        return self._named_tensors("_buffers", prefix, recurse, remove_duplicate)
+
+    def _named_tensors(
+        self, table: str, prefix: str, recurse: bool, remove_duplicate: bool
+    ) -> Iterator[tuple[str, Any]]:
+        owners = self.named_modules(None, prefix, remove_duplicate) if recurse else [(prefix, self)]
+        seen = set()
+        for path, owner in owners:
+            for name, tensor in owner._table(table).items():
+                if tensor is not None and not (remove_duplicate and id(tensor) in seen):
+                    seen.add(id(tensor))
+                    yield joined(path, name), tensor
+
+    def children(self) -> Iterator[Module]:
+        """`named_children`, without the names."""
+        return (child for _, child in self.named_children())
+
+    def modules(self) -> Iterator[Module]:
+        """`named_modules`, without the names."""
+        return (module for _, module in self.named_modules())
+
+    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        """`named_parameters`, without the names."""
+        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
+
+    def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
+        """`named_buffers`, without the names."""
+        return (buffer for _, buffer in self.named_buffers(recurse=recurse))
+
+    def get_submodule(self, target: str) -> Module:
+        """The module at a dotted path."""
+        module = cast("Module", self)
+        for name in target.split(".") if target else ():
+            module = getattr(module, name)
+            if not isinstance(module, Members):
+                raise refusals.attribute("get_submodule", f"{name!r} is not a Module")
+        return module
+
+    def get_parameter(self, target: str) -> Parameter:
+        """The parameter at a dotted path."""
+        return cast(Parameter, self._member_at("_parameters", target))
+
+    def get_buffer(self, target: str) -> Tensor:
+        """The buffer at a dotted path."""
+        return cast(Tensor, self._member_at("_buffers", target))
+
+    def _member_at(self, table: str, target: str) -> object:
+        path, _, name = target.rpartition(".")
+        members = self.get_submodule(path)._table(table)
+        if name not in members:
+            raise refusals.attribute(type(self).__name__, f"{target!r} is not in its {table[1:]}")
+        return members[name]

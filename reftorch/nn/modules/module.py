@@ -1,0 +1,129 @@
+"""The base class of layers and models. Its bases each hold one of its jobs."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+from reftorch.base import dtypes, errors
+from reftorch.base.dtypes import DType
+from reftorch.base.memory_format import MemoryFormat, preserve_format
+from reftorch.core.device import DeviceLike, device_of
+from reftorch.core.grad_mode import no_grad
+from reftorch.core.tensor import Tensor
+from reftorch.nn.modules.calling import Calling
+from reftorch.nn.modules.printing import outline
+from reftorch.nn.modules.state import State
+from reftorch.ops.conversion import parse_target
+
+
+class Module(Calling, State):
+    """A function with parameters. Assign them and child modules in `__init__`; define `forward`."""
+
+    training: bool
+
+    def __init__(self) -> None:
+        State.__init__(self)
+        Calling.__init__(self)
+        self.training = True
+
+    def train(self, mode: bool = True) -> Self:
+        """Tell layers such as dropout and batch norm whether they are being trained."""
+        if not isinstance(mode, bool):
+            raise errors.value("train", f"mode must be a bool, got {mode!r}")
+        self.training = mode
+        for child in self.children():
+            child.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        """`train(False)`. It doesn't turn gradients off."""
+        return self.train(False)
+
+    def apply(self, fn: Callable[["Module"], object]) -> Self:
+        """Call `fn` on every module inside this one, children first, and then on this one."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Freeze or unfreeze all the parameters."""
+        for parameter in self.parameters():
+            parameter.requires_grad_(requires_grad)
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drop all the parameters' gradients, or else fill them with zeros."""
+        for parameter in self.parameters():
+            if set_to_none:
+                parameter.grad = None
+            elif parameter.grad is not None:
+                parameter.grad.detach_().zero_()
+
+    def extra_repr(self) -> str:
+        """The settings that `repr` shows between the brackets."""
+        return ""
+
+    def _get_name(self) -> str:
+        return type(self).__name__
+
+    def __repr__(self) -> str:
+        children = [(name, repr(child)) for name, child in self._modules.items()]
+        return outline(self._get_name(), self.extra_repr(), children)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor]) -> Self:
+        """Convert every tensor. Parameters stay the same objects, since optimizers hold them."""
+        for child in self.children():
+            child._apply(fn)
+        with no_grad():
+            for parameter in self.parameters(recurse=False):
+                parameter.data = fn(parameter)
+                if parameter.grad is not None:
+                    parameter.grad.data = fn(parameter.grad)
+        for name, buffer in self._buffers.items():
+            if buffer is not None:
+                self._buffers[name] = fn(buffer)
+        return self
+
+    def to(
+        self,
+        *args: Any,
+        non_blocking: bool = False,
+        memory_format: MemoryFormat = preserve_format,
+        **kwargs: Any,
+    ) -> Self:
+        """Move all the tensors to a device, or the floating-point ones to a dtype, in place."""
+        backend, dtype = parse_target(*args, **kwargs)
+        if dtype is not None and not dtype.is_floating_point:
+            raise errors.argument("to", f"a module's dtype must be floating point, not {dtype}")
+        device = None if backend is None else device_of(backend)
+
+        def convert(tensor: Tensor) -> Tensor:
+            new_dtype: DType | None = dtype if tensor.is_floating_point() else None
+            order = memory_format if tensor.ndim in (4, 5) else preserve_format
+            return tensor.to(device, new_dtype, memory_format=order)
+
+        return self._apply(convert)
+
+    def cpu(self) -> Self:
+        """Move to the cpu."""
+        return self.to("cpu")
+
+    def cuda(self, device: DeviceLike | None = None) -> Self:
+        """Move to the chosen backend."""
+        return self._apply(lambda tensor: tensor.cuda(device))
+
+    def half(self) -> Self:
+        """Convert the floating-point tensors to float16."""
+        return self.to(dtypes.float16)
+
+    def bfloat16(self) -> Self:
+        """Convert the floating-point tensors to bfloat16."""
+        return self.to(dtypes.bfloat16)
+
+    def float(self) -> Self:
+        """Convert the floating-point tensors to float32."""
+        return self.to(dtypes.float32)
+
+    def double(self) -> Self:
+        """Convert the floating-point tensors to float64."""
+        return self.to(dtypes.float64)
