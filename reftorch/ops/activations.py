@@ -5,7 +5,7 @@ from reftorch.base.promotion import INT_TO_FLOAT
 from reftorch.base.shapes import Shape, reduced_dims
 from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core.tensor import Tensor
-from reftorch.core.transfer import cast
+from reftorch.ops.creation import in_dtype
 from reftorch.ops.declare import operator
 from reftorch.ops.evaluate import evaluate
 from reftorch.ops.operands import check_floating
@@ -71,11 +71,11 @@ def _log_softmax(x: Tensor, axis: Shape) -> Tensor:
 @operator()
 def softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
     """`exp(input)`, scaled to add up to 1 along `dim`."""
-    return _softmax(cast(input, dtype or input.dtype), reduced_dims("softmax", [dim], input.ndim))
+    return _softmax(in_dtype("softmax", input, dtype), reduced_dims("softmax", [dim], input.ndim))
 
 
 @operator()
 def log_softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
     """The logarithm of `softmax`, without the underflow of taking it afterwards."""
     axis = reduced_dims("log_softmax", [dim], input.ndim)
-    return _log_softmax(cast(input, dtype or input.dtype), axis)
+    return _log_softmax(in_dtype("log_softmax", input, dtype), axis)

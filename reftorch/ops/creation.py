@@ -61,6 +61,11 @@ def checked_dtype(operator: str, dtype: Any, default: DType) -> DType:
     raise errors.wrong_type(operator, "dtype", "a torch.dtype", dtype)
 
 
+def in_dtype(operator: str, input: Tensor, dtype: Any) -> Tensor:
+    """`input`, cast as an operator's `dtype=` argument asks."""
+    return transfer.cast(input, checked_dtype(operator, dtype, input.dtype))
+
+
 @function()
 def tensor(
     data: Any,
@@ -103,6 +108,8 @@ def full(
     value = as_number("full", fill_value)
     dtype = checked_dtype("full", dtype, dtypes.dtype_of_number(value))
     dtypes.check_fits("full", value, dtype)
+    if not isinstance(size, (tuple, list)):
+        raise errors.wrong_type("full", "size", "a tuple of integers", size)
     shape = shapes.new_shape("full", [size])
     return as_leaf(filled(shape, value, dtype, backend_for(device)), requires_grad)
 
@@ -201,7 +208,7 @@ def new_ones(self: Tensor, *size: Sizes, **options: Any) -> Tensor:
 
 @function()
 def arange(
-    start: Number = 0,
+    start: Number | None = None,
     end: Number | None = None,
     step: Number = 1,
     *,
@@ -210,7 +217,7 @@ def arange(
     requires_grad: bool = False,
 ) -> Tensor:
     """Numbers from `start` up to but excluding `end`, `step` apart. One argument is the end."""
-    given = (0, start, step) if end is None else (start, end, step)
+    given = (0, start, step) if end is None else (0 if start is None else start, end, step)
     start, end, step = (as_number("arange", number) for number in given)
     whole = not any(isinstance(number, float) for number in (start, end, step))
     dtype = checked_dtype("arange", dtype, dtypes.int64 if whole else dtypes.get_default_dtype())

@@ -1,6 +1,6 @@
 """The diagonals and triangles of matrices."""
 
-from reftorch.base import errors, shapes
+from reftorch.base import dtypes, errors, shapes
 from reftorch.base.memory_format import contiguous_format
 from reftorch.core.tensor import Tensor
 from reftorch.ops.creation import positions
@@ -56,4 +56,6 @@ def trace(input: Tensor) -> Tensor:
     """The sum of a matrix's diagonal."""
     if input.ndim != 2:
         raise errors.shape("trace", f"expected a matrix, got shape {input._shape}")
+    if input.dtype is dtypes.bool_:
+        raise errors.dtype_not_implemented("trace", input.dtype)
     return input.diagonal().sum()

@@ -13,6 +13,7 @@ from reftorch.ops.declare import operator
 from reftorch.ops.evaluate import evaluate
 from reftorch.ops.primitive import differentiable
 from reftorch.ops.reductions import check_not_empty, count, reduce, restore
+from reftorch.ops.results import named
 
 
 def _best(xp: Namespace, x: Array, axis: Shape, largest: bool) -> Array:
@@ -84,7 +85,7 @@ def amax(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
 @operator()
 def amin(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
     """The smallest value along `dim`, or of all."""
-    return _value(input, _axis("amin", input, dim), keepdim, False, False)
+    return named("AminBackward0", _value(input, _axis("amin", input, dim), keepdim, False, False))
 
 
 def _arg(name: str, input: Tensor, dim: int | None, keepdim: bool) -> Tensor:
@@ -113,10 +114,11 @@ def _max_or_min(name: str, input: Tensor, dim: int | Tensor | None, keepdim: boo
     if isinstance(dim, Tensor):
         return (maximum if largest else minimum)(input, dim)
     if dim is None:
-        return _value(input, _axis(name, input, None), False, largest, True)
+        value = _value(input, _axis(name, input, None), False, largest, True)
+        return named(f"{name.title()}Backward1", value)
     axis = _axis(name, input, [dim])
     indices = _position(input, axis, keepdim, largest)
-    values = _value_at(input, indices, axis, keepdim, largest)
+    values = named(f"{name.title()}Backward0", _value_at(input, indices, axis, keepdim, largest))
     return (results.max if largest else results.min)(values, indices)
 
 

@@ -48,6 +48,8 @@ def read_data(data: Any, dtype: DType | None) -> tuple[HostArray, DType]:
     if dtype in dtypes.INTEGERS and values.size and isinstance(data, (list, tuple, int, float)):
         for extreme in (values.min(), values.max()):
             dtypes.check_fits("tensor", extreme.item(), dtype)
+        if values.dtype.kind == "f":  # read them again, as a float may have rounded an integer
+            values = np.array(plain, dtype=np.int64)
     return values, dtype
 
 
@@ -61,7 +63,7 @@ def _plain(data: Any, found: set[DType]) -> Any:
         return data
     if isinstance(data, Tensor):
         found.add(data.dtype)
-        return item(data)
+        return _only_value("tensor", data)
     if isinstance(data, (str, bytes)):
         raise errors.argument("tensor", f"a tensor holds numbers, not text such as {data[:20]!r}")
     if not isinstance(data, Sequence):

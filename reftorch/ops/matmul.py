@@ -13,6 +13,7 @@ from reftorch.ops.declare import operator
 from reftorch.ops.operands import check_same_dtype
 from reftorch.ops.primitive import differentiable
 from reftorch.ops.reshaping import as_own
+from reftorch.ops.results import named
 
 
 def widened(x: Tensor) -> Array:
@@ -73,7 +74,8 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     """`input @ other`. A vector acts as a row on the left and as a column on the right."""
     _check("matmul", input, other)
     if other.ndim == 1:
-        return as_own(matmul(input, other.unsqueeze(1)).squeeze(-1))
+        out = as_own(matmul(input, other.unsqueeze(1)).squeeze(-1))
+        return named("MvBackward0" if out.ndim else "DotBackward0", out)
     if input.ndim == 1:
         return as_own(_mm(input.unsqueeze(0), other).squeeze(-2))
     return _mm(input, other)
@@ -90,7 +92,7 @@ def mm(input: Tensor, mat2: Tensor) -> Tensor:
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
     """The products of two equally long stacks of matrices."""
     _check_ranks("bmm", input, mat2, (3, 3))
-    return _mm(input, mat2)
+    return named("BmmBackward0", _mm(input, mat2))
 
 
 @operator()
@@ -122,8 +124,9 @@ def _add_product(name: str, input: Tensor, product: Tensor, beta: Number, alpha:
     beta, alpha = dtypes.convert(beta, input.dtype), dtypes.convert(alpha, input.dtype)
     scaled = product if alpha == 1 else product * alpha
     if beta == 0:  # then even a NaN in `input` is ignored
-        return scaled + input.masked_fill(input.new_ones((), dtype=dtypes.bool_), 0)
-    return scaled + input if beta == 1 else scaled.add(input, alpha=beta)
+        input = input.masked_fill(input.new_ones((), dtype=dtypes.bool_), 0)
+    out = scaled + input if beta == 1 else scaled.add(input, alpha=beta)
+    return named(f"{name.title()}Backward0", out)
 
 
 @operator(in_place=True, saves_input=False)

@@ -62,15 +62,23 @@ def positive(input: Tensor) -> Tensor:
     return input
 
 
+def _invert(self: Tensor) -> Tensor:
+    if self.dtype.is_floating_point:
+        raise errors.argument("~", f"only integers and bools have bits to invert, not {self.dtype}")
+    return logic.bitwise_not(self)
+
+
 for _name, _function in ARITHMETIC.items():
     attach(f"__{_name}__")(_binary(_function))
     attach(f"__r{_name}__")(_binary(_function, reflected=True))
     attach(f"__i{_name}__")(_binary(getattr(Tensor, f"{_function.__name__}_")))
 for _function in COMPARISONS:
     attach(f"__{_function.__name__}__")(_binary(_function))
+# As in PyTorch, `2 / x` then saves x's reciprocal for backward, and x may be overwritten.
+attach("__rtruediv__")(_binary(lambda self, other: elementary.reciprocal(self) * other))
 attach("__matmul__")(_binary(matmul))
 attach("__rmatmul__")(_binary(matmul, reflected=True))
 attach("__neg__")(_unary(arithmetic.neg))
 attach("__pos__")(_unary(positive))
 attach("__abs__")(_unary(elementary.abs))
-attach("__invert__")(_unary(logic.bitwise_not))
+attach("__invert__")(_invert)

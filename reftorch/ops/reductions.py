@@ -9,10 +9,11 @@ from reftorch.base.shapes import Dims, Shape, reduced_dims, reduced_shape
 from reftorch.compute.formula import Array, Formula, Namespace, formula, total
 from reftorch.core.history import will_record
 from reftorch.core.tensor import Tensor, wrap
-from reftorch.core.transfer import cast
+from reftorch.ops.creation import in_dtype
 from reftorch.ops.declare import method, operator
 from reftorch.ops.evaluate import evaluate
 from reftorch.ops.primitive import differentiable
+from reftorch.ops.results import named
 
 
 def reduce(
@@ -39,9 +40,10 @@ def count(shape: Shape, axis: Shape) -> int:
     return math.prod([shape[dim] for dim in axis])
 
 
-def accumulated(input: Tensor, dtype: DType | None) -> Tensor:
+def accumulated(name: str, input: Tensor, dtype: DType | None) -> Tensor:
     """`input` in the dtype of its sum or product. Integers and bools add up as int64."""
-    return cast(input, dtype or (input.dtype if input.dtype.is_floating_point else dtypes.int64))
+    default = input.dtype if input.dtype.is_floating_point else dtypes.int64
+    return in_dtype(name, input, dtype or default)
 
 
 def check_not_empty(name: str, input: Tensor, dim: Dims, axis: Shape) -> None:
@@ -62,7 +64,8 @@ def sum(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
     """The sum along `dim`, or of everything."""
-    return _sum(accumulated(input, dtype), reduced_dims("sum", dim, input.ndim), keepdim)
+    out = _sum(accumulated("sum", input, dtype), reduced_dims("sum", dim, input.ndim), keepdim)
+    return out if dim is None else named("SumBackward1", out)
 
 
 @method()
@@ -95,10 +98,11 @@ def mean(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
     """The average along `dim`, or of everything."""
-    x = cast(input, dtype or input.dtype)
+    x = in_dtype("mean", input, dtype)
     if not x.dtype.is_floating_point:
         raise errors.dtype("mean", f"the dtype must be floating point, got {x.dtype}; use .float()")
-    return _mean(x, reduced_dims("mean", dim, input.ndim), keepdim)
+    out = _mean(x, reduced_dims("mean", dim, input.ndim), keepdim)
+    return out if dim is None else named("MeanBackward1", out)
 
 
 @formula

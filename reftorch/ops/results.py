@@ -1,7 +1,16 @@
-"""The named tuples that operators such as `max` and `sort` return."""
+"""How results present themselves: the names of their parts, and of their `grad_fn`."""
 
 import collections
 from typing import Any
+
+from reftorch.core.tensor import Tensor
+
+
+def named(node: str, out: Tensor) -> Tensor:
+    """`out`, a new result, with its `grad_fn` called what PyTorch calls it. Tutorials print it."""
+    if out._edge is not None:
+        out._edge.node._name = node
+    return out
 
 
 def _describe(self: Any) -> str:
@@ -10,9 +19,8 @@ def _describe(self: Any) -> str:
 
 
 def _result_type(operator: str, fields: str = "values indices") -> Any:
-    result_type: Any = collections.namedtuple(operator, fields)  # type: ignore[misc]
-    result_type.__repr__ = _describe
-    return result_type
+    plain = collections.namedtuple(operator, fields)  # type: ignore[misc]
+    return type(operator, (plain,), {"__repr__": _describe, "__slots__": ()})
 
 
 max = _result_type("max")

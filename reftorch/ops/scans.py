@@ -37,7 +37,7 @@ def _cumsum(x: Tensor, dim: int) -> Tensor:
 @operator(in_place=True, saves_input=False)
 def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     """The sum of each element and all before it along `dim`."""
-    return _cumsum(accumulated(input, dtype), wrap_dim("cumsum", dim, input.ndim))
+    return _cumsum(accumulated("cumsum", input, dtype), wrap_dim("cumsum", dim, input.ndim))
 
 
 def _shifted(x: Tensor, dim: int, step: int, fill: float) -> Tensor:
@@ -78,7 +78,7 @@ def _cumprod(x: Tensor, dim: int) -> Tensor:
 @operator(in_place=True)
 def cumprod(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     """The product of each element and all before it along `dim`."""
-    return _cumprod(accumulated(input, dtype), wrap_dim("cumprod", dim, input.ndim))
+    return _cumprod(accumulated("cumprod", input, dtype), wrap_dim("cumprod", dim, input.ndim))
 
 
 @formula
@@ -107,7 +107,7 @@ def prod(
 ) -> Tensor:
     """The product along `dim`, or of everything."""
     axis = reduced_dims("prod", None if dim is None else [dim], input.ndim)
-    return _prod(accumulated(input, dtype), axis, keepdim)
+    return _prod(accumulated("prod", input, dtype), axis, keepdim)
 
 
 @operator()
@@ -122,6 +122,8 @@ def diff(
     if not input.ndim or n < 0:
         raise errors.runtime("diff", f"can't take {n} differences in shape {input._shape}")
     dim = wrap_dim("diff", dim, input.ndim)
+    if any(edge is not None and edge.ndim != input.ndim for edge in (prepend, append)):
+        raise errors.shape("diff", f"prepend and append must have {input.ndim} dimensions too")
     if n == 0:
         return input.clone()
     x = cat([part for part in (prepend, input, append) if part is not None], dim)

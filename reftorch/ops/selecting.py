@@ -11,6 +11,7 @@ from reftorch.ops.declare import operator
 from reftorch.ops.gather import check_bounds
 from reftorch.ops.operands import Operand, as_number, check_same_dtype
 from reftorch.ops.reshaping import as_own
+from reftorch.ops.results import named
 
 
 def at_least_1d(x: Tensor) -> Tensor:
@@ -72,7 +73,7 @@ def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False)
         raise errors.unsupported("gather", "there are no sparse gradients")
     x = at_least_1d(input)
     chosen = _checked_coordinates("gather", x, dim, index)
-    return shaped_like(primitives.take(x, chosen, 0, None), index)
+    return named("GatherBackward0", shaped_like(primitives.take(x, chosen, 0, None), index))
 
 
 def _scattered_part(name: str, x: Tensor, src: Tensor, index: Tensor) -> Tensor:
@@ -109,9 +110,8 @@ def scatter(
     if reduce:
         return scatter_add(input, dim, index, src)
     chosen = _checked_coordinates("scatter", x, dim, index)
-    return shaped_like(
-        primitives.put(x, chosen, 0, _scattered_part("scatter", x, src, index)), input
-    )
+    values = _scattered_part("scatter", x, src, index)
+    return shaped_like(primitives.put(x.contiguous(), chosen, 0, values), input)
 
 
 @operator(in_place=True, saves_input=False)
@@ -120,7 +120,7 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     x = at_least_1d(input)
     chosen = _checked_coordinates("scatter_add", x, dim, index)
     values = _scattered_part("scatter_add", x, src, index)
-    return input + primitives.scatter_add(values, chosen, 0, x._shape).reshape(input._shape)
+    return primitives.scatter_add(values, chosen, 0, x._shape).reshape(input._shape) + input
 
 
 @operator()
@@ -135,7 +135,7 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
     size, dim = input.size(dim), wrap_dim(name, dim, input.ndim)
     shape = shapes.broadcast(name, replaced(input._shape, dim, 1), indices._shape)
     check_bounds(name, indices, dim, size, from_end=True, error=errors.runtime)
-    chosen = coordinates(indices.expand(shape), dim)
+    chosen = coordinates(indices.clone().expand(shape), dim)  # the caller may change theirs
     return primitives.take(input.expand(replaced(shape, dim, size)), chosen, 0, None)
 
 
@@ -169,7 +169,7 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """The slices along `dim` that a vector of indices names."""
     x = at_least_1d(input)
     dim, index = _slice_index("index_select", x, dim, index)
-    return shaped_like(primitives.take(x, [index], dim, None), input)
+    return named("IndexSelectBackward0", shaped_like(primitives.take(x, [index], dim, None), input))
 
 
 @operator(in_place=True, saves_input=False)
@@ -182,7 +182,7 @@ def index_add(
     values = _slices("index_add", x, dim, index, source)
     if alpha != 1:
         values = values * dtypes.convert(as_number("index_add", alpha), x.dtype)
-    return input + primitives.scatter_add(values, [index], dim, x._shape).reshape(input._shape)
+    return primitives.scatter_add(values, [index], dim, x._shape).reshape(input._shape) + input
 
 
 @operator(in_place=True, saves_input=False)
@@ -191,7 +191,7 @@ def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor
     x = at_least_1d(input)
     dim, index = _slice_index("index_copy", x, dim, index)
     values = _slices("index_copy", x, dim, index, source)
-    return shaped_like(primitives.put(x, [index], dim, values), input)
+    return shaped_like(primitives.put(x.contiguous(), [index], dim, values), input)
 
 
 @operator(in_place=True, saves_input=False)

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from reftorch.base import dtypes, errors, shapes
+from reftorch.base.memory_format import strides_like
 from reftorch.base.shapes import wrap_dim
 from reftorch.core import transfer
 from reftorch.core.tensor import Tensor, wrap
@@ -53,7 +54,10 @@ def sort(
     """The values in order along `dim`, and their indices. The sort is always stable."""
     x, dim = at_least_1d(input), wrap_dim("sort", dim, input.ndim)
     indices = _order(x, dim, descending)
-    return results.sort(shaped_like(_along(x, dim, indices), input), shaped_like(indices, input))
+    strides = x._strides and strides_like(x._layout)
+    indices = wrap(indices._array, dtypes.int64, x._backend, strides)
+    values = results.named("SortBackward0", take(x, coordinates(indices, dim), 0, strides))
+    return results.sort(shaped_like(values, input), shaped_like(indices, input))
 
 
 @operator()
@@ -69,7 +73,8 @@ def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: boo
     if x.dtype is dtypes.bool_:
         raise errors.dtype("topk", "bool tensors are not supported; use .int() first")
     indices = _order(x, dim, largest).narrow(dim, 0, k if input.ndim else 1).clone()
-    return results.topk(shaped_like(_along(x, dim, indices), input), shaped_like(indices, input))
+    values = results.named("TopkBackward0", _along(x, dim, indices))
+    return results.topk(shaped_like(values, input), shaped_like(indices, input))
 
 
 def _bisect(lines: Tensor, values: Tensor, right: bool) -> Tensor:
@@ -100,6 +105,8 @@ def searchsorted(
         raise errors.runtime(name, f"side must be 'left' or 'right', and agree with {right=}")
     wanted = as_operand(name, input)
     dtype = common_dtype([lines, wanted])
+    if dtype is dtypes.bool_:
+        raise errors.dtype_not_implemented(name, dtype)
     if not isinstance(wanted, Tensor):
         wanted = filled((), wanted, dtype, lines._backend)
     batched = lines.ndim > 1

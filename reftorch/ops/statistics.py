@@ -11,6 +11,7 @@ from reftorch.base.shapes import Dims, Shape, reduced_dims
 from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import cast
+from reftorch.ops.creation import in_dtype
 from reftorch.ops.declare import function, operator
 from reftorch.ops.evaluate import evaluate
 from reftorch.ops.operands import as_number
@@ -222,11 +223,11 @@ def norm(
     At p = 0 it counts the nonzero elements. At inf and -inf it is the largest and smallest size.
     """
     _check_floating("norm", input)
-    if dtype is not None and promote_types(input.dtype, dtype) is not dtype:
+    x, axis = in_dtype("norm", input, dtype), reduced_dims("norm", dim, input.ndim)
+    if promote_types(input.dtype, x.dtype) is not x.dtype:
         raise errors.dtype("norm", f"{dtype} can't hold the values of {input.dtype}")
     if isinstance(p, str) and p != "fro":
         raise errors.unsupported("norm", f"p can be a number or 'fro', not {p!r}")
-    x, axis = cast(input, dtype or input.dtype), reduced_dims("norm", dim, input.ndim)
     p = 2.0 if p is None or p == "fro" else float(as_number("norm", p))
     if (p < 0 or p == math.inf) and count(x._shape, axis) == 0:
         raise errors.runtime("norm", f"no elements have no norm at p = {p}")

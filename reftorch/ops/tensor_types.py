@@ -37,7 +37,7 @@ def new(self: Tensor, *args: Any, device: DeviceLike | None = None) -> Tensor:
 
 
 class TensorType(type):
-    """The class of `FloatTensor`. Its instances, as `isinstance` sees it, are all float32 tensors."""
+    """The class of `FloatTensor`, which `isinstance` finds every float32 tensor to be."""
 
     dtype: DType
 
