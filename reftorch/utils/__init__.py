@@ -1,0 +1,5 @@
+"""PyTorch's utilities."""
+
+from reftorch.utils import data
+
+__all__ = ["data"]

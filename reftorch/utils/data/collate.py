@@ -1,0 +1,71 @@
+"""From a list of samples to one batch, with the same structure as a sample."""
+
+import copy
+from collections.abc import Mapping, MutableMapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from reftorch.base import dtypes, errors
+from reftorch.core.tensor import Tensor
+from reftorch.ops.creation import as_tensor, tensor
+from reftorch.ops.joining import stack
+
+
+def default_collate(batch: Sequence[Any]) -> Any:
+    """Stack tensors, arrays and numbers along a new first dimension, within any containers.
+
+    [(image, 3), (image, 5)]  becomes  [images, tensor([3, 5])]
+    """
+    first = batch[0]
+    if isinstance(first, Tensor):
+        return stack(list(batch))
+    if isinstance(first, (str, bytes)):
+        return batch
+    if isinstance(first, np.ndarray):
+        return stack([as_tensor(array) for array in batch])
+    if isinstance(first, (int, float, np.generic)):
+        return tensor(batch, dtype=dtypes.float64 if isinstance(first, float) else None)
+    if isinstance(first, Mapping):
+        return _mapping_like(
+            first, {key: default_collate([s[key] for s in batch]) for key in first}
+        )
+    if isinstance(first, Sequence):
+        if any(len(sample) != len(first) for sample in batch):
+            problem = "the samples of a batch differ in length; pad them in a collate_fn"
+            raise errors.runtime("default_collate", problem)
+        return _sequence_like(first, [default_collate(column) for column in zip(*batch)])
+    expected = "a tensor, an array, a number, text, or a dict or list of those"
+    raise errors.wrong_type("default_collate", "a sample", expected, first)
+
+
+def default_convert(data: Any) -> Any:
+    """One sample, with NumPy's numeric arrays and scalars turned into tensors."""
+    if isinstance(data, (np.ndarray, np.generic)):
+        return data if data.dtype.kind in "SUO" else as_tensor(data)
+    if isinstance(data, Mapping):
+        return _mapping_like(data, {key: default_convert(value) for key, value in data.items()})
+    if isinstance(data, Sequence) and not isinstance(data, (str, bytes)):
+        return _sequence_like(data, [default_convert(item) for item in data])
+    return data
+
+
+def _mapping_like(model: Any, items: dict[Any, Any]) -> Any:
+    try:
+        if not isinstance(model, MutableMapping):
+            return type(model)(items)
+        result = copy.copy(model)  # which keeps such things as a defaultdict's factory
+        result.update(items)
+        return result
+    except TypeError:
+        return items
+
+
+def _sequence_like(model: Any, items: list[Any]) -> Any:
+    """A named tuple keeps its class, but a plain one becomes a list."""
+    if isinstance(model, tuple):
+        return type(model)(*items) if hasattr(model, "_fields") else items
+    try:
+        return type(model)(items)
+    except TypeError:  # a range, for one
+        return items
