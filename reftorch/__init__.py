@@ -3,7 +3,7 @@
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING
 
-from reftorch import autograd, nn, ops, optim
+from reftorch import accelerator, autograd, cuda, nn, ops, optim, utils
 from reftorch.base.dtypes import DType as dtype
 from reftorch.base.dtypes import (
     bfloat16,
@@ -31,6 +31,7 @@ from reftorch.base.memory_format import (
 )
 from reftorch.base.promotion import can_cast, promote_types
 from reftorch.base.shapes import Size
+from reftorch.base.version import __version__
 from reftorch.compute.threads import get_num_threads, set_num_threads
 from reftorch.core.device import Device as device
 from reftorch.core.device import get_default_device, set_default_device
@@ -51,13 +52,31 @@ from reftorch.core.grad_mode import (
     set_grad_enabled,
 )
 from reftorch.core.tensor import Tensor
+from reftorch.ops import copying as _copying
 
 short, int, long = int16, int32, int64
 half, float, double = float16, float32, float64
 newaxis = None
+
+# fmt: off
+__all__ = [  # noqa: RUF022
+    "accelerator", "autograd", "cuda", "nn", "optim", "utils",
+    "Tensor", "Size", "device", "get_default_device", "set_default_device",
+    "dtype", "finfo", "iinfo", "get_default_dtype", "set_default_dtype",
+    "can_cast", "promote_types",
+    "bool", "uint8", "int8", "int16", "int32", "int64", "short", "int", "long",
+    "float16", "bfloat16", "float32", "float64", "half", "float", "double",
+    "memory_format", "contiguous_format", "channels_last", "channels_last_3d", "preserve_format",
+    "no_grad", "enable_grad", "inference_mode", "is_grad_enabled", "set_grad_enabled",
+    "Generator", "default_generator", "manual_seed", "seed", "initial_seed",
+    "get_rng_state", "set_rng_state", "get_num_threads", "set_num_threads",
+    "BackendError", "OutOfMemoryError", "e", "inf", "nan", "pi", "newaxis", "__version__",
+]
+# fmt: on
 
 # Operators declare themselves. Editors and type checkers read a generated list of them.
 if TYPE_CHECKING:
     from reftorch.ops.functions import *  # noqa: F403
 else:
     globals().update(ops.declare.FUNCTIONS)
+    __all__ += list(ops.declare.FUNCTIONS)

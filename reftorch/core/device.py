@@ -86,6 +86,16 @@ def accelerator() -> Backend | None:
     return None if chosen is selection.host() else chosen
 
 
+def has_accelerator() -> bool:
+    """Whether an accelerator is chosen. One that is chosen and cannot start is an error."""
+    return accelerator() is not None
+
+
+def accelerator_count() -> int:
+    """1 with an accelerator, and otherwise 0."""
+    return int(has_accelerator())
+
+
 def backend_for(device: DeviceLike | None) -> Backend:
     """The backend that a `device=` argument means."""
     if device is None:
@@ -102,6 +112,14 @@ def backend_for(device: DeviceLike | None) -> Backend:
     if device.type == chosen_name and device.index is None:
         return selection.chosen()
     return selection.load(device.type, device.index)
+
+
+def accelerator_for(operator: str, device: DeviceLike | None) -> Backend:
+    """`backend_for`, where the default is the accelerator and the cpu won't do."""
+    backend = backend_for("cuda" if device is None else device)
+    if backend is selection.host():
+        raise errors.value(operator, f"expected an accelerator, got {device!r}")
+    return backend
 
 
 def get_default_device() -> Device:

@@ -1,0 +1,18 @@
+"""The accelerator is the backend that REFTORCH_BACKEND chooses, unless that is the cpu."""
+
+from reftorch.core.device import Device, DeviceLike, accelerator, accelerator_for
+from reftorch.core.device import accelerator_count as device_count
+from reftorch.core.device import has_accelerator as is_available
+
+__all__ = ["current_accelerator", "device_count", "is_available", "synchronize"]
+
+
+def current_accelerator(check_available: bool = False) -> Device | None:
+    """The accelerator under its real type, or None. It has started, so it is always available."""
+    chosen = accelerator()
+    return None if chosen is None else Device(chosen.device_type)
+
+
+def synchronize(device: DeviceLike | None = None, /) -> None:
+    """Wait until the device has finished all the work that it was given."""
+    accelerator_for("synchronize", device).synchronize()

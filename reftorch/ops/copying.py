@@ -1,0 +1,122 @@
+"""`copy.copy`, `copy.deepcopy` and `pickle` for tensors and their subclasses.
+
+A pickle holds only Python's plain values, and names `load_cells` and `load_tensor`. Users keep
+pickles, so those two must stay here, and go on reading every format that was ever written.
+"""
+
+import copy
+import weakref
+from typing import Any
+
+import numpy as np
+
+from reftorch.base import dtypes, errors
+from reftorch.base.dtypes import DType
+from reftorch.base.layout import Layout
+from reftorch.compute import selection
+from reftorch.core import transfer
+from reftorch.core.device import backend_for
+from reftorch.core.history import history
+from reftorch.core.storage import Storage
+from reftorch.core.tensor import Tensor, alias, attach, wrap
+from reftorch.ops.creation import from_host
+
+FORMAT = 1
+_AUTOGRAD_ATTRIBUTES = ("_grad", "_accumulator", "_leaf_hooks")
+
+
+class _Cells:
+    """A storage on its way out. Its copy, or what a pickle of it loads as, is a flat tensor."""
+
+    def __init__(self, storage: Storage, dtype: DType) -> None:
+        self.storage = storage
+        self.dtype = dtype
+
+    def _flat(self) -> Tensor:
+        return wrap(self.storage.cells(), self.dtype, self.storage.backend)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        return transfer.copy(self._flat(), self.dtype, self.storage.backend)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        host = selection.host()
+        values = transfer.converted_array(self._flat(), self.dtype, host)
+        size = self.dtype.itemsize
+        data = values.view(f"u{size}").astype(f"<u{size}", copy=False).tobytes()
+        return load_cells, (FORMAT, self.dtype.name, data, self.storage.backend is host)
+
+
+# `pickle` and `deepcopy` copy an object once, however often they meet it, and hold on to it until
+# they finish. So with one `_Cells` for each storage, tensors that share memory go on sharing it.
+_leaving: weakref.WeakValueDictionary[tuple[Storage, DType], _Cells] = weakref.WeakValueDictionary()
+
+
+def _cells(tensor: Tensor) -> _Cells:
+    key = (tensor._storage, tensor.dtype)
+    return _leaving.setdefault(key, _Cells(*key))
+
+
+def load_cells(version: int, *fields: Any) -> Tensor:
+    """Little-endian bytes as a flat tensor. What was on a device goes to the default device."""
+    _check_format(version)
+    name, data, on_cpu = fields
+    dtype, host = dtypes.named(name), selection.host()
+    size = dtype.itemsize
+    values = np.frombuffer(data, f"<u{size}").astype(f"u{size}", copy=False)
+    cells = from_host(values.view(host.native(dtype)), dtype, host)
+    return cells if on_cpu else transfer.move(cells, backend_for(None))
+
+
+def load_tensor(version: int, *fields: Any) -> Tensor:
+    """A leaf in what `load_cells` returned. Its class is None for a plain tensor."""
+    _check_format(version)
+    cls, cells, shape, strides, offset, requires_grad = fields
+    layout = Layout(shape, strides, offset)
+    if min((*shape, *strides, offset)) < 0 or (0 not in shape and layout.end > cells.numel()):
+        raise errors.runtime("pickle", "a saved tensor reaches outside its storage")
+    return _leaf(cls or Tensor, cells, layout, requires_grad)
+
+
+def _check_format(version: int) -> None:
+    if version != FORMAT:
+        problem = f"this tensor was saved in format {version}, by a later reftorch; upgrade"
+        raise errors.runtime("pickle", problem)
+
+
+def _leaf(cls: type[Tensor], source: Tensor, layout: Layout, requires_grad: bool) -> Tensor:
+    tensor = alias(source, layout, cls)
+    tensor.requires_grad = requires_grad
+    return tensor
+
+
+def _attributes(tensor: Tensor) -> dict[str, Any]:
+    """Those that a user or a subclass has set."""
+    return {key: value for key, value in vars(tensor).items() if key not in _AUTOGRAD_ATTRIBUTES}
+
+
+@attach("__reduce_ex__")
+def _reduce(self: Tensor, protocol: Any) -> tuple[Any, ...]:
+    cls = None if type(self) is Tensor else type(self)
+    fields = (cls, _cells(self), *self._layout, self.requires_grad)
+    return load_tensor, (FORMAT, *fields), _attributes(self) or None
+
+
+@attach("__copy__")
+def _copy(self: Tensor) -> Tensor:
+    """A leaf with the same memory."""
+    twin = _leaf(type(self), self, self._layout, self.requires_grad)
+    vars(twin).update(_attributes(self))
+    return twin
+
+
+@attach("__deepcopy__")
+def _deepcopy(self: Tensor, memo: dict[int, Any]) -> Tensor:
+    """A leaf with a copy of the memory, and of `.grad`."""
+    if history(self) is not None:
+        problem = "only a leaf can be copied, and this tensor has a history; detach() it first"
+        raise errors.runtime("deepcopy", problem)
+    cells: Any = copy.deepcopy(_cells(self), memo)
+    twin = memo[id(self)] = _leaf(type(self), cells, self._layout, self.requires_grad)
+    twin._grad = copy.deepcopy(self._grad, memo)
+    vars(twin).update(copy.deepcopy(_attributes(self), memo))
+    return twin
