@@ -1,0 +1,1 @@
+"""The `reftorch` command: one module for each subcommand."""

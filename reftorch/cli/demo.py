@@ -1,0 +1,85 @@
+"""Train a small convolutional network to read handwritten digits, offline."""
+
+import argparse
+import gzip
+import time
+from importlib import resources
+from typing import Any
+
+from tqdm import tqdm
+
+from reftorch import nn, optim
+from reftorch.core.device import backend_for
+from reftorch.core.generator import manual_seed
+from reftorch.core.grad_mode import no_grad
+from reftorch.ops.creation import tensor
+from reftorch.utils.data import DataLoader, Subset, TensorDataset, random_split
+
+HELD_OUT = 357  # which leaves 30 whole batches
+BATCH_SIZE = 48
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--epochs", type=_up_to(1000, 1), default=8, help="default: %(default)s")
+    parser.add_argument("--seed", type=_up_to(2**32 - 1), default=0, help="default: %(default)s")
+
+
+def _up_to(most: int, least: int = 0) -> Any:
+    def integer(text: str) -> int:
+        if not least <= int(text) <= most:
+            raise argparse.ArgumentTypeError(f"must be from {least} to {most}")
+        return int(text)
+
+    return integer
+
+
+def run(arguments: argparse.Namespace) -> None:
+    backend = backend_for(None)
+    print(f"Device: {backend} ({backend.describe()})", flush=True)
+    manual_seed(arguments.seed)
+    digits = load_digits()
+    training, held_out = random_split(digits, [len(digits) - HELD_OUT, HELD_OUT])
+    model = nn.Sequential(
+        nn.Conv2d(1, 16, kernel_size=3, padding=1),
+        nn.ReLU(),
+        nn.Conv2d(16, 32, kernel_size=3, padding=1),
+        nn.ReLU(),
+        nn.MaxPool2d(2),
+        nn.Flatten(),
+        nn.Linear(32 * 4 * 4, 10),
+    )
+    start = time.perf_counter()
+    train(model, training, arguments.epochs)
+    backend.synchronize()
+    seconds = time.perf_counter() - start
+    print(f"Trained on {len(training):,} digits (UCI, Alpaydin and Kaynak) in {seconds:.1f} s")
+    correct = count_correct(model, held_out)
+    print(f"Held-out accuracy: {correct / len(held_out):.1%} ({correct} of {len(held_out)})")
+
+
+def load_digits() -> TensorDataset:
+    """8 by 8 images, with pixels from 0 to 1, and their labels. `digits.md` has the credit."""
+    text = gzip.decompress(resources.files("reftorch.cli").joinpath("digits.csv.gz").read_bytes())
+    rows = [[int(cell) for cell in line.split(b",")] for line in text.splitlines()]
+    table = tensor(rows, device="cpu")
+    return TensorDataset(table[:, :64].reshape(-1, 1, 8, 8) / 16, table[:, 64])
+
+
+def train(model: nn.Module, digits: Subset[Any], epochs: int) -> None:
+    loader: DataLoader[Any] = DataLoader(digits, BATCH_SIZE, shuffle=True)
+    optimizer = optim.Adam(model.parameters(), lr=5e-3)
+    with tqdm(total=epochs * len(loader), desc="Training", unit="batch") as progress:
+        for _ in range(epochs):
+            for images, labels in loader:
+                loss = nn.functional.cross_entropy(model(images), labels)
+                optimizer.zero_grad()
+                loss.backward()
+                optimizer.step()
+                progress.update()
+            progress.set_postfix(loss=f"{loss.item():.3f}")
+
+
+@no_grad()
+def count_correct(model: nn.Module, digits: Subset[Any]) -> int:
+    loader: DataLoader[Any] = DataLoader(digits, BATCH_SIZE)
+    return sum(int((model(images).argmax(dim=1) == labels).sum()) for images, labels in loader)

@@ -1,0 +1,63 @@
+"""The package as users get it: installed into a fresh environment, and run from elsewhere."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.slow
+
+ROOT = Path(__file__).parents[1]
+
+
+def run(*command, cwd):
+    inherited = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "REFTORCH_BACKEND")}
+    done = subprocess.run(command, cwd=cwd, env=inherited, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree as a repository of its own, without leftovers of earlier builds."""
+    copy = tmp_path_factory.mktemp("repository")
+    for name in run("git", "ls-files", "-zco", "--exclude-standard", cwd=ROOT).split("\0"):
+        if (ROOT / name).is_file():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, copy / name)
+    run("git", "init", "-q", cwd=copy)
+    run("git", "add", ".", cwd=copy)
+    settings = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
+    run("git", *settings, "commit", "-q", "--no-gpg-sign", "-m", "Snapshot", cwd=copy)
+    return copy
+
+
+@pytest.fixture(scope="module")
+def wheel(repository):
+    run(sys.executable, "-m", "build", "--wheel", cwd=repository)
+    (built,) = (repository / "dist").iterdir()
+    return built
+
+
+def test_the_wheel_is_small_and_pure(wheel):
+    assert wheel.name.endswith("-py3-none-any.whl") and wheel.stat().st_size < 1_000_000
+    with zipfile.ZipFile(wheel) as archive:
+        names = archive.namelist()
+    assert all(name.startswith("reftorch") for name in names)
+    assert not [name for name in names if name.endswith((".so", ".pyd", ".dll", ".dylib", ".pyc"))]
+    assert {"reftorch/cli/digits.md", "reftorch/py.typed"} <= set(names)
+
+
+@pytest.mark.parametrize("source", ["wheel", "repository"])
+def test_an_installed_copy_runs_the_demo(source, request, tmp_path):
+    path = request.getfixturevalue(source)
+    requirement = path if source == "wheel" else f"git+{path.as_uri()}"
+    run(sys.executable, "-m", "venv", "fresh", cwd=tmp_path)
+    scripts = tmp_path / "fresh" / ("Scripts" if os.name == "nt" else "bin")
+    run(scripts / "python", "-m", "pip", "install", "--no-compile", requirement, cwd=tmp_path)
+    assert "\ntorch==" not in run(scripts / "python", "-m", "pip", "freeze", cwd=tmp_path)
+    assert "Held-out accuracy: 9" in run(scripts / "reftorch", "demo", "--epochs=3", cwd=tmp_path)
