@@ -6,6 +6,7 @@ from reftorch.ops import (  # noqa: F401
     comparison,
     conversion,
     convolution,
+    copying,
     creation,
     diagonals,
     einsum,
