@@ -52,13 +52,8 @@ def _weights(scores: Tensor, scale: float, mask: Operand) -> Any:
     return evaluate(_masked_softmax, scores, scale, mask, axis=(scores.ndim - 1,))
 
 
-def _additive_mask(scores: Tensor, mask: Tensor | None, is_causal: bool) -> Operand:
+def _additive_mask(scores: Tensor, mask: Tensor | None) -> Operand:
     """What to add to the scores: 0 where a query may look, and -inf where it may not."""
-    if is_causal:
-        if mask is not None:
-            raise errors.runtime(_NAME, "give either attn_mask or is_causal, not both")
-        query, key = (positions(scores._shape[-2:], (dim,), scores._backend) for dim in (0, 1))
-        mask = key <= query
     if mask is None:
         return 0.0
     if not shapes.stretches_to(mask._shape, scores._shape):
@@ -68,6 +63,12 @@ def _additive_mask(scores: Tensor, mask: Tensor | None, is_causal: bool) -> Oper
     if not mask.is_floating_point():
         raise errors.dtype(_NAME, f"the mask must be bool or floating point, not {mask.dtype}")
     return mask
+
+
+def _past(scores: Tensor) -> Tensor:
+    """Whether each key comes no later than each query."""
+    query, key = (positions(scores._shape[-2:], (dim,), scores._backend) for dim in (0, 1))
+    return key <= query
 
 
 def _repeat_heads(x: Tensor, heads: int) -> Tensor:
@@ -103,7 +104,10 @@ def scaled_dot_product_attention(
         k, v = _repeat_heads(k, q.size(-3)), _repeat_heads(v, q.size(-3))
     scores = q @ k.mT
     scale = 1 / math.sqrt(q.size(-1) or 1) if scale is None else scale
-    weights = _weights(scores, scale, _additive_mask(scores, attn_mask, is_causal))
+    mask = _additive_mask(scores, attn_mask)
+    if is_causal:
+        mask = mask + _additive_mask(scores, _past(scores))
+    weights = _weights(scores, scale, mask)
     out = cast(dropout(weights, dropout_p) @ v, query.dtype)
     # PyTorch's fused kernel keeps the query's order, so programs join the heads with a `view`.
     fused = out.ndim == 4 and out._shape == query._shape and query.stride(-1) == 1 and not dropout_p

@@ -28,8 +28,11 @@ class Statistics(NamedTuple):
 
     def of(self, x: Tensor) -> Any:
         """The mean, rstd and variance, in at least float32."""
-        how = {"dtype": x.dtype.computed_in, "axis": self.axis, "centered": self.centered}
-        return evaluate(_moments, x, count(x._shape, self.axis), self.eps, **how)
+        axis, eps, centered = self
+        operands = (x, count(x._shape, axis), eps)
+        return evaluate(
+            _moments, *operands, dtype=x.dtype.computed_in, axis=axis, centered=centered
+        )
 
 
 @formula
@@ -37,10 +40,11 @@ def _moments(
     xp: Namespace, x: Array, count: Array, eps: Array, *, axis: Shape, centered: bool
 ) -> Array:
     # Two passes: mean(x²) - mean(x)² would cancel to nothing where the mean is large.
-    mean = xp.sum(x, axis=axis, keepdims=True) / count if centered else None
-    deviation = x if mean is None else x - mean
-    variance = xp.sum(deviation * deviation, axis=axis, keepdims=True) / count
-    return xp.zeros_like(variance) if mean is None else mean, 1 / xp.sqrt(variance + eps), variance
+    if centered:
+        mean = xp.sum(x, axis=axis, keepdims=True) / count
+        x = x - mean
+    variance = xp.sum(x * x, axis=axis, keepdims=True) / count
+    return mean if centered else xp.zeros_like(variance), 1 / xp.sqrt(variance + eps), variance
 
 
 @formula

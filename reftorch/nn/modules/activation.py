@@ -6,7 +6,7 @@ from reftorch.core.tensor import Tensor
 from reftorch.nn import functional as F
 from reftorch.nn import init as initializers
 from reftorch.nn import refusals
-from reftorch.nn.modules.attention import MultiheadAttention  # noqa: F401 (pickles look here)
+from reftorch.nn.modules.attention import MultiheadAttention  # noqa: F401  # for pickles
 from reftorch.nn.modules.module import Module
 from reftorch.nn.modules.printing import settings
 from reftorch.nn.modules.weights import add_parameter

@@ -2,7 +2,7 @@
 
 import math
 
-from reftorch.base import errors
+from reftorch.base import dtypes, errors
 from reftorch.base.dtypes import DType
 from reftorch.core.device import DeviceLike
 from reftorch.core.tensor import Tensor
@@ -174,6 +174,6 @@ class MultiheadAttention(Module):
 def _as_term(mask: Tensor, like: Tensor) -> Tensor:
     if mask.is_floating_point():
         return mask
-    if mask.dtype.name != "bool":
+    if mask.dtype is not dtypes.bool_:
         raise refusals.assertion(_NAME, f"a mask must be bool or floating point, not {mask.dtype}")
     return like.new_zeros(()).masked_fill(mask, -math.inf)
