@@ -20,6 +20,8 @@ from reftorch_kernels.templates import indexing, windows
 
 
 class KernelBackend(Backend):
+    compiles = True
+
     def __init__(
         self, name: str, index: int, driver: Driver, kernel_shape: str | None = None
     ) -> None:
@@ -29,6 +31,10 @@ class KernelBackend(Backend):
 
     def describe(self) -> str:
         return self.device.driver.description
+
+    def shapes(self) -> dict[str, Backend]:
+        name, index, driver = self.device_type, self.index or 0, self.device.driver
+        return {shape: KernelBackend(name, index, driver, shape) for shape in ("cpu", "gpu")}
 
     def synchronize(self) -> None:
         self.device.driver.synchronize()

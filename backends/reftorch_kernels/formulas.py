@@ -55,8 +55,8 @@ def run(
         else:
             kinds.append(dtypes.dtype_of_number(operand) if position in formula.kept else compute)
             values[position] = dtypes.convert(operand, kinds[-1])
-    # The axes decide the loops and not the program, so they stay out of its key.
-    static = tuple([(name, () if name == "axis" else flag) for name, flag in flags.items()])
+    # Which axes are reduced decides the loops and not the program, so any axes stand for all.
+    static = tuple([(name, (0,) if name == "axis" and v else v) for name, v in flags.items()])
     program, is_tuple = trace(formula, tuple(kinds), compute, result, static)
     if not program.dtypes.isdisjoint(device.driver.lacks):
         stored = result or program.outputs[0].dtype

@@ -144,7 +144,9 @@ class OpenCLC(Dialect):
     def loop(
         self, name: str, start: Expression, stop: Expression, step: Expression = 1
     ) -> AbstractContextManager[None]:
-        return self.block(f"for (long {name} = {start}; {name} < {stop}; {name} += {step})")
+        # Naming the end keeps a call such as min() out of the loop.
+        first = f"long {name} = {start}, {name}_end = {stop}"
+        return self.block(f"for ({first}; {name} < {name}_end; {name} += {step})")
 
     def barrier(self) -> None:
         self.line("barrier(CLK_LOCAL_MEM_FENCE);")

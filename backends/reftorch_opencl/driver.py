@@ -19,6 +19,20 @@ from reftorch_opencl.dialect import OpenCLC
 # How many launches the host may be ahead of the device. Each holds on to memory while it waits.
 LONGEST_QUEUE = 1024
 
+# The compiler is asked, not the device. On CPUs newer than itself, PoCL reports 16 lanes but
+# compiles for 8, and a call such as exp(float16) then crashes the process.
+VECTOR_WIDTH = """
+__kernel void vector_width(__global int *lanes) {
+#if defined(__AVX512F__)
+    *lanes = 16;
+#elif defined(__AVX__)
+    *lanes = 8;
+#else
+    *lanes = 4;
+#endif
+}
+"""
+
 
 class OpenCLDriver(Driver):
     dialect = OpenCLC
@@ -28,14 +42,13 @@ class OpenCLDriver(Driver):
         self.device = device
         self.description = devices.describe(device)
         self.is_gpu = not device.type & cl.device_type.CPU
-        self.vector_width = min(max(device.native_vector_width_float, 4), 16)
         self.largest_group = device.max_work_group_size
         self.lacks = () if "cl_khr_fp64" in device.extensions else (dtypes.float64,)
         self.context = cl.Context([device])
         self.queue = cl.CommandQueue(self.context)
         # The queue runs in order, so a buffer can be reused while earlier kernels still read it.
         self.pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(self.queue))
-        self._options = ["-cl-std=CL1.2"]
+        self._options = ["-cl-std=CL1.2", "-w"]
         if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         self._largest_buffer, self._memory = device.max_mem_alloc_size, device.global_mem_size
@@ -43,6 +56,7 @@ class OpenCLDriver(Driver):
         self._launching = threading.Lock()  # a kernel's arguments are shared between threads
         self._queued = 0
         self._process = os.getpid()
+        self.vector_width = 4 if self.is_gpu else self._ask_vector_width()
 
     def allocate(self, size: int) -> Buffer:
         self._make_room(size)
@@ -88,6 +102,13 @@ class OpenCLDriver(Driver):
         self._check_process()
         self.queue.finish()
         self._queued = 0
+
+    def _ask_vector_width(self) -> int:
+        answer, buffer = np.zeros(1, np.int32), self.allocate(4)
+        (kernel,) = self._program(VECTOR_WIDTH).all_kernels()
+        kernel(self.queue, (1,), (1,), buffer)
+        self.download(buffer, 0, answer)
+        return int(answer[0])
 
     def _program(self, source: str) -> Any:
         cl, device = self.cl, self.device

@@ -11,9 +11,9 @@ from importlib import metadata
 from types import ModuleType
 
 from reftorch.base.errors import BackendError
-from reftorch.cli import demo
+from reftorch.cli import bench, demo
 
-COMMANDS: dict[str, ModuleType] = {"demo": demo}
+COMMANDS: dict[str, ModuleType] = {"demo": demo, "bench": bench}
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -40,6 +40,8 @@ class FormulaNamespace:
 class Backend:
     """One device, and the means to compute on it."""
 
+    compiles = False  # whether the first use of each formula and dtype costs a compilation
+
     def __init__(self, device_type: str, xp: Namespace, index: int | None = 0) -> None:
         self.device_type = device_type
         self.index = index
@@ -68,6 +70,10 @@ class Backend:
         if not self.supports(dtype):
             raise errors.dtype_not_implemented(str(self), dtype)
         return getattr(self.xp, self.held_as(dtype).name)
+
+    def shapes(self) -> "dict[str, Backend]":
+        """This backend once for each shape that its kernels come in, so that all can be tested."""
+        return {}
 
     def synchronize(self) -> None:
         """Wait until the device has finished all the work that it was given."""

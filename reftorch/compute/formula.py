@@ -12,7 +12,8 @@ what it sees into one kernel. So a formula keeps to these rules:
   `mean`, `max`, `min`, `any` and `all`.
 - Positional parameters are operands: arrays that broadcast together, or numbers, which arrive
   as 0-d arrays. They are cast to the compute dtype, but for those named in `keep`.
-- Keyword-only parameters are flags. It may branch on flags and dtypes, and on nothing else.
+- Keyword-only parameters are flags. It may branch on flags and dtypes, and on nothing else. Of
+  `axis` it may ask only whether it is empty.
 - It reduces only over the flag `axis`, a tuple, always with `keepdims=True`, and only values that
   have the operands' whole shape.
 - It returns an array or a tuple of them, each of the whole shape or of the reduced one.

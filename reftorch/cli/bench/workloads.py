@@ -1,0 +1,134 @@
+"""The work that is timed. Each workload is a plain PyTorch program, given the library to run on.
+
+A workload sets itself up and returns its step. The step returns a tensor, by which the two
+libraries are checked to have done the same work.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Step = Callable[[], Any]
+
+
+class Workload(NamedTuple):
+    prepare: Callable[[Any], Step]
+    peer: str = "torch"
+
+
+def _values(library: Any, *shape: int, seed: int = 0) -> Any:
+    values = np.random.default_rng(seed).standard_normal(shape, dtype=np.float32)
+    return values if library is np else library.tensor(values)
+
+
+def matmul(m: int, k: int, n: int, transposed: str, library: Any) -> Step:
+    a = _values(library, k, m).T if "a" in transposed else _values(library, m, k)
+    b = _values(library, n, k, seed=1).T if "b" in transposed else _values(library, k, n, seed=1)
+    return lambda: a @ b
+
+
+def _forward_and_backward(
+    torch: Any, function: Callable[..., Any], *shapes: tuple[int, ...]
+) -> Step:
+    inputs = [_values(torch, *shape, seed=i).requires_grad_() for i, shape in enumerate(shapes)]
+    grad = _values(torch, *shapes[0], seed=9)
+    return lambda: torch.autograd.grad(function(*inputs), inputs, grad)[0]
+
+
+def gelu(torch: Any) -> Step:
+    return _forward_and_backward(torch, torch.nn.functional.gelu, (4 * 1024 * 1024,))
+
+
+def softmax(torch: Any) -> Step:
+    return _forward_and_backward(torch, lambda x: x.softmax(-1), (4096, 1024))
+
+
+def layer_norm(torch: Any) -> Step:
+    def normalize(x: Any, weight: Any, bias: Any) -> Any:
+        return torch.nn.functional.layer_norm(x, (1024,), weight, bias)
+
+    return _forward_and_backward(torch, normalize, (4096, 1024), (1024,), (1024,))
+
+
+def small_operators(torch: Any) -> Step:
+    def chain(x: Any, weight: Any) -> Any:
+        for _ in range(50):
+            x = (x * weight + 0.5).tanh()
+        return x
+
+    return _forward_and_backward(torch, chain, (8,), (8,))
+
+
+def _training(torch: Any, model: Any, inputs: Any, labels: Any) -> Step:
+    optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
+
+    def step() -> Any:
+        optimizer.zero_grad()
+        loss = torch.nn.functional.cross_entropy(model(inputs), labels)
+        loss.backward()
+        optimizer.step()
+        return loss.detach()
+
+    return step
+
+
+def mlp(torch: Any) -> Step:
+    nn = torch.nn
+    hidden = [nn.Linear(784, 512), nn.ReLU(), nn.Linear(512, 512), nn.ReLU()]
+    model = nn.Sequential(*hidden, nn.Linear(512, 10))
+    return _training(torch, model, _values(torch, 128, 784), torch.randint(10, (128,)))
+
+
+def cnn(torch: Any) -> Step:
+    nn, layers = torch.nn, []
+    for before, after in ((3, 32), (32, 64)):
+        convolution = nn.Conv2d(before, after, 3, padding=1)
+        layers += [convolution, nn.BatchNorm2d(after), nn.ReLU(), nn.MaxPool2d(2)]
+    model = nn.Sequential(*layers, nn.Flatten(), nn.Linear(64 * 8 * 8, 10))
+    return _training(torch, model, _values(torch, 64, 3, 32, 32), torch.randint(10, (64,)))
+
+
+def gpt(torch: Any) -> Step:
+    nn, width, heads, vocabulary = torch.nn, 384, 6, 256
+
+    class Block(nn.Module):  # type: ignore[name-defined,misc]
+        def __init__(self) -> None:
+            super().__init__()
+            self.qkv = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+            self.mix = nn.Linear(width, width)
+            up, down = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
+            self.mlp = nn.Sequential(nn.LayerNorm(width), up, nn.GELU(), down)
+
+        def forward(self, x: Any) -> Any:
+            parts = self.qkv(x).split(width, dim=2)
+            q, k, v = (part.unflatten(2, (heads, -1)).transpose(1, 2) for part in parts)
+            seen = nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+            x = x + self.mix(seen.transpose(1, 2).flatten(2))
+            return x + self.mlp(x)
+
+    body = [nn.Embedding(vocabulary, width), *[Block() for _ in range(4)], nn.LayerNorm(width)]
+    model = nn.Sequential(*body, nn.Linear(width, vocabulary), nn.Flatten(0, 1))
+    tokens = torch.randint(vocabulary, (8, 129))
+    return _training(torch, model, tokens[:, :-1], tokens[:, 1:].flatten())
+
+
+def _product(m: int, k: int, n: int, transposed: str = "") -> Workload:
+    return Workload(functools.partial(matmul, m, k, n, transposed), peer="numpy")
+
+
+WORKLOADS = {
+    "matmul-1024": _product(1024, 1024, 1024),
+    "matmul-1023": _product(1023, 1023, 1023),
+    "matmul-1001x1037x1019": _product(1001, 1037, 1019),
+    "matmul-1024-aT": _product(1024, 1024, 1024, transposed="a"),
+    "matmul-1024-bT": _product(1024, 1024, 1024, transposed="b"),
+    "gelu": Workload(gelu),
+    "softmax": Workload(softmax),
+    "layer-norm": Workload(layer_norm),
+    "small-operators": Workload(small_operators),
+    "mlp": Workload(mlp),
+    "cnn": Workload(cnn),
+    "gpt": Workload(gpt),
+}

@@ -1,0 +1,143 @@
+"""What the OpenCL backend does besides arithmetic: starting, caching, failing and falling back."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pyopencl
+import pytest
+
+import reftorch
+import reftorch_opencl
+from reftorch.base import dtypes
+from reftorch.base.layout import Layout
+from reftorch.compute import selection
+from reftorch.compute.formula import formula
+from reftorch_kernels.fallback import FallbackWarning
+from reftorch_opencl import devices
+
+ADD = "import reftorch as torch; print((torch.ones(3) + 1).exp().sum().round().item())"
+
+
+def python(code, **settings):
+    environment = os.environ | {"REFTORCH_BACKEND": "opencl"} | settings
+    command = [sys.executable, "-c", textwrap.dedent(code)]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+
+
+@pytest.mark.parametrize("index", range(len(devices.available(pyopencl))))
+def test_every_device_computes_quietly(index):
+    done = python(ADD, REFTORCH_BACKEND=f" OpenCL:{index} ")
+    assert (done.stdout, done.stderr) == ("22.0\n", "")
+
+
+@pytest.mark.parametrize(
+    ("preamble", "settings", "cause", "fix"),
+    [
+        ("sys.modules['pyopencl'] = None", {}, "PyOpenCL can't be imported", "pip install"),
+        ("import pyopencl; pyopencl.get_platforms = list", {}, "no OpenCL device", "pocl"),
+        ("", {"REFTORCH_BACKEND": "opencl:99"}, "no such device", "opencl:0 is"),
+        ("", {"REFTORCH_KERNEL_SHAPE": "tpu"}, "'tpu'", "cpu or gpu"),
+    ],
+)
+def test_a_backend_that_cannot_start_gives_cause_and_fix(preamble, settings, cause, fix):
+    errors = python(f"import sys\n{preamble}\n{ADD}", **settings).stderr
+    message = errors[errors.rindex("BackendError") :]
+    assert cause in message and fix in message
+
+
+def test_pocl_without_a_linker_is_refused_before_it_aborts(monkeypatch, tmp_path):
+    index = [d.platform.name for d in devices.available(pyopencl)].index(devices.POCL)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(reftorch.BackendError, match="binutils"):
+        reftorch_opencl.create(index)
+
+
+def test_binaries_are_cached_and_damaged_ones_replaced(tmp_path):
+    def stamps():
+        assert python(ADD, REFTORCH_CACHE_DIR=str(tmp_path)).stdout == "22.0\n"
+        return {path: path.stat().st_mtime_ns for path in (tmp_path / "opencl").iterdir()}
+
+    first = stamps()
+    assert first and stamps() == first
+    for path in first:
+        path.write_bytes(path.read_bytes()[:100])
+    assert all(path.stat().st_size > 100 for path in stamps())
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
+    (tmp_path / "file").touch()
+    assert python(ADD, REFTORCH_CACHE_DIR=str(tmp_path / "file")).stdout == "22.0\n"
+
+
+def test_a_forked_child_gets_an_error_instead_of_hanging():
+    done = python("""
+        import os, reftorch as torch
+        x = torch.ones(3)
+        x.sum().item()
+        if os.fork() == 0:
+            try:
+                x.sum().item()
+            except torch.BackendError as error:
+                print(error, flush=True)
+            os._exit(0)
+        os.wait()
+    """)
+    assert "fork" in done.stdout
+
+
+def test_an_allocation_past_the_limit_leaves_the_device_usable():
+    with pytest.raises(reftorch.OutOfMemoryError, match="out of memory"):
+        reftorch.zeros(2**42, device="opencl")
+    assert reftorch.ones(3, device="opencl").sum().item() == 3
+
+
+def test_new_sizes_and_numbers_compile_nothing_and_buffers_are_reused():
+    driver = selection.load("opencl").device.driver
+
+    def step(rows, scale):
+        x = reftorch.ones(rows, 40, device="opencl")
+        return ((x * scale).softmax(1) @ x.T).sum().item()
+
+    step(64, 2.0)
+    kernels, memory = len(driver._compiled), driver.pool.managed_bytes
+    for _ in range(20):
+        step(64, 2.0)
+    assert driver.pool.managed_bytes == memory
+    assert step(50, 3.0) == pytest.approx(2500)
+    assert len(driver._compiled) == kernels
+
+
+@formula
+def halved(xp, x):
+    return x / 2
+
+
+@pytest.fixture
+def without_float64():
+    backend = reftorch_opencl.create(0)
+    backend.device.name = f"limited-{id(backend)}"
+    backend.device.driver.lacks = (dtypes.float64,)
+    return backend
+
+
+def test_a_missing_dtype_is_computed_on_the_host_with_one_warning(without_float64, monkeypatch):
+    monkeypatch.delenv("REFTORCH_FALLBACK", raising=False)
+    host = np.array([[1 + 1e-12, 2], [3, 4]])
+    x = without_float64.from_host(host, dtypes.float64)
+    with pytest.warns(FallbackWarning) as warned:
+        half = without_float64.run(halved, [x], dtypes.float64, dtypes.float64)
+        product = x @ half
+    assert len(warned) == 1
+    np.testing.assert_array_equal(product, host @ (host / 2))
+
+
+def test_fallback_can_be_forbidden(without_float64, monkeypatch):
+    monkeypatch.setenv("REFTORCH_FALLBACK", "error")
+    cells = without_float64.from_host(np.arange(4.0), dtypes.float64)
+    moved = without_float64.write(cells, Layout((2,), (2,)), cells[1::2])  # no arithmetic
+    assert np.asarray(moved).tolist() == [1, 1, 3, 3]
+    with pytest.raises(reftorch.BackendError, match="REFTORCH_FALLBACK=error"):
+        without_float64.run(halved, [cells], dtypes.float64, dtypes.float64)
