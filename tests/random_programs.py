@@ -9,7 +9,9 @@ What PyTorch leaves undefined is never drawn:
 - a write that reaches one cell twice, by a repeated index or through overlapping windows;
 - anything after a refused backward pass, which has delivered some gradients and not others.
 
-Nor are three corners in which the libraries differ, though neither gives a wrong gradient:
+Nor are the corners in which the libraries differ, though neither gives a wrong gradient:
+- a write to a view older than its base's history, which PyTorch refuses until grad_fn is read;
+- filling an expanded view that requires grad, whose backward pass PyTorch refuses;
 - a product for which PyTorch saves a private copy of an operand, and so misses a later write;
 - arithmetic on a view made under no_grad, for which PyTorch saves what no gradient needs;
 - relu with create_graph, whose gradient PyTorch links to the input by a derivative of zero.
@@ -41,12 +43,14 @@ class Writer:
         self.random = random.Random(seed)
         self.names = names
         self.serial = itertools.count()
+        self.once_plain = set()  # the tensors that at some time did not require grad
         self.kinked, self.keep_more = self.choose(
-            ("relu", "retain_graph=True"), ("abs", "create_graph=True")
+            ("relu", "retain_graph=True"), ("sin", "create_graph=True")
         )
 
     def statement(self):
         """The kind of the next statement, and its source."""
+        self.once_plain.update(name for name, x in self.pool() if not x.requires_grad)
         weights = {
             self.create: 1,
             self.view: 7,
@@ -156,10 +160,12 @@ class Writer:
         if value in self.names and self.names[value].shape != target.shape:
             value += ".clone()" * _share_cells(self.names[value], target)  # broadcasting makes gaps
         assignment = self.choose("=", "=", "=", "+=", "*=")
+        if x._base is not None and not x.requires_grad and target.shape == x.shape:
+            assignment = "="  # the first half of `+=` would leave x older than its base's history
         return f"{name}[{key}] {assignment} {self.choose(value, value, -0.75)}"
 
     def relayout(self):
-        name, x = self.pick(lambda x: x._base is None)
+        name, x = self.pick(lambda x: x._base is None and not x.retains_grad)
         a, b = self.dim(x), self.dim(x)
         call = self.choose(f"unsqueeze_({a})", "squeeze_()", f"transpose_({a}, {b})")
         return f"{name}.{call}"
@@ -221,6 +227,8 @@ class Writer:
             name, x = self.pick(suits)
         if not suits(x):
             return f"({name} * 1)", x.detach().clone()
+        if name in self.once_plain and x.requires_grad and x._base is not None:
+            return f"{name}.grad_fn; {name}", x
         return name, x
 
     def fresh(self, shape, grad):
@@ -324,6 +332,8 @@ def _is_dense(x):
 def _is_defined_destination(x):
     """An expanded tensor counts, since writing to it is refused."""
     if x._base is not None and _repeats_cells(x._base):
+        return False
+    if x.requires_grad and _repeats_cells(x):
         return False
     return not _repeats_cells(_unexpanded(x))
 

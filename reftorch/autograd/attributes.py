@@ -70,7 +70,8 @@ attach("data")(property(_get_data, _set_data))
 @method()
 def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
     """Set `requires_grad`, and return this tensor."""
-    self.requires_grad = requires_grad
+    if requires_grad is not True or self._edge is None:  # a result requires grad already
+        self.requires_grad = requires_grad
     return self
 
 

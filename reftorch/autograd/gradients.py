@@ -48,9 +48,12 @@ def grad(
     create_graph: bool = False,
     only_inputs: bool = True,
     allow_unused: bool | None = None,
+    is_grads_batched: bool = False,
     materialize_grads: bool = False,
 ) -> tuple[Any, ...]:
     """The gradients of `outputs` with respect to `inputs`. No leaf's `.grad` changes."""
+    if is_grads_batched:
+        raise errors.unsupported("grad", "is_grads_batched=True; call grad once for each gradient")
     if not only_inputs:
         raise errors.unsupported("grad", "only_inputs=False is obsolete; use backward()")
     if materialize_grads and allow_unused is False:

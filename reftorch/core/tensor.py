@@ -98,8 +98,8 @@ class Tensor(TensorMethods):
         if wanted and not self.dtype.is_floating_point:
             problem = f"only floating-point tensors can require gradients, and this is {self.dtype}"
             raise errors.autograd(problem)
-        if not wanted and self._edge is not None:
-            raise errors.autograd("requires_grad can be turned off only on a leaf; use detach()")
+        if self._edge is not None:
+            raise errors.autograd("requires_grad can be set only on a leaf; see detach()")
         self._requires_grad = wanted
 
     def dim(self) -> int:

@@ -34,6 +34,10 @@ class View:
             return
         if self.restriction:
             raise self.refusal("its base or another view of it has been modified inplace")
+        self.derive(view)
+
+    def derive(self, view: Tensor) -> None:
+        """Give `view` a history that leads straight to its base."""
         self.version = view._counter.count
         part, whole = view._layout, self.base._layout
         record_simple("AsStridedBackward0", view, self.base, lambda g: share(g, part, whole))

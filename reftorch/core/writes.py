@@ -25,12 +25,15 @@ from reftorch.core.regions import erase, share
 from reftorch.core.tensor import Tensor, wrap
 
 
-def is_recorded(operator: str, destination: Tensor, *sources: object) -> bool:
-    """Whether a write goes into the graph. One that should, but cannot, is refused."""
-    recording = will_record(destination, *sources)
-    if recording:
-        check_history_allows_write(operator, destination)
-    return recording
+def prepare(operator: str, destination: Tensor, *sources: object) -> bool:
+    """Get ready to record a write, or refuse it. Returns whether there is anything to record."""
+    if not will_record(destination, *sources):
+        return False
+    check_history_allows_write(operator, destination)
+    if destination._view is not None and destination.requires_grad:
+        # The old values are the base's, so hooks on the views in between must not see a gradient.
+        destination._view.derive(destination)
+    return True
 
 
 def check_history_allows_write(operator: str, destination: Tensor) -> None:
@@ -42,9 +45,8 @@ def check_history_allows_write(operator: str, destination: Tensor) -> None:
         return
     if view is not None and view.base._edge is None:
         what = "a view of a leaf Variable"
-    elif destination._edge is None:
-        # PyTorch takes a view for a leaf until it is first used after its base gained a history.
-        what = "a leaf Variable" if view is None else "a view, older than its base's history,"
+    elif history(destination) is None:
+        what = "a leaf Variable"
     else:
         return
     raise errors.autograd(

@@ -79,7 +79,7 @@ def checked(body: F) -> F:
                 kwargs[ours] = kwargs.pop(spelling)
         out = kwargs.pop("out", None)
         result = body(*args, **kwargs)
-        return result if out is None else _into(name, out, result, args)
+        return result if out is None else _into(name, out, result, [*args, *kwargs.values()])
 
     return cast(F, public)
 
@@ -103,7 +103,7 @@ def in_place_form(body: Callable[..., Tensor], saves_input: bool = True) -> Call
 
 def check_write(name: str, destination: Tensor, sources: Sequence[object]) -> bool:
     """Refuse a write that would be ambiguous or lose a gradient. Returns whether it is recorded."""
-    recording = writes.is_recorded(name, destination, *sources)
+    recording = writes.prepare(name, destination, *sources)
     writes.check_own_cells(name, destination)
     for source in sources:
         if isinstance(source, Tensor):
@@ -135,6 +135,8 @@ def _into(name: str, out: Any, result: Any, sources: Sequence[object]) -> Any:
     result = _fitted(name, result, out, result._shape)
     if result._shape == out._shape:
         writes.assign(out, result, is_new=False)
+    elif out._view is not None:
+        raise errors.shape(name, f"out is a view, so it can't be resized to {result._shape}")
     else:
         point_at(out, transfer.copy(result, out.dtype, out._backend))
         out._counter.count += 1

@@ -35,7 +35,7 @@ def copy_(self: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
     if not isinstance(src, Tensor):
         return fill_(self, src)
     if src._storage is self._storage and src._layout == self._layout:
-        recording = writes.is_recorded("copy_", self, src)  # onto itself, even if it is expanded
+        recording = writes.prepare("copy_", self, src)  # onto itself, even if it is expanded
     else:
         recording = check_write("copy_", self, [src])
     if not shapes.stretches_to(src._shape, self._shape):
@@ -54,7 +54,7 @@ def fill_(self: Tensor, value: Operand) -> Tensor:
         raise errors.shape("fill_", f"the value must be 0-d, not of shape {value._shape}")
     else:  # PyTorch fills an expanded tensor with a number, but not with a tensor
         writes.check_own_cells("fill_", self)
-    return _overwrite("FillBackward0", self, value, writes.is_recorded("fill_", self, value))
+    return _overwrite("FillBackward0", self, value, writes.prepare("fill_", self, value))
 
 
 @operator()

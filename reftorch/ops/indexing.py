@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from reftorch.base import dtypes, errors, shapes
-from reftorch.base.layout import Layout, broadcast_strides
+from reftorch.base.layout import Layout, broadcast_strides, view_strides
 from reftorch.base.memory_format import pointwise_strides
 from reftorch.base.shapes import Shape
 from reftorch.core import transfer, writes
-from reftorch.core.history import will_record
 from reftorch.core.tensor import Tensor, attach, wrap
 from reftorch.core.views import make_view
 from reftorch.ops import gather
@@ -50,7 +49,8 @@ def _set(self: Tensor, key: Any, value: Any) -> None:
         value = value.item()
     value = as_operand("setitem", value)
     if not isinstance(value, Tensor):
-        dtypes.check_fits("setitem", value, self.dtype)
+        if self.dtype not in dtypes.HALVES:  # there, a mask value such as -1e9 becomes infinite
+            dtypes.check_fits("setitem", value, self.dtype)
         value = filled((), value, self.dtype, self._backend)
     if indices:
         _put(view, indices, _as_filling(self, items, value), accumulate=False)
@@ -198,9 +198,10 @@ def _result_strides(x: Tensor, chosen: list[Tensor], first: int) -> Shape | None
     shape, last = gather.taken_shape(x._shape, chosen, first), first + len(chosen)
     middle = shape[first : len(shape) - (x.ndim - last)]
     layouts = [Layout(shape, (*x.stride()[:first], *[0] * len(middle), *x.stride()[last:]))]
+    padded = (*[1] * first, *middle, *[1] * (x.ndim - last))
     for index in chosen:
-        strides = (*[0] * first, *broadcast_strides(index._layout, middle), *[0] * (x.ndim - last))
-        layouts.append(Layout(shape, strides))
+        stretched = Layout(middle, broadcast_strides(index._layout, middle))
+        layouts.append(Layout(padded, view_strides(stretched, padded) or ()))
     return pointwise_strides(shape, tuple(layouts))
 
 
@@ -213,15 +214,15 @@ def _as_filling(x: Tensor, items: Sequence[Any], value: Tensor) -> Tensor:
 
 
 def _put(view: Tensor, indices: Indices, values: Tensor, accumulate: bool) -> None:
-    if will_record(view, values):
-        writes.check_history_allows_write("index_put_", view)
+    writes.prepare("index_put_", view, values)
     x, chosen, first = _side_by_side(view, indices)
     shape = gather.taken_shape(x._shape, chosen, first)
     values = _fitted_values("index_put_", values, shape)
     if values.dtype is not x.dtype:
         problem = f"the values are {values.dtype}, and must be {x.dtype} like the destination"
         raise errors.dtype("index_put_", problem)
-    writes.check_no_overlap("index_put_", x, values)
+    for source in (values, *chosen):
+        writes.check_no_overlap("index_put_", x, source)
     values = transfer.move(values, x._backend)
     if accumulate:
         x.add_(gather.scatter_add(values.expand(shape), chosen, first, x._shape))

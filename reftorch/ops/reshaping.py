@@ -124,7 +124,8 @@ def squeeze(input: Tensor, dim: Dims = None, *more: int) -> Tensor:
     named = range(input.ndim) if dim is None else shapes.integers("squeeze", "dim", [dim, *more])
     dims = shapes.wrap_dims("squeeze", named, input.ndim)
     kept = [d for d in range(input.ndim) if shape[d] != 1 or d not in dims]
-    return _regrouped("SqueezeBackward0", input, _pick(shape, kept), _pick(strides, kept))
+    node = "SqueezeBackward0" if dim is None else "SqueezeBackward1"
+    return _regrouped(node, input, _pick(shape, kept), _pick(strides, kept))
 
 
 def _pick(values: Shape, dims: Sequence[int]) -> Shape:
@@ -146,12 +147,18 @@ def permute(input: Tensor, *order: Sizes, dims: Sequence[int] | None = None) -> 
     return _reordered("PermuteBackward0", input, shapes.wrap_dims("permute", given, input.ndim))
 
 
-@operator("swapaxes", "swapdims")
+@operator("swapdims")
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """A view with two dimensions swapped."""
     a, b = wrap_dim("transpose", dim0, input.ndim), wrap_dim("transpose", dim1, input.ndim)
     order = [b if dim == a else a if dim == b else dim for dim in range(input.ndim)]
     return _reordered("TransposeBackward0", input, order)
+
+
+@operator()
+def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
+    """`transpose`, under NumPy's name."""
+    return transpose(input, axis0, axis1)
 
 
 @operator()

@@ -14,7 +14,7 @@ from reftorch.core.history import gradient_edge, set_history, will_record
 from reftorch.core.regions import relay, share
 from reftorch.core.tensor import Tensor, attach
 from reftorch.core.views import ONE_OF_SEVERAL, bare_view, make_view
-from reftorch.ops.declare import method, operator
+from reftorch.ops.declare import function, method, operator
 from reftorch.ops.joining import cat
 
 
@@ -152,7 +152,7 @@ def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     return _pieces("UnbindBackward0", input, dim, [1] * size, layouts)
 
 
-@operator()
+@function()
 def split(
     tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0
 ) -> tuple[Tensor, ...]:
@@ -169,6 +169,14 @@ def split(
         layouts.append(sliced(tensor._layout, dim, start, length))
         start += length
     return _pieces("SplitBackward0", tensor, dim, lengths, layouts)
+
+
+@method("split")
+def _split_method(
+    self: Tensor, split_size: int | Sequence[int], dim: int = 0
+) -> tuple[Tensor, ...]:
+    """`split`, whose size has another name as a method's parameter."""
+    return split(self, split_size, dim)
 
 
 def _even_lengths(size: int, length: int) -> Shape:

@@ -102,6 +102,7 @@ def test_unused_inputs(options):
         "a.register_hook(lambda g: g[:1]); loss.backward()",
         "a.register_hook(lambda g: g.double()); loss.backward()",
         "middle.requires_grad_(False)",
+        "middle.requires_grad = True",
         "a.long().requires_grad_()",
         "a.grad = torch.ones(2)",
         "a.grad = torch.ones(3).double()",

@@ -31,6 +31,7 @@ def run(torch, text):
         "row = y[0]; y.mul_(leaf); y = y + row",
         "row = plain[0]; plain[:, 1] = leaf[2]; y = y * row",
         "plain[0].add_(leaf[1]); y = plain",
+        "rows = y[1:]; rows.register_hook(lambda g: g * 2); rows[0].mul_(3)",
         "y.detach().mul_(2)",
         "y.data[0] = 5",
         "with torch.no_grad(): y[0].mul_(2)",
@@ -71,6 +72,8 @@ def test_values_and_gradients(text):
         "plain.fill_(y[0])",
         "torch.add(y, 1, out=plain)",
         "y[0].detach_()",
+        "torch.add(input=plain, other=plain[0], out=plain)",
+        "index = torch.tensor([1, 0]); index[index] = 5",
     ],
 )
 def test_refusals(text):
@@ -140,3 +143,17 @@ def test_out_is_resized_and_returned():
         return torch.mul(sample(torch, 2, 3), 2, out=out) is out, out
 
     agree(program)
+
+
+def test_out_is_not_resized_away_from_its_base():
+    with pytest.raises(RuntimeError, match="out is a view"):
+        reftorch.neg(reftorch.ones(3), out=reftorch.zeros(5)[:0])
+
+
+def test_a_view_may_be_written_to_after_its_base_gains_a_history():
+    x, base = reftorch.ones(3, requires_grad=True), reftorch.zeros(3)
+    tail = base[1:]
+    base.add_(x)
+    tail.mul_(5)
+    base.sum().backward()
+    assert x.grad.tolist() == [1, 5, 5]

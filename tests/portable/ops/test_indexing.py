@@ -195,3 +195,21 @@ def test_nonzero(shape):
         return x.nonzero(), x.nonzero(as_tuple=True)
 
     agree(program)
+
+
+def test_a_number_too_large_for_float16_becomes_infinite():
+    def program(torch):
+        x = torch.zeros(2, dtype=torch.float16)
+        x[0] = -1e9
+        return x
+
+    agree(program)
+
+
+def test_the_result_keeps_the_dimension_order():
+    def program(torch):
+        x = sample(torch, 1, 2, 2).transpose(0, 2)
+        y = sample(torch, 2, 3, 4).permute(2, 0, 1)
+        return x[::2, [0, 1]], y[[1, 0]], y[:, :, [2, 0]], y[:, torch.tensor([[0, 1], [1, 1]]).t()]
+
+    agree(program, strides=True)

@@ -30,7 +30,14 @@ VIEWS = [
         "x[0, 0, 0].unfold(0, 1, 1)",
     ),
     *("x.as_strided((3, 2), (1, 2), 1)", "x.expand(2, 3, 4).as_strided((2,), (3,))"),
-    *("x.split(3, 2)[1]", "x.split([1, 0, 3], -1)[2]", "x.chunk(3, 2)[-1]", "x.unbind(2)[1]"),
+    *(
+        "x.split(3, 2)[1]",
+        "x.split([1, 0, 3], -1)[2]",
+        "x.split(split_size=1)[1]",
+        "x.swapaxes(axis0=0, axis1=2)",
+        "x.chunk(3, 2)[-1]",
+        "x.unbind(2)[1]",
+    ),
     *("list(x)[1]", "x[:0].view(4, 0)", "x[:0].chunk(2)[1]", "x[0, 0, 0].flatten()"),
 ]
 MISUSES = [
