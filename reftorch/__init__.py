@@ -52,7 +52,6 @@ from reftorch.core.grad_mode import (
     set_grad_enabled,
 )
 from reftorch.core.tensor import Tensor
-from reftorch.ops import copying as _copying
 
 short, int, long = int16, int32, int64
 half, float, double = float16, float32, float64

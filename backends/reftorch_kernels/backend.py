@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from reftorch.base import dtypes
 from reftorch.base.dtypes import DType, Number
 from reftorch.base.layout import Layout
 from reftorch.base.window import Window
@@ -28,6 +29,8 @@ class KernelBackend(Backend):
         self.device = Device(name, driver, kernel_shape)
         self.device.xp = DeviceNamespace(self.device)
         super().__init__(name, self.device.xp, index)
+        if dtypes.float64 in driver.lacks:
+            self.widest_float = dtypes.float32
 
     def describe(self) -> str:
         return self.device.driver.description

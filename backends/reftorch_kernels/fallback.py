@@ -11,16 +11,8 @@ from reftorch.base import dtypes, errors
 from reftorch_kernels.array import DeviceArray
 from reftorch_kernels.device import Device
 
-_UNIQUE = "finding unique values has no kernel"
-
 # Everything that may run on the host, and why.
-FALLBACKS = {
-    "float64": "the device has no float64 arithmetic",
-    "unique_all": _UNIQUE,
-    "unique_counts": _UNIQUE,
-    "unique_inverse": _UNIQUE,
-    "unique_values": _UNIQUE,
-}
+FALLBACKS = {"float64": "the device has no float64 arithmetic"}
 
 _warned: set[tuple[str, str]] = set()
 
@@ -51,6 +43,6 @@ def _announce(device: Device, name: str) -> None:
 
 def _uploaded(device: Device, result: Any) -> Any:
     if isinstance(result, tuple):
-        return getattr(result, "_make", tuple)([_uploaded(device, part) for part in result])
+        return tuple(_uploaded(device, part) for part in result)
     dtype = dtypes.named(result.dtype.name)
     return device.upload(result, dtypes.float32 if dtype in dtypes.HALVES else dtype)

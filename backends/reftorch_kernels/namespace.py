@@ -14,7 +14,7 @@ from reftorch.compute.formula import Array, Formula, Namespace, identity
 from reftorch_kernels import formulas, manipulation
 from reftorch_kernels.array import DeviceArray
 from reftorch_kernels.device import Device
-from reftorch_kernels.fallback import FALLBACKS, on_host
+from reftorch_kernels.fallback import on_host
 from reftorch_kernels.manipulation import around, contiguous, moveaxis, reshape
 from reftorch_kernels.symbols import COMBINE, SYMBOLS, DTypeNames
 from reftorch_kernels.templates import indexing, matmul, sorting
@@ -42,9 +42,7 @@ class DeviceNamespace(DTypeNames):
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         function: Callable[..., Any]
-        if name in FALLBACKS:
-            function = functools.partial(on_host, self._device, name, getattr(np, name))
-        elif name in (*COMBINE, "mean"):
+        if name in (*COMBINE, "mean"):
             function = functools.partial(self._reduce, name)
         elif hasattr(SYMBOLS, name):
             function = functools.partial(self._elementwise, name)

@@ -11,7 +11,7 @@ from reftorch.base import dtypes
 from reftorch.base.dtypes import DType, Number
 from reftorch.base.layout import Layout
 from reftorch.base.window import Window
-from reftorch.compute.backend import NO_FLAGS, Backend, Flags, HostArray
+from reftorch.compute.backend import NO_FLAGS, Backend, Flags, HostArray, quietly
 from reftorch.compute.formula import Array, Formula
 from reftorch_numpy import blocks, windows
 from reftorch_numpy.namespace import NumpyFormulaNamespace
@@ -47,7 +47,7 @@ class NumpyBackend(Backend):
     def to_host(self, array: Array) -> HostArray:
         return np.array(array)
 
-    @np.errstate(all="ignore")  # PyTorch never warns of 1 / 0
+    @quietly
     def run(
         self,
         formula: Formula,
@@ -104,7 +104,7 @@ class NumpyBackend(Backend):
         np.put(cells, addresses, values)
         return cells
 
-    @np.errstate(all="ignore")
+    @quietly
     def scatter_add(self, values: Array, index: Array, size: int) -> Array:
         outer, _, inner = values.shape
         sums = np.zeros(outer * size * inner, values.dtype)
@@ -117,7 +117,7 @@ class NumpyBackend(Backend):
     def unfold(self, images: Array, window: Window, fill: Number) -> Array:
         return windows.unfold(images, window, fill)
 
-    @np.errstate(all="ignore")
+    @quietly
     def fold(self, patches: Array, window: Window) -> Array:
         return windows.fold(patches, window)
 

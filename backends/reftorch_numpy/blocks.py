@@ -17,6 +17,7 @@ import numpy as np
 
 from reftorch.base.layout import dimension_order
 from reftorch.base.shapes import Shape
+from reftorch.compute.backend import quietly
 from reftorch.compute.formula import Array
 from reftorch.compute.threads import get_num_threads
 
@@ -62,7 +63,7 @@ def run(
         out = [_whole(piece, blocks[0], shape, dtype) for piece in _as_tuple(first)]
     store(out, first, blocks[0])
 
-    @np.errstate(all="ignore")  # each thread has its own setting
+    @quietly  # each thread has its own setting
     def work(share: Sequence[Block]) -> None:
         for block in share:
             store(out, compute_block(block), block)

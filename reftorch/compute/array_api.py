@@ -1,32 +1,12 @@
 """Backends that are nothing but an Array API namespace, and so run on the reference kernels."""
 
 import importlib
-from collections.abc import Sequence
-
-import numpy as np
 
 from reftorch.base import errors
-from reftorch.base.dtypes import DType, Number
-from reftorch.compute.backend import NO_FLAGS, Backend, Flags
-from reftorch.compute.formula import Array, Formula
+from reftorch.compute.backend import Backend
 
 PREFIX = "array-api:"
 _SIGNS_OF_THE_STANDARD = ("asarray", "astype", "concat", "permute_dims", "take", "float32")
-
-
-class NamespaceBackend(Backend):
-    # Many namespaces wrap NumPy, which warns of 1 / 0. PyTorch never does.
-    @np.errstate(all="ignore")
-    def run(
-        self,
-        formula: Formula,
-        operands: Sequence[Array | Number],
-        compute: DType,
-        result: DType,
-        flags: Flags = NO_FLAGS,
-        out: Sequence[Array] | None = None,
-    ) -> Array:
-        return super().run(formula, operands, compute, result, flags, out)
 
 
 def create_strict(index: int | None) -> Backend:
@@ -50,4 +30,4 @@ def _create(name: str, module: str, index: int | None, fix: str) -> Backend:
     if missing:
         cause = f"{module!r} is not an Array API namespace: it lacks {', '.join(missing)}"
         raise errors.backend(name, cause, f"name one that is, such as {PREFIX}numpy")
-    return NamespaceBackend(name, xp)
+    return Backend(name, xp)

@@ -21,6 +21,10 @@ Flags = Mapping[str, Any]
 NO_FLAGS: Flags = MappingProxyType({})
 HostArray = np.ndarray[Any, Any]
 
+# Decorates a function that computes. Many namespaces wrap NumPy, which warns of 1 / 0 and
+# inf - inf. PyTorch never does.
+quietly = np.errstate(all="ignore")
+
 
 class FormulaNamespace:
     """The `xp` that a formula sees: a standard namespace, plus `erf`."""
@@ -49,6 +53,7 @@ class Backend:
         self.formula_xp: Namespace = FormulaNamespace(xp)
         # The standard has no 16-bit floats. They are held as float32, and rounded on every store.
         self.emulated: tuple[DType, ...] = dtypes.HALVES
+        self.widest_float = dtypes.float64 if hasattr(xp, "float64") else dtypes.float32
 
     def __str__(self) -> str:
         return self.device_type if self.index is None else f"{self.device_type}:{self.index}"
@@ -90,6 +95,7 @@ class Backend:
 
     # Formulas
 
+    @quietly
     def run(
         self,
         formula: Formula,
@@ -154,6 +160,7 @@ class Backend:
         """`cells`, with `values[i]` at `addresses[i]`. At a repeated address the last one wins."""
         return addressing.put(self.xp, cells, addresses, values)
 
+    @quietly
     def scatter_add(self, values: Array, index: Array, size: int) -> Array:
         """Zeros of shape (outer, size, inner), with `values[:, i]` added at `[:, index[i]]`."""
         return addressing.scatter_add(self.xp, values, index, size)
@@ -166,13 +173,16 @@ class Backend:
         """The transpose of `unfold`: each tap's value is added to the pixel that it saw."""
         return convolution.fold(self, patches, window)
 
+    @quietly
     def convolve(self, images: Array, weight: Array, window: Window, groups: int) -> Array:
         """A convolution. Here and in its two gradients, dimensions are in PyTorch's order."""
         return convolution.convolve(self, images, weight, window, groups)
 
+    @quietly
     def convolve_image_grad(self, grad: Array, weight: Array, window: Window, groups: int) -> Array:
         return convolution.image_grad(self, grad, weight, window, groups)
 
+    @quietly
     def convolve_weight_grad(
         self, grad: Array, images: Array, window: Window, groups: int
     ) -> Array:

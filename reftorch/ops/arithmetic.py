@@ -67,7 +67,9 @@ def _factor(name: str, factor: object, *operands: Operand) -> Number:
 
 
 @pointwise(
-    "multiply", grad=(lambda xp, grad, other: grad * other, lambda xp, grad, input: grad * input)
+    "multiply",
+    grad=(lambda xp, grad, other: grad * other, lambda xp, grad, input: grad * input),
+    tensors=0,
 )
 def mul(xp: Namespace, input: Array, other: Array) -> Array:
     """`input * other`."""
@@ -87,6 +89,7 @@ def neg(xp: Namespace, input: Array) -> Array:
         lambda xp, grad, other: grad / other,
         lambda xp, grad, input, other: -grad * (input / other / other),
     ),
+    tensors=0,
 )
 def true_divide(xp: Namespace, input: Array, other: Array) -> Array:
     """`input / other`, in floating point."""

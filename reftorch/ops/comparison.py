@@ -108,6 +108,7 @@ def _share(xp: Namespace, grad: Array, ties: Array, loses: Array) -> Array:
         lambda xp, grad, input, other: _share(xp, grad, input == other, input < other),
         lambda xp, grad, input, other: _share(xp, grad, input == other, input > other),
     ),
+    tensors=2,
 )
 def maximum(xp: Namespace, input: Array, other: Array) -> Array:
     """The larger of each pair. NaN wins."""
@@ -120,6 +121,7 @@ def maximum(xp: Namespace, input: Array, other: Array) -> Array:
         lambda xp, grad, input, other: _share(xp, grad, input == other, input > other),
         lambda xp, grad, input, other: _share(xp, grad, input == other, input < other),
     ),
+    tensors=2,
 )
 def minimum(xp: Namespace, input: Array, other: Array) -> Array:
     """The smaller of each pair. NaN wins."""

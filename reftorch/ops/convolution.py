@@ -6,8 +6,6 @@ gradients: the derivatives of each of the three are the other two.
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.memory_format import image_strides
 from reftorch.base.shapes import Shape
@@ -15,7 +13,7 @@ from reftorch.base.window import Window
 from reftorch.core.tensor import Tensor
 from reftorch.ops.creation import Sizes
 from reftorch.ops.declare import function
-from reftorch.ops.matmul import narrowed, widened
+from reftorch.ops.matmul import narrowed, widened, with_bias
 from reftorch.ops.operands import check_same_dtype
 from reftorch.ops.primitive import differentiable
 from reftorch.ops.reshaping import as_own
@@ -31,10 +29,10 @@ from reftorch.ops.windows import per_dim, slide
 def _convolve(
     x: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int
 ) -> Tensor:
-    with np.errstate(all="ignore"):
-        array = x._backend.convolve(widened(x), widened(weight), window, groups)
-        if bias is not None:
-            array = array + x._backend.xp.reshape(widened(bias), (-1, *[1] * len(window.image)))
+    array = x._backend.convolve(widened(x), widened(weight), window, groups)
+    if bias is not None:
+        per_channel = x._backend.xp.reshape(widened(bias), (-1, *[1] * len(window.image)))
+        array = with_bias(array, per_channel, x)
     return narrowed(array, x, image_strides(tuple(array.shape), x._layout, weight._layout))
 
 
@@ -44,10 +42,7 @@ def _convolve(
     weight=lambda grad, g, window, groups: _weight_grad(g, grad, window, groups),  # type: ignore[has-type]
 )
 def _image_grad(g: Tensor, weight: Tensor, window: Window, groups: int) -> Tensor:
-    with np.errstate(all="ignore"):
-        return narrowed(
-            g._backend.convolve_image_grad(widened(g), widened(weight), window, groups), g
-        )
+    return narrowed(g._backend.convolve_image_grad(widened(g), widened(weight), window, groups), g)
 
 
 @differentiable(
@@ -56,8 +51,7 @@ def _image_grad(g: Tensor, weight: Tensor, window: Window, groups: int) -> Tenso
     x=lambda grad, g, window, groups: _image_grad(g, grad, window, groups),
 )
 def _weight_grad(g: Tensor, x: Tensor, window: Window, groups: int) -> Tensor:
-    with np.errstate(all="ignore"):
-        return narrowed(g._backend.convolve_weight_grad(widened(g), widened(x), window, groups), g)
+    return narrowed(g._backend.convolve_weight_grad(widened(g), widened(x), window, groups), g)
 
 
 def _convolution(

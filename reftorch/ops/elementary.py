@@ -60,6 +60,7 @@ def log1p(xp: Namespace, input: Array) -> Array:
         lambda xp, grad, input, other: grad / (1 + xp.exp(other - input)),
         lambda xp, grad, input, other: grad / (1 + xp.exp(input - other)),
     ),
+    tensors=2,
 )
 def logaddexp(xp: Namespace, input: Array, other: Array) -> Array:
     """`log(exp(input) + exp(other))`, without overflow."""
@@ -74,6 +75,7 @@ def logaddexp(xp: Namespace, input: Array, other: Array) -> Array:
         ),
         lambda xp, grad, input, other: grad * input / other,
     ),
+    tensors=0,
 )
 def xlogy(xp: Namespace, input: Array, other: Array) -> Array:
     """`input * log(other)`, taken as 0 where `input` is 0."""
@@ -159,6 +161,7 @@ def _over_squared_radius(xp: Namespace, value: Array, y: Array, x: Array) -> Arr
         lambda xp, grad, input, other: grad * _over_squared_radius(xp, other, input, other),
         lambda xp, grad, input, other: grad * _over_squared_radius(xp, -input, input, other),
     ),
+    tensors=2,
 )
 def atan2(xp: Namespace, input: Array, other: Array) -> Array:
     """The angle of the point whose x is `other` and whose y is `input`."""

@@ -1,5 +1,6 @@
 """Running a formula on tensors."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -86,6 +87,8 @@ class TensorNamespace:
     RENAMED = {"max": "amax", "min": "amin", "equal": "eq"}  # noqa: RUF012
 
     def __getattr__(self, name: str) -> Any:
+        if name in ("maximum", "minimum"):  # unlike PyTorch's, the standard's take numbers
+            return inspect.unwrap(FUNCTIONS[name])
         return dtypes.BY_NAME.get(name) or FUNCTIONS[self.RENAMED.get(name, name)]
 
     def astype(self, x: Tensor, dtype: DType) -> Tensor:

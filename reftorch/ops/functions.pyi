@@ -10,8 +10,59 @@ import reftorch.base.dtypes
 import reftorch.base.memory_format
 import reftorch.base.shapes
 import reftorch.core.device
+import reftorch.core.generator
 from reftorch.core.tensor import Tensor
 
+def BFloat16Tensor(
+    *args: Any,
+    device: reftorch.core.device.Device | str | builtins.int | None = ...,
+    out: Any = ...,
+) -> Tensor: ...
+def BoolTensor(
+    *args: Any,
+    device: reftorch.core.device.Device | str | builtins.int | None = ...,
+    out: Any = ...,
+) -> Tensor: ...
+def ByteTensor(
+    *args: Any,
+    device: reftorch.core.device.Device | str | builtins.int | None = ...,
+    out: Any = ...,
+) -> Tensor: ...
+def CharTensor(
+    *args: Any,
+    device: reftorch.core.device.Device | str | builtins.int | None = ...,
+    out: Any = ...,
+) -> Tensor: ...
+def DoubleTensor(
+    *args: Any,
+    device: reftorch.core.device.Device | str | builtins.int | None = ...,
+    out: Any = ...,
+) -> Tensor: ...
+def FloatTensor(
+    *args: Any,
+    device: reftorch.core.device.Device | str | builtins.int | None = ...,
+    out: Any = ...,
+) -> Tensor: ...
+def HalfTensor(
+    *args: Any,
+    device: reftorch.core.device.Device | str | builtins.int | None = ...,
+    out: Any = ...,
+) -> Tensor: ...
+def IntTensor(
+    *args: Any,
+    device: reftorch.core.device.Device | str | builtins.int | None = ...,
+    out: Any = ...,
+) -> Tensor: ...
+def LongTensor(
+    *args: Any,
+    device: reftorch.core.device.Device | str | builtins.int | None = ...,
+    out: Any = ...,
+) -> Tensor: ...
+def ShortTensor(
+    *args: Any,
+    device: reftorch.core.device.Device | str | builtins.int | None = ...,
+    out: Any = ...,
+) -> Tensor: ...
 def abs(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def absolute(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def acos(input: Tensor, *, out: Any = ...) -> Tensor: ...
@@ -87,6 +138,9 @@ def amin(
     *,
     out: Any = ...,
 ) -> Tensor: ...
+def aminmax(
+    input: Tensor, *, dim: builtins.int | None = ..., keepdim: builtins.bool = ..., out: Any = ...
+) -> Any: ...
 def any(
     input: Tensor,
     dim: builtins.int | collections.abc.Sequence[builtins.int] | None = ...,
@@ -95,7 +149,7 @@ def any(
     out: Any = ...,
 ) -> Tensor: ...
 def arange(
-    start: builtins.bool | builtins.int | builtins.float = ...,
+    start: builtins.bool | builtins.int | builtins.float | None = ...,
     end: builtins.bool | builtins.int | builtins.float | None = ...,
     step: builtins.bool | builtins.int | builtins.float = ...,
     *,
@@ -109,12 +163,7 @@ def arccosh(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def arcsin(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def arcsinh(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def arctan(input: Tensor, *, out: Any = ...) -> Tensor: ...
-def arctan2(
-    input: Tensor | builtins.bool | builtins.int | builtins.float,
-    other: Tensor | builtins.bool | builtins.int | builtins.float,
-    *,
-    out: Any = ...,
-) -> Tensor: ...
+def arctan2(input: Tensor, other: Tensor, *, out: Any = ...) -> Tensor: ...
 def arctanh(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def argmax(
     input: Tensor, dim: builtins.int | None = ..., keepdim: builtins.bool = ..., *, out: Any = ...
@@ -122,6 +171,15 @@ def argmax(
 def argmin(
     input: Tensor, dim: builtins.int | None = ..., keepdim: builtins.bool = ..., *, out: Any = ...
 ) -> Tensor: ...
+def argsort(
+    input: Tensor,
+    dim: builtins.int = ...,
+    descending: builtins.bool = ...,
+    *,
+    stable: builtins.bool | None = ...,
+    out: Any = ...,
+) -> Tensor: ...
+def argwhere(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def as_strided(
     input: Tensor,
     size: collections.abc.Sequence[builtins.int],
@@ -140,12 +198,7 @@ def as_tensor(
 def asin(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def asinh(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def atan(input: Tensor, *, out: Any = ...) -> Tensor: ...
-def atan2(
-    input: Tensor | builtins.bool | builtins.int | builtins.float,
-    other: Tensor | builtins.bool | builtins.int | builtins.float,
-    *,
-    out: Any = ...,
-) -> Tensor: ...
+def atan2(input: Tensor, other: Tensor, *, out: Any = ...) -> Tensor: ...
 def atanh(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def baddbmm(
     input: Tensor,
@@ -155,6 +208,16 @@ def baddbmm(
     beta: builtins.bool | builtins.int | builtins.float = ...,
     alpha: builtins.bool | builtins.int | builtins.float = ...,
     out: Any = ...,
+) -> Tensor: ...
+def bernoulli(
+    input: Tensor,
+    p: builtins.float | None = ...,
+    *,
+    generator: reftorch.core.generator.Generator | None = ...,
+    out: Any = ...,
+) -> Tensor: ...
+def bincount(
+    input: Tensor, weights: Tensor | None = ..., minlength: builtins.int = ..., *, out: Any = ...
 ) -> Tensor: ...
 def bitwise_and(
     input: Tensor | builtins.bool | builtins.int | builtins.float,
@@ -195,6 +258,14 @@ def broadcast_tensors(*tensors: Tensor, out: Any = ...) -> tuple[Tensor, ...]: .
 def broadcast_to(
     input: Tensor, size: collections.abc.Sequence[builtins.int], *, out: Any = ...
 ) -> Tensor: ...
+def bucketize(
+    input: Tensor | builtins.bool | builtins.int | builtins.float,
+    boundaries: Tensor,
+    *,
+    out_int32: builtins.bool = ...,
+    right: builtins.bool = ...,
+    out: Any = ...,
+) -> Tensor: ...
 def cat(
     tensors: collections.abc.Sequence[Tensor], dim: builtins.int = ..., *, out: Any = ...
 ) -> Tensor: ...
@@ -210,16 +281,10 @@ def clamp(
     out: Any = ...,
 ) -> Tensor: ...
 def clamp_max(
-    input: Tensor | builtins.bool | builtins.int | builtins.float,
-    max: Tensor | builtins.bool | builtins.int | builtins.float,
-    *,
-    out: Any = ...,
+    input: Tensor, max: Tensor | builtins.bool | builtins.int | builtins.float, *, out: Any = ...
 ) -> Tensor: ...
 def clamp_min(
-    input: Tensor | builtins.bool | builtins.int | builtins.float,
-    min: Tensor | builtins.bool | builtins.int | builtins.float,
-    *,
-    out: Any = ...,
+    input: Tensor, min: Tensor | builtins.bool | builtins.int | builtins.float, *, out: Any = ...
 ) -> Tensor: ...
 def clip(
     input: Tensor,
@@ -271,19 +336,54 @@ def conv3d(
     out: Any = ...,
 ) -> Tensor: ...
 def copysign(
-    input: Tensor | builtins.bool | builtins.int | builtins.float,
-    other: Tensor | builtins.bool | builtins.int | builtins.float,
-    *,
-    out: Any = ...,
+    input: Tensor, other: Tensor | builtins.bool | builtins.int | builtins.float, *, out: Any = ...
 ) -> Tensor: ...
 def cos(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def cosh(input: Tensor, *, out: Any = ...) -> Tensor: ...
+def count_nonzero(
+    input: Tensor,
+    dim: builtins.int | collections.abc.Sequence[builtins.int] | None = ...,
+    *,
+    out: Any = ...,
+) -> Tensor: ...
+def cumprod(
+    input: Tensor,
+    dim: builtins.int,
+    *,
+    dtype: reftorch.base.dtypes.DType | None = ...,
+    out: Any = ...,
+) -> Tensor: ...
+def cumsum(
+    input: Tensor,
+    dim: builtins.int,
+    *,
+    dtype: reftorch.base.dtypes.DType | None = ...,
+    out: Any = ...,
+) -> Tensor: ...
 def detach(input: Tensor, *, out: Any = ...) -> Tensor: ...
+def diag(input: Tensor, diagonal: builtins.int = ..., *, out: Any = ...) -> Tensor: ...
+def diag_embed(
+    input: Tensor,
+    offset: builtins.int = ...,
+    dim1: builtins.int = ...,
+    dim2: builtins.int = ...,
+    *,
+    out: Any = ...,
+) -> Tensor: ...
 def diagonal(
     input: Tensor,
     offset: builtins.int = ...,
     dim1: builtins.int = ...,
     dim2: builtins.int = ...,
+    *,
+    out: Any = ...,
+) -> Tensor: ...
+def diff(
+    input: Tensor,
+    n: builtins.int = ...,
+    dim: builtins.int = ...,
+    prepend: Tensor | None = ...,
+    append: Tensor | None = ...,
     *,
     out: Any = ...,
 ) -> Tensor: ...
@@ -302,15 +402,14 @@ def divide(
     out: Any = ...,
 ) -> Tensor: ...
 def dot(input: Tensor, tensor: Tensor, *, out: Any = ...) -> Tensor: ...
+def dstack(tensors: collections.abc.Sequence[Tensor], *, out: Any = ...) -> Tensor: ...
+def einsum(*args: Any, out: Any = ...) -> Tensor: ...
 def empty(
     *size: builtins.int | collections.abc.Sequence[builtins.int], **options: Any
 ) -> Tensor: ...
 def empty_like(input: Tensor, **options: Any) -> Tensor: ...
 def eq(
-    input: Tensor | builtins.bool | builtins.int | builtins.float,
-    other: Tensor | builtins.bool | builtins.int | builtins.float,
-    *,
-    out: Any = ...,
+    input: Tensor, other: Tensor | builtins.bool | builtins.int | builtins.float, *, out: Any = ...
 ) -> Tensor: ...
 def equal(input: Tensor, other: Tensor, *, out: Any = ...) -> builtins.bool: ...
 def erf(input: Tensor, *, out: Any = ...) -> Tensor: ...
@@ -329,6 +428,12 @@ def eye(
 def fix(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def flatten(
     input: Tensor, start_dim: builtins.int = ..., end_dim: builtins.int = ..., *, out: Any = ...
+) -> Tensor: ...
+def flip(
+    input: Tensor,
+    *listed: builtins.int | collections.abc.Sequence[builtins.int],
+    dims: builtins.int | collections.abc.Sequence[builtins.int] | None = ...,
+    out: Any = ...,
 ) -> Tensor: ...
 def floor(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def floor_divide(
@@ -365,27 +470,45 @@ def full_like(
     memory_format: reftorch.base.memory_format.MemoryFormat = ...,
     out: Any = ...,
 ) -> Tensor: ...
-def ge(
-    input: Tensor | builtins.bool | builtins.int | builtins.float,
-    other: Tensor | builtins.bool | builtins.int | builtins.float,
+def gather(
+    input: Tensor,
+    dim: builtins.int,
+    index: Tensor,
     *,
+    sparse_grad: builtins.bool = ...,
     out: Any = ...,
 ) -> Tensor: ...
+def ge(
+    input: Tensor, other: Tensor | builtins.bool | builtins.int | builtins.float, *, out: Any = ...
+) -> Tensor: ...
+def ger(input: Tensor, vec2: Tensor, *, out: Any = ...) -> Tensor: ...
 def greater(
-    input: Tensor | builtins.bool | builtins.int | builtins.float,
-    other: Tensor | builtins.bool | builtins.int | builtins.float,
-    *,
-    out: Any = ...,
+    input: Tensor, other: Tensor | builtins.bool | builtins.int | builtins.float, *, out: Any = ...
 ) -> Tensor: ...
 def greater_equal(
-    input: Tensor | builtins.bool | builtins.int | builtins.float,
-    other: Tensor | builtins.bool | builtins.int | builtins.float,
-    *,
-    out: Any = ...,
+    input: Tensor, other: Tensor | builtins.bool | builtins.int | builtins.float, *, out: Any = ...
 ) -> Tensor: ...
 def gt(
-    input: Tensor | builtins.bool | builtins.int | builtins.float,
-    other: Tensor | builtins.bool | builtins.int | builtins.float,
+    input: Tensor, other: Tensor | builtins.bool | builtins.int | builtins.float, *, out: Any = ...
+) -> Tensor: ...
+def hstack(tensors: collections.abc.Sequence[Tensor], *, out: Any = ...) -> Tensor: ...
+def index_add(
+    input: Tensor,
+    dim: builtins.int,
+    index: Tensor,
+    source: Tensor,
+    *,
+    alpha: builtins.bool | builtins.int | builtins.float = ...,
+    out: Any = ...,
+) -> Tensor: ...
+def index_copy(
+    input: Tensor, dim: builtins.int, index: Tensor, source: Tensor, *, out: Any = ...
+) -> Tensor: ...
+def index_fill(
+    input: Tensor,
+    dim: builtins.int,
+    index: Tensor,
+    value: Tensor | builtins.bool | builtins.int | builtins.float,
     *,
     out: Any = ...,
 ) -> Tensor: ...
@@ -397,6 +520,7 @@ def index_put(
     *,
     out: Any = ...,
 ) -> Tensor: ...
+def index_select(input: Tensor, dim: builtins.int, index: Tensor, *, out: Any = ...) -> Tensor: ...
 def is_complex(input: Tensor, *, out: Any = ...) -> builtins.bool: ...
 def is_floating_point(input: Tensor, *, out: Any = ...) -> builtins.bool: ...
 def is_tensor(obj: object, *, out: Any = ...) -> builtins.bool: ...
@@ -413,10 +537,7 @@ def isfinite(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def isinf(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def isnan(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def le(
-    input: Tensor | builtins.bool | builtins.int | builtins.float,
-    other: Tensor | builtins.bool | builtins.int | builtins.float,
-    *,
-    out: Any = ...,
+    input: Tensor, other: Tensor | builtins.bool | builtins.int | builtins.float, *, out: Any = ...
 ) -> Tensor: ...
 def lerp(
     input: Tensor,
@@ -426,16 +547,10 @@ def lerp(
     out: Any = ...,
 ) -> Tensor: ...
 def less(
-    input: Tensor | builtins.bool | builtins.int | builtins.float,
-    other: Tensor | builtins.bool | builtins.int | builtins.float,
-    *,
-    out: Any = ...,
+    input: Tensor, other: Tensor | builtins.bool | builtins.int | builtins.float, *, out: Any = ...
 ) -> Tensor: ...
 def less_equal(
-    input: Tensor | builtins.bool | builtins.int | builtins.float,
-    other: Tensor | builtins.bool | builtins.int | builtins.float,
-    *,
-    out: Any = ...,
+    input: Tensor, other: Tensor | builtins.bool | builtins.int | builtins.float, *, out: Any = ...
 ) -> Tensor: ...
 def linspace(
     start: builtins.bool | builtins.int | builtins.float,
@@ -458,36 +573,31 @@ def log_softmax(
     *,
     out: Any = ...,
 ) -> Tensor: ...
-def logaddexp(
-    input: Tensor | builtins.bool | builtins.int | builtins.float,
-    other: Tensor | builtins.bool | builtins.int | builtins.float,
-    *,
-    out: Any = ...,
-) -> Tensor: ...
-def logical_and(
-    input: Tensor | builtins.bool | builtins.int | builtins.float,
-    other: Tensor | builtins.bool | builtins.int | builtins.float,
-    *,
-    out: Any = ...,
-) -> Tensor: ...
+def logaddexp(input: Tensor, other: Tensor, *, out: Any = ...) -> Tensor: ...
+def logical_and(input: Tensor, other: Tensor, *, out: Any = ...) -> Tensor: ...
 def logical_not(input: Tensor, *, out: Any = ...) -> Tensor: ...
-def logical_or(
-    input: Tensor | builtins.bool | builtins.int | builtins.float,
-    other: Tensor | builtins.bool | builtins.int | builtins.float,
+def logical_or(input: Tensor, other: Tensor, *, out: Any = ...) -> Tensor: ...
+def logical_xor(input: Tensor, other: Tensor, *, out: Any = ...) -> Tensor: ...
+def logspace(
+    start: builtins.bool | builtins.int | builtins.float,
+    end: builtins.bool | builtins.int | builtins.float,
+    steps: builtins.int,
+    base: builtins.float = ...,
     *,
+    dtype: reftorch.base.dtypes.DType | None = ...,
+    device: reftorch.core.device.Device | str | builtins.int | None = ...,
+    requires_grad: builtins.bool = ...,
     out: Any = ...,
 ) -> Tensor: ...
-def logical_xor(
-    input: Tensor | builtins.bool | builtins.int | builtins.float,
-    other: Tensor | builtins.bool | builtins.int | builtins.float,
+def logsumexp(
+    input: Tensor,
+    dim: builtins.int | collections.abc.Sequence[builtins.int] | None,
+    keepdim: builtins.bool = ...,
     *,
     out: Any = ...,
 ) -> Tensor: ...
 def lt(
-    input: Tensor | builtins.bool | builtins.int | builtins.float,
-    other: Tensor | builtins.bool | builtins.int | builtins.float,
-    *,
-    out: Any = ...,
+    input: Tensor, other: Tensor | builtins.bool | builtins.int | builtins.float, *, out: Any = ...
 ) -> Tensor: ...
 def masked_fill(
     input: Tensor,
@@ -496,6 +606,7 @@ def masked_fill(
     *,
     out: Any = ...,
 ) -> Tensor: ...
+def masked_select(input: Tensor, mask: Tensor, *, out: Any = ...) -> Tensor: ...
 def matmul(input: Tensor, other: Tensor, *, out: Any = ...) -> Tensor: ...
 def max(
     input: Tensor,
@@ -505,12 +616,7 @@ def max(
     other: Any = ...,
     out: Any = ...,
 ) -> Any: ...
-def maximum(
-    input: Tensor | builtins.bool | builtins.int | builtins.float,
-    other: Tensor | builtins.bool | builtins.int | builtins.float,
-    *,
-    out: Any = ...,
-) -> Tensor: ...
+def maximum(input: Tensor, other: Tensor, *, out: Any = ...) -> Tensor: ...
 def mean(
     input: Tensor,
     dim: builtins.int | collections.abc.Sequence[builtins.int] | None = ...,
@@ -519,6 +625,7 @@ def mean(
     dtype: reftorch.base.dtypes.DType | None = ...,
     out: Any = ...,
 ) -> Tensor: ...
+def meshgrid(*tensors: Any, indexing: str | None = ..., out: Any = ...) -> tuple[Tensor, ...]: ...
 def min(
     input: Tensor,
     dim: builtins.int | Tensor | None = ...,
@@ -527,12 +634,7 @@ def min(
     other: Any = ...,
     out: Any = ...,
 ) -> Any: ...
-def minimum(
-    input: Tensor | builtins.bool | builtins.int | builtins.float,
-    other: Tensor | builtins.bool | builtins.int | builtins.float,
-    *,
-    out: Any = ...,
-) -> Tensor: ...
+def minimum(input: Tensor, other: Tensor, *, out: Any = ...) -> Tensor: ...
 def mm(input: Tensor, mat2: Tensor, *, out: Any = ...) -> Tensor: ...
 def moveaxis(
     input: Tensor,
@@ -554,6 +656,14 @@ def mul(
     *,
     out: Any = ...,
 ) -> Tensor: ...
+def multinomial(
+    input: Tensor,
+    num_samples: builtins.int,
+    replacement: builtins.bool = ...,
+    *,
+    generator: reftorch.core.generator.Generator | None = ...,
+    out: Any = ...,
+) -> Tensor: ...
 def multiply(
     input: Tensor | builtins.bool | builtins.int | builtins.float,
     other: Tensor | builtins.bool | builtins.int | builtins.float,
@@ -573,25 +683,38 @@ def narrow(
     input: Tensor, dim: builtins.int, start: builtins.int, length: builtins.int, *, out: Any = ...
 ) -> Tensor: ...
 def ne(
-    input: Tensor | builtins.bool | builtins.int | builtins.float,
-    other: Tensor | builtins.bool | builtins.int | builtins.float,
-    *,
-    out: Any = ...,
+    input: Tensor, other: Tensor | builtins.bool | builtins.int | builtins.float, *, out: Any = ...
 ) -> Tensor: ...
 def neg(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def negative(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def nonzero(input: Tensor, *, as_tuple: builtins.bool = ..., out: Any = ...) -> Any: ...
-def not_equal(
-    input: Tensor | builtins.bool | builtins.int | builtins.float,
-    other: Tensor | builtins.bool | builtins.int | builtins.float,
+def norm(
+    input: Tensor,
+    p: builtins.float | str | None = ...,
+    dim: builtins.int | collections.abc.Sequence[builtins.int] | None = ...,
+    keepdim: builtins.bool = ...,
+    dtype: reftorch.base.dtypes.DType | None = ...,
     *,
     out: Any = ...,
+) -> Tensor: ...
+def normal(
+    mean: Tensor | builtins.bool | builtins.int | builtins.float = ...,
+    std: Tensor | builtins.bool | builtins.int | builtins.float = ...,
+    size: builtins.int | collections.abc.Sequence[builtins.int] | None = ...,
+    *,
+    generator: reftorch.core.generator.Generator | None = ...,
+    requires_grad: builtins.bool = ...,
+    **options: Any,
+) -> Tensor: ...
+def not_equal(
+    input: Tensor, other: Tensor | builtins.bool | builtins.int | builtins.float, *, out: Any = ...
 ) -> Tensor: ...
 def numel(input: Tensor, *, out: Any = ...) -> builtins.int: ...
 def ones(
     *size: builtins.int | collections.abc.Sequence[builtins.int], **options: Any
 ) -> Tensor: ...
 def ones_like(input: Tensor, **options: Any) -> Tensor: ...
+def outer(input: Tensor, vec2: Tensor, *, out: Any = ...) -> Tensor: ...
 def permute(
     input: Tensor,
     *order: builtins.int | collections.abc.Sequence[builtins.int],
@@ -605,6 +728,62 @@ def pow(
     *,
     out: Any = ...,
 ) -> Tensor: ...
+def prod(
+    input: Tensor,
+    dim: builtins.int | None = ...,
+    keepdim: builtins.bool = ...,
+    *,
+    dtype: reftorch.base.dtypes.DType | None = ...,
+    out: Any = ...,
+) -> Tensor: ...
+def rand(
+    *size: builtins.int | collections.abc.Sequence[builtins.int],
+    generator: reftorch.core.generator.Generator | None = ...,
+    requires_grad: builtins.bool = ...,
+    **options: Any,
+) -> Tensor: ...
+def rand_like(
+    input: Tensor,
+    *,
+    generator: reftorch.core.generator.Generator | None = ...,
+    requires_grad: builtins.bool = ...,
+    **options: Any,
+) -> Tensor: ...
+def randint(
+    *args: Any,
+    generator: reftorch.core.generator.Generator | None = ...,
+    dtype: reftorch.base.dtypes.DType | None = ...,
+    requires_grad: builtins.bool = ...,
+    **options: Any,
+) -> Tensor: ...
+def randint_like(
+    input: Tensor,
+    *args: builtins.int,
+    generator: reftorch.core.generator.Generator | None = ...,
+    requires_grad: builtins.bool = ...,
+    **options: Any,
+) -> Tensor: ...
+def randn(
+    *size: builtins.int | collections.abc.Sequence[builtins.int],
+    generator: reftorch.core.generator.Generator | None = ...,
+    requires_grad: builtins.bool = ...,
+    **options: Any,
+) -> Tensor: ...
+def randn_like(
+    input: Tensor,
+    *,
+    generator: reftorch.core.generator.Generator | None = ...,
+    requires_grad: builtins.bool = ...,
+    **options: Any,
+) -> Tensor: ...
+def randperm(
+    n: builtins.int,
+    *,
+    generator: reftorch.core.generator.Generator | None = ...,
+    dtype: reftorch.base.dtypes.DType | None = ...,
+    requires_grad: builtins.bool = ...,
+    **options: Any,
+) -> Tensor: ...
 def ravel(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def reciprocal(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def relu(input: Tensor, *, out: Any = ...) -> Tensor: ...
@@ -612,6 +791,14 @@ def remainder(
     input: Tensor | builtins.bool | builtins.int | builtins.float,
     other: Tensor | builtins.bool | builtins.int | builtins.float,
     *,
+    out: Any = ...,
+) -> Tensor: ...
+def repeat_interleave(
+    input: Tensor,
+    repeats: Tensor | builtins.int | None = ...,
+    dim: builtins.int | None = ...,
+    *,
+    output_size: builtins.int | None = ...,
     out: Any = ...,
 ) -> Tensor: ...
 def reshape(
@@ -626,9 +813,50 @@ def result_type(
     *,
     out: Any = ...,
 ) -> reftorch.base.dtypes.DType: ...
+def roll(
+    input: Tensor,
+    shifts: builtins.int | collections.abc.Sequence[builtins.int],
+    dims: builtins.int | collections.abc.Sequence[builtins.int] = ...,
+    *,
+    out: Any = ...,
+) -> Tensor: ...
 def round(input: Tensor, *, decimals: builtins.int = ..., out: Any = ...) -> Tensor: ...
+def row_stack(tensors: collections.abc.Sequence[Tensor], *, out: Any = ...) -> Tensor: ...
 def rsqrt(input: Tensor, *, out: Any = ...) -> Tensor: ...
+def scatter(
+    input: Tensor,
+    dim: builtins.int,
+    index: Tensor,
+    src: Tensor | builtins.bool | builtins.int | builtins.float | None = ...,
+    *,
+    value: builtins.bool | builtins.int | builtins.float | None = ...,
+    reduce: str | None = ...,
+    out: Any = ...,
+) -> Tensor: ...
+def scatter_add(
+    input: Tensor, dim: builtins.int, index: Tensor, src: Tensor, *, out: Any = ...
+) -> Tensor: ...
+def searchsorted(
+    sorted_sequence: Tensor,
+    input: Tensor | builtins.bool | builtins.int | builtins.float,
+    *,
+    out_int32: builtins.bool = ...,
+    right: builtins.bool = ...,
+    side: str | None = ...,
+    sorter: Tensor | None = ...,
+    out: Any = ...,
+) -> Tensor: ...
 def select(input: Tensor, dim: builtins.int, index: builtins.int, *, out: Any = ...) -> Tensor: ...
+def set_printoptions(
+    precision: builtins.int | None = ...,
+    threshold: builtins.float | None = ...,
+    edgeitems: builtins.int | None = ...,
+    linewidth: builtins.int | None = ...,
+    profile: str | None = ...,
+    sci_mode: builtins.bool | None = ...,
+    *,
+    out: Any = ...,
+) -> None: ...
 def sigmoid(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def sign(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def sin(input: Tensor, *, out: Any = ...) -> Tensor: ...
@@ -640,6 +868,14 @@ def softmax(
     *,
     out: Any = ...,
 ) -> Tensor: ...
+def sort(
+    input: Tensor,
+    dim: builtins.int = ...,
+    descending: builtins.bool = ...,
+    *,
+    stable: builtins.bool | None = ...,
+    out: Any = ...,
+) -> Any: ...
 def split(
     tensor: Tensor,
     split_size_or_sections: builtins.int | collections.abc.Sequence[builtins.int],
@@ -658,6 +894,24 @@ def squeeze(
 def stack(
     tensors: collections.abc.Sequence[Tensor], dim: builtins.int = ..., *, out: Any = ...
 ) -> Tensor: ...
+def std(
+    input: Tensor,
+    dim: builtins.int | collections.abc.Sequence[builtins.int] | None = ...,
+    unbiased: builtins.bool | None = ...,
+    keepdim: builtins.bool = ...,
+    *,
+    correction: builtins.float | None = ...,
+    out: Any = ...,
+) -> Tensor: ...
+def std_mean(
+    input: Tensor,
+    dim: builtins.int | collections.abc.Sequence[builtins.int] | None = ...,
+    unbiased: builtins.bool | None = ...,
+    keepdim: builtins.bool = ...,
+    *,
+    correction: builtins.float | None = ...,
+    out: Any = ...,
+) -> tuple[Tensor, Tensor]: ...
 def sub(
     input: Tensor | builtins.bool | builtins.int | builtins.float,
     other: Tensor | builtins.bool | builtins.int | builtins.float,
@@ -681,12 +935,16 @@ def sum(
     out: Any = ...,
 ) -> Tensor: ...
 def swapaxes(
-    input: Tensor, dim0: builtins.int, dim1: builtins.int, *, out: Any = ...
+    input: Tensor, axis0: builtins.int, axis1: builtins.int, *, out: Any = ...
 ) -> Tensor: ...
 def swapdims(
     input: Tensor, dim0: builtins.int, dim1: builtins.int, *, out: Any = ...
 ) -> Tensor: ...
 def t(input: Tensor, *, out: Any = ...) -> Tensor: ...
+def take(input: Tensor, index: Tensor, *, out: Any = ...) -> Tensor: ...
+def take_along_dim(
+    input: Tensor, indices: Tensor, dim: builtins.int | None = ..., *, out: Any = ...
+) -> Tensor: ...
 def tan(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def tanh(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def tensor(
@@ -698,9 +956,28 @@ def tensor(
     pin_memory: builtins.bool = ...,
     out: Any = ...,
 ) -> Tensor: ...
+def tensordot(a: Tensor, b: Tensor, dims: Any = ..., *, out: Any = ...) -> Tensor: ...
+def tile(
+    input: Tensor,
+    *listed: builtins.int | collections.abc.Sequence[builtins.int],
+    dims: builtins.int | collections.abc.Sequence[builtins.int] | None = ...,
+    out: Any = ...,
+) -> Tensor: ...
+def topk(
+    input: Tensor,
+    k: builtins.int,
+    dim: builtins.int = ...,
+    largest: builtins.bool = ...,
+    sorted: builtins.bool = ...,
+    *,
+    out: Any = ...,
+) -> Any: ...
+def trace(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def transpose(
     input: Tensor, dim0: builtins.int, dim1: builtins.int, *, out: Any = ...
 ) -> Tensor: ...
+def tril(input: Tensor, diagonal: builtins.int = ..., *, out: Any = ...) -> Tensor: ...
+def triu(input: Tensor, diagonal: builtins.int = ..., *, out: Any = ...) -> Tensor: ...
 def true_divide(
     input: Tensor | builtins.bool | builtins.int | builtins.float,
     other: Tensor | builtins.bool | builtins.int | builtins.float,
@@ -716,7 +993,35 @@ def unflatten(
     *,
     out: Any = ...,
 ) -> Tensor: ...
+def unique(
+    input: Tensor,
+    sorted: builtins.bool = ...,
+    return_inverse: builtins.bool = ...,
+    return_counts: builtins.bool = ...,
+    dim: builtins.int | None = ...,
+    *,
+    out: Any = ...,
+) -> Any: ...
 def unsqueeze(input: Tensor, dim: builtins.int, *, out: Any = ...) -> Tensor: ...
+def var(
+    input: Tensor,
+    dim: builtins.int | collections.abc.Sequence[builtins.int] | None = ...,
+    unbiased: builtins.bool | None = ...,
+    keepdim: builtins.bool = ...,
+    *,
+    correction: builtins.float | None = ...,
+    out: Any = ...,
+) -> Tensor: ...
+def var_mean(
+    input: Tensor,
+    dim: builtins.int | collections.abc.Sequence[builtins.int] | None = ...,
+    unbiased: builtins.bool | None = ...,
+    keepdim: builtins.bool = ...,
+    *,
+    correction: builtins.float | None = ...,
+    out: Any = ...,
+) -> tuple[Tensor, Tensor]: ...
+def vstack(tensors: collections.abc.Sequence[Tensor], *, out: Any = ...) -> Tensor: ...
 def where(
     condition: Tensor,
     input: Tensor | builtins.bool | builtins.int | builtins.float | None = ...,

@@ -14,19 +14,19 @@ def logical_not(xp: Namespace, input: Array) -> Array:
     return ~input
 
 
-@pointwise(promote=LOGICAL)
+@pointwise(promote=LOGICAL, tensors=2)
 def logical_and(xp: Namespace, input: Array, other: Array) -> Array:
     """Whether both are nonzero."""
     return input & other
 
 
-@pointwise(promote=LOGICAL)
+@pointwise(promote=LOGICAL, tensors=2)
 def logical_or(xp: Namespace, input: Array, other: Array) -> Array:
     """Whether either is nonzero."""
     return input | other
 
 
-@pointwise(promote=LOGICAL)
+@pointwise(promote=LOGICAL, tensors=2)
 def logical_xor(xp: Namespace, input: Array, other: Array) -> Array:
     """Whether exactly one is nonzero."""
     return input ^ other
@@ -38,19 +38,19 @@ def bitwise_not(xp: Namespace, input: Array) -> Array:
     return ~input
 
 
-@pointwise(promote=BITWISE, accepts=HAVE_BITS)
+@pointwise(promote=BITWISE, accepts=HAVE_BITS, tensors=0)
 def bitwise_and(xp: Namespace, input: Array, other: Array) -> Array:
     """`input & other`."""
     return input & other
 
 
-@pointwise(promote=BITWISE, accepts=HAVE_BITS)
+@pointwise(promote=BITWISE, accepts=HAVE_BITS, tensors=0)
 def bitwise_or(xp: Namespace, input: Array, other: Array) -> Array:
     """`input | other`."""
     return input | other
 
 
-@pointwise(promote=BITWISE, accepts=HAVE_BITS)
+@pointwise(promote=BITWISE, accepts=HAVE_BITS, tensors=0)
 def bitwise_xor(xp: Namespace, input: Array, other: Array) -> Array:
     """`input ^ other`."""
     return input ^ other
@@ -61,14 +61,14 @@ def _valid_shift(xp: Namespace, count: Array) -> Array:
     return (count >= 0) & (count < xp.iinfo(count.dtype).bits)
 
 
-@pointwise(accepts=INTEGERS)
+@pointwise(accepts=INTEGERS, tensors=0)
 def bitwise_left_shift(xp: Namespace, input: Array, other: Array) -> Array:
     """`input << other`."""
     valid = _valid_shift(xp, other)
     return xp.where(valid, input << xp.where(valid, other, 0), 0)
 
 
-@pointwise(accepts=INTEGERS)
+@pointwise(accepts=INTEGERS, tensors=0)
 def bitwise_right_shift(xp: Namespace, input: Array, other: Array) -> Array:
     """`input >> other`."""
     valid = _valid_shift(xp, other)

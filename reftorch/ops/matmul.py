@@ -2,11 +2,10 @@
 
 import math
 
-import numpy as np
-
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.dtypes import Number
-from reftorch.compute.formula import Array
+from reftorch.compute.backend import quietly
+from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core import transfer
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.ops.declare import operator
@@ -29,7 +28,18 @@ def narrowed(array: Array, like: Tensor, strides: shapes.Shape | None = None) ->
     return wrap(array, dtype, backend, strides)
 
 
-@np.errstate(all="ignore")
+@formula
+def plus(xp: Namespace, x: Array, bias: Array) -> Array:
+    return x + bias
+
+
+def with_bias(array: Array, bias: Array, like: Tensor) -> Array:
+    """A new, widened result plus a bias that broadcasts to it. The result's memory is reused."""
+    wide = like.dtype.computed_in
+    return like._backend.run(plus, [array, bias], wide, wide, out=[array])
+
+
+@quietly
 def _product(a: Tensor, b: Tensor) -> Tensor:
     xp, left, right = a._backend.xp, widened(a), widened(b)
     if a.ndim > 2 and b.ndim == 2:  # one tall product is faster than many small ones

@@ -50,12 +50,14 @@ class Pointwise:
         accepts: Collection[DType],
         derivatives: Sequence[Derivative | None],
         node: str,
+        tensors: int,
     ) -> None:
         self.__name__ = formula.name.lstrip("_")
         self.__doc__ = formula.function.__doc__
         self.formula = formula
         self.promote = promote
         self.accepts = accepts
+        self.tensors = tensors
         self.node = f"{node or self.__name__.title().replace('_', '')}Backward0"
         kept = [formula.operands[position] for position in formula.kept]
         self.rules = {
@@ -115,10 +117,11 @@ class Pointwise:
 
     @functools.cached_property
     def __signature__(self) -> inspect.Signature:
-        _, first, *others = inspect.signature(self.formula.function).parameters.values()
-        others = [p.replace(annotation=Operand) if p.kind != p.KEYWORD_ONLY else p for p in others]
-        first = first.replace(annotation=Operand if len(self.formula.operands) > 1 else Tensor)
-        return inspect.Signature([first, *others], return_annotation=Tensor)
+        parameters = list(inspect.signature(self.formula.function).parameters.values())[1:]
+        for position in range(len(self.formula.operands)):
+            kind = Tensor if position < self.tensors else Operand
+            parameters[position] = parameters[position].replace(annotation=kind)
+        return inspect.Signature(parameters, return_annotation=Tensor)
 
 
 def result_strides(shape: Shape, operands: Sequence[Operand]) -> Shape | None:
@@ -149,16 +152,18 @@ def pointwise(
     keep: Collection[str] = (),
     node: str = "",
     in_place: bool = True,
+    tensors: int = 1,
 ) -> Callable[[Callable[..., Array]], Callable[..., Tensor]]:
     """Declare a pointwise operator.
 
     `accepts` lists the dtypes that its operands may meet in. `grad` has a rule for each operand.
     The operands named in `keep` take no part in promotion. `node` overrides its `grad_fn`'s name.
+    Users must pass tensors for the first `tensors` operands, and may pass numbers for the rest.
     """
 
     def decorate(function: Callable[..., Array]) -> Callable[..., Tensor]:
         derivatives = [grad] if callable(grad) else grad
-        declared = Pointwise(Formula(function, keep), promote, accepts, derivatives, node)
+        declared = Pointwise(Formula(function, keep), promote, accepts, derivatives, node, tensors)
         POINTWISE[function.__name__] = declared
         if not function.__name__.startswith("_"):
             operator(*aliases, in_place=in_place, saves_input=declared.saves_input)(declared)

@@ -1,10 +1,9 @@
 """Running sums, running products, and differences between neighbours."""
 
-import numpy as np
-
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.dtypes import DType
 from reftorch.base.shapes import Shape, reduced_dims, wrap_dim
+from reftorch.compute.backend import quietly
 from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core import transfer
 from reftorch.core.tensor import Tensor, wrap
@@ -14,13 +13,13 @@ from reftorch.ops.primitive import differentiable
 from reftorch.ops.reductions import accumulated, reduce, restore
 
 
-@np.errstate(all="ignore")
+@quietly
 def _scan(function: str, x: Tensor, dim: int) -> Tensor:
     if not x.ndim or not x.numel():
         return x.clone()
     backend, wide = x._backend, dtypes.int64
     if x.dtype.is_floating_point:  # rounding errors pile up along a scan
-        wide = dtypes.float64 if backend.supports(dtypes.float64) else dtypes.float32
+        wide = backend.widest_float
     running = getattr(backend.xp, function)(transfer.converted_array(x, wide, backend), axis=dim)
     return transfer.cast(wrap(running, wide, backend), x.dtype)
 

@@ -1,0 +1,75 @@
+"""Launch every kernel template in both shapes, on small arrays with ragged edges.
+
+Prints the templates that ran. With `--without-barriers`, the kernels are made wrong on purpose.
+"""
+
+import sys
+
+import numpy as np
+
+import reftorch_opencl
+from reftorch.base import dtypes
+from reftorch.base.window import Window
+from reftorch.compute.formula import formula, total
+from reftorch.ops.activations import softmax_formula
+from reftorch_kernels import formulas
+from reftorch_opencl.dialect import OpenCLC
+from reftorch_opencl.driver import OpenCLDriver
+
+F32 = dtypes.float32
+
+
+@formula
+def mixed(xp, x, y):
+    return xp.where(x > y, x * y, 1.0)
+
+
+def exact_buffer(driver, size):
+    """The pool rounds sizes up, which would hide a small overrun."""
+    return driver.cl.Buffer(driver.context, driver.cl.mem_flags.READ_WRITE, max(size, 1))
+
+
+def exercise(backend):
+    xp, random = backend.xp, np.random.default_rng(0)
+
+    def floats(*shape):
+        return xp.asarray(random.standard_normal(shape).astype(np.float32))
+
+    x = floats(5, 37)
+    for other in (x, floats(37), floats(5, 1), floats(37, 5).mT, 2.0):
+        backend.run(mixed, [x, other], F32, dtypes.float16)
+    for rows in (x, floats(3, 150), floats(3, 5, 7)):
+        for axis in [(0,), (1,), (0, rows.ndim - 1)]:
+            backend.run(softmax_formula, [rows], F32, F32, {"axis": axis})
+            backend.run(total, [rows], F32, F32, {"axis": axis})
+    for a, b in [
+        (floats(13, 19), floats(19, 35)),
+        (floats(19, 13).mT, floats(35, 19).mT),
+        (floats(2, 3, 5), floats(5, 2)),
+        (floats(2, 1030), floats(1030, 3)),
+    ]:
+        np.testing.assert_allclose(a @ b, np.asarray(a) @ np.asarray(b), rtol=1e-3, atol=1e-3)
+    index = xp.asarray(np.array([4, 0, 4, 2, 1, 4, 3]))
+    for axis in (0, 1):
+        xp.take(x, index, axis=axis)
+        xp.cumulative_sum(x, axis=axis)
+        xp.argsort(x, axis=axis, descending=axis == 0)
+    xp.nonzero(x > 0)
+    backend.put(floats(5), index, floats(7))
+    window = Window((5, 4), (3, 4), (3, 2), (2, 1), (1, 1), (1, 2))
+    for channels in (1, 19):
+        backend.scatter_add(floats(2, 7, channels), index, 6)
+        backend.fold(backend.unfold(floats(2, 5, 4, channels), window, 0), window)
+    backend.synchronize()
+
+
+if __name__ == "__main__":
+    OpenCLDriver.allocate = exact_buffer
+    formulas.LONGEST_SPAN = 2  # so that small rows are reduced in stages too
+    if "--without-barriers" in sys.argv:
+        OpenCLC.barrier = lambda code: None
+    for shape, backend in reftorch_opencl.create(0).shapes().items():
+        assert "Oclgrind" in backend.describe()
+        exercise(backend)
+        for template, *_ in backend.device._kernels:
+            print(shape, template.__name__)

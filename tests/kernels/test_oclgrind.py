@@ -1,0 +1,49 @@
+"""Oclgrind simulates a device, and logs stray accesses and races that a real one lets pass."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import reftorch_kernels
+
+pytestmark = pytest.mark.slow
+
+SCRIPT = Path(__file__).with_name("every_template.py")
+ONLY_IN = {"pack_panels": "cpu", "cpu_matmul": "cpu", "gpu_matmul": "gpu"}
+
+
+def under_oclgrind(folder, *arguments):
+    log = folder / "oclgrind.log"
+    command = ["oclgrind", "--data-races", "--log", log, sys.executable, SCRIPT, *arguments]
+    environment = os.environ | {"PYOPENCL_NO_CACHE": "1", "REFTORCH_CACHE_DIR": str(folder)}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    return done, log.read_text()
+
+
+def all_templates():
+    """The functions that the package hands to a device to be compiled."""
+    launch = re.compile(r"(?:device\.launch\(|device\.kernel\(|launch_rows\(\s*[\w.]+,)\s*(\w+),")
+    sources = Path(reftorch_kernels.__file__).parent.rglob("*.py")
+    return {name for path in sources for name in launch.findall(path.read_text())} - {"template"}
+
+
+def test_every_template_runs_with_an_empty_log(tmp_path):
+    done, log = under_oclgrind(tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert log == ""
+    expected = {
+        f"{shape} {name}"
+        for name in all_templates()
+        for shape in ("cpu", "gpu")
+        if ONLY_IN.get(name, shape) == shape
+    }
+    assert set(done.stdout.splitlines()) == expected
+
+
+def test_a_missing_barrier_is_noticed(tmp_path):
+    _, log = under_oclgrind(tmp_path, "--without-barriers")
+    assert "data race" in log
