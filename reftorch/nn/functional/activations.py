@@ -123,23 +123,20 @@ def _gelu(xp: Namespace, x: Array) -> Array:
     return x * _normal_below(xp, x)
 
 
-# erf(x / sqrt(2)) is close to tanh(_STEEPNESS * (x + _BEND * x³)).
-_STEEPNESS, _BEND = math.sqrt(2 / math.pi), 0.044715
-
-
-def _nearly_erf(xp: Namespace, x: Array) -> Array:
-    return xp.tanh(_STEEPNESS * (x + _BEND * x * x * x))
+# The normal distribution function is close to (1 + tanh(z / 2)) / 2, for this cubic z of x.
+# That equals sigmoid(z), which doesn't cancel to rounding noise where x is far below zero.
+_LINEAR = 2 * math.sqrt(2 / math.pi)
+_CUBIC = 0.044715 * _LINEAR
 
 
 def _gelu_tanh_rule(xp: Namespace, grad: Array, x: Array) -> Array:
-    t = _nearly_erf(xp, x)
-    slope = (1 - t * t) * _STEEPNESS * (1 + 3 * _BEND * x * x)
-    return grad * 0.5 * (1 + t + x * slope)
+    s = logistic(xp, x * (_LINEAR + _CUBIC * x * x))
+    return grad * s * (1 + x * (1 - s) * (_LINEAR + 3 * _CUBIC * x * x))
 
 
 @pointwise(accepts=FLOATS, node="Gelu", grad=_gelu_tanh_rule)
 def _gelu_tanh(xp: Namespace, x: Array) -> Array:
-    return 0.5 * x * (1 + _nearly_erf(xp, x))
+    return x / (1 + xp.exp(-x * (_LINEAR + _CUBIC * x * x)))
 
 
 @checked
@@ -166,14 +163,20 @@ def silu(input: Tensor, inplace: bool = False) -> Tensor:
     return run(_silu, inplace, input)
 
 
+def _tanh_of_softplus(xp: Namespace, x: Array) -> Array:
+    """The logarithm cancels against tanh's exponentials. From 20 on, the result rounds to 1."""
+    e = xp.exp(xp.minimum(x, 20.0))
+    return e * (e + 2) / (e * (e + 2) + 2)
+
+
 def _mish_rule(xp: Namespace, grad: Array, x: Array) -> Array:
-    t = xp.tanh(log_one_plus_exp(xp, x))
+    t = _tanh_of_softplus(xp, x)
     return grad * (t + x * logistic(xp, x) * (1 - t * t))
 
 
 @pointwise(grad=_mish_rule)
 def _mish(xp: Namespace, x: Array) -> Array:
-    return x * xp.tanh(log_one_plus_exp(xp, x))
+    return x * _tanh_of_softplus(xp, x)
 
 
 @checked

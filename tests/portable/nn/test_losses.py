@@ -35,9 +35,10 @@ def loss(torch, name, x, target, options, reduction):
     return getattr(torch.nn.functional, name)(x, target, **options, reduction=reduction)
 
 
-def two_derivatives(torch, out, *inputs):
-    first = gradients(torch, out * out, *inputs, create_graph=True)
-    return gradients(torch, first[0], inputs[0])
+def second_derivative(torch, out, x):
+    """The sine makes the first gradient depend on the loss, and keeps it near 1."""
+    (first,) = gradients(torch, (out / 4).sin(), x, create_graph=True)
+    return gradients(torch, first, x)
 
 
 @pytest.mark.filterwarnings("ignore:reduction. 'mean' divides")
@@ -47,7 +48,7 @@ def test_target_in_the_shape_of_the_input(name, options, reduction):
     def program(torch):
         x, y = (sample(torch, 3, 4, grad=True, seed=i, low=0.1, high=0.9) for i in range(2))
         out, again = (loss(torch, name, x, y, options, reduction) for _ in range(2))
-        return out, gradients(torch, out, x, y), two_derivatives(torch, again, x)
+        return out, gradients(torch, out, x, y), second_derivative(torch, again, x)
 
     agree(program)
 
@@ -71,7 +72,7 @@ def test_target_of_classes(name, extra, shape, labels, options, reduction):
     def program(torch):
         x, target = sample(torch, *shape, grad=True), torch.tensor(labels)
         out, again = (loss(torch, name, x, target, options | extra, reduction) for _ in range(2))
-        return out, gradients(torch, out, x), two_derivatives(torch, again, x)
+        return out, gradients(torch, out, x), second_derivative(torch, again, x)
 
     agree(program)
 
