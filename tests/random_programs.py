@@ -11,10 +11,13 @@ What PyTorch leaves undefined is never drawn:
 
 Nor are the corners in which the libraries differ, though neither gives a wrong gradient:
 - a write to a view older than its base's history, which PyTorch refuses until grad_fn is read;
-- filling an expanded view that requires grad, whose backward pass PyTorch refuses;
+- a recorded write to an expanded tensor or a part of one, whose backward PyTorch refuses;
 - a product for which PyTorch saves a private copy of an operand, and so misses a later write;
 - arithmetic on a view made under no_grad, for which PyTorch saves what no gradient needs;
 - relu with create_graph, whose gradient PyTorch links to the input by a derivative of zero.
+
+Two more are rare enough to be left in: a hook upstream of a view that is both operands of a write
+doesn't run, and the gradient of an empty view may require grad where PyTorch's does not.
 """
 
 import collections
@@ -331,7 +334,7 @@ def _is_dense(x):
 
 def _is_defined_destination(x):
     """An expanded tensor counts, since writing to it is refused."""
-    if x._base is not None and _repeats_cells(x._base):
+    if _repeats_cells(x if x._base is None else x._base):
         return False
     if x.requires_grad and _repeats_cells(x):
         return False
