@@ -14,7 +14,7 @@ from reftorch.compute.formula import Array, Formula
 from reftorch_kernels import formulas
 from reftorch_kernels.device import Device
 from reftorch_kernels.driver import Driver
-from reftorch_kernels.fallback import on_host
+from reftorch_kernels.fallback import FALLBACKS, on_host
 from reftorch_kernels.manipulation import contiguous, reshape
 from reftorch_kernels.namespace import DeviceNamespace
 from reftorch_kernels.templates import indexing, windows
@@ -29,11 +29,15 @@ class KernelBackend(Backend):
         self.device = Device(name, driver, kernel_shape)
         self.device.xp = DeviceNamespace(self.device)
         super().__init__(name, self.device.xp, index)
+        self.is_gpu = driver.is_gpu
         if dtypes.float64 in driver.lacks:
             self.widest_float = dtypes.float32
 
     def describe(self) -> str:
         return self.device.driver.description
+
+    def fallbacks(self) -> dict[str, str]:
+        return {dtype.name: FALLBACKS[dtype.name] for dtype in self.device.driver.lacks}
 
     def shapes(self) -> dict[str, Backend]:
         name, index, driver = self.device_type, self.index or 0, self.device.driver

@@ -155,6 +155,10 @@ class SymbolNamespace(DTypeNames):
     def reciprocal(self, x: Array) -> Array:
         return 1 / x
 
+    def tanh(self, x: Array) -> Array:
+        # Some drivers stop one step short of 1, which leaves a gradient where there is none.
+        return self.where(self.abs(x) > 20, self.copysign(1, x), _primitive("tanh", x))
+
     def erf(self, x: Array) -> Array:
         return special.erf(self, x)
 

@@ -45,6 +45,7 @@ class Backend:
     """One device, and the means to compute on it."""
 
     compiles = False  # whether the first use of each formula and dtype costs a compilation
+    is_gpu = False  # real graphics hardware, and not a CPU that imitates it
 
     def __init__(self, device_type: str, xp: Namespace, index: int | None = 0) -> None:
         self.device_type = device_type
@@ -75,6 +76,18 @@ class Backend:
         if not self.supports(dtype):
             raise errors.dtype_not_implemented(str(self), dtype)
         return getattr(self.xp, self.held_as(dtype).name)
+
+    def fallbacks(self) -> dict[str, str]:
+        """What this device hands to the host, and why."""
+        return {}
+
+    def departures(self) -> dict[str, str]:
+        """Where this device can't give PyTorch's behaviour, and what it does instead."""
+        return {}
+
+    def memory(self) -> tuple[int, int] | None:
+        """The bytes in arrays now and at their peak, if the backend keeps count."""
+        return None
 
     def shapes(self) -> "dict[str, Backend]":
         """This backend once for each shape that its kernels come in, so that all can be tested."""
