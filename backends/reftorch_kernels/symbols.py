@@ -157,7 +157,8 @@ class SymbolNamespace(DTypeNames):
 
     def tanh(self, x: Array) -> Array:
         # Some drivers stop one step short of 1, which leaves a gradient where there is none.
-        return self.where(self.abs(x) > 20, self.copysign(1, x), _primitive("tanh", x))
+        saturated = self.abs(x) > math.log(8 / dtypes.finfo(x.dtype).eps) / 2
+        return self.where(saturated, self.copysign(1, x), _primitive("tanh", x))
 
     def erf(self, x: Array) -> Array:
         return special.erf(self, x)

@@ -18,7 +18,7 @@ from reftorch_kernels.device import Device, each_item, split_index
 from reftorch_kernels.dialect import Dialect
 
 DEPTH = 256  # the CPU takes K in blocks this deep, so that a block of B stays in the cache
-BLOCK_ROWS, BLOCK_COLUMNS = 192, 256  # the part of the result that is one CPU task
+BLOCK_ROWS, BLOCK_COLUMNS = 96, 512  # the part of the result that is one CPU task
 GPU_TILE, GPU_DEPTH = 4, 16  # a GPU work-item has 4 x 4 results, and takes K 16 at a time
 
 
