@@ -272,6 +272,8 @@ def _evenly_spaced(name: str, start: Number, end: Number, steps: int, dtype: DTy
     (steps,) = shapes.new_shape(name, [steps])
     if dtype is dtypes.bool_:
         raise errors.dtype_not_implemented(name, dtype)
+    if any(isinstance(bound, Tensor) and bound.ndim for bound in (start, end)):
+        raise errors.shape(name, "start and end must be numbers or 0-d tensors")
     start, end = as_number(name, start), as_number(name, end)
     if not dtype.is_floating_point:
         start, end = int(start), int(end)

@@ -10,7 +10,7 @@ from reftorch.core import transfer
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.ops import results
 from reftorch.ops.comparison import where
-from reftorch.ops.creation import filled
+from reftorch.ops.creation import filled, positions
 from reftorch.ops.declare import function, operator
 from reftorch.ops.gather import scatter_add, take
 from reftorch.ops.joining import cat
@@ -151,6 +151,18 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     return scatter_add(transfer.join("bincount", input, weights), [input], 0, (size,))
 
 
+def _distinct(lines: Tensor) -> tuple[Tensor, Tensor]:
+    """A matrix's distinct rows in dictionary order, and each row's place among them."""
+    order = positions(lines._shape[:1], (0,), lines._backend)
+    # The sort is stable, so the column that is sorted last decides first.
+    for column in reversed(lines.unbind(1)):
+        order = order[argsort(column[order])]
+    ordered = lines[order]
+    first = ordered.new_ones(min(len(lines), 1), dtype=dtypes.bool_)
+    starts_run = cat([first, (ordered[1:] != ordered[:-1]).any(1).bool()])
+    return ordered[starts_run], scatter_add(starts_run.cumsum(0) - 1, [order], 0, order._shape)
+
+
 @operator()
 def unique(
     input: Tensor,
@@ -159,18 +171,23 @@ def unique(
     return_counts: bool = False,
     dim: int | None = None,
 ) -> Any:
-    """The distinct values, always in order.
+    """The distinct values, or the distinct slices along `dim`, always in order.
 
-    If asked, also each element's place among them, and how often each of them occurs.
+    If asked, also each one's place among them, and how often each of them occurs.
     """
-    if dim is not None and (wrap_dim("unique", dim, input.ndim), input.ndim) != (0, 1):
-        raise errors.unsupported("unique", "dim is supported only for vectors")
-    ordered, order = sort(input.flatten())
-    first = ordered.new_ones(min(input.numel(), 1), dtype=dtypes.bool_)
-    starts_run = cat([first, ordered[1:] != ordered[:-1]])
-    outputs, run = [ordered[starts_run]], starts_run.cumsum(0) - 1
+    if dim is None:
+        rows, inverse = _distinct(input.reshape(input.numel(), 1))
+        values, inverse = rows.flatten(), inverse.reshape(input._shape)
+    else:
+        size = input.size(dim)
+        if size and not input.numel():
+            raise errors.shape("unique", f"the slices of shape {input._shape} are empty")
+        slices = input.movedim(dim, 0)
+        rows, inverse = _distinct(slices.reshape(size, math.prod(slices._shape[1:])))
+        values = rows.reshape(len(rows), *slices._shape[1:]).movedim(0, dim)
+    outputs = [values]
     if return_inverse:
-        outputs.append(scatter_add(run, [order], 0, order._shape).reshape(input._shape))
+        outputs.append(inverse)
     if return_counts:
-        outputs.append(bincount(run))
+        outputs.append(bincount(inverse.flatten()))
     return tuple(outputs) if len(outputs) > 1 else outputs[0]

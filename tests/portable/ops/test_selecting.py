@@ -47,6 +47,7 @@ def test_values_and_derivatives(expression):
     picks.bincount(); picks.bincount(vector); picks.byte().bincount(picks, 6)
     picks[:0].bincount(minlength=2); ties.unique()
     index.unique(return_inverse=True, return_counts=True); mask.unique(return_counts=True)
+    index.t()[[1, 0, 1, 3]].unique(True, True, True, 0); ties.unique(return_inverse=True, dim=-1)
     odd.unique(return_counts=True); point.unique(return_inverse=True)
     empty.unique(return_inverse=True); picks.unique(dim=0); torch.gather(x, 0, index, out=y), y
 """)
