@@ -1,0 +1,154 @@
+"""The calls that PyTorch's `op_db` describes, in a form that either library can make."""
+
+import functools
+import random
+from dataclasses import dataclass
+from operator import attrgetter
+
+import numpy as np
+import torch as pytorch
+from torch.testing._internal.common_methods_invocations import op_db
+
+import reftorch
+
+DTYPES = ("float32", "float64", "int64", "bool", "float16", "bfloat16")
+
+# The samples of these entries don't list the arguments in the public function's order.
+REORDERED = {
+    "where": lambda x, condition, other: (condition, x, other),
+    "einsum": lambda operands, equation: (equation, *operands),
+    "nn.functional.embedding": lambda weight, indices: (indices, weight),
+}
+RENAMED = {"normal.in_place": "normal_"}
+
+
+@dataclass
+class Case:
+    """One call. Its tensors are PyTorch's, and serve only as patterns to rebuild."""
+
+    name: str
+    kind: str  # "sample", "in place" or "error"
+    dtype: str | None  # that the sample was made for
+    args: tuple
+    kwargs: dict
+
+    @property
+    def input(self):
+        return self.args[0]
+
+    def __str__(self):
+        keywords = [f"{key}={_describe(value)}" for key, value in self.kwargs.items()]
+        return f"{self.name}({', '.join([*map(_describe, self.args), *keywords])})"
+
+
+def find(torch, name):
+    """The function, or else the method or attribute, that has this name. None if there is none."""
+    function = functools.reduce(lambda at, part: getattr(at, part, None), name.split("."), torch)
+    method = getattr(torch.Tensor, name, None)
+    if method and name.endswith("_") and not name.endswith("__"):
+        return lambda tensor, *args, **kwargs: method(tensor.clone(), *args, **kwargs)
+    if callable(function):
+        return function
+    return method if method is None or callable(method) else attrgetter(name)
+
+
+def entries():
+    """Those that reftorch has a name for, and that have samples on a CPU."""
+    return [entry for entry in op_db if find(reftorch, _name(entry)) and _dtypes(entry)]
+
+
+def cases(entry):
+    name = _name(entry)
+    has_in_place = entry.inplace_variant and find(reftorch, f"{name}_")
+    for dtype in _dtypes(entry):
+        for sample in _samples(entry, dtype):
+            yield _case(name, "sample", dtype, sample)
+            if has_in_place and dtype in ("float64", "int64"):
+                yield _case(f"{name}_", "in place", dtype, sample)
+    if entry.error_inputs_func:
+        _seed()
+        for error in entry.error_inputs_func(entry, "cpu"):
+            yield _case(name, "error", None, error.sample_input)
+
+
+def tensors_in(torch, value):
+    if isinstance(value, torch.Tensor):
+        return [value]
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, (list, tuple)):
+        return [tensor for part in value for tensor in tensors_in(torch, part)]
+    return []
+
+
+def rebuild(torch, value, storages, widen=False):
+    """`value` made anew in `torch`, with its strides and its sharing. `widen` gives float64."""
+    if isinstance(value, pytorch.Tensor):
+        return _rebuild_tensor(torch, value, storages, widen)
+    if isinstance(value, pytorch.Size):
+        return torch.Size(value)
+    if isinstance(value, (list, tuple)):
+        return type(value)(rebuild(torch, part, storages, widen) for part in value)
+    if isinstance(value, dict):
+        return {key: rebuild(torch, part, storages, widen) for key, part in value.items()}
+    if widen and isinstance(value, pytorch.dtype) and value.is_floating_point:
+        return torch.float64
+    if isinstance(value, (pytorch.dtype, pytorch.memory_format, pytorch.layout)):
+        return getattr(torch, str(value).removeprefix("torch."))
+    if isinstance(value, pytorch.device):
+        return torch.device(str(value))
+    return value
+
+
+def _rebuild_tensor(torch, pattern, storages, widen):
+    key = (pattern.untyped_storage().data_ptr(), pattern.dtype)
+    if key not in storages:
+        cells = pytorch.empty(0, dtype=pattern.dtype).set_(pattern.untyped_storage())
+        dtype = rebuild(torch, pattern.dtype, storages)
+        if pattern.is_floating_point():
+            cells, dtype = cells.double(), torch.float64 if widen else dtype
+        storages[key] = torch.tensor(cells.numpy(), dtype=dtype)
+    view = storages[key].as_strided(
+        tuple(pattern.shape), pattern.stride(), pattern.storage_offset()
+    )
+    return view.detach().requires_grad_(pattern.requires_grad)
+
+
+def _name(entry):
+    return RENAMED.get(entry.full_name, entry.name)
+
+
+def _dtypes(entry):
+    return [dtype for dtype in DTYPES if entry.supports_dtype(getattr(pytorch, dtype), "cpu")]
+
+
+def _samples(entry, dtype):
+    """float64 carries gradients, and float32 has gaps between its elements."""
+    _seed()
+    make = entry.sample_inputs_func
+    if dtype in ("float32", "int64") and entry.reference_inputs_func:
+        make = entry.reference_inputs_func  # a wider set, with extreme values and mixed dtypes
+    grad = dtype == "float64" and entry.supports_autograd
+    for sample in make(entry, "cpu", getattr(pytorch, dtype), grad):
+        yield sample.noncontiguous() if dtype == "float32" else sample
+
+
+def _seed():
+    pytorch.manual_seed(0)
+    np.random.seed(0)
+    random.seed(0)
+
+
+def _case(name, kind, dtype, sample):
+    args = (sample.input, *sample.args)
+    if name in REORDERED:
+        args = REORDERED[name](*args)
+    return Case(name, kind, dtype, args, dict(sample.kwargs))
+
+
+def _describe(value):
+    if isinstance(value, pytorch.Tensor):
+        return f"{str(value.dtype).removeprefix('torch.')}{list(value.shape)}"
+    if isinstance(value, (list, tuple)):
+        return f"({', '.join(map(_describe, value))})"
+    return repr(value)
