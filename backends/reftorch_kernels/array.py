@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from reftorch.base import dtypes
-from reftorch.base.dtypes import DType
+from reftorch.base.dtypes import DType, Number
 from reftorch.base.layout import Layout
 from reftorch.base.shapes import Shape
 from reftorch.compute.formula import Namespace
@@ -52,7 +52,16 @@ class DeviceArray(Operators):
 
     def bits(self) -> DeviceArray:
         """The same memory as integers. Kernels that only move data need no variant per dtype."""
-        return DeviceArray(self.device, self.buffer, _SAME_SIZE[self.dtype.itemsize], self.layout)
+        return DeviceArray(self.device, self.buffer, _SAME_SIZE[self._stored.itemsize], self.layout)
+
+    def bits_of(self, value: Number) -> Any:
+        """What `bits` shows of an element that is `value`, as a NumPy scalar."""
+        element = np.array(value, self.dtype.name).astype(self._stored.name)
+        return element.view(_SAME_SIZE[element.itemsize].name)[()]
+
+    @property
+    def _stored(self) -> DType:
+        return self.device.driver.stored_as(self.dtype)
 
     def __getitem__(self, key: Any) -> DeviceArray:
         """Indexing with integers, slices, None and `...`."""
@@ -73,10 +82,10 @@ class DeviceArray(Operators):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         packed = self.device.xp.contiguous(self)
-        host = np.empty(self.shape, self.dtype.name)
+        host = np.empty(self.shape, self._stored.name)
         if host.size:
             self.device.driver.download(packed.buffer, packed.layout.offset * host.itemsize, host)
-        return host if dtype is None else host.astype(dtype)
+        return host.astype(self.dtype.name if dtype is None else dtype, copy=False)
 
     def __bool__(self) -> bool:
         return bool(self.__array__().item())

@@ -39,9 +39,15 @@ class KernelBackend(Backend):
     def fallbacks(self) -> dict[str, str]:
         return {dtype.name: FALLBACKS[dtype.name] for dtype in self.device.driver.lacks}
 
+    def departures(self) -> dict[str, str]:
+        return self.device.driver.departures()
+
+    def memory(self) -> tuple[int, int] | None:
+        return self.device.driver.memory()
+
     def shapes(self) -> dict[str, Backend]:
         name, index, driver = self.device_type, self.index or 0, self.device.driver
-        return {shape: KernelBackend(name, index, driver, shape) for shape in ("cpu", "gpu")}
+        return {shape: KernelBackend(name, index, driver, shape) for shape in driver.kernel_shapes}
 
     def synchronize(self) -> None:
         self.device.driver.synchronize()

@@ -20,14 +20,13 @@ from reftorch.base.shapes import Shape
 from reftorch.compute.backend import HostArray
 from reftorch.compute.formula import Namespace
 from reftorch_kernels.array import DeviceArray
-from reftorch_kernels.dialect import INDEX, Dialect, Parameter
+from reftorch_kernels.dialect import Dialect, Parameter
 from reftorch_kernels.driver import Compiled, Driver
 
 Template = Callable[..., None]
 
 GPU_GROUP = 64  # work-items
 CPU_TASK = 16 * 1024  # elements: enough to hide the cost of handing a task to a thread
-_SHARE = (Parameter("items", INDEX, False), Parameter("share", INDEX, False))
 
 
 class Kernel(NamedTuple):
@@ -44,15 +43,17 @@ class Device:
         self.driver = driver
         self.is_gpu = _wants_gpu_shape(name, kernel_shape, driver)
         self.width = 1 if self.is_gpu else driver.vector_width
+        self.index = driver.dialect.index
         self._kernels: dict[Hashable, Kernel] = {}
 
     def empty(self, shape: Shape, dtype: DType, strides: Shape | None = None) -> DeviceArray:
-        buffer = self.driver.allocate(math.prod(shape) * dtype.itemsize)
+        buffer = self.driver.allocate(math.prod(shape) * self.driver.stored_as(dtype).itemsize)
         layout = contiguous(shape) if strides is None else Layout(shape, strides)
         return DeviceArray(self, buffer, dtype, layout)
 
     def upload(self, host: HostArray, dtype: DType) -> DeviceArray:
-        packed = np.asarray(host, dtype.name, order="C")
+        values = np.asarray(host, dtype.name, order="C")
+        packed = values.astype(self.driver.stored_as(dtype).name, copy=False)
         return DeviceArray(self, self.driver.upload(packed), dtype, contiguous(packed.shape))
 
     def kernel(
@@ -67,7 +68,8 @@ class Device:
         key = (template, parameters, static, team)
         if key not in self._kernels:
             size = team or (GPU_GROUP if self.is_gpu else 1)
-            code = self.driver.dialect(name or template.__name__, (*_SHARE, *parameters), size)
+            share = [Parameter(count, self.index, False) for count in ("items", "share")]
+            code = self.driver.dialect(name or template.__name__, (*share, *parameters), size)
             template(code, *static)
             self._kernels[key] = Kernel(self.driver.compile(code), size, bool(team))
         return self._kernels[key]
@@ -80,6 +82,13 @@ class Device:
             self.driver.launch(
                 kernel.compiled, groups, kernel.group_size, [items, share, *arguments]
             )
+
+    def turns(self, count: int) -> list[tuple[int, int]]:
+        """The start and stop of each launch, for a loop that may be too long for a single one."""
+        most = self.driver.longest_loop
+        if most is None or count <= most:
+            return [(0, count)]
+        return [(start, min(start + most, count)) for start in range(0, count, most)]
 
     def launch(
         self,
@@ -97,7 +106,8 @@ class Device:
                 parameters.append(Parameter(name, value.dtype, True))
                 arguments += [value.buffer, value.layout.offset]
             else:
-                dtype = dtypes.named(value.dtype.name) if isinstance(value, np.generic) else INDEX
+                is_element = isinstance(value, np.generic)
+                dtype = dtypes.named(value.dtype.name) if is_element else self.index
                 parameters.append(Parameter(name, dtype, False))
                 arguments.append(value)
         if items:
@@ -122,7 +132,7 @@ def split_index(code: Dialect, index: str, sizes: dict[str, str | int], outermos
 
 def _wants_gpu_shape(name: str, kernel_shape: str | None, driver: Driver) -> bool:
     shape = (kernel_shape or os.environ.get("REFTORCH_KERNEL_SHAPE", "")).strip().lower()
-    if shape not in ("", "cpu", "gpu"):
-        cause = f"REFTORCH_KERNEL_SHAPE is {shape!r}"
-        raise errors.backend(name, cause, "set it to cpu or gpu, or leave it unset")
-    return shape == "gpu" if shape else driver.is_gpu
+    if shape not in ("", *driver.kernel_shapes):
+        fix = f"set it to {' or '.join(driver.kernel_shapes)}, or leave it unset"
+        raise errors.backend(name, f"REFTORCH_KERNEL_SHAPE is {shape!r}", fix)
+    return shape == "gpu" if shape else driver.is_gpu or "cpu" not in driver.kernel_shapes

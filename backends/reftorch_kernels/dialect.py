@@ -1,8 +1,9 @@
 """Writing a kernel without knowing its language.
 
 A template says what to do, by calling these methods. A dialect spells it. Expressions are strings;
-templates write out only integer arithmetic and comparisons, `&&`, `min` and `max`, which all our
-languages spell alike. A value of `width` lanes is a vector, and of width 1 a scalar.
+templates write out only the arithmetic and comparisons of positions, `&&`, `min` and `max`, which
+all our languages spell alike. Whatever is done to an array's elements, integers too, goes through
+`apply` and `cast`. A value of `width` lanes is a vector, and of width 1 a scalar.
 """
 
 import contextlib
@@ -14,7 +15,7 @@ from typing import NamedTuple
 from reftorch.base import dtypes
 from reftorch.base.dtypes import DType, Number
 
-INDEX = dtypes.int64  # the type of sizes, strides and positions
+INDEX = dtypes.int64  # the usual type of sizes, strides and positions
 Expression = str | int
 
 
@@ -26,6 +27,8 @@ class Parameter(NamedTuple):
 
 class Dialect(ABC):
     """The source of one kernel, growing line by line."""
+
+    index = INDEX  # a dialect with another type for positions makes it the default of let and var
 
     def __init__(self, name: str, parameters: Sequence[Parameter], group_size: int) -> None:
         self.name = name
@@ -57,6 +60,15 @@ class Dialect(ABC):
 
     def repeat_while(self, condition: str) -> AbstractContextManager[None]:
         return self.block(f"while ({condition})")
+
+    def load_position(self, array: str, at: Expression) -> str:
+        """An element of an array of indices, to compute addresses with."""
+        value, dtype = self.load(array, at), self.dtypes[array]
+        return value if dtype is self.index else self.cast(value, dtype, self.index)
+
+    def as_element(self, position: str, dtype: DType) -> str:
+        """A position, to store in an array of indices."""
+        return position if dtype is self.index else self.cast(position, self.index, dtype)
 
     @abstractmethod
     def source(self) -> str:

@@ -21,6 +21,20 @@ class Driver(ABC):
     vector_width: int  # float32 lanes in one of the device's registers
     largest_group: int  # work-items in a work-group
     lacks: tuple[DType, ...] = ()  # dtypes that it can hold but has no arithmetic for
+    kernel_shapes: tuple[str, ...] = ("cpu", "gpu")  # those that its dialect can spell
+    longest_loop: int | None = None  # the turns that one work-item may make, in all its loops
+
+    def stored_as(self, dtype: DType) -> DType:
+        """The dtype that holds `dtype`'s values in the device's memory."""
+        return dtype
+
+    def departures(self) -> dict[str, str]:
+        """For `Backend.departures`."""
+        return {}
+
+    def memory(self) -> tuple[int, int] | None:
+        """For `Backend.memory`."""
+        return None
 
     @abstractmethod
     def allocate(self, size: int) -> Buffer:

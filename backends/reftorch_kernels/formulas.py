@@ -176,7 +176,8 @@ def _plan(
     is_array = tuple(layout is not None for layout in operands)
     variant = Variant(is_array, varies, len(rows), len(steps), width, along, team)
     static = (program, variant, in_spans)
-    kernel = device.kernel(formula_kernel, parameters(program, variant), static, team, program.name)
+    declared = parameters(program, variant, device.index)
+    kernel = device.kernel(formula_kernel, declared, static, team, program.name)
     sizes = [span, step_count] if steps else []
     sizes += [number for loop in (*rows, *steps) for number in (loop.size, *loop.strides)]
     return Plan(kernel, outputs, row_count, width * min(step_count, span), sizes)

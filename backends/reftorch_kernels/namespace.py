@@ -77,8 +77,7 @@ class DeviceNamespace(DTypeNames):
 
     def full(self, shape: Sequence[int], fill_value: Number, *, dtype: DType) -> Array:
         out = self._device.empty(tuple(shape), dtype)
-        bits = out.bits()
-        pattern = np.array(fill_value, dtype.name).view(bits.dtype.name).item()
+        bits, pattern = out.bits(), out.bits_of(fill_value).item()
         formulas.run(self._device, identity, [pattern], bits.dtype, None, out=[bits])
         return out
 

@@ -13,11 +13,11 @@ def _backend(name):
     return selection.load(name)
 
 
-@pytest.fixture(params=["numpy", "strict", "opencl-cpu", "opencl-gpu"])
+@pytest.fixture(params=["numpy", "strict", "opencl-cpu", "opencl-gpu", "webgpu"])
 def backend(request):
     return _backend(request.param)
 
 
-@pytest.fixture(params=["opencl-cpu", "opencl-gpu"])
+@pytest.fixture(params=["opencl-cpu", "opencl-gpu", "webgpu"])
 def device_backend(request):
     return _backend(request.param)

@@ -95,7 +95,7 @@ def test_reductions_that_build_on_each_other(backend, shape, axis, order):
         assert output.shape == expected.shape
 
 
-@pytest.mark.parametrize("name", ["numpy", "opencl"])
+@pytest.mark.parametrize("name", ["numpy", "opencl", "webgpu"])
 @pytest.mark.parametrize(("shape", "axis"), [((5_000_000,), (0,)), ((2_000_000, 2), (0,))])
 def test_long_sums_keep_their_digits(name, shape, axis):
     backend = selection.load(name)
@@ -131,6 +131,7 @@ def test_kept_operands_keep_their_dtype(backend):
     np.testing.assert_array_equal(backend.to_host(out), np.where(mask, x, -1))
 
 
+@pytest.mark.filterwarnings("ignore::reftorch_kernels.fallback.FallbackWarning")
 @pytest.mark.parametrize(("dtype", "rtol"), [(F32, 6e-7), (dtypes.float64, 1e-15)])
 def test_erf(backend, dtype, rtol):
     x = np.concatenate([np.linspace(-7, 7, 20001), np.geomspace(1e-30, 1, 99)]).astype(dtype.name)

@@ -7,6 +7,7 @@ from reftorch.base import dtypes
 from reftorch.base.layout import Layout
 from reftorch.base.window import Window
 from reftorch.compute import selection
+from reftorch_kernels.templates import matmul
 
 RNG = np.random.default_rng
 
@@ -40,11 +41,19 @@ def test_matmul(device_backend, m, k, n, transposed):
     np.testing.assert_array_equal(np.asarray(left @ right), a @ b)
 
 
+@pytest.mark.filterwarnings("ignore::reftorch_kernels.fallback.FallbackWarning")
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int64", "int8"])
 def test_matmul_of_broadcast_and_stepped_batches(device_backend, dtype):
     a, b = whole_numbers((2, 1, 3, 29, 81), dtype), whole_numbers((4, 3, 40, 38), dtype, seed=1)
     product = up(device_backend, a)[..., 1::2, 1::2] @ up(device_backend, b)[..., ::2]
     np.testing.assert_array_equal(np.asarray(product), a[..., 1::2, 1::2] @ b[..., ::2])
+
+
+def test_matmul_of_long_rows_on_a_device_that_is_already_busy(device_backend, monkeypatch):
+    result = matmul._result
+    monkeypatch.setattr(matmul, "_result", lambda a, b, blocks, enough: result(a, b, blocks, 1))
+    a, b = whole_numbers((1, 50_000)), whole_numbers((50_000, 1), seed=1)
+    np.testing.assert_array_equal(up(device_backend, a) @ up(device_backend, b), a @ b)
 
 
 def test_nan_stays_in_its_row_and_column(device_backend):
@@ -76,7 +85,16 @@ def test_take_and_cumulative_sum(device_backend, axis):
     )
 
 
-@pytest.mark.parametrize("shape", [(0,), (50,), (4, 5, 6)])
+@pytest.mark.parametrize("shape", [(1, 1025, 1), (2, 70_001, 3), (1, 1_100_000, 1)])
+def test_long_running_totals(device_backend, shape):
+    xp, x = device_backend.xp, whole_numbers(shape)
+    np.testing.assert_array_equal(xp.cumulative_sum(up(device_backend, x), axis=1), x.cumsum(1))
+    signs = np.where(x > 0, 1, -1).astype(np.float32)
+    products = xp.cumulative_prod(up(device_backend, signs), axis=1)
+    np.testing.assert_array_equal(products, signs.cumprod(1))
+
+
+@pytest.mark.parametrize("shape", [(0,), (50,), (4, 5, 6), (70_001,)])
 def test_nonzero(device_backend, shape):
     x = whole_numbers(shape) > 1
     np.testing.assert_array_equal(device_backend.xp.nonzero(up(device_backend, x)), np.nonzero(x))
@@ -89,6 +107,13 @@ def test_scatter_add(backend, shape):
     np.add.at(expected, (slice(None), index), values)
     out = backend.scatter_add(up(backend, values), up(backend, index), 11)
     np.testing.assert_array_equal(backend.to_host(out), expected)
+
+
+def test_scatter_add_of_a_long_run(device_backend):
+    index = np.repeat([2, 0, 3], [130_000, 5, 7])
+    values = up(device_backend, np.ones((1, index.size, 1), np.float32))
+    out = device_backend.scatter_add(values, up(device_backend, index), 4)
+    assert np.asarray(out).ravel().tolist() == [5, 0, 130_000, 7]
 
 
 def test_scatter_add_keeps_small_values_next_to_large_ones(backend):

@@ -14,6 +14,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from reftorch.base import dtypes
+from reftorch.base.dtypes import DType
 from reftorch_kernels.device import each_item, split_index
 from reftorch_kernels.dialect import INDEX, Dialect, Parameter
 from reftorch_kernels.symbols import COMBINE, Symbol, neutral
@@ -40,7 +41,7 @@ def array_names(program: Program, variant: Variant) -> list[str]:
     return inputs + [f"out{i}" for i in range(len(program.outputs))]
 
 
-def parameters(program: Program, variant: Variant) -> tuple[Parameter, ...]:
+def parameters(program: Program, variant: Variant, index: DType = INDEX) -> tuple[Parameter, ...]:
     """The operands, the outputs, how many steps to take, then each loop's size and strides."""
     declared = [
         Parameter(f"in{i}", operand.dtype, variant.is_array[i])
@@ -51,7 +52,7 @@ def parameters(program: Program, variant: Variant) -> tuple[Parameter, ...]:
     for kind, count in ((ROW, variant.row_loops), (STEP, variant.step_loops)):
         for loop in (f"{kind}{i}" for i in range(count)):
             integers += [f"{loop}_size", *[f"{a}_{loop}" for a in array_names(program, variant)]]
-    return (*declared, *[Parameter(name, INDEX, False) for name in integers])
+    return (*declared, *[Parameter(name, index, False) for name in integers])
 
 
 def formula_kernel(code: Dialect, program: Program, variant: Variant, in_spans: bool) -> None:

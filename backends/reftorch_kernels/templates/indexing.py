@@ -20,7 +20,7 @@ def take(x: DeviceArray, index: DeviceArray) -> DeviceArray:
 def take_rows(code: Dialect, width: int) -> None:
     with each_row(code):
         split_index(code, "row", {"i": "count"}, "outer")
-        code.let("source", f"outer * x_outer + {code.load('index', 'i')} * x_row")
+        code.let("source", f"outer * x_outer + {code.load_position('index', 'i')} * x_row")
         with each_column(code, width):
             value = code.load("x", "source + column * x_column", width, "x_column", LANES)
             code.store("out", "row * columns + column", value, width, 1, LANES)
@@ -35,9 +35,9 @@ def put(cells: DeviceArray, addresses: DeviceArray, values: DeviceArray) -> None
 
 def put_last(code: Dialect) -> None:
     """Of the writes to one address, only the last takes place."""
-    key, next_key = code.load("keys", "item"), code.load("keys", "item + 1")
+    key, next_key = code.load_position("keys", "item"), code.load_position("keys", "item + 1")
     with each_item(code), code.when(f"item + 1 == items || {key} != {next_key}"):
-        code.store("cells", key, code.load("values", code.load("order", "item")))
+        code.store("cells", key, code.load("values", code.load_position("order", "item")))
 
 
 def scatter_add(values: DeviceArray, index: DeviceArray, size: int) -> DeviceArray:
@@ -53,21 +53,28 @@ def scatter_add(values: DeviceArray, index: DeviceArray, size: int) -> DeviceArr
         "count": count,
         "size": size,
     }
-    launch_rows(values.device, sum_runs, rows=outer * size, columns=inner, **named)
+    for start, stop in values.device.turns(count):
+        named |= {"start": start, "stop": stop}
+        launch_rows(values.device, sum_runs, rows=outer * size, columns=inner, **named)
     return out
 
 
 def sum_runs(code: Dialect, width: int) -> None:
-    """Each row of the result finds its run of the sorted indices, and adds up those values."""
-    dtype, key = code.dtypes["out"], code.load("keys", "middle")
+    """Each row of the result finds its run of the sorted indices, and adds up those values.
+
+    A launch takes the indices from `start` to `stop`, and adds to what earlier ones left.
+    """
+    dtype, key = code.dtypes["out"], code.load_position("keys", "middle")
     with each_row(code):
         split_index(code, "row", {"target": "size"}, "outer")
-        search(code, "first", 0, "count", f"{key} < target")
-        search(code, "end", "first", "count", f"{key} <= target")
+        search(code, "first", "start", "stop", f"{key} < target")
+        search(code, "end", "first", "stop", f"{key} <= target")
         with each_column(code, width):
             code.var("total", code.literal(0, dtype, width), dtype, width)
+            with code.when("start > 0"):
+                code.assign("total", code.load("out", "row * columns + column", width, 1, LANES))
             with code.loop("i", "first", "end"):
-                at = f"(outer * count + {code.load('order', 'i')}) * columns + column"
+                at = f"(outer * count + {code.load_position('order', 'i')}) * columns + column"
                 code.let("term", code.load("values", at, width, 1, LANES), dtype, width)
                 code.assign("total", code.apply("add", ["total", "term"], dtype, width))
             code.store("out", "row * columns + column", "total", width, 1, LANES)

@@ -71,6 +71,8 @@ def _result(
     """
     (outer, inner, m, k), n = a.shape, b.shape[-1]
     span = max(4, _ceil(k, DEPTH * _ceil(enough, outer * inner * blocks))) * DEPTH
+    if turns := a.device.driver.longest_loop:  # a step along K costs fewer than three
+        span = min(span, turns // 3)
     c = a.device.empty((_ceil(k, span), outer * inner, m, n), a.dtype)
     sizes = {"batches": outer * inner, "inners": inner, "m": m, "n": n, "k": k, "span": span}
     return c, {
@@ -250,7 +252,10 @@ def gpu_matmul(code: Dialect, side: int) -> None:
                 code.let(f"a{t}", code.load("a_slab", f"i * {pitch} + y + {t * side}"), dtype)
                 code.let(f"b{t}", code.load("b_slab", f"i * {pitch} + x + {t * side}"), dtype)
             for r, j in cells:
-                code.assign(f"sum{r}_{j}", f"a{r} * b{j} + sum{r}_{j}")
+                product = code.apply("multiply", [f"a{r}", f"b{j}"], dtype)
+                code.assign(
+                    f"sum{r}_{j}", code.apply("add", [f"({product})", f"sum{r}_{j}"], dtype)
+                )
         code.barrier()
     for r, j in cells:
         row, column = f"(top + y + {r * side})", f"(left + x + {j * side})"

@@ -1,11 +1,15 @@
 """Sorting, searching and running totals."""
 
+from typing import Any
+
 from reftorch.base import dtypes
 from reftorch.base.dtypes import DType
 from reftorch_kernels.array import DeviceArray
 from reftorch_kernels.device import each_item, split_index
 from reftorch_kernels.dialect import Dialect, Expression
 from reftorch_kernels.templates.rows import LANES, each_column, each_row, launch_rows
+
+SCAN_SPAN = 1024  # the longest running sum that is left to one lane of a GPU
 
 
 def sort_rows(keys: DeviceArray, descending: bool = False) -> tuple[DeviceArray, DeviceArray]:
@@ -54,16 +58,18 @@ def merge_runs(code: Dialect, descending: bool) -> None:
             with code.otherwise():
                 code.assign("left", "left + 1")
             code.store("merged", "base + to", code.load("keys", "base + chosen"))
-            origin = code.choose("run == 1", "chosen", code.load("order", "base + chosen"))
+            unmoved = code.as_element("chosen", code.dtypes["order"])
+            origin = code.choose("run == 1", unmoved, code.load("order", "base + chosen"))
             code.store("moved", "base + to", origin)
 
 
 def before(code: Dialect, a: str, b: str, dtype: DType) -> str:
     """Whether `a` sorts strictly before `b`. NaN sorts last."""
+    less = code.apply("less", [a, b], dtype)
     if not dtype.is_floating_point:
-        return f"({a} < {b})"
+        return f"({less})"
     a_is_nan, b_is_nan = (code.apply("isnan", [x], dtype) for x in (a, b))
-    return f"(!({a_is_nan}) && ({b_is_nan} || {a} < {b}))"
+    return f"(!({a_is_nan}) && ({b_is_nan} || {less}))"
 
 
 def search(code: Dialect, name: str, low: Expression, high: Expression, too_low: str) -> None:
@@ -96,24 +102,50 @@ def find_places(code: Dialect, right: bool) -> None:
             f"!{before(code, value, key, dtype)}" if right else before(code, key, value, dtype)
         )
         search(code, "place", 0, "length", too_low)
-        code.store("out", "item", "place")
+        code.store("out", "item", code.as_element("place", code.dtypes["out"]))
 
 
 def scan(x: DeviceArray, operation: str) -> DeviceArray:
     """Running sums or products along the middle of a contiguous (outer, length, inner) array."""
     outer, length, inner = x.shape
+    if x.device.is_gpu and operation == "add" and length > SCAN_SPAN:
+        return _sum_in_spans(x)
     out = x.device.empty(x.shape, x.dtype)
-    launch_rows(
-        x.device, running_total, operation, rows=outer, columns=inner, x=x, out=out, length=length
-    )
+    for start, stop in x.device.turns(length):
+        named = {"x": x, "out": out, "length": length, "start": start, "stop": stop}
+        launch_rows(x.device, running_total, operation, rows=outer, columns=inner, **named)
+    return out
+
+
+def _sum_in_spans(x: DeviceArray) -> DeviceArray:
+    """Spans are summed side by side, and then each gets the total of those before it.
+
+    Products can't do so: a span that overflows would turn an earlier zero into NaN.
+    """
+    xp, (outer, length, inner) = x.device.xp, x.shape
+    spans = -(-length // SCAN_SPAN)
+
+    def zeros(count: int) -> Any:
+        return xp.zeros((outer, count, inner), dtype=x.dtype)
+
+    padded = xp.concat([x, zeros(spans * SCAN_SPAN - length)], axis=1)
+    within = scan(xp.reshape(padded, (outer * spans, SCAN_SPAN, inner)), "add")
+    within = xp.reshape(within, (outer, spans, SCAN_SPAN, inner))
+    earlier = scan(xp.concat([zeros(1), within[:, :-1, -1]], axis=1), "add")
+    totals = xp.reshape(within + earlier[:, :, None], padded.shape)
+    out: DeviceArray = xp.contiguous(totals[:, :length])
     return out
 
 
 def running_total(code: Dialect, width: int, operation: str) -> None:
+    """From `start` to `stop`, going on from the total that an earlier launch left."""
     dtype = code.dtypes["x"]
     with each_row(code), each_column(code, width):
         code.var("total", code.literal(int(operation == "multiply"), dtype, width), dtype, width)
-        with code.loop("i", 0, "length"):
+        with code.when("start > 0"):
+            last = "(row * length + start - 1) * columns + column"
+            code.assign("total", code.load("out", last, width, 1, LANES))
+        with code.loop("i", "start", "stop"):
             code.let("at", "(row * length + i) * columns + column")
             code.let("term", code.load("x", "at", width, 1, LANES), dtype, width)
             code.assign("total", code.apply(operation, ["total", "term"], dtype, width))

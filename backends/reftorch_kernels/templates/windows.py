@@ -3,18 +3,18 @@
 import contextlib
 import math
 
-import numpy as np
-
+from reftorch.base import errors
 from reftorch.base.dtypes import Number
 from reftorch.base.window import Window
 from reftorch_kernels.array import DeviceArray
-from reftorch_kernels.device import split_index
+from reftorch_kernels.device import Device, split_index
 from reftorch_kernels.dialect import Dialect
 from reftorch_kernels.templates.rows import LANES, each_column, each_row, launch_rows
 
 
 def _geometry(window: Window, name: str, x: DeviceArray) -> dict[str, int]:
     """Arguments such as `stride1` for the window, and `x_step1` for the array's own strides."""
+    _check_taps(window, x.device)
     named = {
         f"{field}{dim}": n
         for field, sizes in window._asdict().items()
@@ -25,10 +25,20 @@ def _geometry(window: Window, name: str, x: DeviceArray) -> dict[str, int]:
     return {**named, f"{name}_batch": batch, f"{name}_channel": channel, "taps": window.taps}
 
 
+def _check_taps(window: Window, device: Device) -> None:
+    """One work-item loops over all the taps. Each loop takes one more turn to find its end."""
+    turns, most = 0, device.driver.longest_loop
+    for size in reversed(window.kernel):
+        turns = size * (turns + 1) + 1
+    if most is not None and turns > most:
+        problem = f"the window {window.kernel} is too large: its loops can make {most:,} turns"
+        raise errors.unsupported(device.name, problem)
+
+
 def unfold(images: DeviceArray, window: Window, fill: Number) -> DeviceArray:
     batch, channels = images.shape[0], images.shape[-1]
     out = images.device.empty((batch, *window.output, window.taps, channels), images.dtype)
-    bits = np.array(fill, images.dtype.name).view(images.bits().dtype.name)[()]
+    bits = images.bits_of(fill)
     named = {"x": images.bits(), "out": out.bits(), "fill": bits, **_geometry(window, "x", images)}
     rows = batch * math.prod(window.output)
     launch_rows(images.device, unfold_taps, len(window.image), rows=rows, columns=channels, **named)
