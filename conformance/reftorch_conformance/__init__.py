@@ -1,1 +1,5 @@
-"""The conformance suite."""
+"""The conformance suite: where does a backend depart from PyTorch?
+
+`reftorch conformance --backend NAME` runs it, through `runner.run`. The checks are in `checks/`,
+and each operator's arguments and tolerance in `samples/`.
+"""

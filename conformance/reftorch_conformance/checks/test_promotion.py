@@ -1,0 +1,64 @@
+"""The whole promotion table: each pair of dtypes, as tensors, 0-d tensors and numbers."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pytest
+
+from reftorch.base import dtypes
+from reftorch.base.dtypes import DType
+from reftorch_conformance import recorded, tolerances
+from reftorch_conformance.case import Case, call, case_of
+from reftorch_conformance.comparing import Departure, Standard
+from reftorch_conformance.draws import Draw, Plan
+from reftorch_conformance.findings import Finding
+from reftorch_conformance.running import Value
+from reftorch_conformance.target import Target
+
+# Each operand is rounded to the common dtype first, which a wider run would not do.
+STANDARD = Standard(tolerances.EXACT, widens=False)
+
+
+def dtype_names(target: Target) -> list[str]:
+    return [dtype.name for dtype in target.dtypes]
+
+
+def _operand(rank: str, dtype: DType, salt: str) -> Any:
+    x = Draw(Plan(9, 1, "wide"), dtype, salt).tensor([9] * (rank == "tensor"))
+    return x.with_values(3).values.item() if rank == "number" else x
+
+
+def _cases(target: Target, name: str, code: str) -> Iterator[tuple[Case, DType]]:
+    for pair in recorded.promotions():
+        left_rank, left, right_rank, right = pair
+        common = recorded.promoted(*pair)
+        if left.name == name and {right, common} <= set(target.dtypes):
+            a, b = _operand(left_rank, left, f"{target.seed}"), _operand(right_rank, right, name)
+            yield case_of(code, call(a, b)), common
+
+
+def _runs_kernel(target: Target, case: Case) -> bool:
+    """Where each pair is a compile, a dtype meets the next one, and the rest stay on paper."""
+    a, b = case.inputs["a"], case.inputs.get("b")
+    following = dtypes.ALL[dtypes.ALL.index(a.dtype) - 1]
+    return not target.frugal or bool(b and a.ndim and b.ndim and b.dtype is following)
+
+
+@pytest.mark.over(items=dtype_names)
+def test_promotion(name: str, target: Target) -> None:
+    for case, common in _cases(target, name, "result = torch.result_type({all})"):
+        _expect(target, case, common)
+    for case, common in _cases(target, name, "result = torch.add({all})"):
+        if _runs_kernel(target, case):
+            target.check(case, STANDARD)
+            _expect(target, case, common)
+    for case, _ in _cases(target, name, "result = torch.lt({all})"):
+        if not target.frugal:
+            target.check(case, STANDARD)
+
+
+def _expect(target: Target, case: Case, dtype: DType) -> None:
+    result = target.run(case).values.get("result")
+    actual = repr(result.dtype) if isinstance(result, Value) else result
+    if actual != repr(dtype):
+        raise Finding(lambda: target.script(case, Departure("result", dtype, actual)))

@@ -1,0 +1,47 @@
+"""The oracle against PyTorch's recorded answers. A failure here is reftorch's, not a backend's."""
+
+import builtins
+
+import pytest
+
+from reftorch_conformance import catalogue, recorded, scripts
+from reftorch_conformance.case import Case
+from reftorch_conformance.comparing import Departure, Standard, departure
+from reftorch_conformance.findings import Finding
+from reftorch_conformance.running import Outcome, run
+
+# Where reftorch differs on purpose: the operator, the value (empty for an error), and why.
+INTENDED = {
+    ("cumprod", "a.grad"): "PyTorch divides by the input, and so has NaN where we have a slope",
+    ("std_mean", "result[1]"): "PyTorch's running mean of an infinity is NaN; ours is `mean`",
+    ("var_mean", "result[1]"): "as for std_mean",
+    ("norm", "a.grad"): "at p = 0 PyTorch leaves the gradient as None, and we give zeros",
+    ("floor_divide", ""): "PyTorch refuses backward; we give zeros, as both do for div",
+    ("F.hardsigmoid", "a.grad"): "PyTorch rounds 1/6 to float32, even for float64",
+    ("F.max_pool1d", ""): "PyTorch refuses integers in one dimension only",
+}
+
+
+@pytest.mark.parametrize("name", recorded.names())
+def test_recorded(name: str) -> None:
+    for case, answer in recorded.answers(name):
+        found = _departure(case, catalogue.operators()[name].standard, answer)
+        if found and (name, found.label) not in INTENDED:
+            raise _finding(case, found)
+
+
+def _departure(case: Case, standard: Standard, answer: Outcome) -> Departure | None:
+    """PyTorch's answer is judged as a backend's would be. An error may be of a subclass."""
+    error = run(case, "cpu").error
+    if answer.error and error and issubclass(_class(error[0]), _class(answer.error[0])):
+        return None
+    return departure(case, standard, answer)
+
+
+def _class(name: str) -> type:
+    return getattr(builtins, name, type(name, (), {}))
+
+
+def _finding(case: Case, found: Departure) -> Finding:
+    turned = found._replace(expected=found.actual, actual=found.expected)  # PyTorch is right
+    return Finding(lambda: scripts.script(case, turned, "cpu"))

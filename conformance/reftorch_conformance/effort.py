@@ -1,0 +1,89 @@
+"""How much of the product of operators, dtypes, kernel shapes and plans each profile runs."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from reftorch.base import dtypes
+from reftorch.base.dtypes import DType
+from reftorch_conformance import catalogue, plans
+from reftorch_conformance.draws import Plan
+from reftorch_conformance.operators import Operator, Role
+from reftorch_conformance.target import Target
+
+MAIN_DTYPES = (dtypes.float32, dtypes.int64)
+DRAWN_IN_DEEP = 50
+
+
+class Cell(NamedTuple):
+    """One test: an operator in a dtype, on the backend in one of its kernel shapes."""
+
+    operator: Operator
+    dtype: DType
+    target: Target
+
+    @property
+    def id(self) -> str:
+        parts = (self.operator.name, self.dtype.name, self.target.kernel_shape)
+        return "-".join(part for part in parts if part)
+
+
+def cells(target: Target) -> Iterator[Cell]:
+    shapes = target.backend.shapes().items()
+    in_shapes = [replace(target, backend=b, kernel_shape=name) for name, b in shapes] or [target]
+    for operator in catalogue.operators().values():
+        everywhere = target.profile == "deep" or operator.role <= Role.TEMPLATE
+        for dtype in target.dtypes:
+            if dtype in operator.only and (everywhere or _in_quick(operator, dtype, target)):
+                for shaped in in_shapes if everywhere else [target]:
+                    yield Cell(operator, dtype, shaped)
+
+
+def _in_quick(operator: Operator, dtype: DType, target: Target) -> bool:
+    return dtype in MAIN_DTYPES or not (target.frugal or operator.role is Role.SPELLING)
+
+
+def fixed_plans(cell: Cell) -> tuple[Plan, ...]:
+    role, main = cell.operator.role, cell.dtype in MAIN_DTYPES
+    if cell.target.profile == "deep":
+        largest = plans.LARGEST if role <= Role.DIRECT else ()
+        return plans.EDGES + plans.MORE_EDGES + plans.LADDER + largest
+    if cell.target.frugal:
+        return _frugal_plans(cell)
+    if role is Role.SPELLING:
+        return plans.EDGES[:2]
+    if role is Role.COMPOSED:
+        return plans.EDGES + plans.MORE_EDGES[:-1] if main else plans.EDGES[:2]
+    if role is Role.DIRECT:
+        large = plans.LARGEST[:1] if cell.dtype is dtypes.float32 else ()
+        return plans.EDGES + (plans.MORE_EDGES if main else plans.FEW_MORE_EDGES) + large
+    return plans.EDGES + plans.MORE_EDGES + (plans.LADDER + plans.LARGEST if main else ())
+
+
+def _frugal_plans(cell: Cell) -> tuple[Plan, ...]:
+    if cell.operator.role > Role.TEMPLATE or cell.dtype is not dtypes.float32:
+        return plans.UNIFORM
+    ladder = tuple(plan._replace(layout="contiguous", uniform=True) for plan in plans.LADDER)
+    return plans.UNIFORM + ladder + plans.EDGES[1:] + plans.MORE_EDGES[-1:] + plans.LARGEST[:1]
+
+
+def takes_gradient(cell: Cell) -> bool:
+    """A gradient's kernels come from the same templates as the others."""
+    return not cell.target.frugal or cell.dtype is dtypes.float32
+
+
+def drawn_examples(cell: Cell) -> int:
+    """How many plans Hypothesis draws. Each may bring new layouts, and so new kernels."""
+    role = cell.operator.role
+    if cell.target.profile == "deep":
+        return DRAWN_IN_DEEP
+    if cell.dtype is not dtypes.float32 or role is Role.SPELLING:
+        return 0
+    if cell.target.frugal:
+        return 6 if cell.operator.name in ("add", "sum", "mm") else 0
+    return 20 if role <= Role.TEMPLATE else 6
+
+
+def takes_second_derivative(cell: Cell) -> bool:
+    """That runs each formula operator by operator, in many small kernels."""
+    return not cell.target.frugal or cell.operator.name in ("mul", "tanh", "mm")

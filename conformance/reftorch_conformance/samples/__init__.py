@@ -1,0 +1,25 @@
+"""Arguments for the operators whose signatures don't say enough, a file a family."""
+
+from reftorch_conformance.samples import (
+    creation,
+    elementwise,
+    indexing,
+    kernels,
+    layers,
+    products,
+    reductions,
+    shapes,
+    windows,
+)
+
+__all__ = [
+    "creation",
+    "elementwise",
+    "indexing",
+    "kernels",
+    "layers",
+    "products",
+    "reductions",
+    "shapes",
+    "windows",
+]

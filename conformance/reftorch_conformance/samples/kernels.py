@@ -1,0 +1,78 @@
+"""The methods that a backend may override. Each is held to its reference."""
+
+from reftorch.base.layout import Layout
+from reftorch.base.window import Window
+from reftorch_conformance.case import Call, Data, call
+from reftorch_conformance.draws import Draw
+from reftorch_conformance.samples.table import declare
+from reftorch_conformance.samples.windows import window
+from reftorch_conformance.tolerances import EXACT, SERIAL
+
+
+def _cells(d: Draw, overlapping: bool) -> tuple[Data, Layout]:
+    rows, step, offset = d.small(), d.between(1, 2), d.between(0, 3)
+    strides = d.pick((d.size * step + 1, step), (step, rows * step))
+    if overlapping:
+        strides = d.pick(strides, strides, (0, step), (1, 1))
+    end = offset + rows * strides[0] + d.size * strides[1] + 2
+    return d.tensor([end]), Layout((rows, d.size), strides, offset)
+
+
+def write(d: Draw) -> Call:
+    d.size = max(d.size, 1)  # the core writes nothing to an empty layout
+    cells, layout = _cells(d, overlapping=False)
+    return call(cells, layout, d.tensor(layout.shape))
+
+
+def put(d: Draw) -> Call:
+    return call(d.tensor([d.size + 3]), d.index([d.size], d.size + 3), d.tensor([d.size]))
+
+
+def scatter_add(d: Draw) -> Call:
+    size = d.pick(3, d.size + 1)
+    return call(d.tensor([d.small(), d.size, d.pick(2, 1, 17)]), d.index([d.size], size), size)
+
+
+def unfold(d: Draw) -> Call:
+    w = window(d, d.pick(2, 1, 3))
+    return call(d.tensor([d.small(), *w.image, d.pick(3, 1, 17)]), w, d.number())
+
+
+def fold(d: Draw) -> Call:
+    w = window(d, d.pick(2, 1, 3))
+    return call(d.tensor([d.small(), *w.output, w.taps, d.pick(3, 1, 17)]), w)
+
+
+def _convolution(d: Draw) -> tuple[Data, Data, Data, Window, int]:
+    w, batch, groups = window(d, d.pick(2, 1, 3)), d.small(), d.pick(1, 2)
+    channels, filters = d.pick(2, 1, 9), groups * d.pick(3, 1, 17)
+    images = d.tensor([batch, groups * channels, *w.image])
+    weight = d.tensor([filters, channels, *w.kernel])
+    return images, weight, d.tensor([batch, filters, *w.output]), w, groups
+
+
+def convolve(d: Draw) -> Call:
+    images, weight, _, w, groups = _convolution(d)
+    return call(images, weight, w, groups)
+
+
+def image_grad(d: Draw) -> Call:
+    _, weight, grad, w, groups = _convolution(d)
+    return call(grad, weight, w, groups)
+
+
+def weight_grad(d: Draw) -> Call:
+    images, _, grad, w, groups = _convolution(d)
+    return call(grad, images, w, groups)
+
+
+declare("Backend.flatten", EXACT, lambda d: call(d.tensor()))
+declare("Backend.read", EXACT, lambda d: call(*_cells(d, overlapping=True)))
+declare("Backend.write", EXACT, write)
+declare("Backend.put", EXACT, put)
+declare("Backend.scatter_add", SERIAL, scatter_add)
+declare("Backend.unfold", EXACT, unfold)
+declare("Backend.fold", SERIAL, fold)
+declare("Backend.convolve", SERIAL, convolve)
+declare("Backend.convolve_image_grad", SERIAL, image_grad)
+declare("Backend.convolve_weight_grad", SERIAL, weight_grad)

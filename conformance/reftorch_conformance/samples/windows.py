@@ -1,0 +1,55 @@
+"""Convolution and pooling."""
+
+import functools
+
+from reftorch.base.window import Window
+from reftorch_conformance.case import Call, call
+from reftorch_conformance.draws import Draw
+from reftorch_conformance.samples.table import declare
+from reftorch_conformance.tolerances import CHOICE, COMPOUND
+
+
+def window(d: Draw, ndim: int, dilated: bool = True) -> Window:
+    """A window that fits its image, whose last dimension has about the plan's size."""
+    dims = []
+    for dim in range(ndim):
+        kernel, stride = d.small(), d.between(1, 2)
+        padding, dilation = d.between(0, kernel // 2), d.between(1, 1 + dilated)
+        reach = dilation * (kernel - 1) + 1
+        image = max(reach, d.upto(257 // ndim**2) if dim == ndim - 1 else d.between(2, 6))
+        output = (image + 2 * padding - reach) // stride + 1
+        dims.append((image, output, kernel, stride, padding, dilation))
+    return Window(*zip(*dims))
+
+
+def convolution(ndim: int, d: Draw) -> Call:
+    w, groups = window(d, ndim), d.pick(1, 1, 2)
+    channels, filters = d.pick(2, 1, 5), groups * d.pick(3, 1, 9)
+    x, weight = [d.small(), groups * channels, *w.image], [filters, channels, *w.kernel]
+    bias = d.pick(d.tensor([filters]), None)
+    return call(d.tensor(x), d.tensor(weight), bias, w.stride, w.padding, w.dilation, groups)
+
+
+def max_pool(ndim: int, d: Draw) -> Call:
+    w = window(d, ndim)
+    x = d.tensor([d.small(), d.pick(2, 9), *w.image])
+    return call(x, w.kernel, w.stride, w.padding, w.dilation, d.flag(), d.flag())
+
+
+def avg_pool(ndim: int, d: Draw) -> Call:
+    w = window(d, ndim, dilated=False)
+    x = d.tensor([d.small(), d.pick(2, 9), *w.image])
+    return call(x, w.kernel, w.stride, w.padding, d.flag(), d.flag())
+
+
+def adaptive(ndim: int, d: Draw) -> Call:
+    x = d.tensor([2, d.small(), *window(d, ndim).image])
+    return call(x, tuple(d.small() for _ in range(ndim)))
+
+
+for _n in (1, 2, 3):
+    declare(f"conv{_n}d", COMPOUND, functools.partial(convolution, _n))
+    declare(f"F.max_pool{_n}d", CHOICE, functools.partial(max_pool, _n))
+    declare(f"F.avg_pool{_n}d", COMPOUND, functools.partial(avg_pool, _n))
+    declare(f"F.adaptive_max_pool{_n}d", CHOICE, functools.partial(adaptive, _n))
+    declare(f"F.adaptive_avg_pool{_n}d", COMPOUND, functools.partial(adaptive, _n))

@@ -1,0 +1,76 @@
+"""The backend under test, and holding it to a case."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from reftorch.base import dtypes
+from reftorch.base.dtypes import DType
+from reftorch.compute import selection
+from reftorch.compute.backend import Backend
+from reftorch_conformance import blame, scripts, shrinking
+from reftorch_conformance.case import Case
+from reftorch_conformance.comparing import Departure, Standard, departure
+from reftorch_conformance.findings import Finding
+from reftorch_conformance.running import Outcome, run
+
+
+@dataclass(frozen=True)
+class Target:
+    backend: Backend
+    profile: str = "quick"
+    seed: int = 0
+    kernel_shape: str = ""  # if one was asked for
+
+    @property
+    def frugal(self) -> bool:
+        """Whether each new kernel costs a compile, and there is time only for so many."""
+        return self.backend.compiles and self.profile == "quick"
+
+    @property
+    def dtypes(self) -> list[DType]:
+        """Those that the backend declares, the most used first."""
+        ordered = dict.fromkeys([dtypes.float32, dtypes.int64, *dtypes.ALL])
+        return [dtype for dtype in ordered if self.backend.supports(dtype)]
+
+    @contextlib.contextmanager
+    def device(self) -> Iterator[str]:
+        """The name of the device, which for now means this very backend."""
+        with selection.substituted(self.backend):
+            yield str(self.backend)
+
+    def run(self, case: Case) -> Outcome:
+        with self.device() as device:
+            return run(case, device)
+
+    def departure(self, case: Case, standard: Standard) -> Departure | None:
+        actual = self.run(case)
+        if actual.error and actual.error[1] in self._refusals():
+            return None
+        return departure(case, standard, actual)
+
+    def _refusals(self) -> list[str]:
+        """What the backend says when a case leads to a dtype that it doesn't declare."""
+        lacking = [dtype for dtype in dtypes.ALL if not self.backend.supports(dtype)]
+        return [f"{self.backend}: not implemented for {dtype}" for dtype in lacking]
+
+    def check(self, case: Case, standard: Standard) -> None:
+        """Raise a `Finding` if the backend gets `case` wrong."""
+        if self.departure(case, standard):
+            raise Finding(lambda: self._explain(case, standard), lambda: blame.used_by(case))
+
+    def _explain(self, case: Case, standard: Standard) -> str:
+        if (first := self.departure(case, standard)) is None:
+            return f"# This went wrong once, and not when it was run again:\n{case.code}\n"
+
+        def fails_alike(smaller: Case) -> bool:
+            found = self.departure(smaller, standard)
+            return found is not None and bool(found.label) == bool(first.label)
+
+        small = shrinking.shrink(case, fails_alike)
+        found = self.departure(small, standard)
+        return self.script(small, found) if found else self.script(case, first)
+
+    def script(self, case: Case, found: Departure) -> str:
+        note = f"  # with REFTORCH_KERNEL_SHAPE={self.kernel_shape}" * bool(self.kernel_shape)
+        return scripts.script(case, found, str(self.backend), note)
