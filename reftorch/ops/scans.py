@@ -57,6 +57,8 @@ def _cumprod_rule(grad: Tensor, x: Tensor, dim: int) -> Tensor:
     """
     if not x.ndim or x._shape[dim] < 2:
         return grad
+    # In a 16-bit float, each step would double the error of `factor`.
+    grad, x = (transfer.cast(tensor, x.dtype.computed_in) for tensor in (grad, x))
     nest, factor, reach = grad, _shifted(x, dim, -1, 0.0), 1
     while reach < x._shape[dim]:
         nest = nest + factor * _shifted(nest, dim, -reach, 0.0)
