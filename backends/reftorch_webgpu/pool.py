@@ -29,6 +29,8 @@ class Pool:
 
     def __init__(self, create: Callable[[int], Any], largest: int) -> None:
         self._create, self._largest = create, largest
+        # A buffer that only its block held would be closed with it, if that is part of a cycle.
+        self._owned: set[Any] = set()
         self._free: dict[int, list[Any]] = collections.defaultdict(list)
         self._returned: Returned = collections.deque()
         self._in_use = 0  # bytes, as the arrays asked for them
@@ -43,6 +45,7 @@ class Pool:
             self.idle -= capacity
         else:
             buffer = self._create(capacity)
+            self._owned.add(buffer)
         self._in_use += size
         self.peak = max(self.peak, self._in_use)
         return Block(buffer, size, self._returned)
@@ -56,6 +59,7 @@ class Pool:
 
     def release_idle(self) -> None:
         self._collect()
+        self._owned.difference_update(*self._free.values())
         self._free.clear()
         self.idle = 0
 

@@ -1,5 +1,6 @@
 """What the WebGPU backend does besides arithmetic: starting, batching, and meeting its limits."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -174,6 +175,14 @@ def test_memory_is_counted_and_reused(fresh):
     assert fresh.memory() == (0, 8000)
     again = [fresh.xp.zeros((990,), dtype=F32) for _ in range(2)]
     assert buffer in [x.buffer.buffer for x in again]
+
+
+def test_a_buffer_survives_the_collection_of_a_cycle(fresh):
+    cycle = [fresh.from_host(np.zeros(3), F32)]
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    assert np.asarray(fresh.xp.ones((3,), dtype=F32)).tolist() == [1, 1, 1]
 
 
 def test_idle_memory_is_given_back(fresh, monkeypatch):

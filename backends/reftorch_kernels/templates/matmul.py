@@ -222,7 +222,9 @@ def _multiply_tile(code: Dialect, tile: Tile, row_step: int, column_step: int) -
 
 
 def _on_gpu(device: Device, a: DeviceArray, b: DeviceArray) -> DeviceArray:
-    side = 16 if device.driver.largest_group >= 256 else 8  # a group is side x side work-items
+    # A group is side x side work-items. Most of a large one would idle on a narrow result.
+    is_narrow = min(a.shape[2], b.shape[3]) <= 8 * GPU_TILE
+    side = 8 if is_narrow or device.driver.largest_group < 256 else 16
     block = side * GPU_TILE
     c, arguments = _result(a, b, _ceil(a.shape[2], block) * _ceil(b.shape[3], block), enough=256)
     device.launch(gpu_matmul, side, cost=1, team=side * side, b=b, **_strides("b", b), **arguments)
