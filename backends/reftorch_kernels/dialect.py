@@ -70,6 +70,10 @@ class Dialect(ABC):
         """A position, to store in an array of indices."""
         return position if dtype is self.index else self.cast(position, self.index, dtype)
 
+    def multiply_add(self, a: str, b: str, c: str, dtype: DType) -> str:
+        """`a * b + c` for scalars, which a device may do in one step, with one rounding."""
+        return self.apply("add", [f"({self.apply('multiply', [a, b], dtype)})", c], dtype)
+
     @abstractmethod
     def source(self) -> str:
         """The whole program."""

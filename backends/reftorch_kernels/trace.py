@@ -81,6 +81,17 @@ def trace(
 
 def _stored(output: Symbol, dtype: DType | None) -> Symbol:
     if dtype in dtypes.HALVES:
-        rounded: Symbol = special.round_to(SYMBOLS, cast(output, dtypes.float32), dtype)
+        x = cast(output, dtypes.float32)
+        rounded: Symbol = (
+            _to_bfloat16(x) if dtype is dtypes.bfloat16 else special.round_to(SYMBOLS, x, dtype)
+        )
         return rounded
     return cast(output, dtype or output.dtype)
+
+
+def _to_bfloat16(x: Any) -> Any:
+    """Near 0 the gap between neighbours is subnormal, which GPUs take for 0. So lift x first."""
+    xp = SYMBOLS
+    is_small = (xp.abs(x) < 1) & (xp.abs(x) >= dtypes.finfo(dtypes.float32).tiny)
+    lift = xp.where(is_small, 2.0**64, xp.ones_like(x))
+    return xp.where(x == 0, x, special.round_to(xp, x * lift, dtypes.bfloat16) / lift)

@@ -254,9 +254,8 @@ def gpu_matmul(code: Dialect, side: int) -> None:
                 code.let(f"a{t}", code.load("a_slab", f"i * {pitch} + y + {t * side}"), dtype)
                 code.let(f"b{t}", code.load("b_slab", f"i * {pitch} + x + {t * side}"), dtype)
             for r, j in cells:
-                product = code.apply("multiply", [f"a{r}", f"b{j}"], dtype)
                 code.assign(
-                    f"sum{r}_{j}", code.apply("add", [f"({product})", f"sum{r}_{j}"], dtype)
+                    f"sum{r}_{j}", code.multiply_add(f"a{r}", f"b{j}", f"sum{r}_{j}", dtype)
                 )
         code.barrier()
     for r, j in cells:
