@@ -1,5 +1,6 @@
 """Finding an OpenCL device, or saying what is missing."""
 
+import functools
 import importlib
 import os
 import shutil
@@ -9,6 +10,18 @@ from typing import Any
 from reftorch.base import errors
 
 POCL = "Portable Computing Language"
+
+
+@functools.cache
+def _first_process() -> int:
+    return os.getpid()
+
+
+def check_process() -> None:
+    """Even listing the devices ties OpenCL to a process."""
+    if os.getpid() != _first_process():
+        fix = "keep forked workers on the cpu, or start them with the 'spawn' method"
+        raise errors.backend("opencl", "OpenCL hangs in a process made by fork()", fix)
 
 
 def import_pyopencl() -> Any:
@@ -24,6 +37,7 @@ def import_pyopencl() -> Any:
 
 def available(cl: Any) -> list[Any]:
     """Every device of every platform, GPUs first."""
+    check_process()
     try:
         platforms = cl.get_platforms()
     except cl.Error:  # which is how the loader says that there are none
@@ -34,7 +48,12 @@ def available(cl: Any) -> list[Any]:
             found += platform.get_devices()
         except cl.Error:
             continue
-    return sorted(found, key=lambda device: not device.type & cl.device_type.GPU)
+    return sorted(found, key=lambda device: not is_gpu(cl, device))
+
+
+def is_gpu(cl: Any, device: Any) -> bool:
+    """A simulator claims to be of every type at once."""
+    return bool(device.type & cl.device_type.GPU) and not device.type & cl.device_type.CPU
 
 
 def choose(cl: Any, index: int) -> Any:

@@ -1,9 +1,9 @@
 """The driver's verbs, through PyOpenCL."""
 
 import contextlib
-import os
 import threading
 import warnings
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -41,13 +41,16 @@ class OpenCLDriver(Driver):
         self.cl = cl
         self.device = device
         self.description = devices.describe(device)
-        self.is_gpu = not device.type & cl.device_type.CPU
+        self.is_gpu = devices.is_gpu(cl, device)
         self.largest_group = device.max_work_group_size
         self.lacks = () if "cl_khr_fp64" in device.extensions else (dtypes.float64,)
         self.context = cl.Context([device])
         self.queue = cl.CommandQueue(self.context)
         # The queue runs in order, so a buffer can be reused while earlier kernels still read it.
         self.pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(self.queue))
+        self.peak = 0  # of `in_use`
+        self._uploaded = 0  # bytes in buffers that are not the pool's
+        self._upload_type = type("Upload", (cl.Buffer,), {})  # which allows weak references
         self._options = ["-cl-std=CL1.2", "-w"]
         if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
@@ -55,15 +58,24 @@ class OpenCLDriver(Driver):
         self._compiled: dict[str, Compiled] = {}
         self._launching = threading.Lock()  # a kernel's arguments are shared between threads
         self._queued = 0
-        self._process = os.getpid()
         self.vector_width = 4 if self.is_gpu else self._ask_vector_width()
+
+    @property
+    def in_use(self) -> int:
+        """The bytes in buffers that are alive."""
+        return int(self.pool.active_bytes) + self._uploaded
+
+    def memory(self) -> tuple[int, int]:
+        return self.in_use, self.peak
 
     def allocate(self, size: int) -> Buffer:
         self._make_room(size)
         try:
-            return self.pool.allocate(max(size, 1))
+            buffer = self.pool.allocate(max(size, 1))
         except self.cl.Error as error:
             raise self._out_of_memory(size) from error
+        self.peak = max(self.peak, self.in_use)
+        return buffer
 
     def upload(self, host: HostArray) -> Buffer:
         if not host.size:
@@ -72,26 +84,30 @@ class OpenCLDriver(Driver):
         # Unlike a copy through the queue, this doesn't wait for the work before it.
         flags = self.cl.mem_flags.READ_WRITE | self.cl.mem_flags.COPY_HOST_PTR
         try:
-            return self.cl.Buffer(self.context, flags, hostbuf=host)
+            buffer = self._upload_type(self.context, flags, hostbuf=host)
         except self.cl.Error as error:
             raise self._out_of_memory(host.nbytes) from error
+        self._count_upload(host.nbytes)
+        weakref.finalize(buffer, self._count_upload, -host.nbytes)
+        return buffer
 
     def download(self, buffer: Buffer, offset: int, host: HostArray) -> None:
-        self._check_process()
+        devices.check_process()
         self.cl.enqueue_copy(self.queue, host, buffer, src_offset=offset)
         self._queued = 0
 
     def compile(self, code: Dialect) -> Compiled:
-        self._check_process()
+        devices.check_process()
+        assert isinstance(code, OpenCLC)
         source = code.source()
         if source not in self._compiled:
             (kernel,) = self._program(source).all_kernels()
-            kernel.set_scalar_arg_dtypes(_argument_types(code))  # which makes launches quicker
+            kernel.set_scalar_arg_dtypes(code.argument_types())  # which makes launches quicker
             self._compiled[source] = kernel
         return self._compiled[source]
 
     def launch(self, kernel: Compiled, groups: int, size: int, arguments: Sequence[Any]) -> None:
-        self._check_process()
+        devices.check_process()
         with self._launching:
             kernel(self.queue, (groups * size,), (size,), *arguments)
         self._queued += 1
@@ -99,7 +115,7 @@ class OpenCLDriver(Driver):
             self.synchronize()
 
     def synchronize(self) -> None:
-        self._check_process()
+        devices.check_process()
         self.queue.finish()
         self._queued = 0
 
@@ -122,31 +138,20 @@ class OpenCLDriver(Driver):
         cache.save(key, program.get_info(cl.program_info.BINARIES)[0])
         return program
 
+    def _count_upload(self, size: int) -> None:
+        self._uploaded += size
+        self.peak = max(self.peak, self.in_use)
+
     def _make_room(self, size: int) -> None:
         """Some drivers promise any amount of memory and fail later, so we keep count."""
-        self._check_process()
-        if size > self._largest_buffer or self.pool.active_bytes + size > self._memory:
+        devices.check_process()
+        if size > self._largest_buffer or self.in_use + size > self._memory:
             raise self._out_of_memory(size)
         if self.pool.managed_bytes + size > self._memory // 2 + self.pool.active_bytes // 2:
             self.pool.free_held()
 
     def _out_of_memory(self, size: int) -> errors.OutOfMemoryError:
         return errors.OutOfMemoryError(
-            f"opencl: out of memory: asked for {size:,} bytes with {self.pool.active_bytes:,} in "
+            f"opencl: out of memory: asked for {size:,} bytes with {self.in_use:,} in "
             f"use. The device has {self._memory:,}, and one array can have {self._largest_buffer:,}"
         )
-
-    def _check_process(self) -> None:
-        if os.getpid() != self._process:
-            fix = "keep forked workers on the cpu, or start them with the 'spawn' method"
-            raise errors.backend("opencl", "OpenCL hangs in a process made by fork()", fix)
-
-
-def _argument_types(code: Dialect) -> list[Any]:
-    types: list[Any] = []
-    for parameter in code.parameters:
-        if parameter.is_array:
-            types += [None, np.int64]
-        else:
-            types.append(np.dtype(parameter.dtype.name.replace("bool", "uint8")))
-    return types
