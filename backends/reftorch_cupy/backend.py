@@ -1,0 +1,102 @@
+"""CuPy's arrays, with the shared kernels for all that CuPy would do in many steps, or by races."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from reftorch.base.dtypes import DType, Number
+from reftorch.base.layout import Layout
+from reftorch.base.window import Window
+from reftorch.compute.backend import NO_FLAGS, Backend, Flags, HostArray
+from reftorch.compute.formula import Array, Formula, Namespace
+from reftorch_cupy import devices
+from reftorch_cupy.driver import CupyDriver
+from reftorch_cupy.namespace import CupyNamespace
+from reftorch_cupy.views import Views
+from reftorch_kernels.backend import KernelBackend
+from reftorch_kernels.manipulation import contiguous
+
+MATMULS = ("blas", "ours")
+
+
+class CupyBackend(Backend):
+    compiles = True
+    is_gpu = True
+
+    def __init__(self, driver: CupyDriver, xp: Namespace, matmul: str) -> None:
+        self.driver = driver
+        self.kernels = KernelBackend("cupy", driver.index, driver, "gpu")
+        views = Views(driver.cupy, self.kernels.device)
+        self._ours, self._cupys, self._plain_xp = views.ours, views.cupys, xp
+        super().__init__("cupy", CupyNamespace(xp, driver, views, matmul == "blas"), driver.index)
+
+    def describe(self) -> str:
+        return self.driver.description
+
+    def departures(self) -> dict[str, str]:
+        return {"subnormals": "CuPy has float32 arithmetic treat values below 1.2e-38 as zero"}
+
+    def shapes(self) -> dict[str, Backend]:
+        return {matmul: CupyBackend(self.driver, self._plain_xp, matmul) for matmul in MATMULS}
+
+    def device_count(self) -> int:
+        return devices.count(self.driver.cupy)
+
+    def memory(self) -> tuple[int, int]:
+        in_use = self.driver.in_use
+        return in_use, max(in_use, self.driver.peak)
+
+    def reset_peak(self) -> None:
+        self.driver.peak = self.driver.in_use
+
+    def synchronize(self) -> None:
+        self.driver.synchronize()
+
+    def from_host(self, host: HostArray, dtype: DType) -> Array:
+        return self.driver.upload(np.asarray(host, self.held_as(dtype).name, order="C"))
+
+    def to_host(self, array: Array) -> HostArray:
+        return np.asarray(self._ours(array))
+
+    def run(
+        self,
+        formula: Formula,
+        operands: Sequence[Array | Number],
+        compute: DType,
+        result: DType,
+        flags: Flags = NO_FLAGS,
+        out: Sequence[Array] | None = None,
+    ) -> Array:
+        values = [x if isinstance(x, (int, float)) else self._ours(x) for x in operands]
+        offered = None if out is None else [self._ours(x) for x in out]
+        outputs = self.kernels.run(formula, values, compute, result, flags, offered)
+        taken = {id(view): array for view, array in zip(offered or (), out or ())}
+        each = outputs if isinstance(outputs, tuple) else (outputs,)
+        arrays = tuple([taken[id(x)] if id(x) in taken else self._cupys(x) for x in each])
+        return arrays if isinstance(outputs, tuple) else arrays[0]
+
+    def flatten(self, array: Array) -> Array:
+        return self._cupys(self.kernels.flatten(self._ours(array)))
+
+    def read(self, cells: Array, layout: Layout) -> Array:
+        return self._cupys(self._ours(cells).view(*layout))
+
+    def write(self, cells: Array, layout: Layout, values: Array) -> Array:
+        source = self._ours(values)
+        if self.driver.cupy.may_share_memory(cells, values):
+            source = contiguous(source, copy=True)
+        self.kernels.write(self._ours(cells), layout, source)
+        return cells
+
+    def put(self, cells: Array, addresses: Array, values: Array) -> Array:
+        self.kernels.put(self._ours(cells), self._ours(addresses), self._ours(values))
+        return cells
+
+    def scatter_add(self, values: Array, index: Array, size: int) -> Array:
+        return self._cupys(self.kernels.scatter_add(self._ours(values), self._ours(index), size))
+
+    def unfold(self, images: Array, window: Window, fill: Number) -> Array:
+        return self._cupys(self.kernels.unfold(self._ours(images), window, fill))
+
+    def fold(self, patches: Array, window: Window) -> Array:
+        return self._cupys(self.kernels.fold(self._ours(patches), window))

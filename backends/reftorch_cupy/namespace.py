@@ -1,0 +1,30 @@
+"""CuPy's Array API namespace, tied to one device, with a choice of who multiplies matrices."""
+
+import functools
+from typing import Any
+
+from reftorch.compute.formula import Array, Namespace
+from reftorch_cupy.driver import CupyDriver
+from reftorch_cupy.views import Views
+
+
+class CupyNamespace:
+    def __init__(self, xp: Namespace, driver: CupyDriver, views: Views, uses_blas: bool) -> None:
+        self._xp = xp
+        self._driver = driver
+        self._views = views
+        self._uses_blas = uses_blas
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(self._xp, name)
+        if callable(member) and not isinstance(member, type):  # a type is one of the dtypes
+            member = functools.partial(self._driver.call, member)
+        setattr(self, name, member)  # so that the next look-up is an ordinary one
+        return member
+
+    def matmul(self, a: Array, b: Array) -> Array:
+        """BLAS has no integers, so those are always ours."""
+        if self._uses_blas and a.dtype.kind == "f":
+            return self._driver.call(self._xp.matmul, a, b)
+        left, right = self._views.ours(a), self._views.ours(b)
+        return self._views.cupys(left.device.xp.matmul(left, right))
