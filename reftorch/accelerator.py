@@ -1,10 +1,19 @@
 """The accelerator is the backend that REFTORCH_BACKEND chooses, unless that is the cpu."""
 
 from reftorch.core.device import Device, DeviceLike, accelerator, accelerator_for
-from reftorch.core.device import accelerator_count as device_count
 from reftorch.core.device import has_accelerator as is_available
+from reftorch.core.switching import current_device as current_device_index
+from reftorch.core.switching import device_count
+from reftorch.core.switching import set_device as set_device_index
 
-__all__ = ["current_accelerator", "device_count", "is_available", "synchronize"]
+__all__ = [
+    "current_accelerator",
+    "current_device_index",
+    "device_count",
+    "is_available",
+    "set_device_index",
+    "synchronize",
+]
 
 
 def current_accelerator(check_available: bool = False) -> Device | None:

@@ -1,9 +1,11 @@
 """Programs ask for an accelerator as "cuda", so the chosen backend answers to that name."""
 
+from reftorch.base import dtypes, errors
+from reftorch.compute import abilities
 from reftorch.core import generator
-from reftorch.core.device import DeviceLike, accelerator_for
-from reftorch.core.device import accelerator_count as device_count
+from reftorch.core.device import DeviceLike, accelerator, accelerator_for
 from reftorch.core.device import has_accelerator as is_available
+from reftorch.core.switching import current_device, device_count, set_device
 
 __all__ = [
     "current_device",
@@ -11,16 +13,48 @@ __all__ = [
     "empty_cache",
     "get_device_name",
     "is_available",
+    "is_bf16_supported",
     "manual_seed",
     "manual_seed_all",
+    "max_memory_allocated",
+    "memory_allocated",
+    "reset_peak_memory_stats",
+    "set_device",
     "synchronize",
 ]
 
 
-def current_device() -> int:
-    """0, since "cuda:0" is always the chosen device, whatever its own index."""
-    accelerator_for("current_device", None)
-    return 0
+def is_bf16_supported(including_emulation: bool = True) -> bool:
+    """Whether the accelerator has bfloat16. Emulating it gives no saving in time or memory."""
+    chosen = accelerator()
+    if chosen is None or not chosen.supports(dtypes.bfloat16):
+        return False
+    return including_emulation or dtypes.bfloat16 not in chosen.emulated
+
+
+def _memory(operator: str, device: DeviceLike | None) -> tuple[int, int]:
+    if device is None and not is_available():
+        return 0, 0
+    return accelerator_for(operator, device).memory() or (0, 0)
+
+
+def memory_allocated(device: DeviceLike | None = None) -> int:
+    """The bytes that tensors take up on the device, or 0 if its backend keeps no count."""
+    return _memory("memory_allocated", device)[0]
+
+
+def max_memory_allocated(device: DeviceLike | None = None) -> int:
+    """The peak of `memory_allocated`, since the start or `reset_peak_memory_stats`."""
+    return _memory("max_memory_allocated", device)[1]
+
+
+def reset_peak_memory_stats(device: DeviceLike | None = None) -> None:
+    """Let `max_memory_allocated` start again from what is in use now."""
+    backend = accelerator_for("reset_peak_memory_stats", device)
+    if isinstance(backend, abilities.ResetsPeak):
+        backend.reset_peak()
+    elif backend.memory() is not None:
+        raise errors.unsupported("reset_peak_memory_stats", f"{backend} can't reset its peak")
 
 
 def get_device_name(device: DeviceLike | None = None) -> str:

@@ -11,9 +11,9 @@ from importlib import metadata
 from types import ModuleType
 
 from reftorch.base.errors import BackendError
-from reftorch.cli import bench, demo
+from reftorch.cli import bench, demo, doctor, report
 
-COMMANDS: dict[str, ModuleType] = {"demo": demo, "bench": bench}
+COMMANDS: dict[str, ModuleType] = {"demo": demo, "bench": bench, "doctor": doctor, "report": report}
 
 
 def build_parser() -> argparse.ArgumentParser:

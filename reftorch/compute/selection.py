@@ -5,19 +5,25 @@ function takes a device index, or None for its preferred device, and returns a `
 Nothing is imported until it is asked for.
 """
 
+import contextlib
 import difflib
 import functools
 import os
 import threading
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
 from importlib import metadata
 
 from reftorch.base import errors
-from reftorch.compute import array_api
+from reftorch.compute import array_api, probe
 from reftorch.compute.backend import Backend
+
+_BEST_FIRST = ("cupy", "opencl", "webgpu")
+_NEVER_A_GPU = ("numpy", "strict")
 
 _started: dict[tuple[str, int | None], Backend] = {}
 _starting = threading.RLock()
+_switched_to: int | None = None
 
 
 @functools.cache
@@ -48,6 +54,21 @@ def load(name: str, index: int | None = None) -> Backend:
         return _started[name, index]
 
 
+@contextlib.contextmanager
+def substituted(backend: Backend) -> Iterator[None]:
+    """Let `backend` answer to its device's name for a while, as when testing one of its shapes."""
+    key = (backend.device_type, backend.index)
+    previous = _started.get(key)
+    _started[key] = backend
+    try:
+        yield
+    finally:
+        if previous is None:
+            del _started[key]
+        else:
+            _started[key] = previous
+
+
 def _factory(name: str) -> Callable[[int | None], Backend]:
     if name.startswith(array_api.PREFIX):
         return functools.partial(array_api.create_from_module, name)
@@ -64,7 +85,7 @@ def _factory(name: str) -> Callable[[int | None], Backend]:
 def _suggestion(name: str) -> str:
     if not installed():
         return "install reftorch with pip, which registers its backends: pip install -e ."
-    known = ", ".join([*sorted(installed()), f"{array_api.PREFIX}<module>"])
+    known = ", ".join([*sorted(installed()), "auto", f"{array_api.PREFIX}<module>"])
     close = difflib.get_close_matches(name, [*installed()], n=1)
     guess = f"did you mean {close[0]!r}? " if close else ""
     return f"{guess}REFTORCH_BACKEND can be {known}"
@@ -76,12 +97,53 @@ def host() -> Backend:
     return load("numpy")
 
 
-@functools.cache
-def chosen_name() -> tuple[str, int | None]:
+def auto_candidates() -> list[str]:
+    """The backends that may have a GPU, best first. Plug-ins come after ours."""
+    plug_ins = sorted(set(installed()) - {*_BEST_FIRST, *_NEVER_A_GPU})
+    return [name for name in _BEST_FIRST if name in installed()] + plug_ins
+
+
+def _best() -> tuple[str, int | None]:
+    """The first GPU that works. No driver enters this process before it has passed a probe."""
+    for name in auto_candidates():
+        finding = probe.probe(name)
+        if finding["status"] == "works" and finding["is_gpu"]:
+            return name, None
+        if finding["status"] not in ("works", "unavailable"):
+            warnings.warn(f"auto passes over {name}: {finding['cause']}", stacklevel=2)
+    return "numpy", None
+
+
+def setting() -> tuple[str, int | None]:
+    """What REFTORCH_BACKEND says, which may be "auto"."""
     name, index = parse(os.environ.get("REFTORCH_BACKEND", ""))
     return ("numpy" if name in ("", "cpu") else name), index
 
 
 @functools.cache
+def _named_by_setting() -> tuple[str, int | None]:
+    name, index = setting()
+    if name != "auto":
+        return name, index
+    if index is not None:
+        fix = "leave the index out, or name the backend that it belongs to"
+        raise errors.backend(f"auto:{index}", "auto chooses the device too", fix)
+    return _best()
+
+
+def chosen_name() -> tuple[str, int | None]:
+    name, index = _named_by_setting()
+    return name, index if _switched_to is None else _switched_to
+
+
+@functools.cache
 def chosen() -> Backend:
     return load(*chosen_name())
+
+
+def choose_index(index: int) -> None:
+    """Switch to another device of the chosen backend. If that can't start, nothing changes."""
+    global _switched_to
+    load(chosen_name()[0], index)
+    _switched_to = index
+    chosen.cache_clear()

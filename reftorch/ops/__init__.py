@@ -9,6 +9,7 @@ from reftorch.ops import (  # noqa: F401
     copying,
     creation,
     diagonals,
+    dlpack,
     einsum,
     elementary,
     extremes,
