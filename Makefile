@@ -23,11 +23,13 @@ lint: .venv/has-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/python scripts/declarations.py --check
+	$(BIN)/python scripts/error_examples.py --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
 declarations: .venv/has-lint
 	$(BIN)/python scripts/declarations.py
+	$(BIN)/python scripts/error_examples.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

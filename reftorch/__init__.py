@@ -3,7 +3,8 @@
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING
 
-from reftorch import accelerator, autograd, cuda, nn, ops, optim, utils
+from reftorch import accelerator, advice, autograd, cuda, nn, ops, optim, utils
+from reftorch.autograd.anomaly import is_anomaly_enabled
 from reftorch.base.dtypes import DType as dtype
 from reftorch.base.dtypes import (
     bfloat16,
@@ -29,6 +30,7 @@ from reftorch.base.memory_format import (
     contiguous_format,
     preserve_format,
 )
+from reftorch.base.names import explain_missing
 from reftorch.base.promotion import can_cast, promote_types
 from reftorch.base.shapes import Size
 from reftorch.base.version import __version__
@@ -66,6 +68,7 @@ __all__ = [  # noqa: RUF022
     "bool", "uint8", "int8", "int16", "int32", "int64", "short", "int", "long",
     "float16", "bfloat16", "float32", "float64", "half", "float", "double",
     "memory_format", "contiguous_format", "channels_last", "channels_last_3d", "preserve_format",
+    "is_anomaly_enabled",
     "no_grad", "enable_grad", "inference_mode", "is_grad_enabled", "set_grad_enabled",
     "Generator", "default_generator", "manual_seed", "seed", "initial_seed",
     "get_rng_state", "set_rng_state", "get_num_threads", "set_num_threads",
@@ -79,3 +82,6 @@ if TYPE_CHECKING:
 else:
     globals().update(ops.declare.FUNCTIONS)
     __all__ += list(ops.declare.FUNCTIONS)
+
+
+__getattr__ = explain_missing(__name__)

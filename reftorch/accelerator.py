@@ -1,5 +1,6 @@
 """The accelerator is the backend that REFTORCH_BACKEND chooses, unless that is the cpu."""
 
+from reftorch.base.names import explain_missing
 from reftorch.core.device import Device, DeviceLike, accelerator, accelerator_for
 from reftorch.core.device import has_accelerator as is_available
 from reftorch.core.switching import current_device as current_device_index
@@ -25,3 +26,6 @@ def current_accelerator(check_available: bool = False) -> Device | None:
 def synchronize(device: DeviceLike | None = None, /) -> None:
     """Wait until the device has finished all the work that it was given."""
     accelerator_for("synchronize", device).synchronize()
+
+
+__getattr__ = explain_missing(__name__)

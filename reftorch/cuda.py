@@ -1,6 +1,7 @@
 """Programs ask for an accelerator as "cuda", so the chosen backend answers to that name."""
 
 from reftorch.base import dtypes, errors
+from reftorch.base.names import explain_missing
 from reftorch.compute import abilities
 from reftorch.core import generator
 from reftorch.core.device import DeviceLike, accelerator, accelerator_for
@@ -78,3 +79,6 @@ manual_seed_all = manual_seed
 
 def empty_cache() -> None:
     """A hint that changes nothing: a backend decides for itself when to give memory back."""
+
+
+__getattr__ = explain_missing(__name__)

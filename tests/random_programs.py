@@ -47,9 +47,6 @@ class Writer:
         self.names = names
         self.serial = itertools.count()
         self.once_plain = set()  # the tensors that at some time did not require grad
-        self.kinked, self.keep_more = self.choose(
-            ("relu", "retain_graph=True"), ("sin", "create_graph=True")
-        )
 
     def statement(self):
         """The kind of the next statement, and its source."""
@@ -126,7 +123,7 @@ class Writer:
         right, y = self.pick(lambda y: _multiply_as_they_are(x, y) and not _leads_nowhere(y))
         if not _multiply_as_they_are(x, y) or _leads_nowhere(y):
             right = self.fresh([*x.shape[-1:], 2], grad=True)
-        function = self.choose("clone", "neg", "sin", "tanh", "sigmoid", self.kinked)
+        function = self.choose("clone", "neg", "sin", "tanh", "sigmoid", "relu")
         expression = self.choose(
             f"{name} {self.choose('+', '-', '*', '*')} {other}",
             f"{other} {self.choose('+', '*')} {name}",
@@ -149,7 +146,7 @@ class Writer:
             f"mul_({other})",
             f"copy_({other})",
             self.choose("add_(0.5)", "mul_(-1.5)", "neg_()"),
-            self.choose(f"{self.kinked}_()", "sigmoid_()", "tanh_()", "sin_()"),
+            self.choose("relu_()", "sigmoid_()", "tanh_()", "sin_()"),
             self.choose("fill_(0.25)", "zero_()", f"fill_({self.operand((), written=x)})"),
         )
         return f"{name}.{call}"
@@ -186,7 +183,7 @@ class Writer:
     def backward(self):
         name, _ = self.pick(lambda x: x.requires_grad)
         source, _ = self.pick(lambda x: x.requires_grad and x.numel())
-        keep = self.choose("", *["retain_graph=True"] * 2, self.keep_more)
+        keep = self.choose("", *["retain_graph=True"] * 2, "create_graph=True")
         return self.choose(
             f"loss({name}).backward({keep})",
             f"loss({name}).backward({keep})",

@@ -150,7 +150,7 @@ def test_spellings(setting, device):
     ("setting", "words"),
     [
         ("opnecl", "did you mean 'opencl'?"),
-        ("abacus", "REFTORCH_BACKEND can be numpy, opencl, strict"),
+        ("abacus", "numpy, opencl, strict"),
         ("strict:3", "only one device"),
         ("array-api:no_such_module", "install the package that provides 'no_such_module'"),
         ("array-api:", "importing '' failed"),

@@ -65,7 +65,7 @@ class NumpyBackend(Backend):
                 operand = _scalar(operand, None if position in formula.kept else compute)
             arrays.append(operand)
         working, stored = numpy_dtype(compute), numpy_dtype(result)
-        if large and len(pieces := blocks.split(arrays, flags.get("axis", ()))) > 1:
+        if large and (pieces := blocks.Blocks(arrays, flags.get("axis", ()))).count > 1:
             on_block = functools.partial(self._call, formula, working, flags)
             return blocks.run(on_block, arrays, pieces, stored, out)
 

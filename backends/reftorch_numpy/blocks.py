@@ -26,28 +26,36 @@ BLOCK_SIZE = 128 * 1024  # elements
 Block = tuple[slice, ...]
 
 
-def split(operands: Sequence[Array], reduced: Shape) -> list[Block]:
-    """Blocks that cover the operands' shape. Each lies together in memory and has whole rows."""
-    shape = np.broadcast_shapes(*[operand.shape for operand in operands])
-    largest = np.broadcast_to(max(operands, key=lambda operand: operand.size), shape)
-    cuts = [[slice(None)] for _ in shape]
-    size = math.prod(shape)
-    for dim in dimension_order(largest.strides):
-        if size <= BLOCK_SIZE or (dim in reduced and shape[dim] > 1):
-            break
-        pieces = min(shape[dim], math.ceil(size / BLOCK_SIZE))
-        length = math.ceil(shape[dim] / pieces)
-        cuts[dim] = [slice(start, start + length) for start in range(0, shape[dim], length)]
-        size = size // shape[dim] * length
-        if length > 1:
-            break
-    return list(itertools.product(*cuts))
+class Blocks:
+    """Numbered blocks that cover the operands. Each lies together in memory and has whole rows."""
+
+    def __init__(self, operands: Sequence[Array], reduced: Shape) -> None:
+        self.shape = shape = np.broadcast_shapes(*[operand.shape for operand in operands])
+        largest = np.broadcast_to(max(operands, key=lambda operand: operand.size), shape)
+        self.starts: dict[int, range] = {}  # for each dimension that is cut
+        size = math.prod(shape)
+        for dim in dimension_order(largest.strides):
+            if size <= BLOCK_SIZE or (dim in reduced and shape[dim] > 1):
+                break
+            length = math.ceil(shape[dim] / math.ceil(size / BLOCK_SIZE))
+            self.starts[dim] = range(0, shape[dim], length)
+            size = size // shape[dim] * length
+            if length > 1:
+                break
+        self.count = math.prod(map(len, self.starts.values()))
+
+    def __getitem__(self, number: int) -> Block:
+        block = [slice(None)] * len(self.shape)
+        for dim, starts in reversed(self.starts.items()):
+            number, position = divmod(number, len(starts))
+            block[dim] = slice(starts[position], starts[position] + starts.step)
+        return tuple(block)
 
 
 def run(
     compute: Callable[[Sequence[Array]], Array],
     operands: Sequence[Array],
-    blocks: Sequence[Block],
+    blocks: Blocks,
     dtype: np.dtype[Any],
     out: Sequence[Array] | None,
 ) -> Array:
@@ -59,16 +67,16 @@ def run(
     # Only the first block's results reveal how many outputs there are, and their shapes.
     first = compute_block(blocks[0])
     if out is None:
-        shape = np.broadcast_shapes(*[operand.shape for operand in operands])
-        out = [_whole(piece, blocks[0], shape, dtype) for piece in _as_tuple(first)]
+        out = [_whole(piece, blocks[0], blocks.shape, dtype) for piece in _as_tuple(first)]
     store(out, first, blocks[0])
 
     @quietly  # each thread has its own setting
-    def work(share: Sequence[Block]) -> None:
-        for block in share:
+    def work(share: Sequence[int]) -> None:
+        for number in share:
+            block = blocks[number]
             store(out, compute_block(block), block)
 
-    in_parallel(work, blocks[1:])
+    in_parallel(work, range(1, blocks.count))
     return tuple(out) if isinstance(first, tuple) else out[0]
 
 

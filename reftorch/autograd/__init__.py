@@ -1,10 +1,12 @@
 """Reverse-mode differentiation."""
 
 from reftorch.autograd import attributes, function  # noqa: F401
+from reftorch.autograd.anomaly import detect_anomaly, set_detect_anomaly
 from reftorch.autograd.function import Function
 from reftorch.autograd.gradcheck import GradcheckError, gradcheck, gradgradcheck
 from reftorch.autograd.gradients import backward, grad
 from reftorch.autograd.variable import Variable
+from reftorch.base.names import explain_missing
 from reftorch.core.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 
 __all__ = [
@@ -12,6 +14,7 @@ __all__ = [
     "GradcheckError",
     "Variable",
     "backward",
+    "detect_anomaly",
     "enable_grad",
     "function",
     "grad",
@@ -19,5 +22,9 @@ __all__ = [
     "gradgradcheck",
     "inference_mode",
     "no_grad",
+    "set_detect_anomaly",
     "set_grad_enabled",
 ]
+
+
+__getattr__ = explain_missing(__name__)

@@ -49,7 +49,7 @@ def _set_grad(self: Tensor, grad: Tensor | None = None) -> None:
 def _get_data(self: Tensor) -> Tensor:
     """The same memory, with no history. Backward doesn't notice writes to it."""
     data = alias(self)
-    data._counter = Version()
+    data._counter, data._cut = Version(), "data" if self.requires_grad else self._cut
     return data
 
 

@@ -6,11 +6,12 @@ than their inputs, so going from the youngest to the oldest is always such an or
 
 from collections.abc import Iterable, Sequence
 
+from reftorch.autograd.anomaly import check_for_nan
 from reftorch.base import errors, shapes
 from reftorch.base.memory_format import contiguous_format
 from reftorch.core import transfer
 from reftorch.core.grad_mode import GradMode, mode
-from reftorch.core.graph import AccumulateGrad, Edge, Node
+from reftorch.core.graph import AccumulateGrad, Edge, Node, anomaly
 from reftorch.core.history import history
 from reftorch.core.tensor import Tensor
 
@@ -33,6 +34,9 @@ def run_backward(
     order = topological_order(edge.node for edge in roots)
     targets = {edge.node for edge in wanted or ()}
     useful = None if wanted is None else _leading_to(targets, order)
+    for node in order:
+        if useful is None or any(edge is not None and edge.node in useful for edge in node.edges):
+            node.check(order[0])
     inbox: Inbox = {}
     captured: Inbox = {}
     with GradMode(create_graph):
@@ -49,7 +53,10 @@ def run_backward(
                 _accumulate(node.variable, grads[0])
             needed = [e is not None and (useful is None or e.node in useful) for e in node.edges]
             if any(needed):
-                for edge, need, grad in zip(node.edges, needed, node.backward(grads, needed)):
+                results = node.backward(grads, needed)
+                if anomaly.is_on:
+                    check_for_nan(node, results)
+                for edge, need, grad in zip(node.edges, needed, results):
                     if need and edge is not None and grad is not None:
                         _deliver(inbox, edge, grad)
                 if not retain_graph:

@@ -10,9 +10,9 @@ from reftorch.base import errors
 from reftorch.core import writes
 from reftorch.core.grad_mode import GradMode
 from reftorch.core.graph import Edge, Gradients, Node
+from reftorch.core.graph_errors import already_freed
 from reftorch.core.history import (
     SavedTensor,
-    already_freed,
     gradient_edge,
     set_history,
     will_record,
@@ -160,7 +160,7 @@ def _connect(
     if node is not None:
         _check_dirty(name, ctx._dirty, args, returned)
     for tensor in ctx._dirty:
-        tensor._counter.count += 1  # forward may have written through NumPy or `.data`
+        tensor._counter.bump()  # forward may have written through NumPy or `.data`
     outputs: list[Any] = []
     for position, output in enumerate(returned):
         if isinstance(output, Tensor):

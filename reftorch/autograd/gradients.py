@@ -6,14 +6,17 @@ from typing import Any
 from reftorch.autograd.engine import run_backward
 from reftorch.base import errors
 from reftorch.core.graph import Edge
+from reftorch.core.graph_errors import no_history
 from reftorch.core.history import gradient_edge, watched_edge
-from reftorch.core.tensor import Tensor, attach
+from reftorch.core.tensor import Tensor
 from reftorch.ops.creation import ones_like, zeros_like
+from reftorch.ops.declare import checked, method
 
 Tensors = Tensor | Sequence[Tensor]
 Seeds = Tensor | Sequence[Tensor | None] | None
 
 
+@checked
 def backward(
     tensors: Tensors,
     grad_tensors: Seeds = None,
@@ -28,7 +31,7 @@ def backward(
     _run(tensors, grad_tensors, retain_graph, create_graph, wanted, accumulate=True)
 
 
-@attach("backward")
+@method("backward")
 def _backward_method(
     self: Tensor,
     gradient: Tensor | None = None,
@@ -40,6 +43,7 @@ def _backward_method(
     backward(self, gradient, retain_graph, create_graph, inputs)
 
 
+@checked
 def grad(
     outputs: Tensors,
     inputs: Tensors,
@@ -61,9 +65,11 @@ def grad(
     wanted = _as_list("inputs", inputs)
     grads = _run(outputs, grad_outputs, retain_graph, create_graph, wanted, accumulate=False)
     for position, tensor in enumerate(wanted):
-        if grads[position] is None and materialize_grads:
+        if (gradient := grads[position]) is not None:
+            gradient._cut = "grad"
+        elif materialize_grads:
             grads[position] = zeros_like(tensor, requires_grad=create_graph)
-        elif grads[position] is None and not allow_unused:
+        elif not allow_unused:
             raise errors.autograd(
                 f"input {position} appears to not have been used in the graph; "
                 "pass allow_unused=True to get None for it"
@@ -108,7 +114,7 @@ def _as_list(name: str, tensors: Tensors) -> list[Tensor]:
 def _edge(what: str, tensor: Tensor) -> Edge:
     edge = gradient_edge(tensor)
     if edge is None:
-        raise errors.autograd(f"{what} does not require grad and does not have a grad_fn")
+        raise no_history(what, tensor)
     return edge
 
 
@@ -118,7 +124,8 @@ def _seed(output: Tensor, given: Tensor | None) -> Tensor:
         if output.numel() != 1:
             raise errors.autograd(
                 "grad can be implicitly created only for scalar outputs, and this has shape "
-                f"{output._shape}; reduce it with sum() or mean(), or pass a gradient"
+                f"{output._shape}",
+                "reduce it with sum() or mean(), or pass backward a gradient of that shape",
             )
         return ones_like(output)
     if not isinstance(given, Tensor):

@@ -1,10 +1,16 @@
 """Every error that reftorch raises is made here, with the class that PyTorch uses for it.
 
 The functions return the exception, so that the `raise` stays visible where it happens.
-`operator` is the name that the user called, and begins the message.
+`operator` is the name that the user called, and begins the message. `report.py` tells how the
+message is then filled out.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from reftorch.base.report import Report
+
+E = TypeVar("E", bound=Exception)
 
 
 class OutOfMemoryError(RuntimeError):
@@ -15,69 +21,85 @@ class BackendError(RuntimeError):
     """A backend cannot start, or was asked for something that it cannot do."""
 
 
-def shape(operator: str, problem: str) -> RuntimeError:
-    """Sizes that don't fit together."""
-    return RuntimeError(f"{operator}: {problem}")
+def reported(cls: Callable[[], E], report: Report) -> E:
+    error = cls()
+    report.show_in(error)
+    return error
 
 
-def dtype(operator: str, problem: str) -> RuntimeError:
-    """Dtypes that don't fit together, or don't fit the operator."""
-    return RuntimeError(f"{operator}: {problem}")
+def _maker(cls: Callable[[], E], kind: str) -> Callable[..., E]:
+    def make(operator: str, problem: str, *hints: str) -> E:
+        return reported(cls, Report(kind, f"{operator}: {problem}", hints=list(hints)))
+
+    return make
 
 
-def runtime(operator: str, problem: str) -> RuntimeError:
-    """Any other misuse for which PyTorch raises RuntimeError."""
-    return RuntimeError(f"{operator}: {problem}")
+shape = _maker(RuntimeError, "shape")  # sizes that don't fit together
+dtype = _maker(RuntimeError, "dtype")  # dtypes that don't fit together, or don't fit the operator
+device = _maker(RuntimeError, "device")
+runtime = _maker(RuntimeError, "runtime")  # any other misuse for which PyTorch raises this class
+index = _maker(IndexError, "index")  # an index or a dimension that doesn't exist
+value = _maker(ValueError, "value")  # an argument of the right type whose value makes no sense
+argument = _maker(TypeError, "argument")  # an argument of the wrong type
+unsupported = _maker(NotImplementedError, "unsupported")  # a valid request that we can't honour
+key = _maker(KeyError, "key")
+attribute = _maker(AttributeError, "attribute")
+assertion = _maker(AssertionError, "assertion")
 
 
-def index(operator: str, problem: str) -> IndexError:
-    """An index or a dimension that doesn't exist."""
-    return IndexError(f"{operator}: {problem}")
-
-
-def value(operator: str, problem: str) -> ValueError:
-    """An argument of the right type whose value makes no sense."""
-    return ValueError(f"{operator}: {problem}")
-
-
-def argument(operator: str, problem: str) -> TypeError:
-    """An argument of the wrong type."""
-    return TypeError(f"{operator}: {problem}")
-
-
-def unsupported(operator: str, problem: str) -> NotImplementedError:
-    """A valid request that reftorch cannot honour."""
-    return NotImplementedError(f"{operator}: {problem}")
-
-
-def autograd(problem: str) -> RuntimeError:
+def autograd(problem: str, *hints: str, facts: Sequence[str] = ()) -> RuntimeError:
     """A request that would give no gradient, or a wrong one."""
-    return RuntimeError(problem)
+    return reported(RuntimeError, Report("autograd", problem, list(facts), list(hints)))
 
 
 def backend(name: str, cause: str, fix: str) -> BackendError:
-    return BackendError(f"backend {name!r} is not available: {cause}\n  fix: {fix}")
+    headline = f"backend {name!r} is not available: {cause}"
+    return reported(BackendError, Report("backend", headline, [f"fix: {fix}"]))
+
+
+def out_of_memory(device: str, size: int, in_use: int, limit: str = "") -> OutOfMemoryError:
+    headline = f"{device}: out of memory: asked for {size:,} bytes, with {in_use:,} in use"
+    hint = "use a smaller batch, or `with torch.no_grad():` where no gradient is needed"
+    return reported(OutOfMemoryError, Report("memory", headline, [limit] if limit else [], [hint]))
 
 
 def wrong_type(operator: str, name: str, expected: str, got: object) -> TypeError:
-    return argument(operator, f"{name} must be {expected}, not {type(got).__name__}")
+    problem = f"{name} must be {expected}, not {type(got).__name__}"
+    return argument(operator, problem, *_how_to_get_a_tensor(got) if "Tensor" in expected else ())
+
+
+def _how_to_get_a_tensor(got: object) -> list[str]:
+    kinds = [kind.__name__ for kind in type(got).__mro__]
+    if got is None:
+        return ["None often comes from a function, such as forward, that has no `return`"]
+    if "ndarray" in kinds:
+        return ["convert it with torch.from_numpy(...)"]
+    if "Module" in kinds:
+        return [f"{kinds[0]}(...) only builds the layer; call that on a tensor: {kinds[0]}()(x)"]
+    if "method" in kinds:
+        return ["it is a method that was not called; add ()"]
+    if isinstance(got, (tuple, list)) and got:
+        if fields := getattr(got, "_fields", ()):
+            return [f"pick one of its parts: {' or '.join(f'.{name}' for name in fields)}"]
+        if "Tensor" in [kind.__name__ for kind in type(got[0]).__mro__]:
+            return ["it holds tensors; pick one, or join them with torch.stack(...)"]
+        return ["convert it with torch.tensor(...)"]
+    return []
 
 
 def dtype_not_implemented(operator: str, got: object) -> NotImplementedError:
-    return unsupported(operator, f"not implemented for {got}")
+    headline = f"{operator}: not implemented for {got}"
+    return reported(NotImplementedError, Report("dtype", headline))
 
 
 def not_broadcastable(operator: str, a: Sequence[int], b: Sequence[int], dim: int) -> RuntimeError:
     """`dim` counts from the end, as broadcasting does."""
-    return shape(
-        operator,
-        f"shapes {tuple(a)} and {tuple(b)} cannot be broadcast together: "
-        f"at dimension {dim}, size {a[dim]} must match size {b[dim]}, or one of them must be 1",
-    )
+    problem = f"shapes {tuple(a)} and {tuple(b)} cannot be broadcast"
+    return shape(operator, f"{problem}: size {a[dim]} must match the size {b[dim]}, or be 1")
 
 
 def dim_out_of_range(operator: str, dim: int, ndim: int) -> IndexError:
-    return index(operator, f"dimension out of range: got {dim}, expected {-ndim} to {ndim - 1}")
+    return index(operator, f"Dimension out of range: got {dim}, expected {-ndim} to {ndim - 1}")
 
 
 def out_of_bounds(position: int, dim: int, size: int) -> str:
@@ -86,8 +108,8 @@ def out_of_bounds(position: int, dim: int, size: int) -> str:
 
 
 def mixed_devices(operator: str, a: object, b: object) -> RuntimeError:
-    return runtime(operator, f"expected all tensors to be on the same device, got {a} and {b}")
+    return device(operator, f"Expected all tensors to be on the same device, got {a} and {b}")
 
 
 def overflow(operator: str, number: int) -> OverflowError:
-    return OverflowError(f"{operator}: {number} does not fit into 64 bits")
+    return _maker(OverflowError, "value")(operator, f"{number} does not fit into 64 bits")

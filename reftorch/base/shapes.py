@@ -8,6 +8,7 @@ from reftorch.base import errors
 
 Shape = tuple[int, ...]
 Dims = int | Sequence[int] | None
+MOST_ELEMENTS = 2**59
 
 
 class Size(tuple[int, ...]):
@@ -90,6 +91,8 @@ def new_shape(operator: str, arguments: Sequence[Any]) -> Shape:
     shape = integers(operator, "a size", arguments)
     if any(size < 0 for size in shape):
         raise errors.shape(operator, f"sizes cannot be negative, got {shape}")
+    if math.prod(shape) >= MOST_ELEMENTS:
+        raise errors.shape(operator, f"shape {shape} has more elements than memory can address")
     return shape
 
 

@@ -19,7 +19,9 @@ what it sees into one kernel. So a formula keeps to these rules:
 - It returns an array or a tuple of them, each of the whole shape or of the reduced one.
 """
 
+import inspect
 from collections.abc import Callable, Collection
+from types import CodeType
 from typing import Any
 
 Array = Any  # whatever the backend's namespace makes
@@ -48,7 +50,7 @@ def formula_keeping(*keep: str) -> Callable[[Callable[..., Any]], Formula]:
 
 
 def positional_names(function: Callable[..., Any]) -> tuple[str, ...]:
-    code = function.__code__
+    code: CodeType = inspect.unwrap(function).__code__
     return code.co_varnames[: code.co_argcount]
 
 

@@ -15,6 +15,7 @@ import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from reftorch.base import frames
 from reftorch.core.hooks import Hooks
 
 if TYPE_CHECKING:
@@ -22,7 +23,17 @@ if TYPE_CHECKING:
 
 Gradients = Sequence["Tensor | None"]
 
-_clock = itertools.count()
+clock = itertools.count()
+
+
+class _Anomaly:
+    """The settings of `autograd.detect_anomaly`."""
+
+    is_on = False
+    checks_nan = True
+
+
+anomaly = _Anomaly()
 
 
 class Edge:
@@ -42,6 +53,7 @@ class Node:
     """One operation, seen backward. `edges` has an entry for each input, None if it needs none."""
 
     output_count = 1
+    line: frames.Line | None = None
     # Both are keyed by output, and are rare enough to be made on demand.
     hooks: dict[int, Hooks] | None = None
     retained: dict[int, weakref.ref[Tensor]] | None = None
@@ -49,11 +61,16 @@ class Node:
     def __init__(self, name: str, edges: Sequence[Edge | None]) -> None:
         self._name = name
         self.edges = edges
-        self.birth = next(_clock)  # a node is always younger than the nodes it points to
+        self.birth = next(clock)  # a node is always younger than the nodes it points to
+        if anomaly.is_on:
+            self.line = frames.user_line()
 
     def backward(self, grads: Gradients, needed: Sequence[bool]) -> Gradients:
         """The gradients of the `needed` inputs, from those of the outputs. None means zero."""
         raise NotImplementedError
+
+    def check(self, root: Node) -> None:
+        """Raise now if `backward` would, so that a refused pass from `root` changes nothing."""
 
     def release(self) -> None:
         """Let go of what was saved for `backward`."""

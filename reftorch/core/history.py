@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 
 from reftorch.base import errors
 from reftorch.core.grad_mode import mode
-from reftorch.core.graph import AccumulateGrad, Edge, Gradients, Node
+from reftorch.core.graph import AccumulateGrad, Edge, Gradients, Node, clock
+from reftorch.core.graph_errors import already_freed, overwritten
 from reftorch.core.tensor import Tensor, alias
 
 
@@ -82,26 +83,18 @@ class SavedTensor:
         self.output = output
         self.version = tensor._counter.count
 
-    def unpack(self, node: Node) -> Tensor:
+    def check(self, node: Node) -> None:
         if self.tensor._counter.count != self.version:
-            raise errors.autograd(
-                f"a tensor that {node.name()} needs has been modified by an inplace operation: "
-                f"it has shape {self.tensor._shape}, was saved at version {self.version}, "
-                f"and is now at version {self.tensor._version}"
-            )
+            raise overwritten(node, self.tensor, self.version, self.output is not None)
+
+    def unpack(self, node: Node) -> Tensor:
+        self.check(node)
         if self.output is None:
             return self.tensor
         # Without its history back, a second derivative would take the output for a constant.
         tensor = alias(self.tensor)
         set_history(tensor, node, self.output)
         return tensor
-
-
-def already_freed(node: Node) -> RuntimeError:
-    return errors.autograd(
-        f"trying to backward through the graph a second time: {node.name()} has freed what it "
-        "saved. Pass retain_graph=True to the first call, or detach() what links the two"
-    )
 
 
 class Rule(NamedTuple):
@@ -130,9 +123,17 @@ class OperatorNode(Node):
             for rule, wanted in zip(self.rules, needed)
         ]
 
+    def check(self, root: Node) -> None:
+        if self.saved is None:
+            raise already_freed(self, root_is_newer=root.birth > self.freed_at)
+        for value in self.saved.values():
+            for saved in value if type(value) is list else (value,):
+                if type(saved) is SavedTensor:
+                    saved.check(self)
+
     def release(self) -> None:
         if self.holds_data:
-            self.saved = None
+            self.saved, self.freed_at = None, next(clock)
 
 
 def record(

@@ -3,6 +3,7 @@
 import itertools
 import math
 
+from reftorch.base import frames
 from reftorch.base.layout import Layout, dimension_order
 from reftorch.base.shapes import Shape
 from reftorch.compute import selection
@@ -67,3 +68,8 @@ class Version:
     """Counts the in-place writes to a tensor and its views, so that backward can notice them."""
 
     count = 0
+    last_write: frames.Line = ("", 0)
+
+    def bump(self) -> None:
+        self.count += 1
+        self.last_write = frames.user_line()

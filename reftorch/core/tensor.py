@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from reftorch.base import errors
+from reftorch.base import errors, names
 from reftorch.base.dtypes import DType
 from reftorch.base.layout import Layout, contiguous_strides
 from reftorch.base.shapes import Shape, Size, wrap_dim
@@ -31,7 +31,7 @@ class Tensor(TensorMethods):
     __slots__ = (
         *("dtype", "_backend", "_storage", "_shape", "_strides", "_offset"),
         *("_cached", "_generation"),
-        *("_counter", "_view", "_requires_grad", "_edge"),
+        *("_counter", "_view", "_requires_grad", "_edge", "_cut"),
         *("__dict__", "__weakref__"),
     )
 
@@ -50,6 +50,7 @@ class Tensor(TensorMethods):
     _view: View | None
     _requires_grad: bool
     _edge: Edge | None  # None on a leaf
+    _cut: str | None  # the operator that left it without a history, for backward's error
     _grad: Tensor | None = None
     _accumulator: weakref.ref[AccumulateGrad] | None = None
     _leaf_hooks: dict[int, Hooks] | None = None
@@ -138,6 +139,11 @@ class Tensor(TensorMethods):
     def __hash__(self) -> int:
         return id(self)
 
+    if not TYPE_CHECKING:  # or type checkers would take any name for a method
+
+        def __getattr__(self, name: str) -> Any:
+            raise names.missing(self, "torch.Tensor", name)
+
 
 def wrap(array: Array, dtype: DType, backend: Backend, strides: Shape | None = None) -> Tensor:
     """A new tensor that owns `array`. Its `strides` leave no gaps, and default to contiguous."""
@@ -148,7 +154,7 @@ def wrap(array: Array, dtype: DType, backend: Backend, strides: Shape | None = N
     tensor._shape, tensor._strides, tensor._offset = tuple(array.shape), strides, 0
     tensor._cached, tensor._generation = array, 0
     tensor._counter = Version()
-    tensor._view, tensor._requires_grad, tensor._edge = None, False, None
+    tensor._view, tensor._requires_grad, tensor._edge, tensor._cut = None, False, None, None
     return tensor
 
 
@@ -159,7 +165,7 @@ def alias(source: Tensor, layout: Layout | None = None, cls: type[Tensor] = Tens
     if layout is not None:
         set_layout(tensor, layout)
     tensor._counter = source._counter
-    tensor._view, tensor._requires_grad, tensor._edge = None, False, None
+    tensor._view, tensor._requires_grad, tensor._edge, tensor._cut = None, False, None, None
     return tensor
 
 
@@ -177,11 +183,11 @@ def set_layout(tensor: Tensor, layout: Layout) -> None:
     tensor._cached, tensor._generation = None, -1
 
 
-def attach(*names: str) -> Callable[[F], F]:
+def attach(*spellings: str) -> Callable[[F], F]:
     """Make a function a method of Tensor, or a property its attribute, under these names."""
 
     def decorate(member: F) -> F:
-        for name in names:
+        for name in spellings:
             setattr(Tensor, name, member)
             ATTACHED[name] = member
         return member

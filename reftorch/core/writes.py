@@ -50,8 +50,9 @@ def check_history_allows_write(operator: str, destination: Tensor) -> None:
     else:
         return
     raise errors.autograd(
-        f"{operator}: {what} that requires grad is being used in an in-place operation. "
-        "To change a parameter, do so inside `with torch.no_grad():`"
+        f"{operator}: {what} that requires grad is being used in an in-place operation",
+        "a weight update must not be recorded: put it inside `with torch.no_grad():`",
+        "for anything else, write to a clone()",
     )
 
 
@@ -117,7 +118,7 @@ def store(destination: Tensor, array: Array, is_new: bool = True) -> None:
         destination._cached, destination._generation = array, storage.generation
     else:
         storage.write(destination._layout, array)
-    destination._counter.count += 1
+    destination._counter.bump()
 
 
 def rewrite_history(destination: Tensor, edge: Edge) -> None:

@@ -1,8 +1,12 @@
 """Neural networks: modules, the functions behind them, and ways to initialise them."""
 
+from reftorch.base.names import explain_missing
 from reftorch.nn import functional, init, modules, utils
 from reftorch.nn.modules import *  # noqa: F403
 from reftorch.nn.parameter import Buffer, Parameter
 
 __all__ = ["Buffer", "Parameter", "functional", "init", "utils"]
 __all__ += modules.__all__
+
+
+__getattr__ = explain_missing(__name__)

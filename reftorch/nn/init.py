@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from reftorch.base import errors
+from reftorch.base.names import explain_missing
 from reftorch.core.grad_mode import no_grad
 from reftorch.core.tensor import Tensor
 from reftorch.ops.creation import eye, zeros_like
@@ -168,3 +169,6 @@ def kaiming_normal_(
 ) -> Tensor:
     """Draw normally, with the variance `gain² / fan`. `a` is the slope of a leaky ReLU."""
     return normal_(tensor, 0.0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
+
+
+__getattr__ = explain_missing(__name__)

@@ -13,7 +13,7 @@ from reftorch.ops.pointwise import pointwise
 from reftorch.ops.primitive import differentiable
 
 
-@pointwise(accepts=NUMERIC, grad=lambda xp, grad, out: xp.where(out <= 0, 0.0, grad))
+@pointwise(accepts=NUMERIC, grad=lambda xp, grad, out: xp.where(out <= 0, 0.0, grad), kinked=True)
 def relu(xp: Namespace, input: Array) -> Array:
     """`input` where it is positive, and 0 elsewhere."""
     return xp.maximum(input, 0)

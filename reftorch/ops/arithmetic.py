@@ -218,7 +218,7 @@ def pow(input: Operand, exponent: Operand) -> Tensor:
         if input.dtype.is_floating_point and exponent in _QUICK_POWERS:
             return _QUICK_POWERS[exponent](input)
         if input.dtype is bool_ and isinstance(exponent, bool):
-            return input.logical_or(not exponent)
+            return input | (not exponent)
         if exponent < 0 and not common_dtype([input, exponent]).is_floating_point:
             raise errors.runtime("pow", "integers can't be raised to a negative integer power")
     return _pow(input, exponent)

@@ -96,12 +96,13 @@ def type_as(self: Tensor, other: Tensor) -> Tensor:
     return to(self, other)
 
 
-def _converter(dtype: DType) -> Callable[..., Tensor]:
+def _converter(name: str, dtype: DType) -> Callable[..., Tensor]:
     def convert(self: Tensor, *, memory_format: MemoryFormat = preserve_format) -> Tensor:
         if memory_format is preserve_format:
             return transfer.cast(self, dtype)
         return to(self, dtype, memory_format=memory_format)
 
+    convert.__name__ = name
     convert.__doc__ = f"This tensor as {dtype.name}."
     return convert
 
@@ -119,7 +120,7 @@ C_NAMES = {
     "double": dtypes.float64,
 }
 for _name, _dtype in C_NAMES.items():
-    attach(_name)(_converter(_dtype))
+    method()(_converter(_name, _dtype))
 
 
 @attribute("is_cuda")

@@ -90,7 +90,7 @@ def _check_operands(
         problem = f"a weight of shape {weight._shape} doesn't suit {ndim}-d and {groups=}"
         raise errors.shape(name, problem)
     if input._shape[1] != weight._shape[1] * groups:
-        problem = f"expected the input {input._shape} to have {weight._shape[1] * groups} channels"
+        problem = f"expected input to have {weight._shape[1] * groups} channels"
         raise errors.shape(name, f"{problem}, but got {input._shape[1]} channels instead")
     if bias is not None and bias._shape != weight._shape[:1]:
         raise errors.shape(name, f"the bias needs shape {weight._shape[:1]}, got {bias._shape}")

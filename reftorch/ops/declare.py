@@ -8,7 +8,8 @@ from typing import Any, TypeVar, cast
 from reftorch.base import errors
 from reftorch.base.promotion import can_cast
 from reftorch.base.shapes import Shape
-from reftorch.core import transfer, writes
+from reftorch.core import failures, transfer, writes
+from reftorch.core.graph_errors import note_cut
 from reftorch.core.history import will_record
 from reftorch.core.tensor import Tensor, attach, point_at
 
@@ -56,7 +57,10 @@ def attribute(*names: str) -> Callable[[Callable[[Tensor], Any]], property]:
 
 
 def checked(body: F) -> F:
-    """`body`, refusing non-tensors where its signature says Tensor, and accepting `out=`."""
+    """`body` as a public function.
+
+    It refuses non-tensors where its signature says Tensor, accepts `out=`, and explains its errors.
+    """
     name = body.__name__
     parameters = inspect.signature(body).parameters
     tensors = [
@@ -65,21 +69,33 @@ def checked(body: F) -> F:
         if parameter.annotation is Tensor and parameter.kind is not parameter.VAR_POSITIONAL
     ]
 
-    @functools.wraps(body)
-    def public(*args: Any, **kwargs: Any) -> Any:
-        for position, parameter in tensors:
-            if position < len(args) or parameter in kwargs:
-                value = args[position] if position < len(args) else kwargs[parameter]
-                if not isinstance(value, Tensor):
-                    raise errors.wrong_type(name, parameter, "a Tensor", value)
-        if not kwargs:
-            return body(*args)
+    def with_keywords(args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        for _, parameter in tensors:
+            if parameter in kwargs and not isinstance(kwargs[parameter], Tensor):
+                raise errors.wrong_type(name, parameter, "a Tensor", kwargs[parameter])
         for spelling, ours in _NUMPY_SPELLINGS.items():
             if spelling in kwargs and spelling not in parameters and ours not in kwargs:
                 kwargs[ours] = kwargs.pop(spelling)
         out = kwargs.pop("out", None)
         result = body(*args, **kwargs)
         return result if out is None else _into(name, out, result, [*args, *kwargs.values()])
+
+    @functools.wraps(body)
+    def public(*args: Any, **kwargs: Any) -> Any:
+        try:
+            for position, parameter in tensors:
+                if position < len(args) and not isinstance(args[position], Tensor):
+                    raise errors.wrong_type(name, parameter, "a Tensor", args[position])
+            result = with_keywords(args, kwargs) if kwargs else body(*args)
+        except MemoryError as error:
+            raise failures.out_of_host_memory(error) from None
+        except Exception as error:
+            failures.explain(error, body, args, kwargs)
+            raise
+        for part in result if isinstance(result, tuple) else (result,):
+            if isinstance(part, Tensor) and not part._requires_grad:
+                note_cut(name, part, args)
+        return result
 
     return cast(F, public)
 
@@ -139,5 +155,5 @@ def _into(name: str, out: Any, result: Any, sources: Sequence[object]) -> Any:
         raise errors.shape(name, f"out is a view, so it can't be resized to {result._shape}")
     else:
         point_at(out, transfer.copy(result, out.dtype, out._backend))
-        out._counter.count += 1
+        out._counter.bump()
     return out

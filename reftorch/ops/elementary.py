@@ -213,7 +213,9 @@ def sign(xp: Namespace, input: Array) -> Array:
     return _sign(xp, input)
 
 
-@pointwise("absolute", accepts=NUMERIC, grad=lambda xp, grad, input: grad * _sign(xp, input))
+@pointwise(
+    "absolute", accepts=NUMERIC, grad=lambda xp, grad, input: grad * _sign(xp, input), kinked=True
+)
 def abs(xp: Namespace, input: Array) -> Array:
     """The distance from zero."""
     return xp.abs(input)

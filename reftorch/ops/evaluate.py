@@ -58,7 +58,7 @@ def update(destinations: Sequence[Tensor], formula: Formula, *given: Operand, **
     outputs = arrays if isinstance(arrays, tuple) else (arrays,)
     for destination, offer, output in zip(destinations, offered, outputs, strict=True):
         if output is offer:
-            destination._counter.count += 1
+            destination._counter.bump()
         else:
             writes.store(destination, output)
 

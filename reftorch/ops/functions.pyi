@@ -449,6 +449,13 @@ def fmod(
     out: Any = ...,
 ) -> Tensor: ...
 def frac(input: Tensor, *, out: Any = ...) -> Tensor: ...
+def from_dlpack(
+    ext_tensor: Any,
+    *,
+    device: reftorch.core.device.Device | str | builtins.int | None = ...,
+    copy: builtins.bool | None = ...,
+    out: Any = ...,
+) -> Tensor: ...
 def from_numpy(array: np.ndarray[typing.Any, typing.Any], *, out: Any = ...) -> Tensor: ...
 def full(
     size: collections.abc.Sequence[builtins.int],

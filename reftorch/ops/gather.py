@@ -111,7 +111,7 @@ def put_(x: Tensor, indices: list[Tensor], first: int, values: Tensor) -> None:
         writes.assign(x, put(x, indices, first, values))
     else:
         _write_cells(x, indices, first, values)
-        x._counter.count += 1
+        x._counter.bump()
 
 
 def _write_cells(x: Tensor, indices: list[Tensor], first: int, values: Tensor) -> None:

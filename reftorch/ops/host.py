@@ -130,7 +130,7 @@ def tolist(self: Tensor) -> Any:
     return to_host(self).tolist()
 
 
-@attach("__bool__")
+@method("__bool__")
 def _to_bool(self: Tensor) -> bool:
     if self.numel() != 1:
         problem = f"the truth value of {self.numel()} elements is ambiguous; use any() or all()"
@@ -144,12 +144,12 @@ def _only_value(name: str, tensor: Tensor) -> Any:
     return item(tensor)
 
 
-@attach("__int__")
+@method("__int__")
 def _to_int(self: Tensor) -> int:
     return int(_only_value("int", self))
 
 
-@attach("__float__")
+@method("__float__")
 def _to_float(self: Tensor) -> float:
     return float(_only_value("float", self))
 

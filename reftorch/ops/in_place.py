@@ -77,7 +77,7 @@ def _relayout(view_of: Callable[..., Tensor]) -> Callable[..., Tensor]:
         if view._edge is not None:
             set_history(self, view._edge.node)
         self._accumulator = None
-        self._counter.count += 1
+        self._counter.bump()
         return self
 
     change.__name__ = change.__qualname__ = f"{view_of.__name__}_"

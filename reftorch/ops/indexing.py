@@ -5,7 +5,7 @@ and masks then choose positions within that view, which takes a copy.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from reftorch.base.layout import Layout, broadcast_strides, view_strides
 from reftorch.base.memory_format import pointwise_strides
 from reftorch.base.shapes import Shape
 from reftorch.core import transfer, writes
-from reftorch.core.tensor import Tensor, attach, wrap
+from reftorch.core.tensor import Tensor, wrap
 from reftorch.core.views import make_view
 from reftorch.ops import gather
 from reftorch.ops.creation import filled, tensor
@@ -22,13 +22,19 @@ from reftorch.ops.declare import method, operator
 from reftorch.ops.operands import as_operand
 from reftorch.ops.slicing import part, select, sliced
 
-Indices = dict[int, Tensor]  # for some dimensions, the positions chosen in each
+
+class Index(NamedTuple):
+    positions: Tensor
+    original_dim: int | None  # None if they come from a mask, and so need no bounds check
+
+
+Indices = dict[int, Index]  # for some dimensions, the positions chosen in each
 MASKS = (dtypes.bool_, dtypes.uint8)
 NESTED = (Tensor, slice, list, tuple, np.ndarray, type(None), type(Ellipsis))
 
 
-@attach("__getitem__")
-def _get(self: Tensor, key: Any) -> Tensor:
+@method("__getitem__")
+def getitem(self: Tensor, key: Any) -> Tensor:
     view, indices = _split_key(self, _items(self, key))
     if view is self and not indices:
         node = "SliceBackward0" if isinstance(key, slice) else "AliasBackward0"
@@ -39,8 +45,8 @@ def _get(self: Tensor, key: Any) -> Tensor:
     return gather.take(x, chosen, first, _result_strides(x, chosen, first))
 
 
-@attach("__setitem__")
-def _set(self: Tensor, key: Any, value: Any) -> None:
+@method("__setitem__")
+def setitem(self: Tensor, key: Any, value: Any) -> None:
     if key is False:
         return
     items = _items(self, key)
@@ -105,20 +111,25 @@ def _split_key(x: Tensor, items: Sequence[Any]) -> tuple[Tensor, Indices]:
         raise errors.index("index", f"too many indices for a tensor of dimension {x.ndim}")
     indices: Indices = {}
     dim = 0
+    original = 0  # the same dimension as the user counts it, which an error must name
     for item in items:
         if item is Ellipsis:
-            dim, skipped = dim + skipped, 0
+            dim, original, skipped = dim + skipped, original + skipped, 0
         elif item is None:
             x, dim = x.unsqueeze(dim), dim + 1
         elif isinstance(item, int):
+            if not -x._shape[dim] <= item < x._shape[dim]:
+                raise errors.index("index", errors.out_of_bounds(item, original, x._shape[dim]))
             x = select(x, dim, item)
         elif isinstance(item, slice):
             x, dim = _slice(x, dim, item), dim + 1
         else:
-            if item.dtype in MASKS and not item.ndim:  # True or False indexes a new dimension
-                x, item = x.unsqueeze(dim), item.unsqueeze(0)
-            for index in _positions(x, dim, item):
-                indices[dim], dim = index, dim + 1
+            is_flag = item.dtype in MASKS and not item.ndim  # True or False indexes a new dimension
+            x = x.unsqueeze(dim) if is_flag else x
+            for index in _positions(x, dim, item.unsqueeze(0) if is_flag else item):
+                indices[dim] = Index(index, None if item.dtype in MASKS else original)
+                dim += 1
+        original += _dims_used(item)
     return x, indices
 
 
@@ -178,14 +189,15 @@ def _positions(x: Tensor, dim: int, item: Tensor) -> Sequence[Tensor]:
 
 def _side_by_side(x: Tensor, indices: Indices) -> tuple[Tensor, list[Tensor], int]:
     """Check the indices. Indexed dimensions that aren't neighbours are moved to the front."""
-    dims, chosen = list(indices), list(indices.values())
+    dims, chosen = list(indices), [index.positions for index in indices.values()]
     try:
         shape = shapes.broadcast_all("index", [index._shape for index in chosen])
     except RuntimeError:
         listed = ", ".join(str(index._shape) for index in chosen)
         raise errors.index("index", f"indices of shapes {listed} can't be broadcast") from None
-    for dim, index in indices.items() if 0 not in shape else ():
-        gather.check_bounds("index", index, dim, x._shape[dim], from_end=True)
+    for dim, (positions, original) in indices.items() if 0 not in shape else ():
+        if original is not None:
+            gather.check_bounds("index", positions, original, x._shape[dim], from_end=True)
     if dims[-1] - dims[0] == len(dims) - 1:
         return x, chosen, dims[0]
     return x.movedim(dims, tuple(range(len(dims)))), chosen, 0

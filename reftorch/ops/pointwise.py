@@ -51,6 +51,7 @@ class Pointwise:
         derivatives: Sequence[Derivative | None],
         node: str,
         tensors: int,
+        kinked: bool,
     ) -> None:
         self.__name__ = formula.name.lstrip("_")
         self.__doc__ = formula.function.__doc__
@@ -61,7 +62,7 @@ class Pointwise:
         self.node = f"{node or self.__name__.title().replace('_', '')}Backward0"
         kept = [formula.operands[position] for position in formula.kept]
         self.rules = {
-            name: _rule(derivative, kept)
+            name: _rule(derivative, kept, kinked)
             for name, derivative in zip(formula.operands, derivatives)
             if derivative is not None
         }
@@ -75,9 +76,9 @@ class Pointwise:
         operands = transfer.meet(name, [as_operand(name, value) for value in given])
         tensors = [operand for operand in operands if isinstance(operand, Tensor)]
         backend = tensors[0]._backend if tensors else selection.host()
+        common = self._common_dtype(operands)
         shape = shapes.broadcast_all(name, [tensor._shape for tensor in tensors])
 
-        common = self._common_dtype(operands)
         compute, result = compute_and_result(self.promote, common)
         loaded = self._rounded(operands, common) if common in dtypes.HALVES else operands
         arrays = [operand._array if isinstance(operand, Tensor) else operand for operand in loaded]
@@ -133,13 +134,14 @@ def result_strides(shape: Shape, operands: Sequence[Operand]) -> Shape | None:
     return None
 
 
-def _rule(derivative: Derivative, keep: Collection[str]) -> Rule:
+def _rule(derivative: Derivative, keep: Collection[str], kinked: bool) -> Rule:
     if derivative is unchanged:
         return Rule(lambda grad: grad)
     formula, wanted_flags = Formula(derivative, keep), flag_names(derivative)
 
     def apply(grad: Tensor, flags: dict[str, Any], *saved: Operand) -> Any:
-        return evaluate(formula, grad, *saved, **{name: flags[name] for name in wanted_flags})
+        result = evaluate(formula, grad, *saved, **{name: flags[name] for name in wanted_flags})
+        return _also_depending_on(result, saved[0]) if kinked and will_record(saved[0]) else result
 
     return Rule(apply, ("flags", *formula.operands[1:]))
 
@@ -153,17 +155,21 @@ def pointwise(
     node: str = "",
     in_place: bool = True,
     tensors: int = 1,
+    kinked: bool = False,
 ) -> Callable[[Callable[..., Array]], Callable[..., Tensor]]:
     """Declare a pointwise operator.
 
     `accepts` lists the dtypes that its operands may meet in. `grad` has a rule for each operand.
     The operands named in `keep` take no part in promotion. `node` overrides its `grad_fn`'s name.
     Users must pass tensors for the first `tensors` operands, and may pass numbers for the rest.
+    A `kinked` function is made of straight pieces: its second derivative exists, and is zero.
     """
 
     def decorate(function: Callable[..., Array]) -> Callable[..., Tensor]:
         derivatives = [grad] if callable(grad) else grad
-        declared = Pointwise(Formula(function, keep), promote, accepts, derivatives, node, tensors)
+        declared = Pointwise(
+            Formula(function, keep), promote, accepts, derivatives, node, tensors, kinked
+        )
         POINTWISE[function.__name__] = declared
         if not function.__name__.startswith("_"):
             operator(*aliases, in_place=in_place, saves_input=declared.saves_input)(declared)
@@ -176,3 +182,9 @@ def inplace_of(declared: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """The in-place form of an unpublished pointwise operator."""
     assert isinstance(declared, Pointwise)
     return in_place_form(declared, declared.saves_input)
+
+
+@pointwise(grad=(unchanged, flat), node="Kink")
+def _also_depending_on(xp: Namespace, slope: Array, x: Array) -> Array:
+    """A rule that only compares x leaves no trace of it in the graph. This adds one."""
+    return slope

@@ -1,5 +1,6 @@
 """Python's operators, as other names for ours."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ from reftorch.base import dtypes, errors
 from reftorch.core.tensor import Tensor, attach
 from reftorch.ops import arithmetic, comparison, elementary, logic
 from reftorch.ops.creation import tensor
-from reftorch.ops.declare import operator
+from reftorch.ops.declare import checked, operator
 from reftorch.ops.matmul import matmul
 
 ARITHMETIC: dict[str, Callable[..., Tensor]] = {
@@ -44,14 +45,16 @@ def _binary(function: Callable[..., Tensor], reflected: bool = False) -> Callabl
             other = tensor(other, device=self.device)
         return function(other, self) if reflected else function(self, other)
 
-    return apply
+    apply.__name__ = function.__name__
+    return checked(apply)
 
 
 def _unary(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def apply(self: Tensor) -> Tensor:
         return function(self)
 
-    return apply
+    apply.__name__ = function.__name__
+    return checked(apply)
 
 
 @operator()
@@ -62,6 +65,11 @@ def positive(input: Tensor) -> Tensor:
     return input
 
 
+def divide(self: Tensor, other: Any) -> Tensor:
+    """`other / self`. As in PyTorch, backward saves the reciprocal, so self may be overwritten."""
+    return elementary.reciprocal(self) * other  # type: ignore[no-any-return]
+
+
 def _invert(self: Tensor) -> Tensor:
     if self.dtype.is_floating_point:
         raise errors.argument("~", f"only integers and bools have bits to invert, not {self.dtype}")
@@ -69,13 +77,13 @@ def _invert(self: Tensor) -> Tensor:
 
 
 for _name, _function in ARITHMETIC.items():
-    attach(f"__{_name}__")(_binary(_function))
-    attach(f"__r{_name}__")(_binary(_function, reflected=True))
+    _body = inspect.unwrap(_function)  # `_binary` has its own checks
+    attach(f"__{_name}__")(_binary(_body))
+    attach(f"__r{_name}__")(_binary(_body, reflected=True))
     attach(f"__i{_name}__")(_binary(getattr(Tensor, f"{_function.__name__}_")))
 for _function in COMPARISONS:
     attach(f"__{_function.__name__}__")(_binary(_function))
-# As in PyTorch, `2 / x` then saves x's reciprocal for backward, and x may be overwritten.
-attach("__rtruediv__")(_binary(lambda self, other: elementary.reciprocal(self) * other))
+attach("__rtruediv__")(_binary(divide))
 attach("__matmul__")(_binary(matmul))
 attach("__rmatmul__")(_binary(matmul, reflected=True))
 attach("__neg__")(_unary(arithmetic.neg))

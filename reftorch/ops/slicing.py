@@ -12,7 +12,7 @@ from reftorch.base.shapes import Shape, replaced, wrap_dim
 from reftorch.core.graph import Gradients, Node
 from reftorch.core.history import gradient_edge, set_history, will_record
 from reftorch.core.regions import relay, share
-from reftorch.core.tensor import Tensor, attach
+from reftorch.core.tensor import Tensor
 from reftorch.core.views import ONE_OF_SEVERAL, bare_view, make_view
 from reftorch.ops.declare import function, method, operator
 from reftorch.ops.joining import cat
@@ -192,14 +192,14 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     return split(input, -(-size // chunks) if size else [0] * chunks, dim)
 
 
-@attach("__len__")
+@method("__len__")
 def _length(self: Tensor) -> int:
     if not self.ndim:
         raise errors.argument("len", "a 0-d tensor has no length")
     return self._shape[0]
 
 
-@attach("__iter__")
+@method("__iter__")
 def _rows(self: Tensor) -> Iterator[Tensor]:
     if not self.ndim:
         raise errors.argument("iter", "iteration over a 0-d tensor")

@@ -3,7 +3,7 @@
 import copy
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from reftorch.base import errors
@@ -12,6 +12,11 @@ from reftorch.core.tensor import Tensor
 Group = dict[str, Any]  # "params", and a value for each option
 State = dict[str, Any]
 Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]
+
+_WHY_EMPTY = (
+    "parameters() finds only the layers and nn.Parameters assigned to self, or kept in an "
+    "nn.ModuleList; and what it returns can be gone through only once"
+)
 
 
 class Optimizer:
@@ -23,9 +28,14 @@ class Optimizer:
         self.param_groups: list[Group] = []
         if isinstance(params, Tensor):
             raise errors.wrong_type(self._name, "params", "a list of tensors or of dicts", params)
-        given: list[Any] = list(params)
-        if not given:
-            raise errors.value(self._name, "got an empty parameter list")
+        remaining: Iterator[Any] = iter(params)
+        try:
+            given = [next(remaining), *remaining]
+        except StopIteration as end:
+            hints = end.value or [_WHY_EMPTY]
+            raise errors.value(
+                self._name, "optimizer got an empty parameter list", *hints
+            ) from None
         for group in given if isinstance(given[0], dict) else [{"params": given}]:
             self.add_param_group(group)
 

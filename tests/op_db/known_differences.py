@@ -19,6 +19,7 @@ class Known:
     symptom: str  # a regular expression, searched for in the description of the difference
     reason: str
     by_chance: bool = False  # a call may agree, as long as one of the entry's calls differs
+    by_processor: bool = False  # PyTorch's own answer varies with the processor, and may agree
 
     def covers(self, entry, case):
         return entry.full_name in self.entries.split() and self.when(case)
@@ -98,6 +99,7 @@ UNSPECIFIED = [
         lambda case: case.dtype == "float32",
         r"Max absolute difference among violations: (\S+e-06|[12]\.\d*e-05) ",
         "Scores reach the hundreds, and their rounding moves either library's result by 2e-5.",
+        by_processor=True,
         by_chance=True,
     ),
     Known(
@@ -105,6 +107,7 @@ UNSPECIFIED = [
         lambda case: not (case.input.double().abs() < 2**31).all(),
         "not equal result",
         "What a float becomes in an integer type that can't hold it depends on the processor.",
+        by_processor=True,
         by_chance=True,
     ),
     Known(

@@ -38,6 +38,7 @@ def check(entry, known):
             verdict = "differing"
             problems.append(f"{case}: {found}")
         counts.update(["calls", f"of kind {case.kind}", verdict])
+    unused = {one for one in unused if not one.by_processor}
     problems += [f"no call differs, but this is listed: {one.reason}" for one in unused]
     return problems, counts
 

@@ -1,5 +1,6 @@
 """The layers and losses as plain functions, one file a family."""
 
+from reftorch.base.names import explain_missing
 from reftorch.nn.functional.activations import (
     elu,
     gelu,
@@ -119,3 +120,6 @@ __all__ = [
     "softplus",
     "tanh",
 ]
+
+
+__getattr__ = explain_missing(__name__)

@@ -39,6 +39,7 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
 @pointwise(
     accepts=NUMERIC,
     grad=lambda xp, grad, x, low, high: xp.where((x <= low) | (x >= high), 0.0, grad),
+    kinked=True,
 )
 def _hardtanh(xp: Namespace, x: Array, low: Array, high: Array) -> Array:
     return xp.minimum(xp.maximum(x, low), high)
@@ -65,7 +66,8 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     grad=(
         lambda xp, grad, x, slope: xp.where(x > 0, grad, grad * slope),
         lambda xp, grad, x: xp.where(x > 0, 0.0, grad * x),
-    )
+    ),
+    kinked=True,
 )
 def _leaky_relu(xp: Namespace, x: Array, slope: Array) -> Array:
     return xp.where(x > 0, x, x * slope)

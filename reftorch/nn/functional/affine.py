@@ -2,13 +2,12 @@
 
 import math
 
-import numpy as np
-
 from reftorch.base import dtypes, errors, shapes
+from reftorch.compute.backend import quietly
 from reftorch.compute.formula import Array
 from reftorch.core.tensor import Tensor
 from reftorch.ops.declare import checked
-from reftorch.ops.matmul import matmul, narrowed, widened
+from reftorch.ops.matmul import matmul, narrowed, widened, with_bias
 from reftorch.ops.operands import check_same_dtype
 from reftorch.ops.primitive import differentiable
 
@@ -23,12 +22,12 @@ def _rows(x: Tensor) -> Array:
     weight=lambda grad, x: _weight_grad(grad, x),  # type: ignore[has-type]
     bias=lambda grad: grad,
 )
+@quietly
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     xp = x._backend.xp
-    with np.errstate(all="ignore"):
-        rows = xp.matmul(_rows(x), xp.permute_dims(widened(weight), (1, 0)))
-        array = xp.reshape(rows, (*x._shape[:-1], weight._shape[0]))
-        return narrowed(array if bias is None else array + widened(bias), x)
+    rows = xp.matmul(_rows(x), xp.permute_dims(widened(weight), (1, 0)))
+    array = xp.reshape(rows, (*x._shape[:-1], weight._shape[0]))
+    return narrowed(array if bias is None else with_bias(array, widened(bias), x), x)
 
 
 @differentiable(
@@ -36,25 +35,25 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     g=lambda grad, x: _linear(x, grad, None),
     x=lambda grad, g: matmul(g, grad),
 )
+@quietly
 def _weight_grad(g: Tensor, x: Tensor) -> Tensor:
     """`g.T @ x`, which sums over the batch and comes out in the weight's own order."""
     xp = x._backend.xp
-    with np.errstate(all="ignore"):
-        return narrowed(xp.matmul(xp.permute_dims(_rows(g), (1, 0)), _rows(x)), x)
+    return narrowed(xp.matmul(xp.permute_dims(_rows(g), (1, 0)), _rows(x)), x)
 
 
 @checked
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input @ weight.T + bias`, for a weight of shape (out_features, in_features)."""
-    check_same_dtype("linear", input, weight, bias)
-    if input.dtype is dtypes.bool_:
-        raise errors.dtype_not_implemented("linear", input.dtype)
     if not input.ndim or weight.ndim not in (1, 2) or input._shape[-1] != weight._shape[-1]:
-        left, right = ("x".join(map(str, shape)) for shape in (input._shape, weight._shape[::-1]))
-        raise errors.shape("linear", f"shapes cannot be multiplied ({left} and {right})")
+        sizes = f"an input of shape {input._shape} and a weight of shape {weight._shape}"
+        raise errors.shape("linear", f"shapes cannot be multiplied: {sizes}")
     shape = (*input._shape[:-1], *weight._shape[:-1])
     if bias is not None and not shapes.stretches_to(bias._shape, shape):
         raise errors.shape("linear", f"a bias of shape {bias._shape} doesn't fit {shape}")
+    check_same_dtype("linear", input, weight, bias)
+    if input.dtype is dtypes.bool_:
+        raise errors.dtype_not_implemented("linear", input.dtype)
     if weight.ndim == 1:
         return matmul(input, weight) if bias is None else matmul(input, weight) + bias
     return _linear(input, weight, bias)

@@ -4,7 +4,6 @@ from reftorch.base import dtypes, errors
 from reftorch.base.shapes import Shape
 from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import join
-from reftorch.nn import refusals
 from reftorch.ops.creation import arange
 from reftorch.ops.declare import checked
 from reftorch.ops.gather import check_bounds, put_, scatter_add, take
@@ -14,7 +13,7 @@ from reftorch.ops.primitive import differentiable
 def padding_row(padding_idx: int | None, rows: int) -> int | None:
     """`padding_idx`, counted from the front."""
     if padding_idx is not None and not -rows <= padding_idx < rows:
-        raise refusals.assertion("embedding", f"{padding_idx=} is not among the {rows} rows")
+        raise errors.assertion("embedding", f"{padding_idx=} is not among the {rows} rows")
     return None if padding_idx is None else padding_idx % rows
 
 

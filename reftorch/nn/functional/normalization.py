@@ -100,7 +100,7 @@ def _learn(
     """The batch's mean and rstd. The running variance follows the unbiased estimate."""
     n = count(x._shape, statistics.axis)
     if n == 1:
-        problem = f"training needs more than 1 value per channel, got shape {x._shape}"
+        problem = f"Expected more than 1 value per channel when training, got shape {x._shape}"
         raise errors.value("batch_norm", problem)
     mean, rstd, variance = statistics.of(x)
     for running, new, factor in ((running_mean, mean, 1.0), (running_var, variance, n / (n - 1))):

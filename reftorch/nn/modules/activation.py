@@ -1,11 +1,11 @@
 """Activations as layers. `functional/activations.py` has their formulas."""
 
+from reftorch.base import errors
 from reftorch.base.dtypes import DType
 from reftorch.core.device import DeviceLike
 from reftorch.core.tensor import Tensor
 from reftorch.nn import functional as F
 from reftorch.nn import init as initializers
-from reftorch.nn import refusals
 from reftorch.nn.modules.attention import MultiheadAttention  # noqa: F401  # for pickles
 from reftorch.nn.modules.module import Module
 from reftorch.nn.modules.printing import settings
@@ -40,7 +40,7 @@ class Hardtanh(_MaybeInPlace):
     def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
         super().__init__(inplace)
         if max_val <= min_val:
-            raise refusals.assertion("Hardtanh", f"{max_val=} must be above {min_val=}")
+            raise errors.assertion("Hardtanh", f"{max_val=} must be above {min_val=}")
         self.min_val, self.max_val = min_val, max_val
 
     def forward(self, input: Tensor) -> Tensor:

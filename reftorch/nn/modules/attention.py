@@ -7,7 +7,7 @@ from reftorch.base.dtypes import DType
 from reftorch.core.device import DeviceLike
 from reftorch.core.tensor import Tensor
 from reftorch.nn import functional as F
-from reftorch.nn import init, refusals
+from reftorch.nn import init
 from reftorch.nn.modules.linear import NonDynamicallyQuantizableLinear
 from reftorch.nn.modules.module import Module
 from reftorch.nn.modules.weights import add_parameter
@@ -41,7 +41,7 @@ class MultiheadAttention(Module):
         if embed_dim <= 0 or num_heads <= 0:
             raise errors.value(_NAME, f"{embed_dim=} and {num_heads=} must be positive")
         if embed_dim % num_heads:
-            raise refusals.assertion(_NAME, f"{embed_dim=} must be divisible by {num_heads=}")
+            raise errors.assertion(_NAME, f"{embed_dim=} must be divisible by {num_heads=}")
         self.embed_dim, self.num_heads, self.head_dim = embed_dim, num_heads, embed_dim // num_heads
         self.kdim, self.vdim = kdim or embed_dim, vdim or embed_dim
         self.dropout, self.add_zero_attn, self.batch_first = dropout, add_zero_attn, batch_first
@@ -107,11 +107,11 @@ class MultiheadAttention(Module):
     def _check_inputs(self, query: Tensor, key: Tensor, value: Tensor) -> None:
         given = f"got query {query._shape}, key {key._shape} and value {value._shape}"
         if query.ndim not in (2, 3) or not query.ndim == key.ndim == value.ndim:
-            raise refusals.assertion(_NAME, f"the inputs must all be 2-d or all be 3-d; {given}")
+            raise errors.assertion(_NAME, f"the inputs must all be 2-d or all be 3-d; {given}")
         if query._shape[-1] != self.embed_dim:
-            raise refusals.assertion(_NAME, f"a query needs {self.embed_dim} features; {given}")
+            raise errors.assertion(_NAME, f"a query needs {self.embed_dim} features; {given}")
         if key._shape[:-1] != value._shape[:-1]:
-            raise refusals.assertion(_NAME, f"each key needs one value; {given}")
+            raise errors.assertion(_NAME, f"each key needs one value; {given}")
         batch = 0 if self.batch_first else 1
         if query.ndim == 3 and query._shape[batch] != key._shape[batch]:
             raise errors.shape(_NAME, f"the batch sizes differ; {given}")
@@ -151,7 +151,7 @@ class MultiheadAttention(Module):
             wanted = (batch, keys) if batched else (keys,)
             if padding._shape != wanted:
                 problem = f"key_padding_mask needs shape {wanted}, got {padding._shape}"
-                raise refusals.assertion(_NAME, problem)
+                raise errors.assertion(_NAME, problem)
             term = _as_term(padding.reshape(batch, 1, 1, keys), q)
             total = term if total is None else total + term
         return total
@@ -175,5 +175,5 @@ def _as_term(mask: Tensor, like: Tensor) -> Tensor:
     if mask.is_floating_point():
         return mask
     if mask.dtype is not dtypes.bool_:
-        raise refusals.assertion(_NAME, f"a mask must be bool or floating point, not {mask.dtype}")
+        raise errors.assertion(_NAME, f"a mask must be bool or floating point, not {mask.dtype}")
     return like.new_zeros(()).masked_fill(mask, -math.inf)

@@ -6,8 +6,8 @@ from typing import Any
 
 from reftorch.base import errors
 from reftorch.core.hooks import Hooks, RemovableHandle
-
-Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+from reftorch.nn.modules import whereabouts
+from reftorch.nn.modules.whereabouts import Arguments
 
 
 @dataclass
@@ -34,9 +34,17 @@ class Calling:
         raise errors.unsupported(type(self).__name__, "the module has no `forward` method")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if not self._forward_pre_hooks and not self._forward_hooks:
-            return self.forward(*args, **kwargs)
-        return self._call_with_hooks((args, kwargs))
+        previous_output = whereabouts.latest.output
+        try:
+            if self._forward_pre_hooks or self._forward_hooks:
+                output = self._call_with_hooks((args, kwargs))
+            else:
+                output = self.forward(*args, **kwargs)
+        except Exception as error:
+            whereabouts.locate(error, self, (args, kwargs), previous_output)
+            raise
+        whereabouts.note_output(self, output)
+        return output
 
     def _call_with_hooks(self, arguments: Arguments) -> Any:
         waiting, output = list(self._forward_hooks.values()), None

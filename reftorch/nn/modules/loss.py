@@ -1,5 +1,6 @@
 """Losses as modules. `functional/losses.py` and `functional/classification.py` compute them."""
 
+from reftorch.base import errors
 from reftorch.core.tensor import Tensor
 from reftorch.nn import functional as F
 from reftorch.nn.functional.reduction import chosen_reduction
@@ -11,6 +12,10 @@ class _Loss(Module):
         self, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
     ) -> None:
         super().__init__()
+        if isinstance(size_average, Tensor):
+            name = type(self).__name__
+            hint = f"nn.{name} is a class: create it, and then call it: nn.{name}()(input, target)"
+            raise errors.runtime(name, "it was given tensors in place of its options", hint)
         self.reduction = chosen_reduction(size_average, reduce, reduction)
 
 

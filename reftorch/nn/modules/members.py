@@ -5,12 +5,11 @@ Assignment files a value in the right table, and attribute look-up finds it ther
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any, cast
 
-from reftorch.base import errors
+from reftorch.base import errors, names
 from reftorch.core.tensor import Tensor
-from reftorch.nn import refusals
 from reftorch.nn.parameter import Buffer, Parameter
 
 if TYPE_CHECKING:
@@ -21,6 +20,18 @@ _TABLES = ("_parameters", "_buffers", "_modules")
 
 def joined(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
+
+
+def hidden_layers(module: Members) -> list[str]:
+    """A hint for each attribute that holds layers where `parameters()` and `to()` don't look."""
+    hints = []
+    for name, value in vars(module).items():
+        if name not in _TABLES and type(value) in (list, tuple, dict):
+            items, wrapper = (value.values(), "Dict") if type(value) is dict else (value, "List")
+            if any(isinstance(item, Members) for item in items):
+                hidden = f"layers in a plain {type(value).__name__} are hidden from parameters()"
+                hints.append(f"{hidden}: wrap self.{name} in nn.Module{wrapper}")
+    return hints
 
 
 class Members:
@@ -56,9 +67,9 @@ class Members:
         if not isinstance(name, str):
             raise errors.wrong_type(owner, "a member's name", "a string", name)
         if not name or "." in name:
-            raise refusals.key(owner, f"a member's name can't be empty or hold a dot: {name!r}")
+            raise errors.key(owner, f"a member's name can't be empty or hold a dot: {name!r}")
         if name not in members and hasattr(self, name):
-            raise refusals.key(owner, f"attribute {name!r} already exists")
+            raise errors.key(owner, f"attribute {name!r} already exists")
         if value is not None and not isinstance(value, kind):
             wanted = "Module" if kind is Members else kind.__name__
             raise errors.wrong_type(owner, repr(name), f"a {wanted} or None", value)
@@ -67,7 +78,7 @@ class Members:
     def _table(self, table: str) -> dict[str, Any]:
         if table not in self.__dict__:
             problem = "call super().__init__() before assigning parameters, buffers or modules"
-            raise refusals.attribute(type(self).__name__, problem)
+            raise errors.attribute(type(self).__name__, problem)
         return cast(dict[str, Any], self.__dict__[table])
 
     def _table_holding(self, name: str) -> dict[str, Any] | None:
@@ -80,7 +91,7 @@ class Members:
     def __getattr__(self, name: str) -> Any:
         members = self._table_holding(name)
         if members is None:
-            raise refusals.attribute(type(self).__name__, f"object has no attribute {name!r}")
+            raise names.missing(self, "torch.nn.Module", name)
         return members[name]
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -116,8 +127,8 @@ class Members:
             self._non_persistent_buffers_set.discard(name)
 
     def __dir__(self) -> list[str]:
-        names = [*super().__dir__(), *self._parameters, *self._buffers, *self._modules]
-        return [name for name in names if not name[0].isdigit()]
+        members = [name for table in _TABLES for name in self.__dict__.get(table, ())]
+        return [name for name in (*super().__dir__(), *members) if not name[0].isdigit()]
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """The modules directly inside this one, each once, with their names."""
@@ -172,9 +183,15 @@ class Members:
         """`named_modules`, without the names."""
         return (module for _, module in self.named_modules())
 
-    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+    def parameters(self, recurse: bool = True) -> Generator[Parameter, None, list[str]]:
         """`named_parameters`, without the names."""
-        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
+        parameter = None
+        for _, parameter in self.named_parameters(recurse=recurse):
+            yield parameter
+        # An optimizer that finds nothing here gets the reason from its StopIteration.
+        return (
+            [] if parameter is not None else [h for m in self.modules() for h in hidden_layers(m)]
+        )
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         """`named_buffers`, without the names."""
@@ -186,7 +203,7 @@ class Members:
         for name in target.split(".") if target else ():
             module = getattr(module, name)
             if not isinstance(module, Members):
-                raise refusals.attribute("get_submodule", f"{name!r} is not a Module")
+                raise errors.attribute("get_submodule", f"{name!r} is not a Module")
         return module
 
     def get_parameter(self, target: str) -> Parameter:
@@ -201,5 +218,5 @@ class Members:
         path, _, name = target.rpartition(".")
         members = self.get_submodule(path)._table(table)
         if name not in members:
-            raise refusals.attribute(type(self).__name__, f"{target!r} is not in its {table[1:]}")
+            raise errors.attribute(type(self).__name__, f"{target!r} is not in its {table[1:]}")
         return members[name]

@@ -2,11 +2,12 @@
 
 from typing import Self
 
+from reftorch.base import errors
 from reftorch.base.dtypes import DType
 from reftorch.core.device import DeviceLike
 from reftorch.core.tensor import Tensor
 from reftorch.nn import functional as F
-from reftorch.nn import init, refusals
+from reftorch.nn import init
 from reftorch.nn.functional.lookup import padding_row
 from reftorch.nn.modules.module import Module
 from reftorch.nn.modules.printing import settings
@@ -46,7 +47,7 @@ class Embedding(Module):
         self.scale_grad_by_freq, self.sparse = scale_grad_by_freq, sparse
         table = empty(shape, device=device, dtype=dtype) if _weight is None else _weight
         if table._shape != shape:
-            raise refusals.assertion("Embedding", f"expected shape {shape}, got {table._shape}")
+            raise errors.assertion("Embedding", f"expected shape {shape}, got {table._shape}")
         self.weight = Parameter(table, requires_grad=not _freeze)
         if _weight is None:
             self.reset_parameters()
@@ -64,7 +65,7 @@ class Embedding(Module):
     ) -> Self:
         """A layer that looks up the rows of `embeddings`."""
         if embeddings.ndim != 2:
-            raise refusals.assertion("Embedding", f"expected a matrix, got {embeddings._shape}")
+            raise errors.assertion("Embedding", f"expected a matrix, got {embeddings._shape}")
         rows, width = embeddings._shape
         options = (padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse)
         return cls(rows, width, *options, _weight=embeddings, _freeze=freeze)

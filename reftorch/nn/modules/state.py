@@ -8,6 +8,7 @@ from reftorch.base import errors
 from reftorch.core.grad_mode import no_grad
 from reftorch.core.tensor import Tensor
 from reftorch.nn.modules.members import Members, joined
+from reftorch.nn.modules.misfits import misfit, refusal
 from reftorch.nn.parameter import Parameter
 
 
@@ -73,28 +74,14 @@ class State(Members):
         unexpected = [key for key in state_dict if key not in slots]
         found = {key: slot for key, slot in slots.items() if key in state_dict}
 
-        problems = [_misfit(key, slot.tensor, state_dict[key]) for key, slot in found.items()]
-        if strict:
-            problems += [_listed("Missing", missing), _listed("Unexpected", unexpected)]
-        if any(problems):
-            lines = "".join(f"\n\t{problem}" for problem in problems if problem)
-            raise errors.runtime("load_state_dict", f"it doesn't fit {type(self).__name__}:{lines}")
+        wrong_keys = (missing, unexpected) if strict else ([], [])
+        if any(wrong_keys) or any(misfit(k, s.tensor, state_dict[k]) for k, s in found.items()):
+            owners = {key: slot.owner for key, slot in slots.items()}
+            tensors = {key: slot.tensor for key, slot in slots.items()}
+            raise refusal(type(self).__name__, owners, tensors, state_dict, *wrong_keys)
         for key, slot in found.items():
             _load(slot, state_dict[key], assign)
         return _IncompatibleKeys(missing, unexpected)
-
-
-def _misfit(key: str, tensor: Tensor, value: object) -> str:
-    if not isinstance(value, Tensor):
-        return f"{key} must be a Tensor, not {type(value).__name__}"
-    # Old checkpoints hold a single number with one dimension.
-    if value._shape != tensor._shape and (value._shape, tensor._shape) != ((1,), ()):
-        return f"size mismatch for {key}: got {value._shape}, the model has {tensor._shape}"
-    return ""
-
-
-def _listed(kind: str, keys: list[str]) -> str:
-    return f"{kind} key(s) in state_dict: {', '.join(map(repr, keys))}" if keys else ""
 
 
 @no_grad()

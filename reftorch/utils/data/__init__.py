@@ -1,5 +1,6 @@
 """Loading data: a dataset holds samples, a sampler orders them, and a loader makes batches."""
 
+from reftorch.base.names import explain_missing
 from reftorch.utils.data.collate import default_collate, default_convert
 from reftorch.utils.data.dataloader import DataLoader, get_worker_info
 from reftorch.utils.data.dataset import (
@@ -39,3 +40,6 @@ __all__ = [
     "get_worker_info",
     "random_split",
 ]
+
+
+__getattr__ = explain_missing(__name__)

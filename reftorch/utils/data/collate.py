@@ -19,11 +19,11 @@ def default_collate(batch: Sequence[Any]) -> Any:
     """
     first = batch[0]
     if isinstance(first, Tensor):
-        return stack(list(batch))
+        return _stacked(list(batch))
     if isinstance(first, (str, bytes)):
         return batch
     if isinstance(first, np.ndarray):
-        return stack([as_tensor(array) for array in batch])
+        return _stacked([as_tensor(array) for array in batch])
     if isinstance(first, (int, float, np.generic)):
         return tensor(batch, dtype=dtypes.float64 if isinstance(first, float) else None)
     if isinstance(first, Mapping):
@@ -31,12 +31,25 @@ def default_collate(batch: Sequence[Any]) -> Any:
             first, {key: default_collate([s[key] for s in batch]) for key in first}
         )
     if isinstance(first, Sequence):
-        if any(len(sample) != len(first) for sample in batch):
-            problem = "the samples of a batch differ in length; pad them in a collate_fn"
-            raise errors.runtime("default_collate", problem)
+        _check_alike("lengths", [len(sample) for sample in batch])
         return _sequence_like(first, [default_collate(column) for column in zip(*batch)])
     expected = "a tensor, an array, a number, text, or a dict or list of those"
-    raise errors.wrong_type("default_collate", "a sample", expected, first)
+    problem = f"a sample must be {expected}, not {type(first).__name__}"
+    hint = "convert it to a tensor in the dataset or its transform, or pass a collate_fn"
+    raise errors.argument("default_collate", problem, hint)
+
+
+def _stacked(samples: list[Any]) -> Tensor:
+    _check_alike("shapes", [x._shape for x in samples if isinstance(x, Tensor)])
+    return stack(samples)
+
+
+def _check_alike(what: str, sizes: Sequence[Any]) -> None:
+    for position, size in enumerate(sizes):
+        if size != sizes[0]:
+            problem = f"samples 0 and {position} have {what} {sizes[0]} and {size}"
+            hint = "pad or resize them in the dataset, or pass the DataLoader a collate_fn"
+            raise errors.shape("default_collate", f"{problem}; a batch needs equal size", hint)
 
 
 def default_convert(data: Any) -> Any:

@@ -1,11 +1,13 @@
 """The loader, which joins a dataset, a sampler and a way to collate."""
 
+import reprlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from reftorch.base import errors
+from reftorch.base import errors, frames
+from reftorch.base.report import report_of
 from reftorch.core.device import Device
 from reftorch.core.generator import Generator
 from reftorch.core.tensor import Tensor
@@ -137,7 +139,19 @@ class _Epoch(Iterator[Any]):
 
     def __next__(self) -> Any:
         with _CPU:
-            return self._loader._fetch(next(self._keys))
+            key = next(self._keys)
+            try:
+                return self._loader._fetch(key)
+            except Exception as error:
+                if (report := report_of(error)) and not isinstance(
+                    self._loader.dataset, IterableDataset
+                ):
+                    report.facts.append(
+                        f"while loading these items of the dataset: {reprlib.repr(key)}"
+                    )
+                    report.show_in(error)
+                    frames.hide_ours(error)
+                raise
 
     def __len__(self) -> int:
         return len(self._loader)

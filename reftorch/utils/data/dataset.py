@@ -38,7 +38,7 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
     def __init__(self, *tensors: Tensor) -> None:
         sizes = [tensor.size(0) for tensor in tensors]
         if len(set(sizes)) > 1:
-            raise AssertionError(f"TensorDataset: the tensors differ in length: {sizes}")
+            raise errors.assertion("TensorDataset", f"the tensors differ in length: {sizes}")
         self.tensors = tensors
 
     def __getitem__(self, index: Any) -> tuple[Tensor, ...]:
@@ -82,7 +82,7 @@ class ConcatDataset(Dataset[T_co]):
         self.datasets = list(datasets)
         if not self.datasets or any(isinstance(part, IterableDataset) for part in self.datasets):
             problem = "needs one or more indexed datasets; ChainDataset joins iterable ones"
-            raise AssertionError(f"ConcatDataset: {problem}")
+            raise errors.assertion("ConcatDataset", problem)
         self.cumulative_sizes = list(itertools.accumulate(map(len, self.datasets)))
 
     def __getitem__(self, idx: int) -> T_co:

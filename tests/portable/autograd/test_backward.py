@@ -230,3 +230,14 @@ def test_a_leaf_takes_new_data_while_an_old_graph_lives(change):
     else:
         with pytest.raises(RuntimeError, match="shape has changed"):
             old.backward()
+
+
+@pytest.mark.parametrize("name", ["relu", "leaky_relu", "relu6"])
+def test_a_function_of_straight_pieces_has_a_second_derivative_of_zero(name):
+    def program(torch):
+        x = torch.tensor([-1.0, 2.0, 9.0], requires_grad=True)
+        out = getattr(torch.nn.functional, name)(x) + x.abs()
+        (slope,) = torch.autograd.grad(out.sum(), x, create_graph=True)
+        return slope, torch.autograd.grad(slope.sum(), x)
+
+    agree(program)

@@ -1,0 +1,49 @@
+"""Telling the user's lines from reftorch's own."""
+
+import linecache
+import os
+import sys
+from types import FrameType, TracebackType
+
+Line = tuple[str, int]  # a file and a line number
+
+_ACT_AS_USERS = ("reftorch.cli", "reftorch_conformance")
+
+
+def is_ours(frame: FrameType) -> bool:
+    module: str = frame.f_globals.get("__name__", "")
+    return module.startswith("reftorch") and not module.startswith(_ACT_AS_USERS)
+
+
+def user_line() -> Line:
+    """The user's line that is running now. Cheap enough to call on every write."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and is_ours(frame):
+        frame = frame.f_back
+    return frame.f_code.co_filename, frame.f_lineno
+
+
+def quote(line: Line) -> str:
+    file, number = line
+    text = linecache.getline(file, number).strip()
+    return f"{file}:{number}: {text}" if text else f"{file}:{number}"
+
+
+def user_entries(error: BaseException) -> list[TracebackType]:
+    """The entries of an error's traceback that are in the user's code."""
+    entries, entry = [], error.__traceback__
+    while entry is not None:
+        if not is_ours(entry.tb_frame):
+            entries.append(entry)
+        entry = entry.tb_next
+    return entries
+
+
+def hide_ours(error: BaseException) -> None:
+    """Take reftorch's lines out of a traceback, so that it ends at the user's."""
+    if os.environ.get("REFTORCH_TRACEBACK", "").strip().lower() == "full":
+        return
+    kept = None
+    for entry in reversed(user_entries(error)):
+        kept = TracebackType(kept, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    error.__traceback__ = kept

@@ -1,0 +1,52 @@
+"""The error for a name that doesn't exist: is it one that reftorch lacks, or a misspelt one?"""
+
+import difflib
+import functools
+import sys
+from collections.abc import Callable
+from importlib import resources
+from typing import Any
+
+
+@functools.cache
+def pytorch_names() -> dict[str, set[str]]:
+    """The public names in each of PyTorch's namespaces. `scripts/pytorch_names.py` lists them."""
+    lines = resources.files("reftorch.base").joinpath("pytorch_names.txt").read_text().splitlines()
+    return {namespace: set(names) for namespace, *names in map(str.split, lines)}
+
+
+class _Message:
+    """Worked out only if it is shown, since `hasattr` raises and drops these all the time."""
+
+    def __init__(self, owner: object, label: str, namespace: str, name: str) -> None:
+        self.owner, self.label, self.namespace, self.name = owner, label, namespace, name
+
+    def __str__(self) -> str:
+        start = f"{self.label} has no attribute {self.name!r}"
+        if self.name in pytorch_names().get(self.namespace, ()):
+            return f"{start}: PyTorch has {self.namespace}.{self.name}, but reftorch does not"
+        spellings = {name.lower(): name for name in dir(self.owner) if not name.startswith("_")}
+        close = difflib.get_close_matches(self.name.lower(), spellings, n=1, cutoff=0.75)
+        return f"{start}. Did you mean {spellings[close[0]]!r}?" if close else start
+
+    def __repr__(self) -> str:
+        return repr(str(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
+
+
+def missing(owner: object, namespace: str, name: str) -> AttributeError:
+    """`namespace` is where PyTorch keeps such names, for example "torch.Tensor"."""
+    label = f"module {owner.__name__!r}" if isinstance(owner, type(sys)) else None
+    label = label or f"{type(owner).__name__!r} object"
+    return AttributeError(_Message(owner, label, namespace, name), obj=owner)
+
+
+def explain_missing(module: str) -> Callable[[str], Any]:
+    """A `__getattr__` for one of reftorch's public modules."""
+
+    def __getattr__(name: str) -> Any:
+        raise missing(sys.modules[module], module.removeprefix("ref"), name)
+
+    return __getattr__
