@@ -22,6 +22,7 @@ class Driver(ABC):
     largest_group: int  # work-items in a work-group
     lacks: tuple[DType, ...] = ()  # dtypes that it can hold but has no arithmetic for
     kernel_shapes: tuple[str, ...] = ("cpu", "gpu")  # those that its dialect can spell
+    largest_buffer: int | None = None  # bytes, if that is little enough to work around
     longest_loop: int | None = None  # the turns that one work-item may make, in all its loops
 
     def stored_as(self, dtype: DType) -> DType:

@@ -43,6 +43,7 @@ class WebGPUDriver(Driver):
     dialect = WGSL
     kernel_shapes = ("gpu",)
     vector_width = 1
+    largest_buffer: int
     lacks = (dtypes.float64,)
 
     def __init__(self, wgpu: Any, adapter: Any) -> None:
@@ -146,10 +147,8 @@ class WebGPUDriver(Driver):
         self.pool.release_idle()
 
     def _out_of_memory(self, size: int) -> errors.OutOfMemoryError:
-        return errors.OutOfMemoryError(
-            f"webgpu: out of memory: asked for {size:,} bytes with {self.pool.in_use():,} in use. "
-            f"On this device one array can have {self.largest_buffer:,}"
-        )
+        limit = f"on this device one array can have {self.largest_buffer:,}"
+        return errors.out_of_memory("webgpu", size, self.pool.in_use(), limit)
 
     # Kernels
 

@@ -14,6 +14,7 @@ import pytest
 import reftorch as torch
 import reftorch_webgpu
 from reftorch.base import dtypes
+from reftorch.base.window import Window
 from reftorch.compute import selection
 from reftorch.compute.formula import formula, total
 from reftorch_kernels.fallback import FallbackWarning
@@ -96,6 +97,23 @@ def test_the_largest_tensor_works_and_a_larger_one_is_refused(fresh):
         fresh.xp.zeros((limit // 4 + 1,), dtype=dtypes.bool_)
     ones = fresh.xp.full((limit // 4,), 1, dtype=F32)  # which takes more than one row of groups
     assert np.asarray(ones).all()
+
+
+def test_a_batch_whose_patches_exceed_a_buffer_is_convolved_in_parts(fresh):
+    fresh.device.driver.largest_buffer = 12_000  # the patches of two images
+    window, random = (
+        Window((6, 6), (6, 6), (3, 3), (1, 1), (1, 1), (1, 1)),
+        np.random.default_rng(0),
+    )
+    shapes = [(5, 4, 6, 6), (6, 2, 3, 3), (5, 6, 6, 6)]
+    images, weight, grad = (random.integers(-4, 5, shape).astype(np.float32) for shape in shapes)
+    for name, operands in [
+        ("convolve", (images, weight)),
+        ("convolve_image_grad", (grad, weight)),
+        ("convolve_weight_grad", (grad, images)),
+    ]:
+        got = getattr(fresh, name)(*map(fresh.xp.asarray, operands), window, 2)
+        np.testing.assert_array_equal(got, getattr(selection.host(), name)(*operands, window, 2))
 
 
 def test_a_device_that_runs_out_of_memory_stays_usable(fresh, monkeypatch):
