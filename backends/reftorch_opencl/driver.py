@@ -151,7 +151,5 @@ class OpenCLDriver(Driver):
             self.pool.free_held()
 
     def _out_of_memory(self, size: int) -> errors.OutOfMemoryError:
-        return errors.OutOfMemoryError(
-            f"opencl: out of memory: asked for {size:,} bytes with {self.in_use:,} in "
-            f"use. The device has {self._memory:,}, and one array can have {self._largest_buffer:,}"
-        )
+        limit = f"the device has {self._memory:,}, and one array can have {self._largest_buffer:,}"
+        return errors.out_of_memory("opencl", size, self.in_use, limit)

@@ -22,6 +22,7 @@ CHECKS = (
     "operators",
     "promotion",
     "errors",
+    "hints",
     "formulas",
     "sequences",
     "drawn",

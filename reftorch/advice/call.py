@@ -38,8 +38,10 @@ class Call:
                 del self.rows[label]
 
     @property
-    def one_dtype(self) -> bool:
-        return len({x.dtype for x in self.tensors.values()}) == 1
+    def one_float_dtype(self) -> bool:
+        """Whether the dtypes are surely fine, so that mending a shape is enough."""
+        found = {x.dtype for x in self.tensors.values()}
+        return len(found) == 1 and found.pop().is_floating_point
 
 
 Adviser = Callable[[Call], Iterable[str]]
@@ -74,7 +76,7 @@ def explain_call(
         shown = rows if len(rows) <= MOST_OPERANDS else [row for row in rows if row.marked]
         report.operands = lineup(shown)
         # The user may never have heard of the operator inside that did the refusing.
-        if not call.name.startswith("_") and call.name != "forward":
+        if not call.name.startswith("_") and call.name != "forward" and call.kind != "memory":
             report.headline = f"{call.name}: {report.headline.partition(': ')[2]}"
 
 

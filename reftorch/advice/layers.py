@@ -28,9 +28,9 @@ def linear(call: Call) -> Iterator[str]:
         return
     call.mark("input", -1)
     call.mark("weight", -1, note="in_features must equal the input's last dimension")
-    if call.one_dtype and x.ndim > 2 and math.prod(x._shape[1:]) == wanted:
+    if call.one_float_dtype and x.ndim > 2 and math.prod(x._shape[1:]) == wanted:
         yield f"each sample has {product(x._shape[1:])} values: flatten it, with `input.flatten(1)`"
-    elif call.one_dtype and x.ndim == 1 and wanted == 1:
+    elif call.one_float_dtype and x.ndim == 1 and wanted == 1:
         yield f"if these are {got} samples of one feature, use `input.unsqueeze(1)`"
     else:
         before = shape_before_reshape(x)
@@ -77,7 +77,7 @@ def convolution(call: Call) -> Iterator[str]:
         if (
             len(shape) == ndim
             and wanted == 1
-            and call.one_dtype
+            and call.one_float_dtype
             and _window_fits(call, shape, kernel)
         ):
             yield "add a dimension for its one channel: `input.unsqueeze(0)`"
@@ -98,10 +98,10 @@ def _channels(call: Call, shape: Shape, ndim: int, wanted: int) -> Iterator[str]
     dims = range(len(shape))
     if shape[-1] == wanted:
         order = (*dims[: -ndim - 1], dims[-1], *dims[-ndim - 1 : -1])
-        if call.one_dtype and _window_fits(call, shape[-ndim - 1 : -1], tuple(kernel)):
+        if call.one_float_dtype and _window_fits(call, shape[-ndim - 1 : -1], tuple(kernel)):
             yield f"the channels are last, and must come first: `input.permute({listed(order)})`"
     elif len(shape) == ndim + 1 and wanted == 1:
-        if call.one_dtype and _window_fits(call, shape[1:], tuple(kernel)):
+        if call.one_float_dtype and _window_fits(call, shape[1:], tuple(kernel)):
             yield "if this is a batch with one channel, add that dimension: `input.unsqueeze(1)`"
     elif call["groups"] == 1:
         got, size = shape[-ndim - 1], kernel[0] if len(set(kernel)) == 1 else tuple(kernel)
@@ -129,7 +129,7 @@ def batch_norm(call: Call) -> Iterator[str]:
         call.mark("input", 1)
         call.rows[others[0]].shift = 2 - len(shape)
         call.mark(others[0], 0, note="must equal the input's dimension 1")
-        if len(shape) == 3 and sizes == {shape[2:]} and call.one_dtype:
+        if len(shape) == 3 and sizes == {shape[2:]} and call.one_float_dtype:
             yield "the features are last, and must be dimension 1: `input.transpose(1, 2)`"
         else:
             layer = f"nn.BatchNorm{max(len(shape) - 2, 1)}d({shape[1]})"
@@ -152,7 +152,7 @@ def layer_norm(call: Call) -> Iterator[str]:
         call.mark("input", *range(-len(wanted), 0), note=f"must be {listed(wanted)}")
         layer = "LayerNorm" if call.name == "layer_norm" else "RMSNorm"
         yield f"use nn.{layer}({shape[-1] if len(wanted) == 1 else shape[-len(wanted) :]})"
-    elif shape[-len(wanted) :] == wanted:
+    elif all(x._shape == wanted for label, x in call.tensors.items() if label != "input"):
         yield from _like_the_weights(call)
 
 

@@ -35,7 +35,7 @@ def matrix_product(call: Call) -> Iterator[str]:
         call.rows["b"].shift = int(len(b) > 1)
         call.mark("a", -1)
         call.mark("b", -len(b[-2:]), note="must equal a's last dimension")
-        if call.one_dtype and call["a"].dtype is not dtypes.bool_:
+        if call["a"].dtype is call["b"].dtype is not dtypes.bool_:
             yield from _transposes(call.name, a, b)
 
 

@@ -24,8 +24,8 @@ def broadcasting(call: Call) -> Iterator[str]:
     if not clashes or len(operands) != 2:
         return
     (first, a), (second, b) = operands.items()
-    if name != call.name and not call[first].is_floating_point():
-        return  # the result might not fit its dtype either
+    if (name != call.name or name.endswith("loss")) and not call[first].is_floating_point():
+        return  # the dtypes might be refused next
     if stretches_to(b[::-1], a) and len(b) == 2:
         yield f"{second} fits if its dimensions are swapped: `{second}.T`"
     elif len(b) < len(a):

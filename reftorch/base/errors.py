@@ -92,6 +92,10 @@ def dtype_not_implemented(operator: str, got: object) -> NotImplementedError:
     return reported(NotImplementedError, Report("dtype", headline))
 
 
+def dtype_not_on(device: str, got: object) -> NotImplementedError:
+    return reported(NotImplementedError, Report("backend", f"{device}: not implemented for {got}"))
+
+
 def not_broadcastable(operator: str, a: Sequence[int], b: Sequence[int], dim: int) -> RuntimeError:
     """`dim` counts from the end, as broadcasting does."""
     problem = f"shapes {tuple(a)} and {tuple(b)} cannot be broadcast"

@@ -11,9 +11,15 @@ from importlib import metadata
 from types import ModuleType
 
 from reftorch.base.errors import BackendError
-from reftorch.cli import bench, demo, doctor, report
+from reftorch.cli import bench, conformance, demo, doctor, report
 
-COMMANDS: dict[str, ModuleType] = {"demo": demo, "bench": bench, "doctor": doctor, "report": report}
+COMMANDS: dict[str, ModuleType] = {
+    "demo": demo,
+    "bench": bench,
+    "conformance": conformance,
+    "doctor": doctor,
+    "report": report,
+}
 
 
 def build_parser() -> argparse.ArgumentParser:

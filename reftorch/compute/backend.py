@@ -74,7 +74,7 @@ class Backend:
     def native(self, dtype: DType) -> Any:
         """The namespace's own dtype for arrays that hold `dtype`."""
         if not self.supports(dtype):
-            raise errors.dtype_not_implemented(str(self), dtype)
+            raise errors.dtype_not_on(str(self), dtype)
         return getattr(self.xp, self.held_as(dtype).name)
 
     def fallbacks(self) -> dict[str, str]:
