@@ -59,6 +59,15 @@ void store_{vector}(__global {scalar} *p, long stride, long count, {vector} v) {
     else scatter_{vector}(p, stride, count, v);
 }}
 """
+# If one lane of a vector is huge, PoCL's sin, cos and tan get the small lanes wrong.
+TRIGONOMETRY = """\
+{vector} lanewise_{function}_{vector}({vector} x) {{
+    if (all(fabs(x) < 0x1p23f)) return {function}(x);
+    union {{ {vector} whole; {scalar} lanes[{width}]; }} u = {{x}};
+    for (int i = 0; i < {width}; i++) u.lanes[i] = {function}(u.lanes[i]);
+    return u.whole;
+}}
+"""
 
 
 def _vector(scalar: str, width: int) -> str:
@@ -149,6 +158,10 @@ class OpenCLC(CFamily):
         if width > 1 and operation == "where":
             mask = self._convert(f"-{operands[0]}", MASK_TYPES[held(dtype).itemsize], width)
             operands = [mask, *operands[1:]]
+        if width > 1 and operation in ("sin", "cos", "tan") and dtype is dtypes.float32:
+            names = {"function": operation, "scalar": "float", "vector": f"float{width}"}
+            self._helpers[TRIGONOMETRY.format(width=width, **names)] = None
+            return f"lanewise_{operation}_float{width}({operands[0]})"
         value = super().apply(operation, operands, dtype, width)
         if width > 1 and operation in TESTS:
             return f"-{self._convert(value, 'int', width)}"
