@@ -21,7 +21,9 @@ def run(declared: Callable[..., Tensor], inplace: bool, input: Tensor, *rest: ob
 
 def logistic(xp: Namespace, x: Array) -> Array:
     """The sigmoid, for use in rules. An infinite exp would make its own derivative NaN."""
-    return 1 / (1 + xp.exp(xp.minimum(-x, 88.0)))
+    negative = x < 0
+    small = xp.exp(xp.where(negative, x, -x))
+    return xp.where(negative, small, 1.0) / (1 + small)
 
 
 def log_one_plus_exp(xp: Namespace, x: Array) -> Array:
