@@ -45,6 +45,7 @@ OPERATORS = {
 }
 
 # Groups come in a grid, since one dimension can't count them all. Its last row may be too long.
+# A driver may compile again with the arguments' values, so the zero depends on the work-item too.
 KERNEL = """\
 struct Arguments {{
     zero: u32,
@@ -54,6 +55,7 @@ struct Arguments {{
 
 @group(0) @binding(0) var<uniform> arguments: Arguments;
 {arrays}
+var<private> unknown_zero: u32;
 
 @compute @workgroup_size({group_size})
 fn main(
@@ -63,6 +65,7 @@ fn main(
 ) {{
     let group_id = i32(place.y * grid.x + place.x);
     if (group_id >= arguments.groups) {{ return; }}
+    unknown_zero = arguments.zero & within;
     let local_id = i32(within);
     let global_id = group_id * {group_size} + local_id;
 {body}

@@ -106,6 +106,19 @@ def test_arithmetic_is_not_simplified(xp):
         np.testing.assert_array_equal(got, expected)
 
 
+@formula
+def power_of_two(xp, x):
+    return 2.0**x
+
+
+def test_a_branch_on_a_constant_does_not_unleash_the_compiler(xp):
+    x = np.arange(-120, 120, dtype=np.float32)
+    got = selection.load("webgpu").run(
+        power_of_two, [xp.asarray(x)], dtypes.float32, dtypes.float32
+    )
+    np.testing.assert_array_equal(got, 2.0 ** x.astype(float))
+
+
 def test_a_number_too_large_for_float32_is_infinity(xp):
     assert np.asarray(xp.asarray(np.float32([1, -1])) * 1e300).tolist() == [np.inf, -np.inf]
 

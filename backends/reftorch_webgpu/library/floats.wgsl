@@ -7,8 +7,8 @@ const INFINITY = 0x7f800000u;
 
 fn bits(x: f32) -> u32 { return bitcast<u32>(x); }
 
-// The compiler can't know that the argument `zero` is 0, so it knows nothing about the result.
-fn from_bits(pattern: u32) -> f32 { return bitcast<f32>(pattern | arguments.zero); }
+// The compiler can't know that `unknown_zero` is 0, so it knows nothing about the result.
+fn from_bits(pattern: u32) -> f32 { return bitcast<f32>(pattern | unknown_zero); }
 
 // x itself, but safe from rewritings such as 0 * x = 0 and (x + y) - x = y.
 fn hidden(x: f32) -> f32 { return from_bits(bits(x)); }
@@ -38,7 +38,7 @@ fn float_copysign(x: f32, y: f32) -> f32 { return bitcast<f32>(magnitude(x) | (b
 
 // The two are hidden in different ways, or x - x would be 0 even for infinity.
 fn float_subtract(x: f32, y: f32) -> f32 {
-    return hidden(x) - bitcast<f32>(bits(y) ^ arguments.zero);
+    return hidden(x) - bitcast<f32>(bits(y) ^ unknown_zero);
 }
 
 // An integer that sorts as x does, and is the same for both zeros.
