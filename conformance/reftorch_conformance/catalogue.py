@@ -26,13 +26,13 @@ NOT_COMPUTING = {
         register_hook backward detach_""",
     "leaves the values unspecified": "empty empty_like new_empty",
     "stays on the host": """from_numpy from_dlpack __dlpack__ __dlpack_device__ set_printoptions
-        __format__ __reduce_ex__ __copy__""",
+        __repr__ __format__ __reduce_ex__ __copy__""",
     "is another name for an upload": """cuda new __new__ BoolTensor ByteTensor CharTensor
         ShortTensor IntTensor LongTensor HalfTensor BFloat16Tensor FloatTensor DoubleTensor""",
 }
 
 # In the order in which they run.
-BASICS = "tensor Backend.flatten Backend.read Backend.write to add mul eq where sum"
+BASICS = "tensor Backend.read Backend.flatten Backend.write to add mul eq where sum"
 TEMPLATES = """Backend.put Backend.scatter_add index_select cat amax argmax softmax mm cumsum sort
     nonzero Backend.unfold Backend.fold Backend.convolve Backend.convolve_image_grad
     Backend.convolve_weight_grad"""
@@ -88,7 +88,7 @@ def uncovered() -> list[str]:
 
 
 def _operator(name: str, members: dict[str, Any]) -> Iterator[Operator]:
-    called = name.partition("(")[0]  # "div(floor)" is one way of calling div
+    called = name.partition(":")[0]  # "div:floor" is one way of calling div
     original = name if name in TABLE else _SPELLINGS.get(name, name.removesuffix("_"))
     is_pointwise = original in POINTWISE
     default = tolerances.POINTWISE if is_pointwise else tolerances.COMPOUND

@@ -21,10 +21,16 @@ class Cell(NamedTuple):
     operator: Operator
     dtype: DType
     target: Target
+    at_sizes: bool = False  # the slower test, of many sizes and of large ones
 
     @property
     def id(self) -> str:
-        parts = (self.operator.name, self.dtype.name, self.target.kernel_shape)
+        parts = (
+            self.operator.name,
+            self.dtype.name,
+            self.target.kernel_shape,
+            "sizes" * self.at_sizes,
+        )
         return "-".join(part for part in parts if part)
 
 
@@ -43,28 +49,41 @@ def _in_quick(operator: Operator, dtype: DType, target: Target) -> bool:
     return dtype in MAIN_DTYPES or not (target.frugal or operator.role is Role.SPELLING)
 
 
+def fixed_cells(target: Target) -> list[Cell]:
+    """Cheap and broad first: the primitives, then those at many sizes, then all the rest."""
+    every = list(cells(target))
+    primitive = [cell for cell in every if cell.operator.role <= Role.DIRECT]
+    sized = [cell._replace(at_sizes=True) for cell in every if _sizes(cell)]
+    return primitive + sized + every[len(primitive) :]
+
+
 def fixed_plans(cell: Cell) -> tuple[Plan, ...]:
     role, main = cell.operator.role, cell.dtype in MAIN_DTYPES
+    if cell.at_sizes:
+        return _sizes(cell)
     if cell.target.profile == "deep":
-        largest = plans.LARGEST if role <= Role.DIRECT else ()
-        return plans.EDGES + plans.MORE_EDGES + plans.LADDER + largest
+        return plans.EDGES + plans.MORE_EDGES
     if cell.target.frugal:
-        return _frugal_plans(cell)
+        varied = role <= Role.TEMPLATE and cell.dtype is dtypes.float32
+        return plans.UNIFORM + (plans.EDGES[1:] if varied else ())
     if role is Role.SPELLING:
         return plans.EDGES[:2]
     if role is Role.COMPOSED:
-        return plans.EDGES + plans.MORE_EDGES[:-1] if main else plans.EDGES[:2]
-    if role is Role.DIRECT:
-        large = plans.LARGEST[:1] if cell.dtype is dtypes.float32 else ()
-        return plans.EDGES + (plans.MORE_EDGES if main else plans.FEW_MORE_EDGES) + large
-    return plans.EDGES + plans.MORE_EDGES + (plans.LADDER + plans.LARGEST if main else ())
+        return plans.EDGES + plans.MORE_EDGES if main else plans.EDGES[:2]
+    return plans.EDGES + (plans.MORE_EDGES if main else plans.FEW_MORE_EDGES)
 
 
-def _frugal_plans(cell: Cell) -> tuple[Plan, ...]:
-    if cell.operator.role > Role.TEMPLATE or cell.dtype is not dtypes.float32:
-        return plans.UNIFORM
-    ladder = tuple(plan._replace(layout="contiguous", uniform=True) for plan in plans.LADDER)
-    return plans.UNIFORM + ladder + plans.EDGES[1:] + plans.MORE_EDGES[-1:] + plans.LARGEST[:1]
+def _sizes(cell: Cell) -> tuple[Plan, ...]:
+    role, is_float32 = cell.operator.role, cell.dtype is dtypes.float32
+    if cell.target.profile == "deep":
+        return plans.LADDER + plans.LONG + (plans.LARGEST if role <= Role.DIRECT else ())
+    if cell.target.frugal:
+        ladder = tuple(plan._replace(layout="contiguous", uniform=True) for plan in plans.LADDER)
+        wanted = is_float32 and role <= Role.TEMPLATE
+        return ladder + plans.LONG + plans.LARGEST[:1] if wanted else ()
+    if role <= Role.TEMPLATE:
+        return plans.LONG + (plans.LADDER + plans.LARGEST if cell.dtype in MAIN_DTYPES else ())
+    return plans.LONG + plans.LARGEST[:1] if role is Role.DIRECT and is_float32 else ()
 
 
 def takes_gradient(cell: Cell) -> bool:

@@ -12,8 +12,6 @@ from reftorch_conformance.values import PALETTES
 
 # Vectors, work-groups and tiles are powers of two wide, and loops go wrong just around them.
 SIZES = (2, 1, 0, *[width + step for width in (4, 8, 16, 32, 64, 128, 256) for step in (-1, 0, 1)])
-LONG = 4099  # past the spans of a staged reduction, and where float16 stops counting
-LARGE = 200_003  # past the size at which arrays are cut into blocks
 
 # Every operator meets these in every dtype.
 EDGES = (
@@ -22,7 +20,7 @@ EDGES = (
     Plan(33, 3, "ties", "stepped"),
     Plan(1031, 1, "wide", "offset"),
 )
-# The main dtypes add these.
+# The main dtypes add these, and the others a few.
 MORE_EDGES = (
     Plan(0, 2),
     Plan(1, 0, "special"),
@@ -30,12 +28,14 @@ MORE_EDGES = (
     Plan(8, 2, "special", "expanded"),
     Plan(64, 2, "small", "mixed"),
     Plan(257, 2, "sparse", "mixed"),
-    Plan(LONG, 2, "unit"),
 )
 FEW_MORE_EDGES = (Plan(3, 1, "small"), Plan(257, 2, "sparse"))
 # Operators that stand for a kernel template add these.
 LADDER = tuple(Plan(size, 2, ("ordinary", "sparse")[size % 2], "mixed") for size in SIZES)
-LARGEST = (Plan(LARGE, 1, "unit"), Plan(LARGE // 2, 2, "ordinary", "permuted"))
+# Past the spans of a staged reduction, and where float16 stops counting.
+LONG = (Plan(4099, 2, "unit"),)
+# Past 16-bit indices, and the size at which arrays are cut into blocks.
+LARGEST = (Plan(200_003, 1, "unit"), Plan(100_003, 2, "ordinary", "permuted"))
 
 # Where each new kernel is a compile.
 UNIFORM = tuple(

@@ -21,7 +21,7 @@ class Plugin:
         self._target, self._report = target, report
         self._broken: dict[tuple[str, str], str] = {}  # (primitive, dtype): the test that failed
 
-    @pytest.fixture(scope="session")
+    @pytest.fixture
     def target(self) -> Target:
         return self._target
 

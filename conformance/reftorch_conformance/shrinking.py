@@ -5,7 +5,6 @@ fixed cases too. A cut that makes the arguments invalid raises the same error on
 it doesn't fail, and is dropped.
 """
 
-import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -16,15 +15,13 @@ from reftorch_conformance.case import Case
 MOST_ATTEMPTS = 300
 
 
-def shrink(case: Case, fails: Callable[[Case], bool], attempts: int = MOST_ATTEMPTS) -> Case:
-    while attempts > 0:
-        for candidate in itertools.islice(_simpler(case), attempts):
-            attempts -= 1
-            if fails(candidate):
-                case = candidate
-                break
-        else:
-            break
+def shrink(case: Case, fails: Callable[[Case], bool]) -> Case:
+    attempts, candidates = 0, _simpler(case)
+    while attempts < MOST_ATTEMPTS and (candidate := next(candidates, None)):
+        # A large case counts for more, since it takes longer.
+        attempts += 1 + sum(x.values.size for x in candidate.inputs.values()) // 20_000
+        if fails(candidate):
+            case, candidates = candidate, _simpler(candidate)
     return case
 
 

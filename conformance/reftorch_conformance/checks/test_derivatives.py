@@ -49,7 +49,7 @@ def test_derivatives(cell: Cell) -> None:
 
 def _smooth_cases(cell: Cell) -> Iterator[Case]:
     """Each sample, at the first of three ranges that lies in the operator's domain."""
-    operator, dtype, target = cell
+    operator, dtype, target, _ = cell
     ordinary, unit = (
         operator.cases(plans.UNIFORM[0]._replace(palette=palette), dtype, target.seed)
         for palette in ("ordinary", "unit")
@@ -87,8 +87,14 @@ def _check(cell: Cell, case: Case) -> None:
     target, rng = cell.target, np.random.default_rng(cell.target.seed % 2**32)
     direction = {name: rng.uniform(-1, 1, case.inputs[name].shape) for name in case.leaves()}
     below = replace(case, order=case.order - 1)
-    ahead, behind = (run(_moved(below, direction, step), "cpu") for step in (STEP, -STEP))
-    slope = (_total(ahead, case.order) - _total(behind, case.order)) / (2 * STEP)
+
+    def difference(step: float) -> float:
+        ahead, behind = (run(_moved(below, direction, s), "cpu") for s in (step, -step))
+        return (_total(ahead, case.order) - _total(behind, case.order)) / (2 * step)
+
+    slope = difference(STEP)
+    if abs(difference(STEP / 64) - slope) > 0.1 * (1 + abs(slope)):
+        return  # the steps cross a jump, as of floor, which has no slope
 
     outcome = target.run(case)
     gradients = {name: outcome.values.get(f"{name}.grad") for name in direction}

@@ -14,7 +14,7 @@ def cells(target: Target) -> list[Cell]:
 
 @pytest.mark.over(items=cells)
 def test_drawn(cell: Cell) -> None:
-    operator, dtype, target = cell
+    operator, dtype, target, _ = cell
 
     def check(plan: Plan) -> None:
         for case in operator.cases(plan, dtype, target.seed):

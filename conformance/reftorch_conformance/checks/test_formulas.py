@@ -98,7 +98,7 @@ def cells(target: Target) -> list[Cell]:
 
 @pytest.mark.over(items=cells)
 def test_formulas(cell: Cell) -> None:
-    operator, dtype, target = cell
+    operator, dtype, target, _ = cell
     for case in operator.cases(plans.UNIFORM[0], dtype, target.seed):
         _check(case, target)
 

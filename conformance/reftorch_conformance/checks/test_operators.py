@@ -8,9 +8,9 @@ from reftorch_conformance import effort
 from reftorch_conformance.effort import Cell
 
 
-@pytest.mark.over(items=effort.cells)
+@pytest.mark.over(items=effort.fixed_cells)
 def test_operator(cell: Cell) -> None:
-    operator, dtype, target = cell
+    operator, dtype, target, _ = cell
     if not effort.takes_gradient(cell):
         operator = replace(operator, order=0)
     for plan in effort.fixed_plans(cell):

@@ -1,5 +1,6 @@
 """New tensors. Random ones come from the host's stream, so every backend draws the same."""
 
+from dataclasses import replace
 from typing import Any
 
 from reftorch_conformance.case import Call, call
@@ -33,7 +34,12 @@ def images(d: Draw) -> Call:
 
 
 # Uploading and downloading, and nothing else.
-declare("tensor", EXACT, lambda d: call(d.operand()), code="result = {first}")
+declare(
+    "tensor",
+    EXACT,
+    lambda d: call(replace(d.operand(), layout="contiguous")),
+    code="result = {first}",
+)
 declare("as_tensor", EXACT, lambda d: call(d.tensor([d.upto(33)]).values.tolist(), dtype=d.dtype))
 declare("new_tensor", EXACT, lambda d: call(x := d.tensor([3]), x.values.tolist()))
 declare("zeros ones", EXACT, of_shape)

@@ -98,7 +98,6 @@ declare("clone contiguous detach ravel flatten squeeze unsqueeze cpu T zero_", E
 declare("tolist", EXACT, order=0)
 declare("item __bool__ __float__ __int__ __index__", EXACT, lambda d: call(d.tensor(())), order=0)
 declare("numpy __array__", EXACT, code="result = {first}.cpu().numpy().tolist()", order=0)
-declare("__repr__", EXACT, code="result = repr({first}).split('device')[0][:-2]", order=0)
 declare("reshape view", EXACT, reshape)
 declare("reshape_as view_as", EXACT, like_reversed)
 declare("expand broadcast_to", EXACT, expand)
