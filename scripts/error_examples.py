@@ -21,7 +21,7 @@ to one. Messages are the same on every backend. Their wording is not part of the
 
 - Code in backticks that starts with an operand's name makes the call succeed when it takes that
   operand's place. The conformance suite checks this by property.
-- The traceback ends at your line, or inside the constructor or `load_state_dict` that you called.
+- The traceback ends at your line, or just inside the constructor that you called.
   `REFTORCH_TRACEBACK=full` keeps reftorch's own lines.
 - A refused call changes nothing. `backward` checks the whole graph before it adds to any `.grad`.
   An error from a hook, a custom `Function` or `detect_anomaly` does stop it halfway.

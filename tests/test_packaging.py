@@ -49,7 +49,13 @@ def test_the_wheel_is_small_and_pure(wheel):
         names = archive.namelist()
     assert all(name.startswith("reftorch") for name in names)
     assert not [name for name in names if name.endswith((".so", ".pyd", ".dll", ".dylib", ".pyc"))]
-    assert {"reftorch/cli/digits.md", "reftorch/py.typed"} <= set(names)
+
+
+def test_the_wheel_holds_every_file_of_the_packages(wheel, repository):
+    tracked = run("git", "ls-files", "reftorch", "backends", "conformance", cwd=repository).split()
+    wanted = {name.removeprefix("backends/").removeprefix("conformance/") for name in tracked}
+    with zipfile.ZipFile(wheel) as archive:
+        assert wanted - set(archive.namelist()) == set()
 
 
 @pytest.mark.parametrize("source", ["wheel", "repository"])

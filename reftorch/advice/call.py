@@ -37,12 +37,6 @@ class Call:
             if label in self.rows and self.rows[label].remark == self.rows[shown].remark:
                 del self.rows[label]
 
-    @property
-    def one_float_dtype(self) -> bool:
-        """Whether the dtypes are surely fine, so that mending a shape is enough."""
-        found = {x.dtype for x in self.tensors.values()}
-        return len(found) == 1 and found.pop().is_floating_point
-
 
 Adviser = Callable[[Call], Iterable[str]]
 _ADVISERS: list[tuple[Sequence[str], Adviser]] = []

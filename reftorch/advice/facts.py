@@ -18,9 +18,13 @@ def clashing_dims(shapes: Iterable[Shape]) -> list[int]:
     return [d for d in dims if len({s[d] for s in shapes if len(s) >= -d} - {1}) > 1]
 
 
+def conversion(dtype: DType) -> str:
+    """For example ".float()"."""
+    return f".{next(name for name, known in C_NAMES.items() if known is dtype)}()"
+
+
 def cast(label: str, dtype: DType) -> str:
-    """For example `input.float()`, in backticks."""
-    return f"`{label}.{next(name for name, known in C_NAMES.items() if known is dtype)}()`"
+    return f"`{label}{conversion(dtype)}`"
 
 
 def listed(numbers: Iterable[int]) -> str:

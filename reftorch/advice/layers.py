@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterator
 
 from reftorch.advice.call import Call, advises
-from reftorch.advice.facts import cast, listed, product, shape_before_reshape
+from reftorch.advice.facts import cast, conversion, listed, product, shape_before_reshape
 from reftorch.base import dtypes, shapes
 from reftorch.base.shapes import Shape
+from reftorch.core.tensor import Tensor
 from reftorch.ops.windows import per_dim
 
 CONVOLUTIONS = ("conv1d", "conv2d", "conv3d")
@@ -28,16 +29,37 @@ def linear(call: Call) -> Iterator[str]:
         return
     call.mark("input", -1)
     call.mark("weight", -1, note="in_features must equal the input's last dimension")
-    if call.one_float_dtype and x.ndim > 2 and math.prod(x._shape[1:]) == wanted:
-        yield f"each sample has {product(x._shape[1:])} values: flatten it, with `input.flatten(1)`"
-    elif call.one_float_dtype and x.ndim == 1 and wanted == 1:
-        yield f"if these are {got} samples of one feature, use `input.unsqueeze(1)`"
+    yield from _features(call, x, wanted, outputs)
+
+
+def _features(call: Call, x: Tensor, wanted: int, outputs: int) -> Iterator[str]:
+    shape, got = x._shape, x._shape[-1]
+    starts = [dim for dim in range(x.ndim - 1) if math.prod(shape[dim:]) == wanted]
+    if starts:
+        start = 1 if 1 in starts else starts[-1]
+        why = f"each sample has {product(shape[start:])} values, so flatten it"
+        yield from _fix(call, why, f"flatten({start or ''})")
+    elif x.ndim == 1 and wanted == 1:
+        yield from _fix(call, f"if these are {got} samples of one feature", "unsqueeze(1)")
+    elif x.ndim >= 4:
+        each = math.prod(shape[1:])
+        yield f"if these are images, put nn.Flatten() first, and use nn.Linear({each}, {outputs})"
     else:
         before = shape_before_reshape(x)
-        flattened = before and len(before) > 2 and x._shape == (before[0], math.prod(before[1:]))
+        flattened = before and len(before) > 2 and shape == (before[0], math.prod(before[1:]))
         source = f"flattening {before[1:]} gives" if before and flattened else "the input has"
         fix = f"use nn.Linear({got}, {outputs})"
         yield f"the layer expects {wanted} features, but {source} {got}: {fix}"
+        if x.ndim > 1 and shape[-2] == wanted:
+            yield from _fix(call, "or, if the features are the dimension before the last", "mT")
+
+
+def _fix(call: Call, why: str, method: str) -> Iterator[str]:
+    """A fix for the input's shape, with a cast added if its dtype would be refused next."""
+    others = {x.dtype for label, x in call.tensors.items() if label != "input"}
+    if len(others) == 1 and (dtype := others.pop()).is_floating_point:
+        then = "" if call["input"].dtype is dtype else conversion(dtype)
+        yield f"{why}: `input.{method}{then}`"
 
 
 def _like_the_weights(call: Call) -> Iterator[str]:
@@ -74,13 +96,8 @@ def convolution(call: Call) -> Iterator[str]:
     call.hide_like("weight", "bias")
     wanted, kernel = filters[1] * call["groups"], filters[2:]
     if len(shape) not in (ndim + 1, ndim + 2):
-        if (
-            len(shape) == ndim
-            and wanted == 1
-            and call.one_float_dtype
-            and _window_fits(call, shape, kernel)
-        ):
-            yield "add a dimension for its one channel: `input.unsqueeze(0)`"
+        if len(shape) == ndim and wanted == 1 and _window_fits(call, shape, kernel):
+            yield from _fix(call, "add a dimension for its one channel", "unsqueeze(0)")
     elif shape[-ndim - 1] != wanted:
         call.mark("input", -ndim - 1)
         call.mark("weight", 1, note=f"the layer takes {wanted} channels")
@@ -98,11 +115,12 @@ def _channels(call: Call, shape: Shape, ndim: int, wanted: int) -> Iterator[str]
     dims = range(len(shape))
     if shape[-1] == wanted:
         order = (*dims[: -ndim - 1], dims[-1], *dims[-ndim - 1 : -1])
-        if call.one_float_dtype and _window_fits(call, shape[-ndim - 1 : -1], tuple(kernel)):
-            yield f"the channels are last, and must come first: `input.permute({listed(order)})`"
+        if _window_fits(call, shape[-ndim - 1 : -1], tuple(kernel)):
+            why = "the channels are last, and must come first"
+            yield from _fix(call, why, f"permute({listed(order)})")
     elif len(shape) == ndim + 1 and wanted == 1:
-        if call.one_float_dtype and _window_fits(call, shape[1:], tuple(kernel)):
-            yield "if this is a batch with one channel, add that dimension: `input.unsqueeze(1)`"
+        if _window_fits(call, shape[1:], tuple(kernel)):
+            yield from _fix(call, "if this is a batch with one channel", "unsqueeze(1)")
     elif call["groups"] == 1:
         got, size = shape[-ndim - 1], kernel[0] if len(set(kernel)) == 1 else tuple(kernel)
         yield f"the input has {got} channels: use nn.Conv{ndim}d({got}, {outputs}, {size}, ...)"
@@ -129,8 +147,8 @@ def batch_norm(call: Call) -> Iterator[str]:
         call.mark("input", 1)
         call.rows[others[0]].shift = 2 - len(shape)
         call.mark(others[0], 0, note="must equal the input's dimension 1")
-        if len(shape) == 3 and sizes == {shape[2:]} and call.one_float_dtype:
-            yield "the features are last, and must be dimension 1: `input.transpose(1, 2)`"
+        if len(shape) == 3 and sizes == {shape[2:]}:
+            yield from _fix(call, "the features are last, and must be second", "transpose(1, 2)")
         else:
             layer = f"nn.BatchNorm{max(len(shape) - 2, 1)}d({shape[1]})"
             yield f"the input has {shape[1]} channels: use {layer}"

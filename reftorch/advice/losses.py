@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from reftorch.advice.call import Call, advises
-from reftorch.advice.facts import cast, earlier_reshapes, listed
+from reftorch.advice.facts import cast, conversion, earlier_reshapes, listed
 from reftorch.base import dtypes
 from reftorch.base.shapes import Shape, replaced
 from reftorch.core.tensor import Tensor
@@ -13,6 +13,10 @@ from reftorch.core.tensor import Tensor
 @advises("cross_entropy", "nll_loss")
 def classification(call: Call) -> Iterator[str]:
     x, target = call["input"], call["target"].detach()
+    if target.is_floating_point() and target.ndim > 1 and x._shape == replaced(target._shape, 1):
+        yield "the arguments look swapped: the model's output comes first, and the labels second"
+    elif x.ndim == 1 and x._shape == target._shape and not target.is_floating_point():
+        yield "pass a score for each class, not an argmax. For one score, use BCEWithLogitsLoss"
     if x.ndim < 2 or not x.is_floating_point() or not target.numel():
         return
     call.rows["target"].shift = target.ndim - x.ndim
@@ -25,7 +29,10 @@ def classification(call: Call) -> Iterator[str]:
         call.mark("input", 0)
         call.mark("target", 0, note="must equal the input's batch size")
         yield from _changed_batch(x, target._shape[0])
-    elif target.dtype is dtypes.int64:
+        flat = target._shape == (math.prod(x._shape[:-1]),) and target.dtype is dtypes.int64
+        if flat and _are_classes(call, target, x._shape[-1]):
+            yield "the target was flattened, so flatten the input too: `input.flatten(0, -2)`"
+    elif target.equal(target.long()):
         yield from _class_dimension(call, x._shape, target)
 
 
@@ -70,7 +77,10 @@ def _changed_batch(x: Tensor, samples: int) -> Iterator[str]:
 def _class_dimension(call: Call, shape: Shape, target: Tensor) -> Iterator[str]:
     if target._shape == replaced(shape, 1, 1) and _are_classes(call, target, shape[1]):
         call.mark("target", 1)
-        yield "labels have no dimension for the classes: use `target.squeeze(1)`"
+        then = "" if target.dtype is dtypes.int64 else conversion(dtypes.int64)
+        yield f"labels have no dimension for the classes: use `target.squeeze(1){then}`"
+    elif target.dtype is not dtypes.int64:
+        return
     elif target._shape == shape[:-1] and _are_classes(call, target, shape[-1]):
         call.mark("input", -1, note="the classes?")
         order = listed((0, len(shape) - 1, *range(1, len(shape) - 1)))
@@ -89,7 +99,7 @@ def binary(call: Call) -> Iterator[str]:
             return
         if not target.numel() or not 0 <= target.min().item() <= target.max().item() <= 1:
             return
-    floats = "" if target.dtype is x.dtype else cast("", x.dtype).strip("`")
+    floats = "" if target.dtype is x.dtype else conversion(x.dtype)
     if target._shape == x._shape:
         if floats and call.kind == "dtype":
             yield f"this loss wants float targets, unlike cross_entropy: use `target{floats}`"

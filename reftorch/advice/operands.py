@@ -64,3 +64,16 @@ def masks(call: Call) -> Iterator[str]:
         fits = stretches_to(call[label]._shape, call["input"]._shape)
     if call.kind == "dtype" and call[label].dtype is not dtypes.bool_ and fits:
         yield f"use {cast(label, dtypes.bool_)}"
+
+
+@advises("getitem", "setitem")
+def float_index(call: Call) -> Iterator[str]:
+    indices = [x for label, x in call.tensors.items() if label.startswith("key")]
+    if call.kind == "index" and any(x.is_floating_point() for x in indices):
+        yield "convert the index with .long(), or with .bool() if it is a mask"
+
+
+@advises("tensor", "as_tensor")
+def list_of_tensors(call: Call) -> Iterator[str]:
+    if call.kind == "value" and len(found := {x._shape for x in call.tensors.values()}) == 1:
+        yield f"to join tensors of shape {found.pop()}, use torch.stack(data)"

@@ -65,7 +65,17 @@ def out_of_memory(device: str, size: int, in_use: int, limit: str = "") -> OutOf
 
 def wrong_type(operator: str, name: str, expected: str, got: object) -> TypeError:
     problem = f"{name} must be {expected}, not {type(got).__name__}"
+    if "Module" in expected:
+        return argument(operator, problem, *_how_to_get_a_module(got))
     return argument(operator, problem, *_how_to_get_a_tensor(got) if "Tensor" in expected else ())
+
+
+def _how_to_get_a_module(got: object) -> list[str]:
+    if isinstance(got, type):
+        return [f"{got.__name__} is a class: create the layer with {got.__name__}(...)"]
+    if isinstance(got, (list, tuple)):
+        return ["unpack the list, as in nn.Sequential(*layers)"]
+    return ["use the layer of that name, such as nn.ReLU() for relu"] if callable(got) else []
 
 
 def _how_to_get_a_tensor(got: object) -> list[str]:

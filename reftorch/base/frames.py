@@ -1,10 +1,16 @@
 """Telling the user's lines from reftorch's own."""
 
+import functools
 import linecache
 import os
 import sys
+from collections.abc import Callable
 from types import FrameType, TracebackType
+from typing import Any, TypeVar, cast
 
+from reftorch.base.report import report_of
+
+F = TypeVar("F", bound=Callable[..., Any])
 Line = tuple[str, int]  # a file and a line number
 
 _ACT_AS_USERS = ("reftorch.cli", "reftorch_conformance")
@@ -47,3 +53,18 @@ def hide_ours(error: BaseException) -> None:
     for entry in reversed(user_entries(error)):
         kept = TracebackType(kept, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
     error.__traceback__ = kept
+
+
+def entry_point(function: F) -> F:
+    """For a public function that is not an operator: its refusals end at the user's line."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except Exception as error:
+            if report_of(error) is not None:
+                hide_ours(error)
+            raise
+
+    return cast(F, call)

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from importlib import resources
 from typing import Any
 
+_NUMPY_HABITS = {"astype": "to", "copy": "clone"}
+
 
 @functools.cache
 def pytorch_names() -> dict[str, set[str]]:
@@ -23,9 +25,12 @@ class _Message:
 
     def __str__(self) -> str:
         start = f"{self.label} has no attribute {self.name!r}"
+        if self.name.startswith("_"):
+            return start
         if self.name in pytorch_names().get(self.namespace, ()):
             return f"{start}: PyTorch has {self.namespace}.{self.name}, but reftorch does not"
         spellings = {name.lower(): name for name in dir(self.owner) if not name.startswith("_")}
+        spellings |= _NUMPY_HABITS if self.namespace == "torch.Tensor" else {}
         close = difflib.get_close_matches(self.name.lower(), spellings, n=1, cutoff=0.75)
         return f"{start}. Did you mean {spellings[close[0]]!r}?" if close else start
 

@@ -68,6 +68,7 @@ def set_history(tensor: Tensor, node: Node, output: int = 0) -> None:
 
 
 def retains_grad(tensor: Tensor) -> bool:
+    """Whether backward fills in `.grad` for this tensor, which is not a leaf."""
     edge = tensor._edge
     return edge is not None and edge.output in (edge.node.retained or ())
 

@@ -1,5 +1,7 @@
 """Tensors that a module registers when they are assigned to it."""
 
+from typing import Any
+
 from reftorch.base import errors
 from reftorch.core.tensor import Tensor, alias
 from reftorch.ops.creation import empty
@@ -15,6 +17,12 @@ class Parameter(Tensor):
         assert isinstance(parameter, Parameter)
         parameter.requires_grad = requires_grad
         return parameter
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        """Unlike a plain tensor's, a parameter's copy starts without a gradient."""
+        twin = super().__deepcopy__(memo)
+        twin.grad = None
+        return twin
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{self.detach().requires_grad_(self.requires_grad)!r}"

@@ -19,7 +19,8 @@ from reftorch.ops.operands import check_same_dtype
 def tensor_list(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
     """Check that `tensors` is a list of at least one tensor, and bring them to one device."""
     if not isinstance(tensors, (list, tuple)):
-        raise errors.wrong_type(name, "tensors", "a list or tuple of Tensors", tensors)
+        problem = f"tensors must be a list or a tuple, not {type(tensors).__name__}"
+        raise errors.argument(name, problem, f"put them in brackets: torch.{name}([a, b])")
     for position, tensor in enumerate(tensors):
         if not isinstance(tensor, Tensor):
             raise errors.wrong_type(name, f"element {position}", "a Tensor", tensor)

@@ -66,7 +66,8 @@ def _check(name: str, a: Tensor, b: Tensor) -> None:
     if a._shape[-1] != b._shape[-2 if b.ndim > 1 else 0]:
         left, right = ("x".join(map(str, x._shape)) for x in (a, b))
         raise errors.shape(name, f"shapes cannot be multiplied ({left} and {right})")
-    shapes.broadcast(name, a._shape[:-2], b._shape[:-2])
+    if any(m != n and 1 not in (m, n) for m, n in zip(a._shape[-3::-1], b._shape[-3::-1])):
+        raise errors.shape(name, f"the batches of {a._shape} and {b._shape} cannot be broadcast")
     check_same_dtype(name, a, b)
     if a.dtype is dtypes.bool_:
         raise errors.dtype_not_implemented(name, a.dtype)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from reftorch.base import errors
+from reftorch.base.frames import entry_point
 from reftorch.core.tensor import Tensor
 
 Group = dict[str, Any]  # "params", and a value for each option
@@ -22,12 +23,16 @@ _WHY_EMPTY = (
 class Optimizer:
     """The base class. `defaults` holds the options of any group that doesn't give its own."""
 
+    @entry_point
     def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
         self.defaults = defaults
         self.state: defaultdict[Any, State] = defaultdict(dict)
         self.param_groups: list[Group] = []
         if isinstance(params, Tensor):
             raise errors.wrong_type(self._name, "params", "a list of tensors or of dicts", params)
+        if not isinstance(params, Iterable):
+            problem = f"params must be tensors to go through, not a {type(params).__name__}"
+            raise errors.argument(self._name, problem, "pass model.parameters()")
         remaining: Iterator[Any] = iter(params)
         try:
             given = [next(remaining), *remaining]
@@ -68,7 +73,8 @@ class Optimizer:
                 raise errors.wrong_type(self._name, "a parameter", "a Tensor", param)
             if not (param.is_leaf or param.retains_grad):
                 problem = "can't optimize a non-leaf tensor: backward gives it no .grad"
-                raise errors.value(self._name, problem)
+                hint = "compute it first, and call requires_grad_() last, or use nn.Parameter"
+                raise errors.value(self._name, problem, hint)
         named = {"param_names" in group for group in self.param_groups} | {bool(names)}
         if len(named) > 1 or len(names) not in (0, len(params)):
             raise errors.value(self._name, "either every parameter has a name, or none has")
@@ -76,7 +82,7 @@ class Optimizer:
             raise errors.value(self._name, "a parameter appears in more than one group")
         if len(set(params)) < len(params):
             problem = "a parameter appears twice in one group, and will be updated twice a step"
-            warnings.warn(f"{self._name}: {problem}", stacklevel=4)
+            warnings.warn(f"{self._name}: {problem}", stacklevel=5)
 
     def _parameters(self) -> list[Tensor]:
         return [param for group in self.param_groups for param in group["params"]]
@@ -105,6 +111,7 @@ class Optimizer:
         ]
         return {"state": state, "param_groups": groups}
 
+    @entry_point
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Take on a copy of what `state_dict` returned, matching parameters by position."""
         groups = copy.deepcopy(state_dict["param_groups"])

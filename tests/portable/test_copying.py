@@ -114,3 +114,12 @@ def test_a_later_format_is_refused(monkeypatch):
         data = pickle.dumps(reftorch.ones(2))
     with pytest.raises(RuntimeError, match="upgrade"):
         pickle.loads(data)
+
+
+def test_a_copied_model_starts_without_gradients():
+    def program(torch):
+        model = torch.nn.Linear(2, 1)
+        model(torch.ones(2)).backward()
+        return [parameter.grad for parameter in copy.deepcopy(model).parameters()]
+
+    agree(program)

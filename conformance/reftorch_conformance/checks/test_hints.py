@@ -83,5 +83,5 @@ def test_hints(name: str, target: Target) -> None:
 
 def _expect(target: Target, case: Case, wanted: Any, got: Any) -> None:
     if wanted != got:
-        found = Departure("", *[": ".join(error or ["no error"]) for error in (wanted, got)])
+        found = Departure("", ": ".join(wanted or ["no error"]), ": ".join(got or ["no error"]))
         raise Finding(lambda: target.script(case, found))

@@ -1,5 +1,6 @@
 """Calling a module: its `forward`, with users' hooks before and after."""
 
+import difflib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -31,7 +32,13 @@ class Calling:
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """What the module computes. Every subclass defines it."""
-        raise errors.unsupported(type(self).__name__, "the module has no `forward` method")
+        own = [name for name in vars(type(self)) if name != "forward"]
+        hints = [f"is {name} misspelt?" for name in difflib.get_close_matches("forward", own, 1)]
+        if hasattr(self, "__len__"):
+            hints.append(
+                "a list or dict of layers can't be called: loop over it, or use Sequential"
+            )
+        raise errors.unsupported(type(self).__name__, "the module has no forward method", *hints)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         previous_output = whereabouts.latest.output

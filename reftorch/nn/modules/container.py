@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from reftorch.base import errors
+from reftorch.base.frames import entry_point
 from reftorch.core.tensor import Tensor
 from reftorch.nn.modules.module import Module
 from reftorch.nn.modules.printing import outline
@@ -57,6 +58,7 @@ class _ModuleSequence(Module):
         self.add_module(str(len(self)), module)
         return self
 
+    @entry_point
     def extend(self, modules: Iterable[Module]) -> Self:
         for module in list(modules):
             self.append(module)
@@ -81,6 +83,7 @@ class _ModuleSequence(Module):
 class Sequential(_ModuleSequence):
     """Modules that run one after another. An OrderedDict gives them names."""
 
+    @entry_point
     def __init__(self, *args: Any) -> None:
         super().__init__()
         if len(args) == 1 and isinstance(args[0], OrderedDict):

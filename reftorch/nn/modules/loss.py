@@ -1,6 +1,7 @@
 """Losses as modules. `functional/losses.py` and `functional/classification.py` compute them."""
 
 from reftorch.base import errors
+from reftorch.base.frames import entry_point
 from reftorch.core.tensor import Tensor
 from reftorch.nn import functional as F
 from reftorch.nn.functional.reduction import chosen_reduction
@@ -8,6 +9,7 @@ from reftorch.nn.modules.module import Module
 
 
 class _Loss(Module):
+    @entry_point
     def __init__(
         self, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
     ) -> None:

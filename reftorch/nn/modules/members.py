@@ -9,6 +9,7 @@ from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any, cast
 
 from reftorch.base import errors, names
+from reftorch.base.frames import entry_point
 from reftorch.core.tensor import Tensor
 from reftorch.nn.parameter import Buffer, Parameter
 
@@ -90,10 +91,13 @@ class Members:
 
     def __getattr__(self, name: str) -> Any:
         members = self._table_holding(name)
+        if members is None and name.endswith("_hooks") and "_modules" not in self.__dict__:
+            raise errors.attribute(type(self).__name__, "its __init__ must call super().__init__()")
         if members is None:
             raise names.missing(self, "torch.nn.Module", name)
         return members[name]
 
+    @entry_point
     def __setattr__(self, name: str, value: Any) -> None:
         # A parameter may take the name of anything, and a module that of anything but a parameter.
         attributes = self.__dict__

@@ -8,6 +8,7 @@ from reftorch.base.report import Report
 from reftorch.core.tensor import Tensor
 
 LISTED = 8  # keys of each kind
+_LAYERS = ("Linear", "Embedding", "Conv1d", "Conv2d", "Conv3d")
 
 
 def misfit(key: str, tensor: Tensor, value: object) -> str:
@@ -33,10 +34,8 @@ def refusal(
     facts = [*_listed("Missing", missing), *_listed("Unexpected", unexpected)]
     facts += [problem for problem in wrong.values() if problem]
     hints = _key_hints(given, missing, unexpected)
-    layers = [key for key in wrong if wrong[key] and type(owners[key]).__name__ == "Linear"]
-    hints += [
-        hint for key in layers[:LISTED] for hint in _linear_hint(key, tensors[key], given[key])
-    ]
+    layers = [key for key in wrong if wrong[key] and key.endswith("weight")]
+    hints += [hint for key in layers[:LISTED] for hint in _layer_hint(key, owners[key], given[key])]
     headline = f"load_state_dict: Error(s) in loading state_dict for {model}"
     return errors.reported(RuntimeError, Report("runtime", headline, facts, hints))
 
@@ -69,12 +68,19 @@ def _common_prefix(longer: Sequence[Any], shorter: Sequence[Any]) -> str:
     return ""
 
 
-def _linear_hint(key: str, ours: Tensor, theirs: object) -> list[str]:
-    if not isinstance(theirs, Tensor) or theirs.ndim != 2 or ours.ndim != 2:
+def _layer_hint(key: str, owner: Any, theirs: object) -> list[str]:
+    kind, path = type(owner).__name__, key.rpartition(".")[0]
+    if kind not in _LAYERS or not isinstance(theirs, Tensor) or theirs.ndim != owner.weight.ndim:
         return []
-    (outputs, inputs), layer = theirs._shape, key.rpartition(".")[0]
-    build = f"build {repr(layer) if layer else 'it'} as nn.Linear({inputs}, {outputs})"
-    if inputs != ours._shape[1]:
+    (outputs, inputs, *kernel), yours = theirs._shape, owner.weight._shape
+    sizes = (
+        (outputs, inputs)
+        if kind == "Embedding"
+        else (inputs * vars(owner).get("groups", 1), outputs)
+    )
+    settings = ", ".join(map(str, [*sizes, tuple(kernel), "..."] if kernel else sizes))
+    build = f"build {repr(path) if path else 'it'} as nn.{kind}({settings})"
+    if kind != "Linear" or inputs != yours[1]:
         return [f"{build}, as in the checkpoint"]
-    counts = f"the checkpoint's layer has {outputs} outputs and yours has {ours._shape[0]}"
+    counts = f"the checkpoint's layer has {outputs} outputs and yours has {yours[0]}"
     return [f"{counts}: {build}, load, and then replace it"]

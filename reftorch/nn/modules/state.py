@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from reftorch.base import errors
+from reftorch.base.frames import entry_point
 from reftorch.core.grad_mode import no_grad
 from reftorch.core.tensor import Tensor
 from reftorch.nn.modules.members import Members, joined
@@ -55,6 +56,7 @@ class State(Members):
                 child.state_dict(destination=state, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
         return state
 
+    @entry_point
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
     ) -> _IncompatibleKeys:
@@ -63,7 +65,9 @@ class State(Members):
         If it doesn't fit, nothing changes. Unless `strict`, keys may be missing or unexpected.
         """
         if not isinstance(state_dict, Mapping):
-            raise errors.wrong_type("load_state_dict", "state_dict", "a dictionary", state_dict)
+            problem = f"expected a dictionary of tensors, not {type(state_dict).__name__}"
+            hints = ["pass its state_dict()"] if isinstance(state_dict, State) else []
+            raise errors.argument("load_state_dict", problem, *hints)
         slots = {
             joined(path, name): Slot(owner, name, tensor)
             for path, owner in self.named_modules(remove_duplicate=False)

@@ -36,6 +36,9 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
     """Sample i is row i of each tensor."""
 
     def __init__(self, *tensors: Tensor) -> None:
+        for tensor in tensors:
+            if not isinstance(tensor, Tensor):
+                raise errors.wrong_type("TensorDataset", "each argument", "a Tensor", tensor)
         sizes = [tensor.size(0) for tensor in tensors]
         if len(set(sizes)) > 1:
             raise errors.assertion("TensorDataset", f"the tensors differ in length: {sizes}")
