@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyopencl
@@ -67,6 +68,30 @@ def test_binaries_are_cached_and_damaged_ones_replaced(tmp_path):
     assert all(path.stat().st_size > 100 for path in stamps())
 
 
+def test_two_processes_may_fill_the_cache_at_once(tmp_path):
+    # Each waits for the other before every write, so that they really do collide.
+    program = f"""
+        import os, pathlib, time
+        from reftorch_opencl import cache
+        save, meeting = cache.save, pathlib.Path({str(tmp_path)!r})
+        def save_together(key, binary):
+            name = cache._path(key).name
+            (meeting / f"{{name}}.{{os.getpid()}}").touch()
+            while len(list(meeting.glob(f"{{name}}.*"))) < 2:
+                time.sleep(0.001)
+            save(key, binary)
+        cache.save = save_together
+        {ADD}
+    """
+    with ThreadPoolExecutor(2) as pool:
+        runs = [pool.submit(python, program, REFTORCH_CACHE_DIR=str(tmp_path)) for _ in range(2)]
+    assert [(run.result().stdout, run.result().stderr) for run in runs] == [("22.0\n", "")] * 2
+    stamps = {path: path.stat().st_mtime_ns for path in (tmp_path / "opencl").iterdir()}
+    assert stamps and all(path.is_file() for path in stamps)
+    assert python(ADD, REFTORCH_CACHE_DIR=str(tmp_path)).stdout == "22.0\n"
+    assert stamps == {path: path.stat().st_mtime_ns for path in (tmp_path / "opencl").iterdir()}
+
+
 def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
     (tmp_path / "file").touch()
     assert python(ADD, REFTORCH_CACHE_DIR=str(tmp_path / "file")).stdout == "22.0\n"
@@ -78,20 +103,40 @@ def test_a_forked_child_gets_an_error_instead_of_hanging():
         x = torch.ones(3)
         x.sum().item()
         if os.fork() == 0:
-            try:
-                x.sum().item()
-            except torch.BackendError as error:
-                print(error, flush=True)
+            for use in (x.sum, lambda: torch.ones(1, device="opencl:1")):
+                try:
+                    use()
+                except torch.BackendError as error:
+                    print(error, flush=True)
             os._exit(0)
         os.wait()
     """)
-    assert "fork" in done.stdout
+    assert done.stdout.count("made by fork()") == 2
 
 
 def test_an_allocation_past_the_limit_leaves_the_device_usable():
     with pytest.raises(reftorch.OutOfMemoryError, match="out of memory"):
         reftorch.zeros(2**42, device="opencl")
     assert reftorch.ones(3, device="opencl").sum().item() == 3
+
+
+def test_cuda_counts_the_devices_and_their_memory():
+    done = python("""
+        import numpy as np, reftorch as torch
+        figures = lambda: print(torch.cuda.memory_allocated(), torch.cuda.max_memory_allocated())
+        uploaded = torch.tensor(np.ones(1024, np.float32))
+        computed = uploaded.exp()
+        figures()
+        del uploaded
+        figures()
+        torch.cuda.reset_peak_memory_stats()
+        del computed
+        figures()
+        print(torch.cuda.device_count())
+        print(torch.cuda.is_bf16_supported(), torch.cuda.is_bf16_supported(False))
+    """)
+    count = len(devices.available(pyopencl))
+    assert done.stdout == f"8192 8192\n4096 8192\n0 4096\n{count}\nTrue False\n", done.stderr
 
 
 def test_new_sizes_and_numbers_compile_nothing_and_buffers_are_reused():

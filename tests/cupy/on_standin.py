@@ -1,0 +1,420 @@
+"""The real backend over the stand-in CuPy. test_cupy.py runs these in a process of their own."""
+
+import gc
+import os
+import re
+import runpy
+import threading
+from pathlib import Path
+
+import compilers
+import cuda_on_cpu
+import cupy_standin
+import numpy as np
+import pytest
+
+import cupy
+import reftorch as torch
+import reftorch_cupy
+from reftorch.base import dtypes
+from reftorch.base.layout import Layout
+from reftorch.base.window import Window
+from reftorch.compute import selection
+from reftorch.compute.formula import Formula, formula, identity, total
+from reftorch.ops.activations import softmax_formula
+from reftorch_cupy.dialect import CudaC
+from reftorch_kernels import formulas, symbols
+
+F32 = dtypes.float32
+STORED = [dtype for dtype in dtypes.ALL if dtype not in dtypes.HALVES]
+TESTS = Path(__file__).parents[1]
+GPU, REFERENCE = selection.chosen(), selection.load("array-api:numpy")
+
+
+def floats(*shape):
+    return np.random.default_rng(shape).standard_normal(shape).astype(np.float32)
+
+
+def check(compute, *hosts, backend=GPU, tolerance=1e-5):
+    """`compute(backend, *arrays)` gives what it gives with the reference kernels."""
+
+    def results(b):
+        outputs = compute(b, *[b.from_host(x, dtypes.named(x.dtype.name)) for x in hosts])
+        return [b.to_host(x) for x in (outputs if isinstance(outputs, tuple) else [outputs])]
+
+    for ours, right in zip(results(backend), results(REFERENCE), strict=True):
+        if right.dtype.kind == "f":
+            np.testing.assert_allclose(ours, right, tolerance, tolerance, strict=True)
+        else:
+            np.testing.assert_array_equal(ours, right, strict=True)
+
+
+def fresh(monkeypatch, matmul):
+    monkeypatch.setenv("REFTORCH_MATMUL", matmul)
+    return reftorch_cupy.create(0)
+
+
+# Formulas
+
+
+def every_primitive(xp, x, y):
+    """Through the standard's functions, which between them use every primitive of a dtype."""
+    names = ["equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "maximum"]
+    unary = []
+    if not xp.isdtype(x.dtype, "bool"):
+        names += ["add", "subtract", "multiply", "floor_divide", "remainder"]
+        unary += ["negative", "abs"]
+    if xp.isdtype(x.dtype, "real floating"):
+        binary = ["divide", "atan2", "copysign", "hypot", "pow"]
+        names += binary
+        unary += [*(n for n in symbols.MATH if n not in (*binary, *WRAPPED)), "isnan", "signbit"]
+        more = [xp.nextafter(y, x), xp.where(x > y, -np.inf, xp.full_like(x, np.nan))]
+    else:
+        names += ["bitwise_and", "bitwise_or", "bitwise_xor"]
+        unary += ["bitwise_invert"]
+        more = [] if xp.isdtype(x.dtype, "bool") else [x << (y & 3), x >> (y & 3)]
+    return (*[getattr(xp, n)(x, y) for n in names], *[getattr(xp, n)(x) for n in unary], *more)
+
+
+WRAPPED = ("fabs", "fmod", "nextafter")
+
+
+def awkward(dtype):
+    if dtype.is_floating_point:
+        x = [0.0, -0.0, 0.3, -0.7, 1, 2.5, -3.5, 20, np.inf, -np.inf, np.nan]
+        return np.array(x, dtype.name)[:, None], np.array([0.25, -2, 3], dtype.name)
+    ends = [0, 1] if dtype is dtypes.bool_ else [dtypes.iinfo(dtype).min, dtypes.iinfo(dtype).max]
+    x = np.array([0, 1, -1, 7, -100, *ends]).astype(dtype.name)
+    return x[:, None], x[x != 0] if dtype in dtypes.INTEGERS else x  # the core refuses x // 0
+
+
+@pytest.mark.parametrize("dtype", STORED, ids=str)
+def test_every_primitive(dtype, monkeypatch):
+    spelled, apply = set(), CudaC.apply
+    monkeypatch.setattr(CudaC, "apply", lambda c, name, *a: spelled.add(name) or apply(c, name, *a))
+    x, y = np.broadcast_arrays(*awkward(dtype))
+    check(lambda b, x, y: b.run(Formula(every_primitive), [x, y], dtype, dtype), x, y)
+    left_out = set(symbols.PRIMITIVES) - spelled
+    if dtype.is_floating_point:
+        assert all(name.startswith(("bitwise", "modulo")) for name in left_out)
+    elif dtype is not dtypes.bool_:
+        assert left_out == {*symbols.MATH, "isnan", "signbit"}
+
+
+@formula
+def casts(xp, x):
+    return tuple(xp.astype(x, getattr(xp, dtype.name)) for dtype in STORED)
+
+
+@pytest.mark.parametrize("dtype", STORED, ids=str)
+def test_casts_and_numbers_as_arguments(dtype):
+    host = np.array([0, 1, 2.75, 100]).astype(dtype.name)
+    check(lambda b, x: b.run(casts, [x], dtype, dtypes.float64), host)
+    check(lambda b, x: b.run(larger, [x, 2], dtype, dtype), host)
+
+
+@formula
+def larger(xp, x, y):
+    return xp.maximum(x, y)
+
+
+@formula
+def largest(xp, x, *, axis):
+    return xp.max(x, axis=axis, keepdims=True)
+
+
+def test_extreme_numbers():
+    lowest = np.full((2, 40), -(2**63))
+    check(lambda b, x: b.run(largest, [x], dtypes.int64, dtypes.int64, {"axis": (1,)}), lowest)
+    assert (torch.ones(1) * 1e300).item() == np.inf
+
+
+@pytest.mark.parametrize("dtype", dtypes.HALVES, ids=str)
+def test_rounding_to_16_bits_survives_the_flushing_of_subnormals(dtype):
+    host = np.array([0, -0.0, 1.2345e-37, -1.2345e-33, 1e-7, 0.1, 7e4, np.inf], np.float32)
+    check(lambda b, x: b.run(identity, [x], F32, dtype), host, tolerance=0)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((3, 150), (1,)), ((37, 5), (0,)), ((3, 5, 7), (0, 2))]
+)
+@pytest.mark.parametrize("span", [2, 1024])
+def test_reductions(shape, axis, span, monkeypatch):
+    monkeypatch.setattr(formulas, "LONGEST_SPAN", span)  # with 2, small rows go in stages
+    backend, flags = reftorch_cupy.create(0), {"axis": axis}
+    check(
+        lambda b, x: b.run(softmax_formula, [x], F32, F32, flags), floats(*shape), backend=backend
+    )
+
+
+# The other templates, and CuPy's own functions
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int64", "int8"])
+@pytest.mark.parametrize(
+    "shapes",
+    [((65, 19), (67, 19)), ((2, 1, 3, 5), (4, 2, 5)), ((2, 1030), (3, 1030)), ((2, 0), (3, 0))],
+)
+def test_our_matmul(shapes, dtype):
+    a, b = ((floats(*shape) * 2).round().astype(dtype) for shape in shapes)
+    product = lambda b, x, y: b.xp.matmul(x, b.xp.matrix_transpose(y))  # noqa: E731
+    check(product, a, b, backend=OUR_MATMUL, tolerance=0)
+
+
+OUR_MATMUL = GPU.shapes()["ours"]
+
+
+def test_who_multiplies(monkeypatch):
+    def uses_blas(backend, dtype):
+        x, _ = backend.from_host(np.ones((2, 2)), dtype), cupy_standin.calls.clear()
+        assert backend.to_host(backend.xp.matmul(x, x)).tolist() == [[2, 2], [2, 2]]
+        return "matmul" in cupy_standin.calls
+
+    assert uses_blas(GPU, F32) and not uses_blas(GPU, dtypes.int64)
+    assert not uses_blas(fresh(monkeypatch, " Ours "), F32)
+    assert {name: uses_blas(b, F32) for name, b in GPU.shapes().items()} == {
+        "blas": True,
+        "ours": False,
+    }
+    with pytest.raises(torch.BackendError, match="blas or ours"):
+        fresh(monkeypatch, "cutlass")
+
+
+def test_scatters_and_windows():
+    index = np.array([4, 0, 4, 2, 1, 4, 3])
+    check(lambda b, *arrays: b.put(*arrays), floats(5), index, floats(7))
+    window = Window((5, 4), (3, 4), (3, 2), (2, 1), (1, 1), (1, 2))
+    for channels in (1, 19):
+        check(lambda b, x, i: b.scatter_add(x, i, 6), floats(2, 7, channels), index)
+        check(lambda b, x: b.unfold(x, window, -9), floats(2, 5, 4, channels))
+        check(lambda b, x: b.fold(x, window), floats(2, 3, 4, 6, channels))
+
+
+def test_the_templates_for_which_cupy_has_its_own():
+    def use(backend, x, index):
+        xp = backend.xp
+        return (
+            xp.take(x, index, axis=1),
+            xp.cumulative_sum(x, axis=0),
+            xp.argsort(x),
+            *xp.nonzero(x > 0),
+        )
+
+    check(use, floats(5, 37), np.array([4, 0, 4]), backend=GPU.kernels)
+
+
+def test_strided_reads_and_writes():
+    def shift(b, cells):
+        return b.write(cells, Layout((49,), (2,), 2), b.read(cells, Layout((49,), (2,), 0)))
+
+    check(shift, floats(100))
+    check(lambda b, x: b.flatten(b.xp.flip(x, axis=(0, 1))[:, ::2]), floats(4, 6))
+    check(lambda b, x: b.read(x, Layout((0, 3), (3, 1), 2)), floats(0))
+
+
+def test_operators_that_use_cupys_functions():
+    def program(device):
+        x = torch.tensor(floats(4, 6), device=device)
+        x[[0, 0], 1:3] = x[2:, :2] * 2
+        found = [*x.sort(1, descending=True), x.cumsum(0), x.cumprod(1), (x > 0).nonzero()]
+        found += [torch.cat([x, x.flip(0)]), torch.stack([x, x.new_full((4, 6), 2)]), x[x > 0]]
+        return [*found, x[1, 2], x[:0].sum(0)]
+
+    for ours, right in zip(program("cuda"), program("cpu"), strict=True):
+        assert ours.device.type == "cupy"
+        np.testing.assert_allclose(ours.numpy(), right.numpy(), rtol=1e-6, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("network", "optimizer"), [("mlp", "sgd"), ("cnn", "adamw"), ("gpt", "adamw")]
+)
+def test_training_follows_pytorch(network, optimizer):
+    curve = runpy.run_path(str(TESTS / "portable" / "test_training.py"))["loss_curve"]
+    curve.__globals__.update(STEPS=4, BATCH=4, WIDTH=8, SIDE=8, LENGTH=6, BLOCKS=1)
+    ours, theirs = (curve(x, network, optimizer) for x in (torch, curve.__globals__["pytorch"]))
+    np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-4)
+
+
+# That the checks above can fail
+
+
+@pytest.mark.parametrize("barrier", range(2))
+@pytest.mark.parametrize("template", ["matmul", "sum"])
+def test_each_missing_barrier_is_noticed(template, barrier, monkeypatch):
+    def without_it(code):
+        code.barriers = getattr(code, "barriers", -1) + 1
+        code.line("" if code.barriers == barrier else "__syncthreads();")
+
+    def compute(b, x):
+        if template == "sum":
+            return b.run(total, [x], F32, F32, {"axis": (1,)})
+        return b.xp.matmul(x, b.xp.matrix_transpose(x))
+
+    check(compute, floats(70, 70), backend=OUR_MATMUL, tolerance=1e-4)
+    monkeypatch.setattr(CudaC, "barrier", without_it)
+    with pytest.raises(AssertionError, match="Not equal"):
+        check(compute, floats(70, 70), backend=fresh(monkeypatch, "ours"), tolerance=1e-4)
+
+
+def test_the_standin_refuses_what_cupy_lacks():
+    with pytest.raises(TypeError, match="stable"):
+        cupy.argsort(cupy.zeros((2,), dtype=float), stable_sort=True)
+    with pytest.raises(TypeError, match="pointer"):
+        cupy.ndarray((2,), float, pointer=None)
+    with pytest.raises(AttributeError):
+        cupy_standin.replace(cupy, "no_such_function", print)
+
+
+# Devices and memory
+
+
+def test_each_device_is_made_current_for_its_own_work():
+    assert torch.cuda.device_count() == 2
+    assert torch.cuda.get_device_name(1).startswith("Stand-in B (CUDA 13.0, CuPy")
+    first, second = (torch.arange(3.0, device=f"cuda:{i}", requires_grad=True) for i in (0, 1))
+    (first.to(1) @ second.cumsum(0)).backward()
+    assert (first.grad.tolist(), second.grad.tolist()) == ([0, 1, 3], [3, 3, 2])
+    found = []
+    thread = threading.Thread(target=lambda: found.append(second.exp().sort().indices.tolist()))
+    thread.start(), thread.join()
+    assert found == [[0, 1, 2]]
+    with pytest.raises(torch.BackendError, match="cupy:1 is Stand-in B"):
+        first.to("cuda:2")
+
+
+def test_set_device():
+    try:
+        torch.cuda.set_device(1)
+        placed = [torch.ones(1), torch.ones(1, device="cpu").cuda()]
+        assert [str(x.device) for x in placed] == [
+            "cupy:1"
+        ] * 2 and torch.cuda.current_device() == 1
+        with pytest.raises(torch.BackendError, match="no such device"):
+            torch.cuda.set_device(2)
+        with pytest.raises(ValueError, match="expected an index"):
+            torch.cuda.set_device("cpu")
+        assert torch.cuda.current_device() == 1
+    finally:
+        torch.cuda.set_device("cuda:0")
+    assert torch.ones(1)._backend is GPU
+
+
+def test_memory_figures():
+    gc.collect()
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    x = torch.zeros(1000) + 1
+    assert torch.cuda.memory_allocated() == before + 4000
+    del x
+    assert torch.cuda.memory_allocated() == before
+    assert torch.cuda.max_memory_allocated() == before + 8000
+    torch.cuda.reset_peak_memory_stats()
+    assert torch.cuda.max_memory_allocated() == before
+
+
+def test_running_out_of_memory_leaves_the_device_usable():
+    for allocate in (lambda: torch.zeros(2**40), lambda: torch.ones(1).expand(2**40) + 1):
+        with pytest.raises(torch.OutOfMemoryError, match="cupy:0: out of memory"):
+            allocate()
+    assert torch.ones(3).sum().item() == 3
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_gets_an_error():
+    x = torch.ones(3)
+    if (child := os.fork()) == 0:
+        status = 1
+        try:
+            for use in (x.exp, x.tolist, lambda: torch.zeros(1), lambda: reftorch_cupy.create(1)):
+                with pytest.raises(torch.BackendError, match="spawn"):
+                    use()
+            status = 0
+        finally:
+            os._exit(status)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def raises(error):
+    def function(*args, **kwargs):
+        raise error
+
+    return function
+
+
+@pytest.mark.parametrize(
+    ("name", "function", "words"),
+    [
+        ("getDeviceCount", raises(cupy.cuda.runtime.CUDARuntimeError(100)), "sees no GPU"),
+        ("getDeviceProperties", lambda i: {"name": b"P40", "major": 6, "minor": 1}, "cupy-cuda12x"),
+    ],
+)
+def test_a_gpu_that_cannot_be_used(name, function, words, monkeypatch):
+    monkeypatch.setattr(cupy.cuda.runtime, name, function)
+    with pytest.raises(torch.BackendError, match=words):
+        reftorch_cupy.create(0)
+
+
+def test_a_missing_blas_is_explained(monkeypatch):
+    monkeypatch.setattr(cupy, "matmul", raises(ImportError("libcublas.so.13: not found")))
+    with pytest.raises(torch.BackendError, match=r"(?s)libcublas.*fix:"):
+        torch.ones(2, 2) @ torch.ones(2, 2)
+
+
+def test_dlpack_shares_the_devices_memory():
+    x = torch.zeros(4, 6, device="cuda:1")
+    exported = cupy.from_dlpack(x[1:, ::2])
+    back = torch.from_dlpack(exported)
+    assert x.__dlpack_device__() == (2, 1) and back.device == x.device and back.stride() == (6, 2)
+    back[0].add_(1)
+    x[3, 4] = 5
+    assert exported.get().tolist() == back.tolist() == [[1, 1, 1], [0, 0, 0], [0, 0, 5]]
+    assert x[1].tolist() == [1, 0, 1, 0, 1, 0]
+    assert np.from_dlpack(x, device="cpu").tolist() == x.tolist()
+
+
+def test_dlpack_copies_float16_which_is_held_as_float32():
+    x = torch.tensor([0.5, 2], dtype=torch.float16)
+    exported = cupy.from_dlpack(x)
+    back = torch.from_dlpack(exported)
+    assert (exported.dtype, back.dtype, (back + x).tolist()) == (np.float16, x.dtype, [1, 4])
+    with pytest.raises(BufferError, match="takes a copy"):
+        x.__dlpack__(copy=False)
+    with pytest.raises(ValueError, match="copy=False"):
+        torch.from_dlpack(exported, copy=False)
+
+
+# The real compilers. These come last, and take every kernel that has run above.
+
+
+def test_every_template_has_run():
+    all_templates = runpy.run_path(str(TESTS / "kernels" / "test_oclgrind.py"))["all_templates"]
+    named_otherwise, cpu_only = {"formula_kernel"}, {"pack_panels", "cpu_matmul"}
+    expected = {f"run_{name}" for name in all_templates() - named_otherwise - cpu_only}
+    assert expected and expected <= set(cuda_on_cpu.sources.values())
+
+
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+def test_nvrtc_compiles_every_kernel(architecture):
+    for source, name in cuda_on_cpu.sources.items():
+        assert name.encode() in compilers.nvrtc(source, architecture)
+
+
+def test_clang_compiles_every_kernel_for_amd():
+    kernels = cuda_on_cpu.sources.items()
+    renamed = [
+        source.replace(f"{name}(", f"{name}_{i}(") for i, (source, name) in enumerate(kernels)
+    ]
+    assert compilers.clang_for_amd("\n".join(renamed)).count(".amdhsa_kernel ") == len(kernels)
+
+
+@formula
+def affine(xp, x, y):
+    return x * y + y
+
+
+def test_products_are_fused_with_sums_only_in_matmul():
+    GPU.run(affine, [GPU.from_host(floats(3), F32), 2.0], F32, F32)
+    for name, is_fused in [("run_affine", False), ("run_gpu_matmul", True)]:
+        source = next(s for s, n in cuda_on_cpu.sources.items() if n == name and "float" in s)
+        assert (b"fma.rn" in compilers.nvrtc(source, "compute_80")) == is_fused
+        assert bool(re.search(r"v_(pk_)?fmac?_f32", compilers.clang_for_amd(source))) == is_fused

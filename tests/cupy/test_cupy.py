@@ -1,0 +1,106 @@
+"""All that can be verified of the cupy backend without a GPU."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from reftorch_cupy import wheels
+
+pytestmark = pytest.mark.skipif(
+    sys.platform != "linux", reason="the test extra has CuPy only there"
+)
+
+HERE = Path(__file__).parent
+ON_STANDIN = {"PYTHONPATH": str(HERE / "standin"), "REFTORCH_FALLBACK": "error"}
+START = "import reftorch; reftorch.ones(1)"
+
+
+def python(*arguments, **settings):
+    environment = os.environ | {"REFTORCH_BACKEND": "cupy", "REFTORCH_MATMUL": ""} | settings
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+
+def refusal(program, **settings):
+    errors = python("-c", program, **settings).stderr
+    return errors[errors.rindex("BackendError") :]
+
+
+@pytest.mark.slow
+def test_the_backend_on_the_standin():
+    done = python("-m", "pytest", "-q", "--tb=short", HERE / "on_standin.py", **ON_STANDIN)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.slow
+def test_auto_chooses_it_and_report_covers_both_matmuls(tmp_path):
+    page = tmp_path / "report.md"
+    options = ["-k", "matmul and float32", "--workloads", "small", "--rounds", 1, "--seconds", 0]
+    done = python(
+        "-m",
+        "reftorch",
+        "report",
+        "--output",
+        page,
+        *options,
+        REFTORCH_BACKEND="auto",
+        **ON_STANDIN,
+    )
+    text = page.read_text()
+    assert done.returncode == 0, text
+    assert text.startswith("# reftorch on cupy:0") and "| device | Stand-in A (CUDA 13.0" in text
+    assert "## Conformance" in text and text.count("| small-operators") == 2
+    assert "REFTORCH_MATMUL=blas" in text and "REFTORCH_MATMUL=ours" in text
+
+
+def test_real_cupy_arrays_have_the_addresses_and_strides_that_we_assume():
+    """Real arrays can describe memory that doesn't exist, as long as nothing reads it."""
+    program = """if True:
+        import cupy
+        from reftorch_cupy.views import Views
+        memory = cupy.cuda.UnownedMemory(4096, 400, None, 0)
+        cells = cupy.ndarray((100,), "float32", cupy.cuda.MemoryPointer(memory, 0))
+        views = Views(cupy, None)
+        array = views.cupys(views.ours(cells).view((3, 4), (-1, 10), 7))
+        assert (array.data.ptr, array.strides, array.dtype) == (4124, (-4, 40), "float32")
+        assert array.data.mem is memory and cupy.may_share_memory(array, cells)
+        assert views.ours(array.T).layout == ((4, 3), (10, -1), 0)
+        assert views.cupys(views.ours(array)[1, 2]).data.ptr == 4124 - 4 + 80
+    """
+    done = python("-c", program)
+    assert done.returncode == 0, done.stderr
+
+
+def test_without_a_gpu_it_explains_itself():
+    message = refusal(START, CUDA_VISIBLE_DEVICES="", HIP_VISIBLE_DEVICES="")
+    assert "'cupy' is not available" in message and "fix: " in message
+    assert "no driver" in message or "no GPU" in message
+
+
+@pytest.mark.parametrize(
+    ("version", "words"),
+    [
+        (13020, 'CUDA 13.2, so: pip install "cupy-cuda13x[ctk]"'),
+        (12040, 'pip uninstall -y cupy-cuda13x && pip install "cupy-cuda12x[ctk]"'),
+        (11080, "CUDA 11.8; update it"),
+    ],
+)
+def test_without_cupy_it_names_the_wheel_for_the_driver(version, words, tmp_path):
+    source = f'extern "C" int cuDriverGetVersion(int *v) {{ *v = {version}; return 0; }}'
+    command = ["g++", "-x", "c++", "-", "-shared", "-fPIC", "-o", tmp_path / "libcuda.so.1"]
+    subprocess.run(command, input=source, text=True, check=True)
+    program = f"import sys; sys.modules['cupy'] = None; {START}"
+    message = refusal(program, LD_LIBRARY_PATH=str(tmp_path))
+    assert "cupy can't be imported" in message and words in message
+
+
+@pytest.mark.parametrize(("version", "words"), [("7.0.2-56", "7.0.2, so"), ("6.4.1", "needs 7")])
+def test_the_wheel_for_rocm(version, words, tmp_path, monkeypatch):
+    (tmp_path / ".info").mkdir()
+    (tmp_path / ".info" / "version").write_text(f"{version}\n")
+    monkeypatch.setenv("ROCM_HOME", str(tmp_path))
+    monkeypatch.setattr(wheels, "cuda_driver", lambda: None)
+    assert words in wheels.fix() and "pip install cupy-rocm-7-0" in wheels.fix()
