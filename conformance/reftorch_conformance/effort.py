@@ -53,6 +53,8 @@ def fixed_cells(target: Target) -> list[Cell]:
     """Cheap and broad first: the primitives, then those at many sizes, then all the rest."""
     every = list(cells(target))
     primitive = [cell for cell in every if cell.operator.role <= Role.DIRECT]
+    ranks = {dtype: rank for rank, dtype in enumerate(target.dtypes)}
+    primitive.sort(key=lambda cell: (ranks[cell.dtype], cell.operator.role))
     sized = [cell._replace(at_sizes=True) for cell in every if _sizes(cell)]
     return primitive + sized + every[len(primitive) :]
 

@@ -82,9 +82,10 @@ def test_no_sample_is_always_refused():
 def test_every_formula_runs():
     ran = set()
     for operator in catalogue.operators().values():
-        for plan in (*plans.EDGES[:1], *plans.UNIFORM[:1], *plans.LADDER[:9]):
-            for case in operator.cases(plan, dtypes.float32):
-                ran |= {one.formula for one in formulas.runs_of(case, CPU)}
+        cases = [*operator.cases(plans.EDGES[0], dtypes.int64)]
+        cases += [replace(x, order=2) for x in operator.cases(plans.EDGES[0], dtypes.float32)]
+        cases += [x for plan in plans.LADDER[:9] for x in operator.cases(plan, dtypes.float32)]
+        ran |= {one.formula for case in cases for one in formulas.runs_of(case, CPU)}
     every = [x for x in gc.get_objects() if type(x) is Formula]
     ours = [x for x in every if x.function.__module__.startswith("reftorch.")]
     missed = {f"{x.function.__module__}.{x.name}" for x in ours if x not in ran}

@@ -4,6 +4,7 @@ Formulas are caught on their way into `Backend.run`, so a new one is checked onc
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 from unittest import mock
 
@@ -91,16 +92,15 @@ def _departure(run: Run) -> Departure | None:
 
 
 def cells(target: Target) -> list[Cell]:
-    wanted = effort.MAIN_DTYPES if target.profile == "deep" else [dtypes.float32]
-    every = effort.cells(target)
-    return [x for x in every if x.dtype in wanted and x.operator.role is not Role.SPELLING]
+    main = [cell for cell in effort.cells(target) if cell.dtype in effort.MAIN_DTYPES]
+    return [cell for cell in main if cell.operator.role is not Role.SPELLING]
 
 
 @pytest.mark.over(items=cells)
 def test_formulas(cell: Cell) -> None:
     operator, dtype, target, _ = cell
     for case in operator.cases(plans.UNIFORM[0], dtype, target.seed):
-        _check(case, target)
+        _check(case if effort.takes_gradient(cell) else replace(case, order=0), target)
 
 
 def _check(case: Case, target: Target) -> None:

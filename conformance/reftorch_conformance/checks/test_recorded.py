@@ -17,6 +17,8 @@ INTENDED = {
     ("var_mean", "result[1]"): "as for std_mean",
     ("norm", "a.grad"): "at p = 0 PyTorch leaves the gradient as None, and we give zeros",
     ("floor_divide", ""): "PyTorch refuses backward; we give zeros, as both do for div",
+    ("__floordiv__", ""): "as for floor_divide",
+    ("__rfloordiv__", ""): "as for floor_divide",
     ("F.hardsigmoid", "a.grad"): "PyTorch rounds 1/6 to float32, even for float64",
     ("F.max_pool1d", ""): "PyTorch refuses integers in one dimension only",
 }
