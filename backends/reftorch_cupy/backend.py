@@ -34,7 +34,7 @@ class CupyBackend(Backend):
         return self.driver.description
 
     def departures(self) -> dict[str, str]:
-        return {"subnormals": "CuPy has float32 arithmetic treat values below 1.2e-38 as zero"}
+        return {"subnormal numbers": "arithmetic takes a float32 below 1.2e-38 for zero"}
 
     def shapes(self) -> dict[str, Backend]:
         return {matmul: CupyBackend(self.driver, self._plain_xp, matmul) for matmul in MATMULS}

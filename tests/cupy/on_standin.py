@@ -282,6 +282,14 @@ def test_each_device_is_made_current_for_its_own_work():
         first.to("cuda:2")
 
 
+@pytest.mark.parametrize("other", ["cpu", "strict", "opencl"])
+def test_tensors_and_gradients_cross_to_other_backends(other):
+    x = torch.tensor([1.0, 2.0], device=other, requires_grad=True)
+    y = x.to("cupy")
+    (y * y).to(other).sum().backward()
+    assert (y.device.type, x.grad.device.type, x.grad.tolist()) == ("cupy", other, [2, 4])
+
+
 def test_set_device():
     try:
         torch.cuda.set_device(1)

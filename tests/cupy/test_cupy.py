@@ -38,7 +38,16 @@ def test_the_backend_on_the_standin():
 @pytest.mark.slow
 def test_auto_chooses_it_and_report_covers_both_matmuls(tmp_path):
     page = tmp_path / "report.md"
-    options = ["-k", "matmul and float32", "--workloads", "small", "--rounds", 1, "--seconds", 0]
+    options = [
+        "-k",
+        "test_operator and mm-int8",
+        "--workloads",
+        "small",
+        "--rounds",
+        1,
+        "--seconds",
+        0,
+    ]
     done = python(
         "-m",
         "reftorch",
@@ -52,7 +61,7 @@ def test_auto_chooses_it_and_report_covers_both_matmuls(tmp_path):
     text = page.read_text()
     assert done.returncode == 0, text
     assert text.startswith("# reftorch on cupy:0") and "| device | Stand-in A (CUDA 13.0" in text
-    assert "## Conformance" in text and text.count("| small-operators") == 2
+    assert "mm" in text.partition("## Conformance")[2] and text.count("| small-operators") == 2
     assert "REFTORCH_MATMUL=blas" in text and "REFTORCH_MATMUL=ours" in text
 
 

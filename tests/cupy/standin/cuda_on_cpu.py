@@ -47,7 +47,8 @@ class Kernel:
         declared = re.search(rf"__launch_bounds__\((\d+)\) {name}\((.*?)\)", source, re.DOTALL)
         self.most_threads = int(declared[1])
         self.types = [re.sub(r"const|\w+$", "", p).strip() for p in declared[2].split(",")]
-        self.has_barriers = "__syncthreads" in source
+        # A GPU flushes only float32's subnormals, and the CPU can flush only all or none.
+        self.modes = "__syncthreads" in source, "double" not in source
         values = ", ".join(f"*({kind} *)arguments[{i}]" for i, kind in enumerate(self.types))
         entry = f'extern "C" void entry(void **arguments) {{ {name}({values}); }}'
         scheduler()
@@ -61,4 +62,4 @@ class Kernel:
             assert type(value) is (ctypes.c_void_p if "*" in kind else SCALARS[kind]), (kind, value)
         cells = [ctypes.create_string_buffer(bytes(memoryview(value)), 8) for value in arguments]
         pointers = (ctypes.c_void_p * len(cells))(*map(ctypes.addressof, cells))
-        scheduler().launch(self.library.entry, pointers, groups, size, self.has_barriers)
+        scheduler().launch(self.library.entry, pointers, groups, size, *self.modes)

@@ -35,12 +35,13 @@ static void run_block_with_barriers() {
     if (finished != blockDim.x) __builtin_trap();  // only some threads reached a barrier
 }
 
-extern "C" void launch(Entry entry, void **values, unsigned blocks, unsigned size, int has_barriers) {
+extern "C" void launch(Entry entry, void **values, unsigned blocks, unsigned size,
+                       int has_barriers, int flushes) {
     kernel = entry, arguments = values, blockDim.x = size;
 #ifdef __x86_64__
     // CuPy compiles with -ftz=true. These two bits have the CPU treat subnormals as zero too.
     unsigned mode = __builtin_ia32_stmxcsr();
-    __builtin_ia32_ldmxcsr(mode | 0x8040);
+    if (flushes) __builtin_ia32_ldmxcsr(mode | 0x8040);
 #endif
     for (blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++) {
         if (has_barriers) run_block_with_barriers();
