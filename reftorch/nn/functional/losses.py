@@ -179,6 +179,7 @@ def _binary_cross_entropy(xp: Namespace, x: Array, y: Array, _: Array) -> Array:
 def _check_binary(name: str, input: Tensor, target: Tensor, **weights: Tensor | None) -> None:
     _check_same_shape(name, input, target, "the target")
     if not target.is_floating_point():
+        check_floating(name, input)
         raise errors.dtype(name, f"the target must be floating point, not {target.dtype}")
     check_constant(name, **weights)
     for role, weight in weights.items():
