@@ -37,7 +37,7 @@ TEMPLATES = """Backend.put Backend.scatter_add index_select cat amax argmax soft
     nonzero Backend.unfold Backend.fold Backend.convolve Backend.convolve_image_grad
     Backend.convolve_weight_grad"""
 DIRECT = """amin argmin all any mean prod cumprod bmm matmul flip stack arange full zeros
-    index_put index_add"""
+    full:special index_put index_add"""
 
 _PYTHON_OPERATORS = {
     **{name: name for name in ("add", "sub", "mul", "pow", "matmul", "neg", "abs")},

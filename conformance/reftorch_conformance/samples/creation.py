@@ -9,6 +9,7 @@ from reftorch_conformance.operators import Sample
 from reftorch_conformance.samples import table
 from reftorch_conformance.samples.table import distinct
 from reftorch_conformance.tolerances import COMPOUND, EXACT, POINTWISE, Tolerance
+from reftorch_conformance.values import specials
 
 
 def declare(names: str, tolerance: Tolerance, *samples: Sample, **options: Any) -> None:
@@ -21,6 +22,10 @@ def of_shape(d: Draw) -> Call:
 
 def of_tensor(d: Draw) -> Call:
     return call(distinct(d.tensor()))
+
+
+def special(d: Draw) -> Call:
+    return call(d.shape(), d.rng.choice(specials(d.dtype)).item(), dtype=d.dtype)
 
 
 def arange(d: Draw) -> Call:
@@ -44,6 +49,7 @@ declare("as_tensor", EXACT, lambda d: call(d.tensor([d.upto(33)]).values.tolist(
 declare("new_tensor", EXACT, lambda d: call(x := d.tensor([3]), x.values.tolist()))
 declare("zeros ones", EXACT, of_shape)
 declare("full", EXACT, lambda d: call(d.shape(), d.number(), dtype=d.dtype))
+declare("full:special", EXACT, special, special, special)
 declare("zeros_like ones_like full_like", EXACT)
 declare("new_zeros new_ones", EXACT, lambda d: call(d.tensor(()), d.shape()))
 declare("new_full", EXACT, lambda d: call(d.tensor(()), d.shape(), d.number()))

@@ -68,6 +68,9 @@ def prelu(d: Draw) -> Call:
 
 
 declare("add sub mul", EXACT, binary)
+# Numbers that a narrower type on their way to the device would spoil.
+declare("add:number", EXACT, unary(2**53 + 1), only=(dtypes.int64,))
+declare("mul:number", QUOTIENT, unary(0.1))
 declare("add:alpha sub:alpha", POINTWISE, scaled)
 declare("neg positive abs floor ceil trunc round square copysign", EXACT)
 declare("eq ne lt le gt ge", EXACT, binary)
