@@ -2,6 +2,7 @@
 
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.dtypes import DType
+from reftorch.base.promotion import promote_types
 from reftorch.base.shapes import Shape, reduced_dims, wrap_dim
 from reftorch.compute.backend import quietly
 from reftorch.compute.formula import Array, Namespace, formula
@@ -19,7 +20,7 @@ def _scan(function: str, x: Tensor, dim: int) -> Tensor:
         return x.clone()
     backend, wide = x._backend, dtypes.int64
     if x.dtype.is_floating_point:  # rounding errors pile up along a scan
-        wide = backend.widest_float
+        wide = promote_types(x.dtype, backend.widest_float)
     running = getattr(backend.xp, function)(transfer.converted_array(x, wide, backend), axis=dim)
     return transfer.cast(wrap(running, wide, backend), x.dtype)
 
