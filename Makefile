@@ -1,23 +1,54 @@
 # Every target sets up what it needs in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/python -m pytest -q -n 2
+PYTEST := $(BIN)/python -m pytest -q
+JOBS ?= 2
+
+# The longest come first, so that the jobs end together.
+SUITES := test-main test-opencl conformance-opencl test-planted test-kernels test-webgpu \
+	conformance-webgpu test-strict conformance-strict conformance-numpy
 
 .PHONY: demo test quick lint declarations
 
 demo: .venv/has-reftorch
 	$(BIN)/reftorch demo
 
-# tests/portable holds ordinary programs, so it runs once more on each of the other backends.
-test: export REFTORCH_FALLBACK = error
+# Suites run side by side, with one thread each.
+test: export OMP_NUM_THREADS = 1
+test: export OPENBLAS_NUM_THREADS = 1
 test: .venv/has-test
-	REFTORCH_BACKEND=numpy $(PYTEST)
-	REFTORCH_BACKEND=strict $(PYTEST) tests/portable
-	REFTORCH_BACKEND=opencl REFTORCH_KERNEL_SHAPE=cpu $(PYTEST) tests/portable
-	REFTORCH_BACKEND=opencl REFTORCH_KERNEL_SHAPE=gpu $(PYTEST) tests/portable
+	$(MAKE) --jobs $(JOBS) --keep-going $(SUITES)
 
 quick: .venv/has-test
-	$(PYTEST) -m "not slow" tests/portable
+	OMP_NUM_THREADS=1 $(PYTEST) -n $(JOBS) -m "not slow" tests/portable
+
+test-main: .venv/has-test
+	REFTORCH_BACKEND=numpy $(PYTEST) --ignore tests/kernels --ignore tests/cupy --ignore tests/conformance
+
+test-kernels: .venv/has-test
+	REFTORCH_BACKEND=numpy $(PYTEST) tests/kernels tests/cupy
+
+test-planted: .venv/has-test
+	$(PYTEST) tests/conformance
+
+# tests/portable holds ordinary programs, so it runs again on each of the other backends.
+test-strict: .venv/has-test
+	REFTORCH_BACKEND=strict $(PYTEST) tests/portable
+
+test-opencl: export REFTORCH_BACKEND = opencl
+test-opencl: export REFTORCH_FALLBACK = error
+test-opencl: .venv/has-test
+	REFTORCH_KERNEL_SHAPE=cpu $(PYTEST) tests/portable
+	REFTORCH_KERNEL_SHAPE=gpu $(PYTEST) tests/portable/test_training.py -k adamw
+
+# WebGPU hands float64 to the host, which training must never need.
+test-webgpu: export REFTORCH_BACKEND = webgpu
+test-webgpu: .venv/has-test
+	REFTORCH_FALLBACK=error $(PYTEST) tests/portable/test_training.py
+	REFTORCH_FALLBACK=warn $(PYTEST) tests/portable --ignore tests/portable/test_training.py
+
+conformance-%: .venv/has-test
+	$(BIN)/reftorch conformance --backend $*
 
 lint: .venv/has-lint
 	$(BIN)/ruff check

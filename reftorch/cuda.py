@@ -1,8 +1,7 @@
 """Programs ask for an accelerator as "cuda", so the chosen backend answers to that name."""
 
-from reftorch.base import dtypes, errors
+from reftorch.base import dtypes
 from reftorch.base.names import explain_missing
-from reftorch.compute import abilities
 from reftorch.core import generator
 from reftorch.core.device import DeviceLike, accelerator, accelerator_for
 from reftorch.core.device import has_accelerator as is_available
@@ -52,10 +51,7 @@ def max_memory_allocated(device: DeviceLike | None = None) -> int:
 def reset_peak_memory_stats(device: DeviceLike | None = None) -> None:
     """Let `max_memory_allocated` start again from what is in use now."""
     backend = accelerator_for("reset_peak_memory_stats", device)
-    if isinstance(backend, abilities.ResetsPeak):
-        backend.reset_peak()
-    elif backend.memory() is not None:
-        raise errors.unsupported("reset_peak_memory_stats", f"{backend} can't reset its peak")
+    backend.reset_peak()
 
 
 def get_device_name(device: DeviceLike | None = None) -> str:

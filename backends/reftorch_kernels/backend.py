@@ -44,6 +44,12 @@ class KernelBackend(Backend):
     def departures(self) -> dict[str, str]:
         return self.device.driver.departures()
 
+    def device_count(self) -> int:
+        return self.device.driver.device_count()
+
+    def reset_peak(self) -> None:
+        self.device.driver.reset_peak()
+
     def memory(self) -> tuple[int, int] | None:
         return self.device.driver.memory()
 

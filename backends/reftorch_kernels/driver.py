@@ -33,6 +33,12 @@ class Driver(ABC):
         """For `Backend.departures`."""
         return {}
 
+    def device_count(self) -> int:
+        return 1
+
+    def reset_peak(self) -> None:
+        return None
+
     def memory(self) -> tuple[int, int] | None:
         """For `Backend.memory`."""
         return None

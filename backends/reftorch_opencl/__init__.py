@@ -1,11 +1,11 @@
 """The OpenCL backend: a PyOpenCL driver and the OpenCL C dialect, under the shared kernels."""
 
+from reftorch_kernels.backend import KernelBackend
 from reftorch_opencl import devices
-from reftorch_opencl.backend import OpenCLBackend
 from reftorch_opencl.driver import OpenCLDriver
 
 
-def create(index: int | None, kernel_shape: str | None = None) -> OpenCLBackend:
+def create(index: int | None, kernel_shape: str | None = None) -> KernelBackend:
     cl = devices.import_pyopencl()
     driver = OpenCLDriver(cl, devices.choose(cl, index or 0))
-    return OpenCLBackend(index or 0, driver, kernel_shape)
+    return KernelBackend("opencl", index or 0, driver, kernel_shape)

@@ -65,6 +65,12 @@ class OpenCLDriver(Driver):
         """The bytes in buffers that are alive."""
         return int(self.pool.active_bytes) + self._uploaded
 
+    def device_count(self) -> int:
+        return len(devices.available(self.cl))
+
+    def reset_peak(self) -> None:
+        self.peak = self.in_use
+
     def memory(self) -> tuple[int, int]:
         return self.in_use, self.peak
 

@@ -95,6 +95,13 @@ class WebGPUDriver(Driver):
             )
         return found
 
+    def device_count(self) -> int:
+        return len(adapters.available(self.wgpu))
+
+    def reset_peak(self) -> None:
+        with self._locked():
+            self.pool.peak = self.pool.in_use()
+
     def memory(self) -> tuple[int, int]:
         with self._locked():
             return self.pool.in_use(), self.pool.peak

@@ -89,6 +89,13 @@ class Backend:
         """The bytes in arrays now and at their peak, if the backend keeps count."""
         return None
 
+    def reset_peak(self) -> None:
+        """Let the peak that `memory` gives start again from the bytes in use now."""
+
+    def device_count(self) -> int:
+        """How many devices of this type there are."""
+        return 1
+
     def shapes(self) -> "dict[str, Backend]":
         """This backend once for each shape that its kernels come in, so that all can be tested."""
         return {}

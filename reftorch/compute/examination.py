@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from reftorch.base import dtypes, errors
-from reftorch.compute import abilities, selection
+from reftorch.compute import selection
 from reftorch.compute.backend import Backend
 from reftorch.compute.formula import total
 from reftorch.compute.probe import Finding
@@ -48,7 +48,7 @@ def facts(backend: Backend) -> Finding:
     supported = [dtype for dtype in dtypes.ALL if backend.supports(dtype)]
     return {
         "index": backend.index,
-        "device_count": abilities.device_count(backend),
+        "device_count": backend.device_count(),
         "description": backend.describe(),
         "is_gpu": bool(backend.is_gpu),
         "dtypes": [dtype.name for dtype in supported],

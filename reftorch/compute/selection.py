@@ -121,7 +121,7 @@ def setting() -> tuple[str, int | None]:
 
 
 @functools.cache
-def _named_by_setting() -> tuple[str, int | None]:
+def named_by_setting() -> tuple[str, int | None]:
     name, index = setting()
     if name != "auto":
         return name, index
@@ -132,7 +132,7 @@ def _named_by_setting() -> tuple[str, int | None]:
 
 
 def chosen_name() -> tuple[str, int | None]:
-    name, index = _named_by_setting()
+    name, index = named_by_setting()
     return name, index if _switched_to is None else _switched_to
 
 

@@ -91,11 +91,6 @@ def has_accelerator() -> bool:
     return accelerator() is not None
 
 
-def accelerator_count() -> int:
-    """1 with an accelerator, and otherwise 0."""
-    return int(has_accelerator())
-
-
 def backend_for(device: DeviceLike | None) -> Backend:
     """The backend that a `device=` argument means."""
     if device is None:
@@ -108,6 +103,8 @@ def backend_for(device: DeviceLike | None) -> Backend:
         if accelerator() is None:
             fix = "choose a backend to answer to it, for example REFTORCH_BACKEND=opencl"
             raise errors.backend("cuda", "no accelerator is chosen", fix)
+        if device.index == 0:  # programs hard-code this for "the GPU", so it is the one named
+            return selection.load(*selection.named_by_setting())
         return selection.load(chosen_name, device.index or chosen_index)
     if device.type == chosen_name and device.index is None:
         return selection.chosen()

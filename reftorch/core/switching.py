@@ -1,14 +1,14 @@
 """Counting the chosen backend's devices, and switching between them."""
 
 from reftorch.base import errors
-from reftorch.compute import abilities, selection
+from reftorch.compute import selection
 from reftorch.core.device import Device, DeviceLike, accelerator, accelerator_for
 
 
 def device_count() -> int:
     """How many devices the chosen backend has, and 0 if that is the cpu."""
     chosen = accelerator()
-    return 0 if chosen is None else abilities.device_count(chosen)
+    return 0 if chosen is None else chosen.device_count()
 
 
 def current_device() -> int:

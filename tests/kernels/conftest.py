@@ -2,6 +2,7 @@ import functools
 
 import pytest
 
+import reftorch
 import reftorch_opencl
 from reftorch.compute import selection
 
@@ -21,3 +22,12 @@ def backend(request):
 @pytest.fixture(params=["opencl-cpu", "opencl-gpu", "webgpu"])
 def device_backend(request):
     return _backend(request.param)
+
+
+@pytest.fixture(autouse=True)
+def several_threads():
+    """So that large formulas are shared out, whatever the machine and its settings."""
+    before = reftorch.get_num_threads()
+    reftorch.set_num_threads(3)
+    yield
+    reftorch.set_num_threads(before)
