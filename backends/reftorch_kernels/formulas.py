@@ -157,9 +157,8 @@ def _plan(
     rows = space.loops(shape, [dim for dim in order if dim not in axis], inputs + outputs)
     steps = space.loops(shape, [dim for dim in order if dim in axis], inputs + outputs)
     along = STEP if order and order[-1] in axis and any(varies) else ROW
-    width, team = _lanes(
-        device, (steps if along == STEP else rows)[-1].size, math.prod(shape), along
-    )
+    innermost = (steps if along == STEP else rows)[-1].size
+    width, team = _lanes(device, program, innermost, math.prod(shape), along)
     row_count = _count(rows, width if along == ROW else 1)
     step_count = _count(steps, width if along == STEP else 1)
 
@@ -197,12 +196,16 @@ def _new_outputs(
     return [Layout(sizes, strides_in_order(sizes, order)) for sizes in output_shapes]
 
 
-def _lanes(device: Device, innermost: int, total: int, along: str) -> tuple[int, int]:
+def _lanes(
+    device: Device, program: Program, innermost: int, total: int, along: str
+) -> tuple[int, int]:
     """The width of vectors, and the size of the team that shares a row."""
     if device.is_gpu:
         return 1, GPU_GROUP if along == STEP and innermost >= GPU_GROUP // 2 else 0
+    # A register holds half as many doubles. Passing wider vectors to sin() aborts some compilers.
+    width = device.width // 2 if dtypes.float64 in program.dtypes else device.width
     # Mostly empty vectors are slower than scalars, but a small call isn't worth another kernel.
-    return (1 if 2 * innermost < device.width and total > 4096 else device.width), 0
+    return (1 if 2 * innermost < width and total > 4096 else width), 0
 
 
 def _count(loops: Sequence[Loop], width: int) -> int:

@@ -65,6 +65,11 @@ class OpenCLDriver(Driver):
         """The bytes in buffers that are alive."""
         return int(self.pool.active_bytes) + self._uploaded
 
+    def departures(self) -> dict[str, str]:
+        if self.device.single_fp_config & self.cl.device_fp_config.DENORM:
+            return {}
+        return {"subnormal numbers": "arithmetic may take a float32 below 1.2e-38 for zero"}
+
     def device_count(self) -> int:
         return len(devices.available(self.cl))
 

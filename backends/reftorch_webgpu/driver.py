@@ -83,10 +83,10 @@ class WebGPUDriver(Driver):
             "largest tensor": f"a tensor, or an operator's working array, can have at most "
             f"{self.largest_buffer:,} bytes; a larger one raises OutOfMemoryError",
             "small dtypes": "bool and the 8- and 16-bit dtypes take 4 bytes an element",
-            "subnormal numbers": "arithmetic may take a float32 below 1.2e-38 for zero",
             "running totals": "cumsum and cumprod of float32 accumulate in float32, not float64",
         }
         if self.is_gpu:
+            found["subnormal numbers"] = "arithmetic may take a float32 below 1.2e-38 for zero"
             found["division"] = "WebGPU lets float32 division be off by 2.5 units in the last place"
         if self.longest_loop:
             found["largest window"] = (

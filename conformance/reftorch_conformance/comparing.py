@@ -23,6 +23,7 @@ from reftorch_conformance.values import Values, rounded
 
 # An answer's sensitivity is measured by moving the inputs a few times, by this share of their size.
 NUDGES, NUDGE, NUDGE_MARGIN = 4, 2.0**-42, 8
+SUBNORMAL = dtypes.finfo(dtypes.float32).tiny  # and below
 JUMP = 2.0**-14  # a change this large is not a slope
 
 
@@ -33,6 +34,7 @@ class Standard(NamedTuple):
     elementwise: bool = False
     widens: bool = True  # False if its meaning depends on the dtype, as a random stream's does
     oracle: str = "cpu"
+    flushes: bool = False  # whether zero will do for a subnormal float32
 
 
 class Departure(NamedTuple):
@@ -86,6 +88,8 @@ class _Oracle:
         wrong = ~same(nearest, got, tolerance.signed_zero)
         if tolerance.same_dtype == "always":
             wrong &= ~same(plain.values, got, tolerance.signed_zero)
+        if self.standard.flushes and dtype.computed_in is dtypes.float32:
+            wrong &= ~((np.abs(exact) < SUBNORMAL) & (got == 0))
         if not wrong.any() or not dtype.is_floating_point or not tolerance.steps:
             return _first(label, nearest, got, wrong)
 

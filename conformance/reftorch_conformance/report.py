@@ -30,6 +30,7 @@ class Report:
     profile: str
     seed: int
     known: list[Known] = field(default_factory=list)
+    departures: dict[str, str] = field(default_factory=dict)  # those that the backend declares
     results: list[Result] = field(default_factory=list)
     seconds: float = 0.0
     complete: bool = False  # whether every selected test ran
@@ -59,9 +60,9 @@ class Report:
         return f"{self.backend} ({self.description}) {verb}: {counts or 'no tests ran'}; {how}"
 
     def notes(self) -> list[str]:
-        return [
-            f"{x.pattern} now passes: remove it from the known failures" for x in self.now_passing()
-        ]
+        declared = [f"declared departure, {name}: {how}" for name, how in self.departures.items()]
+        stale = [x.pattern for x in self.now_passing()]
+        return declared + [f"{x} now passes: remove it from the known failures" for x in stale]
 
     def _rows(self) -> list[list[str]]:
         used = {result.dtype for result in self.results}
@@ -87,7 +88,7 @@ class Report:
         return "\n".join([*lines, "", *self.notes(), self.verdict()])
 
     def as_json(self) -> str:
-        about = ("backend", "description", "profile", "seed", "seconds", "conforms")
+        about = ("backend", "description", "profile", "seed", "seconds", "conforms", "departures")
         content = {
             **{name: getattr(self, name) for name in about},
             "counts": {status: len(self.having(status)) for status in MARKS},

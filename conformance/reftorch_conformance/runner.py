@@ -43,6 +43,7 @@ def run(
     name, index = selection.parse(backend)
     target = Target(selection.load("numpy" if name == "cpu" else name, index), profile, seed)
     report = Report(backend, target.backend.describe(), profile, seed, list(known))
+    report.departures = target.backend.fallbacks() | target.backend.departures()
     files = [str(HERE / "checks" / f"test_{check}.py") for check in CHECKS]
     options = ["-c", str(HERE / "pytest.ini"), f"--confcutdir={HERE}", "-q", "--tb=short"]
 

@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
     except ModuleNotFoundError as error:
         if error.name not in _EXTRA:
             raise
-        return _refuse(f"the suite needs {error.name}: pip install 'reftorch[conformance]'")
+        return _refuse(f"the suite needs {error.name}: pip install pytest hypothesis")
     try:
         expected = known.read(arguments.known_failures) if arguments.known_failures else []
     except (OSError, ValueError) as error:

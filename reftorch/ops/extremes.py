@@ -1,6 +1,6 @@
 """The largest and the smallest elements, and where they are. NaN beats every number."""
 
-from typing import Any
+from typing import Any, SupportsIndex
 
 from reftorch.base import dtypes, errors
 from reftorch.base.shapes import Dims, Shape, reduced_dims
@@ -109,7 +109,12 @@ def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tens
     return _arg("argmin", input, dim, keepdim)
 
 
-def _max_or_min(name: str, input: Tensor, dim: int | Tensor | None, keepdim: bool) -> Any:
+def _max_or_min(
+    name: str, input: Tensor, dim: int | Tensor | None, keepdim: bool, other: Any
+) -> Any:
+    if (other is not None and dim is not None) or (keepdim and not isinstance(dim, SupportsIndex)):
+        raise errors.argument(name, "it takes either a second tensor, or dim and keepdim")
+    dim = dim if other is None else other
     largest = name == "max"
     if isinstance(dim, Tensor):
         return (maximum if largest else minimum)(input, dim)
@@ -127,7 +132,7 @@ def max(
     input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False, *, other: Any = None
 ) -> Any:
     """The largest value; with a `dim`, values and indices along it; with a tensor, `maximum`."""
-    return _max_or_min("max", input, dim if other is None else other, keepdim)
+    return _max_or_min("max", input, dim, keepdim, other)
 
 
 @operator()
@@ -135,7 +140,7 @@ def min(
     input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False, *, other: Any = None
 ) -> Any:
     """The smallest value; with a `dim`, values and indices along it; with a tensor, `minimum`."""
-    return _max_or_min("min", input, dim if other is None else other, keepdim)
+    return _max_or_min("min", input, dim, keepdim, other)
 
 
 @operator()

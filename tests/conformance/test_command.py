@@ -73,8 +73,14 @@ def blocking(module, *options):
 def test_a_missing_extra_is_explained(conformance):
     done = conformance.python("-c", blocking("hypothesis"))
     assert done.returncode == 2
-    assert "pip install 'reftorch[conformance]'" in done.stderr
+    assert "pip install pytest hypothesis" in done.stderr
 
 
 def test_pytorch_is_not_needed(conformance):
     assert conformance.python("-c", blocking("torch", "-k", "tanh")).returncode == 0
+
+
+def test_declared_departures_are_reported(conformance):
+    done = conformance("--backend", "webgpu", "-k", "test_operator[neg-float32")
+    assert "declared departure, largest tensor" in done.stdout
+    assert {"float64", "small dtypes"} <= set(done.report["departures"])

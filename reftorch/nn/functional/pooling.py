@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from reftorch.base import errors
+from reftorch.base import dtypes, errors
 from reftorch.base.window import Window
 from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import cast
 from reftorch.nn.functional.layout import batched, unbatched
 from reftorch.ops.creation import Sizes
 from reftorch.ops.declare import checked
-from reftorch.ops.operands import Operand
+from reftorch.ops.operands import Operand, check_floating
 from reftorch.ops.pooling import max_pool, sum_pool
 from reftorch.ops.windows import per_dim, slide
 
@@ -101,6 +101,8 @@ def _declare_average(ndim: int) -> Callable[..., Tensor]:
         divisor_override: int | None = None,
     ) -> Tensor:
         """Each window's average. Padding counts as zeros, or else not at all."""
+        if input.dtype is not dtypes.int64:  # narrower integers would wrap around in the sum
+            check_floating(name, input)
         if divisor_override == 0:
             raise errors.runtime(name, "divisor_override can't be zero")
         x = batched(name, input, ndim)

@@ -130,3 +130,11 @@ def test_clipping_can_refuse_a_gradient_that_is_not_finite():
 def test_sparse_gradients_are_refused_rather_than_made_dense():
     with pytest.raises(NotImplementedError, match="sparse"):
         reftorch.nn.Embedding(2, 2, sparse=True)(reftorch.tensor([0]))
+
+
+def test_average_pooling_refuses_integers_that_would_wrap_around():
+    both_refuse(lambda torch: torch.nn.functional.avg_pool2d(torch.ones(1, 2, 2).byte(), 2))
+
+
+def test_max_refuses_a_dimension_together_with_a_second_tensor():
+    both_refuse(lambda torch: torch.max(torch.ones(2), dim=0, other=torch.ones(2)))
