@@ -3,7 +3,25 @@
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING
 
-from reftorch import accelerator, advice, autograd, cuda, nn, ops, optim, utils
+from reftorch import (
+    accelerator,
+    advice,
+    amp,
+    autograd,
+    backends,
+    complexes,
+    cuda,
+    distributions,
+    fft,
+    linalg,
+    nn,
+    ops,
+    optim,
+    serialization,
+    special,
+    testing,
+    utils,
+)
 from reftorch.autograd.anomaly import is_anomaly_enabled
 from reftorch.base.dtypes import DType as dtype
 from reftorch.base.dtypes import (
@@ -75,6 +93,11 @@ __all__ = [  # noqa: RUF022
     "BackendError", "OutOfMemoryError", "e", "inf", "nan", "pi", "newaxis", "__version__",
 ]
 # fmt: on
+
+for _package in (amp, complexes, serialization):
+    for _name in getattr(_package, "TOP_LEVEL", ()):
+        globals()[_name] = getattr(_package, _name)
+        __all__.append(_name)
 
 # Operators declare themselves. Editors and type checkers read a generated list of them.
 if TYPE_CHECKING:

@@ -6,9 +6,11 @@ from reftorch_conformance.samples import (
     indexing,
     kernels,
     layers,
+    linalg,
     products,
     reductions,
     shapes,
+    spectral,
     windows,
 )
 
@@ -18,8 +20,10 @@ __all__ = [
     "indexing",
     "kernels",
     "layers",
+    "linalg",
     "products",
     "reductions",
     "shapes",
+    "spectral",
     "windows",
 ]

@@ -1,0 +1,3 @@
+"""Known differences: complex."""
+
+KNOWN = []
