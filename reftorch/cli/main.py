@@ -11,9 +11,10 @@ from importlib import metadata
 from types import ModuleType
 
 from reftorch.base.errors import BackendError
-from reftorch.cli import bench, conformance, demo, doctor, report
+from reftorch.cli import bench, conformance, demo, doctor, report, run
 
 COMMANDS: dict[str, ModuleType] = {
+    "run": run,
     "demo": demo,
     "bench": bench,
     "conformance": conformance,

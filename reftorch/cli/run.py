@@ -1,0 +1,32 @@
+"""Run a program that says `import torch`, unedited."""
+
+import argparse
+import sys
+
+from reftorch.launcher import install, program
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] (SCRIPT | -m MODULE) [ARGUMENT ...]"
+    # An abbreviation among the program's own options could otherwise be refused as ambiguous.
+    parser.allow_abbrev = False
+    parser.add_argument("-m", action="store_true", help="run a module, as python -m does")
+    parser.add_argument(
+        "program",
+        nargs=argparse.REMAINDER,
+        metavar="SCRIPT",
+        help="the script or module; all that follows it is passed on to it",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """The program's exit status."""
+    words: list[str] = arguments.program
+    if words[:1] == ["--"]:
+        words = words[1:]
+    if not words:
+        print("reftorch: name a script to run, or a module after -m", file=sys.stderr)
+        return 2
+    install()
+    start = program.run_module if arguments.m else program.run_script
+    return start(words[0], words[1:])
