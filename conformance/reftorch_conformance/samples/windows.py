@@ -1,4 +1,4 @@
-"""Convolution and pooling."""
+"""Convolution, pooling and resizing."""
 
 import functools
 
@@ -47,6 +47,20 @@ def adaptive(ndim: int, d: Draw) -> Call:
     return call(x, tuple(d.small() for _ in range(ndim)))
 
 
+def resize(d: Draw, ndim: int, mode: str, **options: bool) -> Call:
+    """The factors are powers of two, so that the new pixels' places are exact in any dtype."""
+    image = [4 * size for size in window(d, ndim).image]
+    factors = [d.pick(2.0, 0.5, 0.25) for _ in image]
+    return call(d.tensor([2, d.small(), *image]), None, factors, mode, **options)
+
+
+declare(
+    "F.interpolate",
+    COMPOUND,
+    lambda d: resize(d, 2, d.pick("nearest", "nearest-exact")),
+    lambda d: resize(d, *d.pick((2, "bilinear"), (1, "linear"), (2, "bicubic"))),
+    lambda d: resize(d, 2, d.pick("bilinear", "bicubic", "lanczos"), antialias=True),
+)
 for _n in (1, 2, 3):
     declare(f"conv{_n}d", COMPOUND, functools.partial(convolution, _n))
     declare(f"F.max_pool{_n}d", CHOICE, functools.partial(max_pool, _n))

@@ -58,6 +58,7 @@ from reftorch.nn.functional.pooling import (
     max_pool2d,
     max_pool3d,
 )
+from reftorch.nn.functional.resizing import interpolate
 from reftorch.ops.activations import sigmoid, tanh
 from reftorch.ops.convolution import conv1d, conv2d, conv3d
 
@@ -91,6 +92,7 @@ __all__ = [
     "hardswish",
     "hardtanh",
     "huber_loss",
+    "interpolate",
     "kl_div",
     "l1_loss",
     "layer_norm",

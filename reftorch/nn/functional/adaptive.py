@@ -96,5 +96,6 @@ def _declare_max(ndim: int) -> Callable[..., Any]:
     return named(name, pool)
 
 
-adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = map(_declare_average, (1, 2, 3))
+AVERAGES = {ndim: _declare_average(ndim) for ndim in (1, 2, 3)}
+adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = AVERAGES.values()
 adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d = map(_declare_max, (1, 2, 3))

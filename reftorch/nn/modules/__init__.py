@@ -62,6 +62,7 @@ from reftorch.nn.modules.pooling import (
     MaxPool3d,
 )
 from reftorch.nn.modules.sparse import Embedding
+from reftorch.nn.modules.upsampling import Upsample
 
 __all__ = [
     "ELU",
@@ -129,4 +130,5 @@ __all__ = [
     "Softplus",
     "Tanh",
     "Unflatten",
+    "Upsample",
 ]
