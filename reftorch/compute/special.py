@@ -1,5 +1,6 @@
 """Elementwise functions that the standard lacks, in terms of those that it has."""
 
+import math
 from collections.abc import Sequence
 
 from reftorch.base import dtypes
@@ -28,6 +29,14 @@ _TAIL_1_TO_6: Ratio = (  # (1 - erf(x)) * exp(x²) in terms of x, which gives er
     (1.0, 2.730291056420122, 3.34674479406995, 2.4013735752551595, 1.0976475959066618,
      0.3230633701648162, 0.057617444485975805, 0.004961666812846931),
 )
+_SCALED_ERFC: Ratio = (  # erfc(x) * exp(x²) from 0 to 28, to 7e-17 of its own size
+    (1.0, 2.196023936476757, 2.3850987322357087, 1.6457158908497431, 0.7873081260605619,
+     0.2697244585778235, 0.06616946209243695, 0.011248098539374413, 0.0012115130012025656,
+     6.392528920933394e-05),
+    (1.0, 3.32440310357226, 5.136285937334857, 4.869243613264903, 3.146166711615487,
+     1.453034743032093, 0.487985873810176, 0.11835599322905403, 0.01999338788674022,
+     0.0021473508843628504, 0.00011330462502960496),
+)
 # fmt: on
 
 
@@ -36,18 +45,45 @@ def erf(xp: Namespace, x: Array) -> Array:
     if x.dtype == xp.float32:
         # Past 4 the ratio climbs above 1, so the second clip makes the tails exactly -1 and 1.
         x = xp.clip(x, -4.5, 4.5)
-        return xp.clip(x * _ratio(_ERF_TO_4, x * x), -1.0, 1.0)
+        return xp.clip(x * ratio(_ERF_TO_4, x * x), -1.0, 1.0)
     size = xp.minimum(xp.abs(x), 6.0)
-    tail = xp.exp(-size * size) * _ratio(_TAIL_1_TO_6, size)
-    return xp.where(size < 1, x * _ratio(_ERF_TO_1, size * size), xp.copysign(1 - tail, x))
+    tail = xp.exp(-size * size) * ratio(_TAIL_1_TO_6, size)
+    return xp.where(size < 1, x * ratio(_ERF_TO_1, size * size), xp.copysign(1 - tail, x))
 
 
-def _ratio(coefficients: Ratio, x: Array) -> Array:
+def erf_slope(xp: Namespace, x: Array) -> Array:
+    return 2 / math.sqrt(math.pi) * xp.exp(-x * x)
+
+
+def erfc(xp: Namespace, x: Array) -> Array:
+    """`1 - erf(x)`, with all its digits even where that is tiny."""
+    size = xp.minimum(xp.abs(x), 28.0)  # by then it has underflowed
+    # exp would magnify the rounding of size². A short number has an exact square.
+    short = xp.floor(size * 64) / 64
+    tail = ratio(_SCALED_ERFC, size) * xp.exp((short - size) * (short + size))
+    tail = tail * xp.exp(-short * short)
+    return xp.where(x < 0, 2 - tail, tail)
+
+
+def erfinv(xp: Namespace, y: Array) -> Array:
+    """Solve `erf(x) = y`, from Winitzki's estimate, which is good to 0.2%."""
+    size, a = xp.abs(y), 0.147
+    depth = -xp.log1p(-size * size)
+    b = 2 / (math.pi * a) - depth / 2
+    x = xp.sqrt(depth / a / (xp.sqrt(b * b + depth / a) + b))
+    # Each step of Halley's method triples the digits. Near 1, only erfc has any to compare.
+    for _ in range(2 if y.dtype == xp.float32 else 3):
+        excess = xp.where(size < 0.5, xp.erf(x) - size, (1 - size) - erfc(xp, x))
+        x = x - excess / (erf_slope(xp, x) + x * excess)
+    return xp.copysign(xp.where(size == 1, math.inf, x), y)
+
+
+def ratio(coefficients: Ratio, x: Array) -> Array:
     numerator, denominator = coefficients
-    return _polynomial(numerator, x) / _polynomial(denominator, x)
+    return polynomial(numerator, x) / polynomial(denominator, x)
 
 
-def _polynomial(coefficients: Sequence[float], x: Array) -> Array:
+def polynomial(coefficients: Sequence[float], x: Array) -> Array:
     """Horner's rule."""
     result = coefficients[-1]
     for coefficient in reversed(coefficients[:-1]):

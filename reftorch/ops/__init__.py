@@ -31,6 +31,7 @@ from reftorch.ops import (  # noqa: F401
     selecting,
     slicing,
     sorting,
+    special,
     statistics,
     tensor_types,
 )

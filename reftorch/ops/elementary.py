@@ -100,15 +100,6 @@ def reciprocal(xp: Namespace, input: Array) -> Array:
     return 1 / input
 
 
-@pointwise(
-    promote=INT_TO_FLOAT,
-    grad=lambda xp, grad, input: grad * (2 / math.sqrt(math.pi)) * xp.exp(-input * input),
-)
-def erf(xp: Namespace, input: Array) -> Array:
-    """The error function."""
-    return xp.erf(input)
-
-
 @pointwise(promote=INT_TO_FLOAT, grad=lambda xp, grad, input: grad * xp.cos(input))
 def sin(xp: Namespace, input: Array) -> Array:
     """The sine of an angle in radians."""
