@@ -114,6 +114,12 @@ class NumpyBackend(Backend):
         np.add.at(sums, addresses.ravel(), values.ravel())
         return sums.reshape(outer, size, inner)
 
+    def split_complex(self, array: Array) -> Array:
+        return array[..., None].view(array.real.dtype)
+
+    def join_complex(self, parts: Array) -> Array:
+        return parts.view(np.result_type(parts, np.complex64))[..., 0]
+
     def unfold(self, images: Array, window: Window, fill: Number) -> Array:
         return windows.unfold(images, window, fill)
 

@@ -56,7 +56,7 @@ def _get_data(self: Tensor) -> Tensor:
 def _set_data(self: Tensor, data: Tensor) -> None:
     if not isinstance(data, Tensor):
         raise errors.wrong_type("data", "the new data", "a Tensor", data)
-    if self.requires_grad and not data.dtype.is_floating_point:
+    if self.requires_grad and not data.dtype.is_inexact:
         raise errors.autograd(f"a tensor that requires grad can't hold {data.dtype} data")
     if (data._shape, data.dtype, data._backend) != (self._shape, self.dtype, self._backend):
         self._accumulator = None  # an older graph's gradients must not mix with a newer one's

@@ -11,7 +11,7 @@ from reftorch.base import errors, shapes
 from reftorch.base.memory_format import contiguous_format
 from reftorch.core import transfer
 from reftorch.core.grad_mode import GradMode, mode
-from reftorch.core.graph import AccumulateGrad, Edge, Node, anomaly
+from reftorch.core.graph import AccumulateGrad, Edge, Gradients, Node, anomaly
 from reftorch.core.history import history
 from reftorch.core.tensor import Tensor
 
@@ -53,7 +53,7 @@ def run_backward(
                 _accumulate(node.variable, grads[0])
             needed = [e is not None and (useful is None or e.node in useful) for e in node.edges]
             if any(needed):
-                results = node.backward(grads, needed)
+                results = _backward(node, grads, needed)
                 if anomaly.is_on:
                     check_for_nan(node, results)
                 for edge, need, grad in zip(node.edges, needed, results):
@@ -62,6 +62,21 @@ def run_backward(
                 if not retain_graph:
                     node.release()
     return [captured[e.node][e.output] if e.node in captured else None for e in wanted or ()]
+
+
+def _backward(node: Node, grads: Gradients, needed: Sequence[bool]) -> Gradients:
+    """Run a node, whose rule may be written as for real numbers.
+
+    A complex gradient is dL/d(real) + i * dL/d(imag), so that descent subtracts it as usual. Where
+    a rule says `grad * slope`, that calls for `grad * conj(slope)`, or `conj(conj(grad) * slope)`.
+    """
+    if not node.is_holomorphic:
+        return node.backward(grads, needed)
+    return _conjugates(node.backward(_conjugates(grads), needed))
+
+
+def _conjugates(grads: Gradients) -> Gradients:
+    return [None if grad is None else grad.conj() for grad in grads]
 
 
 def topological_order(roots: Iterable[Node]) -> list[Node]:

@@ -164,7 +164,7 @@ def _connect(
     outputs: list[Any] = []
     for position, output in enumerate(returned):
         if isinstance(output, Tensor):
-            has_grad = output.dtype.is_floating_point
+            has_grad = output.dtype.is_inexact
             has_grad = has_grad and not _among(output, ctx._non_differentiable)
             if _among(output, ctx._dirty) and not _among(output, outputs):
                 if node is not None and has_grad:

@@ -127,9 +127,16 @@ def _seed(output: Tensor, given: Tensor | None) -> Tensor:
                 f"{output._shape}",
                 "reduce it with sum() or mean(), or pass backward a gradient of that shape",
             )
+        if output.dtype.is_complex:
+            raise errors.autograd(
+                f"grad can be implicitly created only for real outputs, and this is {output.dtype}",
+                "a loss must be real: take abs() or .real",
+            )
         return ones_like(output)
     if not isinstance(given, Tensor):
         raise errors.wrong_type("backward", "a gradient", "a Tensor or None", given)
+    if given.dtype.is_complex != output.dtype.is_complex:
+        raise errors.autograd(f"the gradient is {given.dtype}, and its output {output.dtype}")
     if given._shape != output._shape:
         raise errors.autograd(f"the gradient has shape {given._shape}, its output {output._shape}")
     return given

@@ -2,6 +2,7 @@
 
 import enum
 import math
+from typing import Any
 
 from reftorch.base import errors
 
@@ -30,7 +31,18 @@ class DType:
         self.computed_in: DType = computed_in or self
         self.is_floating_point = kind is Kind.FLOAT
         self.is_complex = kind is Kind.COMPLEX
+        self.is_inexact = kind >= Kind.FLOAT  # only these can have gradients
         self.is_signed = name not in ("bool", "uint8")
+
+    def to_real(self) -> "DType":
+        """The dtype of a complex number's two parts. Any other dtype is its own."""
+        return {complex64: float32, complex128: float64}.get(self, self)
+
+    def to_complex(self) -> "DType":
+        """The narrowest complex dtype that holds this one's values."""
+        if not self.is_inexact:
+            raise errors.dtype("to_complex", f"there is no complex dtype with parts of {self}")
+        return complex128 if self.to_real() is float64 else complex64
 
     def __repr__(self) -> str:
         return f"torch.{self.name}"
@@ -48,14 +60,17 @@ float32 = DType("float32", Kind.FLOAT, 4)
 float64 = DType("float64", Kind.FLOAT, 8)
 float16 = DType("float16", Kind.FLOAT, 2, computed_in=float32)
 bfloat16 = DType("bfloat16", Kind.FLOAT, 2, computed_in=float32)
+complex64 = DType("complex64", Kind.COMPLEX, 8)
+complex128 = DType("complex128", Kind.COMPLEX, 16)
 bool_ = DType("bool", Kind.BOOL, 1, computed_in=uint8)
 
 HALVES = (float16, bfloat16)
 FLOATS = (*HALVES, float32, float64)
 INTEGERS = (uint8, int8, int16, int32, int64)
 NUMERIC = (*INTEGERS, *FLOATS)
-ALL = (bool_, *NUMERIC)
-BY_NAME = {dtype.name: dtype for dtype in ALL}
+ALL = (bool_, *NUMERIC)  # of the real ones. An operator takes no others unless it says so
+COMPLEX = (complex64, complex128)
+BY_NAME = {dtype.name: dtype for dtype in (*ALL, *COMPLEX)}
 
 _default_float = float32
 
@@ -72,7 +87,8 @@ def is_of_kind(dtype: DType, kind: str) -> bool:
         "signed integer": INTEGERS[1:],
         "integral": INTEGERS,
         "real floating": FLOATS,
-        "numeric": NUMERIC,
+        "complex floating": COMPLEX,
+        "numeric": (*NUMERIC, *COMPLEX),
     }
     return dtype in members[kind]
 
@@ -90,10 +106,12 @@ def set_default_dtype(d: DType) -> None:
     _default_float = d
 
 
-def dtype_of_number(number: Number) -> DType:
+def dtype_of_number(number: complex) -> DType:
     if isinstance(number, float):
         return _default_float
-    return bool_ if isinstance(number, bool) else int64
+    if isinstance(number, int):
+        return bool_ if isinstance(number, bool) else int64
+    return _default_float.to_complex()
 
 
 class iinfo:
@@ -116,7 +134,7 @@ class finfo:
     """The range and precision of a floating-point dtype."""
 
     def __init__(self, type: DType | None = None) -> None:
-        type = type or _default_float
+        type = type.to_real() if isinstance(type, DType) else type or _default_float
         if type not in FLOATS:
             raise errors.argument("finfo", f"expected a float dtype, got {type!r}; try iinfo")
         fraction_bits, largest_exponent = _FLOAT_FORMATS[type]
@@ -132,26 +150,32 @@ class finfo:
 _INTEGER_RANGES = {dtype: iinfo(dtype) for dtype in INTEGERS}
 
 
-def convert(number: Number, dtype: DType) -> Number:
+def convert(number: complex, dtype: DType) -> Any:
     """`number` as a Python value of `dtype`'s kind. Integers wrap around, as they do in C."""
     if dtype.is_floating_point:
-        return float(number)
+        return float(number.real)
     if dtype is bool_:
         return bool(number)
+    if dtype.is_complex:
+        return complex(number)
     limits = _INTEGER_RANGES[dtype]
-    return (int(number) - limits.min) % (1 << limits.bits) + limits.min
+    return (int(number.real) - limits.min) % (1 << limits.bits) + limits.min
 
 
-def check_fits(operator: str, number: Number, dtype: DType) -> None:
+def check_fits(operator: str, number: complex, dtype: DType) -> None:
     """Refuse to store a number that `dtype` has no room for."""
-    if dtype.is_floating_point:
-        fits = not math.isfinite(number) or abs(number) <= finfo(dtype).max
-    elif dtype is bool_:
-        fits = True
+    if dtype.is_complex:
+        fits = _fits(number.real, dtype) and _fits(number.imag, dtype)
     else:
-        limits = _INTEGER_RANGES[dtype]
-        # PyTorch lets a negative integer wrap around into an unsigned dtype.
-        wraps = not dtype.is_signed and isinstance(number, int)
-        fits = (-limits.max if wraps else limits.min) <= number <= limits.max
+        fits = dtype is bool_ or (not number.imag and _fits(number.real, dtype))
     if not fits:
         raise errors.runtime(operator, f"{number} cannot be converted to {dtype} without overflow")
+
+
+def _fits(number: Number, dtype: DType) -> bool:
+    if dtype.is_inexact:
+        return not math.isfinite(number) or abs(number) <= finfo(dtype).max
+    limits = _INTEGER_RANGES[dtype]
+    # PyTorch lets a negative integer wrap around into an unsigned dtype.
+    wraps = not dtype.is_signed and isinstance(number, int)
+    return (-limits.max if wraps else limits.min) <= number <= limits.max

@@ -41,6 +41,10 @@ class Layout(NamedTuple):
         agree = (n == 1 or a == b for n, a, b in zip(self.shape, self.strides, packed))
         return 0 in self.shape or all(agree)
 
+    def in_parts(self) -> "Layout":
+        """The layout of complex numbers, counted in real cells. The two parts make a dimension."""
+        return Layout((*self.shape, 2), (*[2 * step for step in self.strides], 1), 2 * self.offset)
+
     def is_expanded(self) -> bool:
         """Whether a stride of 0 makes several elements share a cell."""
         pairs = zip(self.shape, self.strides)

@@ -3,11 +3,12 @@
 Two ideas cover PyTorch's rules. A higher kind (bool < integer < float) always wins, at its own
 width: int64 with float16 is float16. Within a kind, operands have a rank: a tensor with
 dimensions outranks a 0-d tensor, which outranks a Python number. Only the top rank sets the width.
+Complex numbers follow: their parts promote as floats do.
 """
 
 import enum
 import functools
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from reftorch.base import dtypes
 from reftorch.base.dtypes import DType
@@ -20,6 +21,8 @@ def promote_types(type1: DType, type2: DType) -> DType:
     """The smallest dtype for two operands of equal rank."""
     if type1 is type2:
         return type1
+    if type1.is_complex or type2.is_complex:
+        return promote_types(type1.to_real(), type2.to_real()).to_complex()
     if type1.kind != type2.kind:
         return type1 if type1.kind > type2.kind else type2
     if type1.itemsize != type2.itemsize:
@@ -28,7 +31,7 @@ def promote_types(type1: DType, type2: DType) -> DType:
     return dtypes.float32 if type1.is_floating_point else dtypes.int16
 
 
-def common_dtype(operands: Iterable[tuple[DType, int]]) -> DType:
+def common_dtype(operands: Sequence[tuple[DType, int]]) -> DType:
     """The dtype in which operands meet, given each one's dtype and rank."""
     common, common_rank = dtypes.bool_, NUMBER
     for dtype, rank in operands:
@@ -36,6 +39,8 @@ def common_dtype(operands: Iterable[tuple[DType, int]]) -> DType:
             common = promote_types(common, dtype)
         elif (dtype.kind, rank) > (common.kind, common_rank):
             common, common_rank = dtype, rank
+    if common.is_complex:
+        return common_dtype([(dtype.to_real(), rank) for dtype, rank in operands]).to_complex()
     return common
 
 
@@ -59,7 +64,7 @@ SAME, INT_TO_FLOAT, COMPARISON, LOGICAL, BITWISE = Promotion
 
 def compute_and_result(promotion: Promotion, common: DType) -> tuple[DType, DType]:
     """The dtype that an operator computes in, and the dtype that it returns."""
-    if promotion is INT_TO_FLOAT and not common.is_floating_point:
+    if promotion is INT_TO_FLOAT and not common.is_inexact:
         common = dtypes.get_default_dtype()
     elif promotion is COMPARISON:
         return common.computed_in, dtypes.bool_

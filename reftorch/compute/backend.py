@@ -15,6 +15,7 @@ from reftorch.base.dtypes import DType, Number
 from reftorch.base.layout import Layout
 from reftorch.base.window import Window
 from reftorch.compute import addressing, convolution, special
+from reftorch.compute.complex_numbers import complex_from
 from reftorch.compute.formula import Array, Formula, Namespace, identity
 
 Flags = Mapping[str, Any]
@@ -141,7 +142,7 @@ class Backend:
 
     def load(self, operand: Array | Number, dtype: DType | None) -> Array:
         """An operand as an array of `dtype`, or of its own dtype if that is None."""
-        if isinstance(operand, (int, float)):
+        if isinstance(operand, (int, float, complex)):
             dtype = dtype or dtypes.dtype_of_number(operand)
             return self.xp.asarray(dtypes.convert(operand, dtype), dtype=self.native(dtype))
         return operand if dtype is None else self.xp.astype(operand, self.native(dtype), copy=False)
@@ -152,6 +153,8 @@ class Backend:
 
     def cast(self, array: Array, source: DType, target: DType) -> Array:
         """A new array of the dtype `target`. Floats become integers by truncation."""
+        if source.is_complex and not target.is_complex and target is not dtypes.bool_:
+            array, source = self.split_complex(array)[..., 0], source.to_real()
         if target.is_floating_point:
             through = target.computed_in
         elif source.is_floating_point and target is not dtypes.bool_:
@@ -184,6 +187,15 @@ class Backend:
     def scatter_add(self, values: Array, index: Array, size: int) -> Array:
         """Zeros of shape (outer, size, inner), with `values[:, i]` added at `[:, index[i]]`."""
         return addressing.scatter_add(self.xp, values, index, size)
+
+    def split_complex(self, array: Array) -> Array:
+        """The real and imaginary parts, along a new last axis. A view, if `read` gives views."""
+        return self.xp.stack([self.xp.real(array), self.xp.imag(array)], axis=-1)
+
+    @quietly
+    def join_complex(self, parts: Array) -> Array:
+        """The reverse of `split_complex`, for parts that lie side by side as it leaves them."""
+        return complex_from(self.xp, parts[..., 0], parts[..., 1])
 
     def unfold(self, images: Array, window: Window, fill: Number) -> Array:
         """What each tap sees: (batch, *image, channels) to (batch, *output, taps, channels)."""

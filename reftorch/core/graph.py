@@ -53,6 +53,7 @@ class Node:
     """One operation, seen backward. `edges` has an entry for each input, None if it needs none."""
 
     output_count = 1
+    is_holomorphic = False  # whether it has a complex result, and a rule without conjugates
     line: frames.Line | None = None
     # Both are keyed by output, and are rare enough to be made on demand.
     hooks: dict[int, Hooks] | None = None

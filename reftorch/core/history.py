@@ -7,6 +7,8 @@ and whatever else it names:
 
 A name may be a parameter of the operator, `out` for its result, or a parameter's name followed
 by `_shape`. Only the values that the needed rules name are saved.
+
+The same rule serves complex numbers: `autograd/engine.py` adds the conjugates.
 """
 
 import weakref
@@ -153,6 +155,8 @@ def record(
             holds_data = holds_data or need in rules or isinstance(kept, (SavedTensor, list))
     node = OperatorNode(name, edges, tuple(rules.values()), saved)
     node.holds_data = holds_data
+    if out.dtype.is_complex:
+        node.is_holomorphic = True
     set_history(out, node)
     return node
 

@@ -4,11 +4,14 @@ Each function here is linear, and its derivative is the same function again. So 
 differentiated any number of times.
 """
 
+from typing import NamedTuple
+
 from reftorch.base.layout import Layout
 from reftorch.compute import addressing
 from reftorch.compute.formula import Array
 from reftorch.core.grad_mode import mode
 from reftorch.core.history import record_simple
+from reftorch.core.parts import join_parts, split_parts
 from reftorch.core.tensor import Tensor, wrap
 
 
@@ -44,6 +47,33 @@ def erase(values: Tensor, whole: Layout, part: Layout) -> Tensor:
     if values.requires_grad and mode.recording:
         record_simple("EraseBackward0", out, values, lambda grad: erase(grad, whole, part))
     return out
+
+
+class Region(NamedTuple):
+    """Where a tensor lies. A view may be real while its base is complex, or the reverse."""
+
+    layout: Layout
+    is_complex: bool
+
+    @staticmethod
+    def of(tensor: Tensor) -> "Region":
+        return Region(tensor._layout, tensor.dtype.is_complex)
+
+    def share(self, grad: Tensor, target: "Region") -> Tensor:
+        """This region's gradient as `target`'s."""
+        if self.is_complex == target.is_complex:
+            return share(grad, self.layout, target.layout)
+        if self.is_complex:
+            return share(split_parts(grad), self.layout.in_parts(), target.layout)
+        return join_parts(share(grad, self.layout, target.layout.in_parts()))
+
+    def erase(self, grad: Tensor, part: "Region") -> Tensor:
+        """This region's gradient, less what lies in `part`."""
+        if self.is_complex == part.is_complex:
+            return erase(grad, self.layout, part.layout)
+        if self.is_complex:
+            return join_parts(erase(split_parts(grad), self.layout.in_parts(), part.layout))
+        return erase(grad, self.layout, part.layout.in_parts())
 
 
 def _laid_out(values: Tensor, layout: Layout, size: int) -> Array:

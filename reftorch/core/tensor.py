@@ -96,8 +96,8 @@ class Tensor(TensorMethods):
     def requires_grad(self, wanted: bool) -> None:
         if not isinstance(wanted, bool):
             raise errors.autograd(f"requires_grad must be a bool, not {type(wanted).__name__}")
-        if wanted and not self.dtype.is_floating_point:
-            problem = f"only floating-point tensors can require gradients, and this is {self.dtype}"
+        if wanted and not self.dtype.is_inexact:
+            problem = f"only float and complex tensors can require gradients, not {self.dtype}"
             raise errors.autograd(problem)
         if self._edge is not None:
             raise errors.autograd("requires_grad can be set only on a leaf; see detach()")

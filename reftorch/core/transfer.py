@@ -38,7 +38,7 @@ def copy(
     out = wrap(
         array, dtype, backend, None if plain else strides_like(tensor._layout, memory_format)
     )
-    if tensor.requires_grad and mode.recording and dtype.is_floating_point:
+    if tensor.requires_grad and mode.recording and dtype.is_inexact:
         record_simple(node_name, out, tensor, lambda grad: grad)
     return out
 

@@ -7,7 +7,7 @@ from reftorch.base import errors
 from reftorch.base.layout import Layout
 from reftorch.core.grad_mode import mode
 from reftorch.core.history import record_simple
-from reftorch.core.regions import share
+from reftorch.core.regions import Region
 from reftorch.core.tensor import Tensor, alias
 
 # Why a view's history may be impossible to rewrite.
@@ -39,8 +39,8 @@ class View:
     def derive(self, view: Tensor) -> None:
         """Give `view` a history that leads straight to its base."""
         self.version = view._counter.count
-        part, whole = view._layout, self.base._layout
-        record_simple("AsStridedBackward0", view, self.base, lambda g: share(g, part, whole))
+        part, whole = Region.of(view), Region.of(self.base)
+        record_simple("AsStridedBackward0", view, self.base, lambda g: part.share(g, whole))
 
     def refusal(self, event: str) -> RuntimeError:
         return errors.autograd(

@@ -21,7 +21,7 @@ from reftorch.core.history import (
     set_history,
     will_record,
 )
-from reftorch.core.regions import erase, share
+from reftorch.core.regions import Region
 from reftorch.core.tensor import Tensor, wrap
 
 
@@ -127,10 +127,10 @@ def rewrite_history(destination: Tensor, edge: Edge) -> None:
         set_history(destination, edge.node, edge.output)
         return
     base = destination._view.base
-    part, whole = destination._layout, base._layout
+    part, whole = Region.of(destination), Region.of(base)
     rules = [
-        Rule(lambda grad: erase(grad, whole, part)),
-        Rule(lambda grad: share(grad, whole, part)),
+        Rule(lambda grad: whole.erase(grad, part)),
+        Rule(lambda grad: whole.share(grad, part)),
     ]
     node = OperatorNode("CopySlices", [gradient_edge(base), edge], rules, {})
     node.holds_data = True  # as PyTorch's does, so a second backward pass is refused alike

@@ -1,5 +1,6 @@
 """Copies of a tensor: in another dtype, on another device, or in another memory order."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -75,6 +76,8 @@ def to(
     in_format = memory_format is preserve_format or has_format(self._layout, memory_format)
     if backend is self._backend and dtype is self.dtype and in_format and not copy:
         return self
+    if self.dtype.is_complex and not dtype.is_complex and dtype is not dtypes.bool_:
+        warnings.warn(f"casting to {dtype} discards the imaginary part", stacklevel=3)
     return transfer.copy(self, dtype, backend, memory_format)
 
 
@@ -98,7 +101,7 @@ def type_as(self: Tensor, other: Tensor) -> Tensor:
 
 def _converter(name: str, dtype: DType) -> Callable[..., Tensor]:
     def convert(self: Tensor, *, memory_format: MemoryFormat = preserve_format) -> Tensor:
-        if memory_format is preserve_format:
+        if memory_format is preserve_format and not self.dtype.is_complex:
             return transfer.cast(self, dtype)
         return to(self, dtype, memory_format=memory_format)
 
@@ -119,7 +122,7 @@ C_NAMES = {
     "float": dtypes.float32,
     "double": dtypes.float64,
 }
-for _name, _dtype in C_NAMES.items():
+for _name, _dtype in {**C_NAMES, "cfloat": dtypes.complex64, "cdouble": dtypes.complex128}.items():
     method()(_converter(_name, _dtype))
 
 

@@ -24,6 +24,8 @@ Sizes = int | Sequence[int]
 
 def from_host(values: HostArray, dtype: DType, backend: Backend) -> Tensor:
     """A tensor with a copy of a NumPy array's values."""
+    if values.dtype.kind == "c" and not dtype.is_complex:
+        values = values != 0 if dtype is dtypes.bool_ else values.real
     with np.errstate(all="ignore"):
         if dtype in dtypes.HALVES:  # PyTorch rounds to these by way of float32
             values = values.astype(np.float32).astype(selection.host().native(dtype))
@@ -55,9 +57,8 @@ def checked_dtype(operator: str, dtype: Any, default: DType) -> DType:
     """A `dtype=` argument. Python's own number types will do."""
     if dtype is None or isinstance(dtype, DType):
         return dtype or default
-    for python_type, ours in ((float, dtypes.float64), (int, dtypes.int64), (bool, dtypes.bool_)):
-        if dtype is python_type:
-            return ours
+    if dtype in (bool, int, float, complex):
+        return dtypes.named(np.dtype(dtype).name)
     raise errors.wrong_type(operator, "dtype", "a torch.dtype", dtype)
 
 
@@ -275,7 +276,7 @@ def _evenly_spaced(name: str, start: Number, end: Number, steps: int, dtype: DTy
     if any(isinstance(bound, Tensor) and bound.ndim for bound in (start, end)):
         raise errors.shape(name, "start and end must be numbers or 0-d tensors")
     start, end = as_number(name, start), as_number(name, end)
-    if not dtype.is_floating_point:
+    if not dtype.is_inexact:
         start, end = int(start), int(end)
     return np.linspace(start, end, steps)
 

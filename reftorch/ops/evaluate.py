@@ -32,7 +32,7 @@ def evaluate(
     first = next(operand for operand in operands if isinstance(operand, Tensor))
     backend, dtype = first._backend, dtype or first.dtype
     compute = compute or dtype.computed_in
-    if will_record(*operands) and dtype.is_floating_point:
+    if will_record(*operands) and dtype.is_inexact:
         steps = formula.function(TENSORS, *_loaded(formula, operands, compute, backend), **flags)
         if isinstance(steps, tuple):
             return tuple(transfer.cast(step, dtype) for step in steps)

@@ -41,8 +41,10 @@ def read_data(data: Any, dtype: DType | None) -> tuple[HostArray, DType]:
         values = np.asarray(plain)
     except ValueError:
         raise errors.value("tensor", "the nested sequences differ in length or depth") from None
+    if values.dtype.kind == "c" and not dtype.is_complex and not isinstance(data, np.ndarray):
+        raise errors.argument("tensor", f"complex numbers don't fit into {dtype}")
     if values.dtype.kind in "Ou" and not isinstance(data, np.ndarray) and values.dtype != np.uint8:
-        if not dtype.is_floating_point:
+        if not dtype.is_inexact:
             raise errors.value("tensor", "an integer does not fit into 64 bits")
         values = values.astype(np.float64)
     if dtype in dtypes.INTEGERS and values.size and isinstance(data, (list, tuple, int, float)):
@@ -58,7 +60,7 @@ def _plain(data: Any, found: set[DType]) -> Any:
     if isinstance(data, (np.ndarray, np.generic)):
         found.add(dtype_of_array("tensor", data))
         return data
-    if isinstance(data, (int, float)):
+    if isinstance(data, (int, float, complex)):
         found.add(dtypes.dtype_of_number(data))
         return data
     if isinstance(data, Tensor):
@@ -69,7 +71,7 @@ def _plain(data: Any, found: set[DType]) -> Any:
     if not isinstance(data, Sequence):
         raise errors.runtime("tensor", f"could not infer the dtype of {type(data).__name__}")
     kinds = set(map(type, data))
-    if kinds <= {bool, int, float}:  # a row of plain numbers needs no visit to each
+    if kinds <= {bool, int, float, complex}:  # a row of plain numbers needs no visit to each
         found.update(dtypes.dtype_of_number(kind()) for kind in kinds)
         return data
     return [_plain(element, found) for element in data]
@@ -144,18 +146,30 @@ def _only_value(name: str, tensor: Tensor) -> Any:
     return item(tensor)
 
 
+def _only_real_value(name: str, tensor: Tensor) -> Any:
+    value = _only_value(name, tensor)
+    if value.imag:
+        raise errors.runtime(name, f"{value} is not a real number; use .real or .abs()")
+    return value.real
+
+
+@method("__complex__")
+def _to_complex(self: Tensor) -> complex:
+    return complex(_only_value("complex", self))
+
+
 @method("__int__")
 def _to_int(self: Tensor) -> int:
-    return int(_only_value("int", self))
+    return int(_only_real_value("int", self))
 
 
 @method("__float__")
 def _to_float(self: Tensor) -> float:
-    return float(_only_value("float", self))
+    return float(_only_real_value("float", self))
 
 
 @attach("__index__")
 def _to_index(self: Tensor) -> int:
-    if self.numel() != 1 or self.dtype.is_floating_point:
+    if self.numel() != 1 or self.dtype.is_inexact:
         raise errors.argument("index", "only an integer tensor of one element is an index")
     return int(item(self))

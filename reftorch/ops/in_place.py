@@ -23,7 +23,7 @@ def _overwrite(node: str, destination: Tensor, source: Tensor, recording: bool) 
     backend, dtype = destination._backend, destination.dtype
     values = transfer.converted_array(source, dtype, backend)
     result = wrap(backend.xp.broadcast_to(values, destination._shape), dtype, backend)
-    if recording and dtype.is_floating_point:
+    if recording and dtype.is_inexact:
         record(node, result, _OVERWRITE, {"destination": destination, "source": source})
     writes.assign(destination, result, is_new=False)
     return destination

@@ -29,11 +29,11 @@ def as_number(operator: str, value: object) -> Number:
 def plain_number(operator: str, value: Any, expected: str) -> Number:
     if isinstance(value, np.generic):
         value = value.item()
-    if not isinstance(value, (int, float)):
+    if not isinstance(value, (int, float, complex)):
         raise errors.wrong_type(operator, "an argument", expected, value)
     if isinstance(value, int) and not -(2**63) <= value < 2**64:
         raise errors.overflow(operator, value)
-    return value
+    return value  # type: ignore[return-value]
 
 
 def common_dtype(operands: Iterable[Operand]) -> DType:

@@ -58,6 +58,7 @@ class Pointwise:
         self.formula = formula
         self.promote = promote
         self.accepts = accepts
+        self.on_complex: Callable[..., Tensor] | None = None  # see `complexes/elementwise.py`
         self.tensors = tensors
         self.node = f"{node or self.__name__.title().replace('_', '')}Backward0"
         kept = [formula.operands[position] for position in formula.kept]
@@ -77,6 +78,10 @@ class Pointwise:
         tensors = [operand for operand in operands if isinstance(operand, Tensor)]
         backend = tensors[0]._backend if tensors else selection.host()
         common = self._common_dtype(operands)
+        if common not in self.accepts:
+            if common.is_complex and self.on_complex:
+                return self.on_complex(*operands, **flags)
+            raise errors.dtype_not_implemented(name, common)
         shape = shapes.broadcast_all(name, [tensor._shape for tensor in tensors])
 
         compute, result = compute_and_result(self.promote, common)
@@ -85,7 +90,7 @@ class Pointwise:
         array = backend.run(self.formula, arrays, compute, result, flags)
 
         out = wrap(array, result, backend, result_strides(shape, operands))
-        if self.rules and result.is_floating_point and will_record(*tensors):
+        if self.rules and result.is_inexact and will_record(*tensors):
             arguments = dict(zip(self.formula.operands, operands), flags=flags)
             record(self.node, out, self.rules, arguments)
         return out
@@ -95,10 +100,7 @@ class Pointwise:
             operands = [
                 x for position, x in enumerate(operands) if position not in self.formula.kept
             ]
-        common = common_dtype(operands)
-        if common not in self.accepts:
-            raise errors.dtype_not_implemented(self.__name__, common)
-        return common
+        return common_dtype(operands)
 
     def _rounded(self, operands: Sequence[Operand], half: DType) -> list[Operand]:
         """16-bit floats are computed in float32, but other operands become 16-bit floats first.

@@ -13,7 +13,9 @@ from reftorch.core.transfer import meet
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def differentiable(node: str, /, **rules: Callable[..., Any]) -> Callable[[F], F]:
+def differentiable(
+    node: str, /, *, holomorphic: bool = True, **rules: Callable[..., Any]
+) -> Callable[[F], F]:
     """Give a function a backward rule for each of its inputs.
 
         @differentiable("Mm", a=lambda grad, b: grad @ b.mT, b=lambda grad, a: a.mT @ grad)
@@ -22,6 +24,9 @@ def differentiable(node: str, /, **rules: Callable[..., Any]) -> Callable[[F], F
     The function is called with all its arguments by position. It finds its tensors on one device
     and recording switched off, and must return a new tensor. Rules are written with operators, so
     they can be differentiated in turn. `core/history.py` says what their parameters may name.
+
+    If the result is complex and the function is not `holomorphic`, its rules must do their own
+    conjugating. So must those of any function from complex numbers to real ones.
     """
     declared = {name: Rule(rule, positional_names(rule)[1:]) for name, rule in rules.items()}
 
@@ -38,8 +43,10 @@ def differentiable(node: str, /, **rules: Callable[..., Any]) -> Callable[[F], F
                 out: Tensor = body(*args)
             finally:
                 mode.recording = recording
-            if will_record(*[args[i] for i in inputs]) and out.dtype.is_floating_point:
-                record(f"{node}Backward0", out, declared, dict(zip(names, args)))
+            if will_record(*[args[i] for i in inputs]) and out.dtype.is_inexact:
+                made = record(f"{node}Backward0", out, declared, dict(zip(names, args)))
+                if not holomorphic:
+                    made.is_holomorphic = False
             return out
 
         return cast(F, call)

@@ -39,7 +39,7 @@ COMPARISONS = (
 
 def _binary(function: Callable[..., Tensor], reflected: bool = False) -> Callable[..., Tensor]:
     def apply(self: Tensor, other: Any) -> Tensor:
-        if not isinstance(other, (Tensor, int, float, np.number, np.bool_)):
+        if not isinstance(other, (Tensor, int, float, complex, np.number, np.bool_)):
             if not isinstance(other, np.ndarray):
                 return NotImplemented  # type: ignore[no-any-return]
             other = tensor(other, device=self.device)
@@ -71,7 +71,7 @@ def divide(self: Tensor, other: Any) -> Tensor:
 
 
 def _invert(self: Tensor) -> Tensor:
-    if self.dtype.is_floating_point:
+    if self.dtype.is_inexact:
         raise errors.argument("~", f"only integers and bools have bits to invert, not {self.dtype}")
     return logic.bitwise_not(self)
 

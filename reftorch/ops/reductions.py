@@ -42,7 +42,7 @@ def count(shape: Shape, axis: Shape) -> int:
 
 def accumulated(name: str, input: Tensor, dtype: DType | None) -> Tensor:
     """`input` in the dtype of its sum or product. Integers and bools add up as int64."""
-    default = input.dtype if input.dtype.is_floating_point else dtypes.int64
+    default = input.dtype if input.dtype.is_inexact else dtypes.int64
     return in_dtype(name, input, dtype or default)
 
 
@@ -55,7 +55,7 @@ def check_not_empty(name: str, input: Tensor, dim: Dims, axis: Shape) -> None:
 
 @differentiable("Sum", x=lambda grad, x_shape, axis: restore(grad, x_shape, axis).expand(x_shape))
 def _sum(x: Tensor, axis: Shape, keepdim: bool) -> Tensor:
-    compute = x.dtype.computed_in if x.dtype.is_floating_point else dtypes.int64
+    compute = x.dtype.computed_in if x.dtype.is_inexact else dtypes.int64
     return reduce(total, x, axis=axis, keepdim=keepdim, compute=compute)
 
 
@@ -99,7 +99,7 @@ def mean(
 ) -> Tensor:
     """The average along `dim`, or of everything."""
     x = in_dtype("mean", input, dtype)
-    if not x.dtype.is_floating_point:
+    if not x.dtype.is_inexact:
         raise errors.dtype("mean", f"the dtype must be floating point, got {x.dtype}; use .float()")
     out = _mean(x, reduced_dims("mean", dim, input.ndim), keepdim)
     return out if dim is None else named("MeanBackward1", out)

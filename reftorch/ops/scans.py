@@ -19,7 +19,7 @@ def _scan(function: str, x: Tensor, dim: int) -> Tensor:
     if not x.ndim or not x.numel():
         return x.clone()
     backend, wide = x._backend, dtypes.int64
-    if x.dtype.is_floating_point:  # rounding errors pile up along a scan
+    if x.dtype.is_inexact:  # rounding errors pile up along a scan
         wide = promote_types(x.dtype, backend.widest_float)
     running = getattr(backend.xp, function)(transfer.converted_array(x, wide, backend), axis=dim)
     return transfer.cast(wrap(running, wide, backend), x.dtype)
@@ -99,7 +99,7 @@ def _prod_rule(grad: Tensor, x: Tensor, axis: Shape) -> Tensor:
 
 @differentiable("Prod", x=_prod_rule)
 def _prod(x: Tensor, axis: Shape, keepdim: bool) -> Tensor:
-    compute = x.dtype.computed_in if x.dtype.is_floating_point else dtypes.int64
+    compute = x.dtype.computed_in if x.dtype.is_inexact else dtypes.int64
     return reduce(_product, x, axis=axis, keepdim=keepdim, compute=compute)
 
 
