@@ -27,9 +27,9 @@ def whole_numbers(shape, dtype="float32", seed=0):
     [
         (1, 1, 1),
         (5, 0, 3),
-        (12, 256, 32),
-        (13, 257, 33),
-        (193, 17, 257),
+        (12, matmul.DEPTH, 32),
+        (13, matmul.DEPTH + 1, 33),
+        (2 * matmul.BLOCK_ROWS + 1, 17, matmul.BLOCK_COLUMNS + 1),
         (65, 530, 63),
         (3, 9000, 7),
     ],

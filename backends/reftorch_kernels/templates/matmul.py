@@ -17,8 +17,8 @@ from reftorch_kernels.array import DeviceArray
 from reftorch_kernels.device import Device, each_item, split_index
 from reftorch_kernels.dialect import Dialect
 
-DEPTH = 256  # the CPU takes K in blocks this deep, so that a block of B stays in the cache
-BLOCK_ROWS, BLOCK_COLUMNS = 96, 512  # the part of the result that is one CPU task
+DEPTH = 512  # the CPU takes K in blocks this deep, so that a strip of A stays in the cache
+BLOCK_ROWS, BLOCK_COLUMNS = 48, 1024  # the part of the result that is one CPU task
 GPU_TILE, GPU_DEPTH = 4, 16  # a GPU work-item has 4 x 4 results, and takes K 16 at a time
 
 
@@ -70,7 +70,7 @@ def _result(
     spans, and each gets a result of its own, along a new first dimension.
     """
     (outer, inner, m, k), n = a.shape, b.shape[-1]
-    span = max(4, _ceil(k, DEPTH * _ceil(enough, outer * inner * blocks))) * DEPTH
+    span = max(2, _ceil(k, DEPTH * _ceil(enough, outer * inner * blocks))) * DEPTH
     if turns := a.device.driver.longest_loop:  # a step along K costs fewer than three
         span = min(span, turns // 3)
     c = a.device.empty((_ceil(k, span), outer * inner, m, n), a.dtype)
