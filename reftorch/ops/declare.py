@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
@@ -17,6 +18,17 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {}  # all that becomes `reftorch.<name>`
 _NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
+
+Call = Callable[[Sequence[Any], dict[str, Any]], Any]  # takes the arguments and the keywords
+
+
+class _Autocasting(threading.local):
+    """Within `autocast`, `run` is given each public function's name, and makes the call."""
+
+    run: Callable[[str, Call, Sequence[Any], dict[str, Any]], Any] | None = None
+
+
+autocasting = _Autocasting()
 
 
 def operator(
@@ -86,7 +98,10 @@ def checked(body: F) -> F:
             for position, parameter in tensors:
                 if position < len(args) and not isinstance(args[position], Tensor):
                     raise errors.wrong_type(name, parameter, "a Tensor", args[position])
-            result = with_keywords(args, kwargs) if kwargs else body(*args)
+            if autocasting.run is None:
+                result = with_keywords(args, kwargs) if kwargs else body(*args)
+            else:
+                result = autocasting.run(name, with_keywords, args, kwargs)
         except MemoryError as error:
             raise failures.out_of_host_memory(error) from None
         except Exception as error:

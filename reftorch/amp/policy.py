@@ -1,0 +1,58 @@
+"""What `autocast` does to each public function. This is the policy of PyTorch's CPU build.
+
+A function that is not listed takes its operands as they come. Only the call that the user made
+counts: the operators inside it are left alone, unless the function is `BY_STEPS`.
+"""
+
+import enum
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+
+class Policy(enum.Enum):
+    HALF = "in autocast's dtype"
+    FLOAT32 = "in float32"
+    WIDEST = "in float32 if any operand is, and otherwise in autocast's dtype"
+    BY_STEPS = "each operator inside it follows its own policy"
+    UNCHANGED = "in the operands' dtypes"
+
+
+_NAMES = {
+    # Products, where the time goes, and where rounding errors average out.
+    Policy.HALF: """
+        matmul mm bmm addmm addbmm baddbmm vecdot linear prelu scaled_dot_product_attention
+        conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d
+    """,
+    # Losses, factorisations, transforms, and a few that PyTorch once lacked in half precision.
+    Policy.FLOAT32: """
+        binary_cross_entropy binary_cross_entropy_with_logits cosine_embedding_loss cross_entropy
+        hinge_embedding_loss huber_loss kl_div l1_loss margin_ranking_loss mse_loss nll_loss
+        poisson_nll_loss smooth_l1_loss soft_margin_loss triplet_margin_loss
+        cholesky eigh eigvalsh inv inverse lstsq matrix_rank qr solve svd svdvals
+        fft fft2 fftn ifft ifft2 ifftn rfft rfft2 rfftn irfft irfft2 irfftn polar view_as_complex
+        cdist prod quantile trace
+        adaptive_avg_pool3d adaptive_max_pool3d avg_pool3d max_pool3d
+    """,
+    Policy.WIDEST: "index_copy",
+    Policy.BY_STEPS: """
+        einsum tensordot inner cov corrcoef matrix_power multi_dot
+        multi_head_attention_forward triplet_margin_with_distance_loss
+    """,
+}
+POLICIES = {name: policy for policy, names in _NAMES.items() for name in names.split()}
+
+
+def policy_for(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Policy:
+    """The policy for one call."""
+    if kwargs.get("out") is not None:
+        return Policy.UNCHANGED
+    if name == "pad":
+        return _for_padding(*args, **kwargs)
+    return POLICIES.get(name, Policy.UNCHANGED)
+
+
+def _for_padding(
+    input: Any = None, pad: Any = (), mode: str = "constant", *_: Any, **__: Any
+) -> Policy:
+    widens = mode == "replicate" or (mode == "reflect" and len(pad) < 6)
+    return Policy.FLOAT32 if widens else Policy.UNCHANGED
