@@ -23,6 +23,20 @@ class MemoryFormat(enum.Enum):
 
 contiguous_format, channels_last, channels_last_3d, preserve_format = MemoryFormat
 
+
+class TensorLayout(enum.Enum):
+    """What PyTorch calls a layout. Its others are the sparse ones."""
+
+    strided = enum.auto()
+
+    def __repr__(self) -> str:
+        return f"torch.{self.name}"
+
+    __str__ = __repr__
+
+
+strided = TensorLayout.strided
+
 CHANNELS_LAST_NDIM = {channels_last: 4, channels_last_3d: 5}
 
 

@@ -11,7 +11,7 @@ from reftorch.compute import array_api, selection
 from reftorch.compute.backend import Backend
 
 # PyTorch's device types can be named anywhere, even where they can't be used.
-_PYTORCH_TYPES = ("cpu", "cuda", "mps", "xpu")
+_PYTORCH_TYPES = ("cpu", "cuda", "mps", "xpu", "meta")
 
 
 class Device:

@@ -20,6 +20,7 @@ from reftorch.ops import (  # noqa: F401
     joining,
     logic,
     matmul,
+    memory,
     pooling,
     printing,
     python_operators,

@@ -11,8 +11,9 @@ from reftorch.base.memory_format import contiguous_format
 from reftorch.base.shapes import Dims, Shape, replaced, wrap_dim
 from reftorch.core.tensor import Tensor
 from reftorch.core.views import make_view
-from reftorch.ops.creation import Sizes
+from reftorch.ops.creation import Sizes, checked_dtype
 from reftorch.ops.declare import attribute, function, method, operator
+from reftorch.ops.memory import view_as_dtype
 
 
 def _regrouped(node: str, input: Tensor, shape: Shape, strides: Shape) -> Tensor:
@@ -31,10 +32,11 @@ def _sizes(name: str, args: Sequence[Any], keyword: Sequence[int] | None) -> Sha
 def view(
     self: Tensor, *shape: Sizes, size: Sequence[int] | None = None, dtype: DType | None = None
 ) -> Tensor:
-    """The same memory in a new shape, in which one size may be -1. Never copies."""
+    """The same memory in a new shape, in which one size may be -1, or as another dtype."""
     if dtype is not None or (shape and isinstance(shape[0], DType)):
-        problem = "memory can't be read as another dtype; to(dtype) converts the values"
-        raise errors.unsupported("view", problem)
+        if len(shape) + (size is not None) + (dtype is not None) > 1:
+            raise errors.argument("view", "give either sizes or a dtype")
+        return view_as_dtype(self, checked_dtype("view", dtype or shape[0], self.dtype))
     sizes = shapes.infer_size("view", _sizes("view", shape, size), self.numel())
     strides = view_strides(self._layout, sizes)
     if strides is None:

@@ -70,13 +70,6 @@ def test_misuse_is_refused(text):
     both_refuse(lambda torch: eval(text, {"x": sample(torch, 2, 1, 4)}))
 
 
-def test_memory_cannot_be_viewed_as_another_dtype():
-    with pytest.raises(NotImplementedError, match="another dtype"):
-        reftorch.ones(2).view(reftorch.int32)
-    with pytest.raises(NotImplementedError, match="another dtype"):
-        reftorch.ones(2).view(dtype=reftorch.int32)
-
-
 def test_data_ptr_tells_where_a_tensor_starts():
     def program(torch):
         x = sample(torch, 3, 2) * 2

@@ -1,0 +1,82 @@
+"""The bytes of a storage, read as cells of another dtype."""
+
+import numpy as np
+
+from reftorch.base.dtypes import DType
+from reftorch.base.layout import contiguous
+from reftorch.compute import selection
+from reftorch.compute.backend import HostArray
+from reftorch.compute.formula import Array
+from reftorch.core.storage import Storage
+from reftorch.core.tensor import Tensor, alias, wrap
+
+
+def flat(array: HostArray, dtype: DType) -> Tensor:
+    """A 1-d cpu tensor in the very memory of a contiguous 1-d array, whatever its dtype."""
+    data = array.view(np.uint8)
+    whole_cells = data[: len(data) - len(data) % dtype.itemsize]
+    tensor = wrap(whole_cells.view(selection.host().native(dtype)), dtype, selection.host())
+    tensor._storage.cells()  # from now on writes go into this memory, and never replace it
+    return tensor
+
+
+def host_bytes(storage: Storage, dtype: DType) -> HostArray:
+    """The bytes of a storage: its own memory on the cpu, and otherwise a copy."""
+    backend, host = storage.backend, selection.host()
+    cells = storage.cells()
+    if backend is not host:
+        with np.errstate(all="ignore"):
+            cells = np.require(backend.to_host(cells), host.native(dtype), ["C", "W"])
+    data: HostArray = cells.view(np.uint8)
+    return data
+
+
+def cells_as(tensor: Tensor, dtype: DType) -> Tensor:
+    """A 1-d tensor of `dtype` that shares all of `tensor`'s storage, and has no history."""
+    storage, stored = tensor._storage, tensor.dtype
+    if isinstance(storage, _Reinterpreted):
+        storage, stored = storage.source, storage.source_dtype
+    if dtype is not stored:
+        storage = _Reinterpreted(storage, stored, dtype)
+    cells = alias(tensor, contiguous((storage.size(),)))
+    cells.dtype, cells._storage = dtype, storage
+    return cells
+
+
+class _Reinterpreted(Storage):
+    """Cells that live in another storage.
+
+    NumPy can show the same memory in two dtypes. The Array API standard can't, so on a device
+    every read and write goes through the host.
+    """
+
+    def __init__(self, source: Storage, source_dtype: DType, dtype: DType) -> None:
+        self.source, self.source_dtype, self.dtype = source, source_dtype, dtype
+        self.backend, self.is_flat = source.backend, True
+
+    @property
+    def generation(self) -> int:  # type: ignore[override]
+        return self.source.generation
+
+    def size(self) -> int:
+        return self.source.size() * self.source_dtype.itemsize // self.dtype.itemsize
+
+    def address(self) -> int:
+        return self.source.address()
+
+    def cells(self) -> Array:
+        return self._on_backend(host_bytes(self.source, self.source_dtype), self.dtype)
+
+    def replace(self, array: Array) -> None:
+        data = host_bytes(self.source, self.source_dtype)
+        if self.backend is not selection.host():  # the cpu has written in place
+            written = host_bytes(Storage(self.backend, array), self.dtype)
+            data[: len(written)] = written
+        self.source.replace(self._on_backend(data, self.source_dtype))
+
+    def _on_backend(self, data: HostArray, dtype: DType) -> Array:
+        cells = flat(data, dtype)._array
+        if self.backend is selection.host():
+            return cells
+        with np.errstate(all="ignore"):
+            return self.backend.flatten(self.backend.from_host(cells, dtype))
