@@ -1,0 +1,310 @@
+"""Recurrent layers, which run over whole sequences, and cells, which take a single step."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from reftorch.base import errors
+from reftorch.base.dtypes import DType
+from reftorch.base.shapes import Shape
+from reftorch.core.device import DeviceLike
+from reftorch.core.tensor import Tensor
+from reftorch.nn import functional as F
+from reftorch.nn import init
+from reftorch.nn.functional.recurrent import KINDS, Cell, State, sweep
+from reftorch.nn.modules import rnn_checks as checks
+from reftorch.nn.modules.module import Module
+from reftorch.nn.modules.printing import settings
+from reftorch.nn.modules.weights import add_parameter
+from reftorch.nn.utils.rnn import PackedSequence
+from reftorch.ops.joining import cat, stack
+
+_PLAIN_MODES = {"tanh": "RNN_TANH", "relu": "RNN_RELU"}
+
+
+class _Recurrent(Module):
+    input_size: int
+    hidden_size: int
+    _usual_settings: dict[str, object]
+
+    def reset_parameters(self) -> None:
+        bound = 1 / math.sqrt(self.hidden_size) if self.hidden_size else 0
+        for parameter in self.parameters():
+            init.uniform_(parameter, -bound, bound)
+
+    def extra_repr(self) -> str:
+        usual = self._usual_settings.items()
+        unusual = [
+            settings(self, key) for key, value in usual if vars(self).get(key, value) != value
+        ]
+        return ", ".join([f"{self.input_size}, {self.hidden_size}", *unusual])
+
+
+class RNNBase(_Recurrent):
+    """A stack of recurrent layers. `layer(input, hx)` returns every output, and the last state.
+
+    The input is (length, batch, input_size), or has its batch first, or has none, or is a
+    PackedSequence. The state is (layers * directions, batch, hidden_size), and starts at zero.
+    """
+
+    _usual_settings = {  # noqa: RUF012
+        "proj_size": 0,
+        "num_layers": 1,
+        "bias": True,
+        "batch_first": False,
+        "dropout": 0,
+        "bidirectional": False,
+    }
+
+    def __init__(
+        self,
+        mode: str,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+        device: DeviceLike | None = None,
+        dtype: DType | None = None,
+    ) -> None:
+        super().__init__()
+        self.mode, self.input_size, self.hidden_size = mode, input_size, hidden_size
+        self.num_layers, self.bias, self.batch_first = num_layers, bias, batch_first
+        self.bidirectional, self.proj_size = bidirectional, proj_size
+        self.dropout = checks.checked_dropout(type(self).__name__, dropout, num_layers)
+        checks.check_settings(self)
+        for layer, reverse in itertools.product(range(num_layers), self._directions()):
+            for name, shape in self._weight_shapes(layer).items():
+                add_parameter(self, name + _suffix(layer, reverse), shape, device, dtype)
+        self.reset_parameters()
+
+    def _directions(self) -> tuple[bool, ...]:
+        """For each sweep of a layer, whether it runs in reverse."""
+        return (False, True) if self.bidirectional else (False,)
+
+    def _weight_shapes(self, layer: int) -> dict[str, Shape]:
+        gates, out = KINDS[self.mode].gates * self.hidden_size, self.proj_size or self.hidden_size
+        features = out * len(self._directions()) if layer else self.input_size
+        shapes: dict[str, Shape] = {"weight_ih": (gates, features), "weight_hh": (gates, out)}
+        if self.bias:
+            shapes |= {"bias_ih": (gates,), "bias_hh": (gates,)}
+        if self.proj_size:
+            shapes["weight_hr"] = (out, self.hidden_size)
+        return shapes
+
+    def _weights(self, layer: int, reverse: bool) -> dict[str, Tensor]:
+        suffix = _suffix(layer, reverse)
+        return {name: getattr(self, name + suffix) for name in self._weight_shapes(layer)}
+
+    @property
+    def all_weights(self) -> list[list[Tensor]]:
+        """The parameters of each layer in each direction."""
+        places = itertools.product(range(self.num_layers), self._directions())
+        return [list(self._weights(*place).values()) for place in places]
+
+    def flatten_parameters(self) -> None:
+        """A hint for cuDNN, which does nothing here."""
+
+    def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
+        output: Tensor | PackedSequence
+        if isinstance(input, PackedSequence):
+            output, state = self._run_packed(input, hx)
+        else:
+            output, state = self._run_padded(input, hx)
+        return output, state if self.mode == "LSTM" else state[0]
+
+    def _run_padded(self, input: Tensor, hx: Any) -> tuple[Tensor, State]:
+        order = "batch, length" if self.batch_first else "length, batch"
+        checks.check_input(self, input, {3: f"({order}, features)", 2: "(length, features)"})
+        if input.ndim == 2:
+            state = tuple(part.unsqueeze(1) for part in self._first_state(input, hx, ()))
+            output, state = self._run_layers(input.unsqueeze(1), None, state)
+            return output.squeeze(1), tuple(part.squeeze(1) for part in state)
+        steps = input.transpose(0, 1) if self.batch_first else input
+        length, batch, _ = steps._shape
+        output, state = self._run_layers(
+            steps, None, self._first_state(steps, hx, (batch,), length)
+        )
+        return output.transpose(0, 1) if self.batch_first else output, state
+
+    def _run_packed(self, input: PackedSequence, hx: Any) -> tuple[PackedSequence, State]:
+        """The user's states are in the batch's own order, and the data is sorted by length."""
+        checks.check_input(self, input.data, {2: "packed data of (steps, features)"})
+        batch_sizes = input.batch_sizes.tolist()
+        state = self._first_state(input.data, hx, (batch_sizes[0],))
+        state = _reordered(state, input.sorted_indices)
+        data, state = self._run_layers(input.data, batch_sizes, state)
+        return input._replace(data=data), _reordered(state, input.unsorted_indices)
+
+    def _first_state(
+        self, input: Tensor, hx: Any, batch: Shape, length: int | None = None
+    ) -> State:
+        name, sweeps = type(self).__name__, self.num_layers * len(self._directions())
+        checks.check_dtype(name, "input", input, self.weight_ih_l0)
+        shapes = [(sweeps, *batch, self.proj_size or self.hidden_size)]
+        if self.mode == "LSTM":
+            shapes.append((sweeps, *batch, self.hidden_size))
+        if hx is None:
+            return tuple(input.new_zeros(shape) for shape in shapes)
+        state = checks.state_parts(name, hx, len(shapes))
+        checks.check_state(self, state, shapes, length)
+        for part in state:
+            checks.check_dtype(name, "hx", part, self.weight_ih_l0)
+        return state
+
+    def _run_layers(
+        self, x: Tensor, batch_sizes: Sequence[int] | None, state: State
+    ) -> tuple[Tensor, State]:
+        if not len(x):
+            raise errors.shape(type(self).__name__, "a sequence needs at least one step")
+        first_states, last_states = zip(*[part.unbind() for part in state]), []
+        for layer in range(self.num_layers):
+            if layer:
+                x = F.dropout(x, self.dropout, self.training)
+            outputs = []
+            for reverse in self._directions():
+                cell = Cell(self.mode, **self._weights(layer, reverse))
+                output, last = sweep(cell, x, batch_sizes, next(first_states), reverse)
+                outputs.append(output)
+                last_states.append(last)
+            x = cat(outputs, dim=-1) if self.bidirectional else outputs[0]
+        return x, tuple(stack(parts) for parts in zip(*last_states))
+
+
+def _suffix(layer: int, reverse: bool) -> str:
+    return f"_l{layer}_reverse" if reverse else f"_l{layer}"
+
+
+def _reordered(state: State, order: Tensor | None) -> State:
+    return state if order is None else tuple(part.index_select(1, order) for part in state)
+
+
+class RNN(RNNBase):
+    """Each step is `h = tanh(W_ih x + b_ih + W_hh h + b_hh)`, or the same with relu."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        nonlinearity: str = "tanh",
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
+        if nonlinearity not in _PLAIN_MODES:
+            raise errors.value("RNN", _unknown(nonlinearity))
+        mode = _PLAIN_MODES[nonlinearity]
+        super().__init__(mode, input_size, hidden_size, num_layers, *args, **kwargs)
+        self.nonlinearity = nonlinearity
+
+
+def _unknown(nonlinearity: str) -> str:
+    return f"nonlinearity must be 'tanh' or 'relu', not {nonlinearity!r}"
+
+
+class LSTM(RNNBase):
+    """Long short-term memory. Its state is a pair (h, c), and h has `proj_size` features if set."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__("LSTM", *args, **kwargs)
+
+
+class GRU(RNNBase):
+    """Gated recurrent units: each step blends the old state with a new candidate."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__("GRU", *args, **kwargs)
+
+
+class RNNCellBase(_Recurrent):
+    """One step. `cell(input, hx)` takes (batch, input_size) or one sample, and gives the state."""
+
+    _usual_settings = {"bias": True, "nonlinearity": "tanh"}  # noqa: RUF012
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool,
+        num_chunks: int,
+        device: DeviceLike | None = None,
+        dtype: DType | None = None,
+    ) -> None:
+        super().__init__()
+        self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
+        gates = num_chunks * hidden_size
+        add_parameter(self, "weight_ih", (gates, input_size), device, dtype)
+        add_parameter(self, "weight_hh", (gates, hidden_size), device, dtype)
+        add_parameter(self, "bias_ih", (gates,), device, dtype, wanted=bias)
+        add_parameter(self, "bias_hh", (gates,), device, dtype, wanted=bias)
+        self.reset_parameters()
+
+    def _step(self, mode: str, input: Tensor, hx: Any) -> State:
+        checks.check_input(self, input, {2: "(batch, features)", 1: "(features,)"})
+        name, parts = type(self).__name__, 2 if mode == "LSTM" else 1
+        shape = (*input._shape[:-1], self.hidden_size)
+        state = (
+            (input.new_zeros(shape),) * parts if hx is None else checks.state_parts(name, hx, parts)
+        )
+        checks.check_cell_state(name, state, shape)
+        cell = Cell(mode, self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh)
+        return cell.step(cell.read(input), state)
+
+
+class RNNCell(RNNCellBase):
+    """One step of an `RNN`."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        nonlinearity: str = "tanh",
+        device: DeviceLike | None = None,
+        dtype: DType | None = None,
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias, 1, device, dtype)
+        self.nonlinearity = nonlinearity
+
+    def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
+        if self.nonlinearity not in _PLAIN_MODES:
+            raise errors.runtime("RNNCell", _unknown(self.nonlinearity))
+        return self._step(_PLAIN_MODES[self.nonlinearity], input, hx)[0]
+
+
+class LSTMCell(RNNCellBase):
+    """One step of an `LSTM`."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        device: DeviceLike | None = None,
+        dtype: DType | None = None,
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias, KINDS["LSTM"].gates, device, dtype)
+
+    def forward(self, input: Tensor, hx: State | None = None) -> State:
+        return self._step("LSTM", input, hx)
+
+
+class GRUCell(RNNCellBase):
+    """One step of a `GRU`."""
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        device: DeviceLike | None = None,
+        dtype: DType | None = None,
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias, KINDS["GRU"].gates, device, dtype)
+
+    def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
+        return self._step("GRU", input, hx)[0]

@@ -1,0 +1,205 @@
+"""Batches of sequences that differ in length: padded to one length, or packed without padding.
+
+sequences      padded       packed, step by step
+a b c          a b c        data         a d f  b e  c
+d e            d e 0        batch_sizes  3      2    1
+f              f 0 0
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Self
+
+from reftorch.base import dtypes, errors
+from reftorch.base.frames import entry_point
+from reftorch.core.tensor import Tensor
+from reftorch.ops.creation import arange, tensor
+from reftorch.ops.declare import checked
+from reftorch.ops.joining import cat, stack, tensor_list
+
+__all__ = [
+    "PackedSequence",
+    "pack_padded_sequence",
+    "pack_sequence",
+    "pad_packed_sequence",
+    "pad_sequence",
+    "unpack_sequence",
+    "unpad_sequence",
+]
+
+Lengths = Tensor | Sequence[int]
+
+
+class _Fields(NamedTuple):
+    data: Tensor
+    batch_sizes: Tensor  # how many sequences reach each step. It stays on the cpu.
+    sorted_indices: Tensor | None  # the sequences' places in the batch, longest first
+    unsorted_indices: Tensor | None  # the inverse of that
+
+
+class PackedSequence(_Fields):
+    """The steps of a batch of sequences, with no padding. Recurrent layers take and return it."""
+
+    def __new__(
+        cls,
+        data: Tensor,
+        batch_sizes: Tensor,
+        sorted_indices: Tensor | None = None,
+        unsorted_indices: Tensor | None = None,
+    ) -> Self:
+        if unsorted_indices is None and sorted_indices is not None:
+            unsorted_indices = sorted_indices.argsort()
+        return super().__new__(cls, data, batch_sizes, sorted_indices, unsorted_indices)
+
+    def to(self, *args: Any, **kwargs: Any) -> Self:
+        """Convert the data as `Tensor.to` does. The indices follow it to its device."""
+        data = self.data.to(*args, **kwargs)
+        if data is self.data:
+            return self
+        orders = (self.sorted_indices, self.unsorted_indices)
+        moved = [None if order is None else order.to(data.device) for order in orders]
+        return type(self)(data, self.batch_sizes, *moved)
+
+    def cpu(self) -> Self:
+        return self.to("cpu")
+
+    def cuda(self, device: Any = None) -> Self:
+        return self.to("cuda" if device is None else device)
+
+    def half(self) -> Self:
+        return self.to(dtypes.float16)
+
+    def float(self) -> Self:
+        return self.to(dtypes.float32)
+
+    def double(self) -> Self:
+        return self.to(dtypes.float64)
+
+    def long(self) -> Self:
+        return self.to(dtypes.int64)
+
+    def pin_memory(self) -> Self:
+        """A hint, which does nothing."""
+        return self
+
+    @property
+    def is_cuda(self) -> bool:
+        return self.data.is_cuda
+
+
+@checked
+def pack_padded_sequence(
+    input: Tensor, lengths: Lengths, batch_first: bool = False, enforce_sorted: bool = True
+) -> PackedSequence:
+    """Pack (length, batch, ...). With `enforce_sorted`, the longest sequences must come first."""
+    if input.ndim < 2:
+        problem = f"expected dimensions for the length and the batch, got shape {input._shape}"
+        raise errors.index("pack_padded_sequence", problem)
+    padded = input.transpose(0, 1) if batch_first else input
+    counts = tensor(_listed(lengths), dtype=dtypes.int64, device="cpu")
+    _check_lengths(counts, padded, batch_first)
+    descending, order = counts.sort(descending=True)
+    if enforce_sorted and not descending.equal(counts):
+        problem = "lengths must be sorted in decreasing order"
+        raise errors.runtime("pack_padded_sequence", problem, "pass enforce_sorted=False")
+    batch_sizes = _filled_cells(descending).sum(0)
+    steps, ranks = _filled_cells(batch_sizes).nonzero(as_tuple=True)
+    data = padded[steps, order[ranks]]
+    return PackedSequence(data, batch_sizes, None if enforce_sorted else order.to(input.device))
+
+
+def _listed(lengths: Lengths) -> Any:
+    return lengths.tolist() if isinstance(lengths, Tensor) else lengths
+
+
+def _check_lengths(lengths: Tensor, padded: Tensor, batch_first: bool) -> None:
+    name, (room, batch) = "pack_padded_sequence", padded._shape[:2]
+    if not padded.numel():
+        raise errors.shape(name, "cannot pack an empty tensor")
+    if lengths._shape != (batch,):
+        problem = f"expected a length for each of {batch} sequences, got shape {lengths._shape}"
+        hint = f"the lengths fit the other dimension: pass batch_first={not batch_first}"
+        raise errors.shape(name, problem, *[hint] if lengths._shape == (room,) else [])
+    if lengths.min() <= 0:
+        problem = f"every length must be greater than 0, got {lengths.min().item()}"
+        raise errors.runtime(name, problem, "leave the empty sequences out of the batch")
+    if lengths.max() > room:
+        problem = f"a length of {lengths.max().item()} exceeds the input's {room} steps"
+        raise errors.shape(name, problem, "if you cut the sequences short, cut their lengths too")
+
+
+def _filled_cells(counts: Tensor) -> Tensor:
+    """A row for each of the descending `counts`, which starts with that many True."""
+    return arange(int(counts[0]), device="cpu") < counts.cpu().unsqueeze(1)
+
+
+@entry_point
+def pad_packed_sequence(
+    sequence: PackedSequence,
+    batch_first: bool = False,
+    padding_value: float = 0.0,
+    total_length: int | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The inverse of `pack_padded_sequence`: the padded batch, and the lengths on the cpu."""
+    if not isinstance(sequence, PackedSequence):
+        raise errors.wrong_type("pad_packed_sequence", "sequence", "a PackedSequence", sequence)
+    data, cells, order = (
+        sequence.data,
+        _filled_cells(sequence.batch_sizes),
+        sequence.unsorted_indices,
+    )
+    longest, batch = cells._shape
+    room = longest if total_length is None else total_length
+    if room < longest:
+        problem = f"{total_length=} is less than the longest sequence's length, {longest}"
+        raise errors.value("pad_packed_sequence", problem)
+    padded = data.new_full((room, batch, *data._shape[1:]), padding_value)
+    padded[cells.nonzero(as_tuple=True)] = data
+    padded, lengths = padded.transpose(0, 1) if batch_first else padded, cells.sum(0)
+    if order is None:
+        return padded, lengths
+    return padded.index_select(0 if batch_first else 1, order), lengths[order.cpu()]
+
+
+@checked
+def pad_sequence(
+    sequences: Iterable[Tensor],
+    batch_first: bool = False,
+    padding_value: float = 0.0,
+    padding_side: str = "right",
+) -> Tensor:
+    """Stack tensors of (length, ...) as (longest, batch, ...), in the dtype of the first."""
+    listed = tensor_list("pad_sequence", list(sequences))
+    if padding_side not in ("left", "right"):
+        problem = f"padding_side must be 'left' or 'right', not {padding_side!r}"
+        raise errors.runtime("pad_sequence", problem)
+    first = listed[0]
+    for sequence in listed:
+        if not sequence.ndim or sequence._shape[1:] != first._shape[1:]:
+            given = f"got shapes {first._shape} and {sequence._shape}"
+            raise errors.shape("pad_sequence", f"only dimension 0, the length, may differ; {given}")
+    longest, rows = max(map(len, listed)), []
+    for sequence in listed:
+        padding = first.new_full((longest - len(sequence), *first._shape[1:]), padding_value)
+        parts = [sequence.to(first.dtype), padding]
+        rows.append(cat(parts if padding_side == "right" else parts[::-1]))
+    return stack(rows, dim=0 if batch_first else 1)
+
+
+@checked
+def unpad_sequence(
+    padded_sequences: Tensor, lengths: Lengths, batch_first: bool = False
+) -> list[Tensor]:
+    """The inverse of `pad_sequence`, for padding on the right."""
+    rows = padded_sequences.unbind(0 if batch_first else 1)
+    return [row[:length].clone() for row, length in zip(rows, _listed(lengths))]
+
+
+def pack_sequence(sequences: Sequence[Tensor], enforce_sorted: bool = True) -> PackedSequence:
+    """Pack a list of tensors of (length, ...)."""
+    padded = pad_sequence(sequences)
+    return pack_padded_sequence(padded, list(map(len, sequences)), enforce_sorted=enforce_sorted)
+
+
+def unpack_sequence(packed_sequences: PackedSequence) -> list[Tensor]:
+    """The inverse of `pack_sequence`."""
+    return unpad_sequence(*pad_packed_sequence(packed_sequences))
