@@ -13,6 +13,7 @@ from reftorch_cupy import devices
 from reftorch_cupy.driver import CupyDriver
 from reftorch_cupy.namespace import CupyNamespace
 from reftorch_cupy.views import Views
+from reftorch_kernels.array import DeviceArray
 from reftorch_kernels.backend import KernelBackend
 from reftorch_kernels.manipulation import contiguous
 
@@ -67,7 +68,10 @@ class CupyBackend(Backend):
         flags: Flags = NO_FLAGS,
         out: Sequence[Array] | None = None,
     ) -> Array:
-        values = [x if isinstance(x, (int, float)) else self._ours(x) for x in operands]
+        values = [x if isinstance(x, (int, float, complex)) else self._ours(x) for x in operands]
+        kinds = (compute, result, *[x.dtype for x in values if isinstance(x, DeviceArray)])
+        if any(kind.is_complex for kind in kinds):  # our kernels have none, but CuPy's own do
+            return self.driver.call(super().run, formula, operands, compute, result, flags)
         offered = None if out is None else [self._ours(x) for x in out]
         outputs = self.kernels.run(formula, values, compute, result, flags, offered)
         taken = {id(view): array for view, array in zip(offered or (), out or ())}
@@ -94,6 +98,12 @@ class CupyBackend(Backend):
 
     def scatter_add(self, values: Array, index: Array, size: int) -> Array:
         return self._cupys(self.kernels.scatter_add(self._ours(values), self._ours(index), size))
+
+    def split_complex(self, array: Array) -> Array:
+        return self._cupys(self.kernels.split_complex(self._ours(array)))
+
+    def join_complex(self, parts: Array) -> Array:
+        return self._cupys(self.kernels.join_complex(self._ours(parts)))
 
     def unfold(self, images: Array, window: Window, fill: Number) -> Array:
         return self._cupys(self.kernels.unfold(self._ours(images), window, fill))

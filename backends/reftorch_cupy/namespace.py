@@ -17,14 +17,16 @@ class CupyNamespace:
 
     def __getattr__(self, name: str) -> Any:
         member = getattr(self._xp, name)
-        if callable(member) and not isinstance(member, type):  # a type is one of the dtypes
+        if name in ("fft", "linalg"):  # an extension is a namespace within the namespace
+            member = CupyNamespace(member, self._driver, self._views, self._uses_blas)
+        elif callable(member) and not isinstance(member, type):  # a type is one of the dtypes
             member = functools.partial(self._driver.call, member)
         setattr(self, name, member)  # so that the next look-up is an ordinary one
         return member
 
     def matmul(self, a: Array, b: Array) -> Array:
-        """BLAS has no integers, so those are always ours."""
-        if self._uses_blas and a.dtype.kind == "f":
+        """BLAS has no integers, so those are always ours. We have no complex numbers."""
+        if a.dtype.kind == "c" or (self._uses_blas and a.dtype.kind == "f"):
             return self._driver.call(self._xp.matmul, a, b)
         left, right = self._views.ours(a), self._views.ours(b)
         return self._views.cupys(left.device.xp.matmul(left, right))

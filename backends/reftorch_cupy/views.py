@@ -10,7 +10,7 @@ from reftorch.compute.formula import Array
 from reftorch_kernels.array import DeviceArray
 from reftorch_kernels.device import Device
 
-_OURS = {np.dtype(dtype.name): dtype for dtype in dtypes.ALL if dtype not in dtypes.HALVES}
+_OURS = {np.dtype(name): x for name, x in dtypes.BY_NAME.items() if x not in dtypes.HALVES}
 
 
 class Views:

@@ -50,6 +50,10 @@ class DeviceArray(Operators):
         layout = Layout(shape, strides, self.layout.offset + shift)
         return DeviceArray(self.device, self.buffer, self.dtype, layout)
 
+    def parts(self) -> DeviceArray:
+        """The same complex memory as real numbers, with a last dimension for the two parts."""
+        return DeviceArray(self.device, self.buffer, self.dtype.to_real(), self.layout.in_parts())
+
     def bits(self) -> DeviceArray:
         """The same memory as integers. Kernels that only move data need no variant per dtype."""
         return DeviceArray(self.device, self.buffer, _SAME_SIZE[self._stored.itemsize], self.layout)

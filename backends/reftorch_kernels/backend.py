@@ -16,8 +16,8 @@ from reftorch.compute.formula import Array, Formula
 from reftorch_kernels import formulas
 from reftorch_kernels.device import Device
 from reftorch_kernels.driver import Driver
-from reftorch_kernels.fallback import FALLBACKS, on_host
-from reftorch_kernels.manipulation import concat, contiguous, reshape
+from reftorch_kernels.fallback import declared, on_host
+from reftorch_kernels.manipulation import by_parts, concat, contiguous, join_complex, reshape
 from reftorch_kernels.namespace import DeviceNamespace
 from reftorch_kernels.templates import indexing, windows
 
@@ -39,7 +39,7 @@ class KernelBackend(Backend):
         return self.device.driver.description
 
     def fallbacks(self) -> dict[str, str]:
-        return {dtype.name: FALLBACKS[dtype.name] for dtype in self.device.driver.lacks}
+        return declared(self.device)
 
     def departures(self) -> dict[str, str]:
         return self.device.driver.departures()
@@ -77,6 +77,11 @@ class KernelBackend(Backend):
     ) -> Array:
         return formulas.run(self.device, formula, operands, compute, result, flags, out)
 
+    def cast(self, array: Array, source: DType, target: DType) -> Array:
+        if source.is_complex and target is source:
+            return contiguous(array, copy=True)
+        return super().cast(array, source, target)
+
     def flatten(self, array: Array) -> Array:
         return reshape(contiguous(array), (array.size,))
 
@@ -90,20 +95,36 @@ class KernelBackend(Backend):
         return cells
 
     def put(self, cells: Array, addresses: Array, values: Array) -> Array:
+        if cells.dtype.is_complex:
+            both = self.xp.stack([2 * addresses, 2 * addresses + 1], axis=-1)
+            self.put(*[self.flatten(x) for x in (cells.parts(), both, values.parts())])
+            return cells
         indexing.put(cells, contiguous(addresses), contiguous(values))
         return cells
 
     def scatter_add(self, values: Array, index: Array, size: int) -> Array:
+        if values.dtype.is_complex:
+            return by_parts(self.scatter_add, values, index, size)
         if values.dtype in self.device.driver.lacks:
             return on_host(
                 self.device, "float64", selection.host().scatter_add, values, index, size
             )
         return indexing.scatter_add(contiguous(values), contiguous(index), size)
 
+    def split_complex(self, array: Array) -> Array:
+        return array.parts()
+
+    def join_complex(self, parts: Array) -> Array:
+        return join_complex(parts)
+
     def unfold(self, images: Array, window: Window, fill: Number) -> Array:
+        if images.dtype.is_complex:  # only zeros ever surround these
+            return by_parts(self.unfold, images, window, fill)
         return windows.unfold(images, window, fill)
 
     def fold(self, patches: Array, window: Window) -> Array:
+        if patches.dtype.is_complex:
+            return by_parts(self.fold, patches, window)
         if patches.dtype in self.device.driver.lacks:
             return on_host(self.device, "float64", selection.host().fold, patches, window)
         return windows.fold(patches, window)

@@ -10,7 +10,7 @@ from reftorch.base.dtypes import DType, Number
 from reftorch.base.layout import Layout, strides_in_order
 from reftorch.base.shapes import Shape
 from reftorch.compute import selection
-from reftorch.compute.backend import NO_FLAGS, Flags
+from reftorch.compute.backend import NO_FLAGS, Flags, quietly
 from reftorch.compute.formula import Formula, identity
 from reftorch_kernels import space, stages
 from reftorch_kernels.array import DeviceArray
@@ -26,6 +26,8 @@ Operand = DeviceArray | Number
 # The most steps that one work-item adds up in a row. It bounds the rounding error of a sum, and
 # leaves enough spans to keep a device busy.
 LONGEST_SPAN = 1024
+
+_COMPLEX = frozenset(dtypes.COMPLEX)
 
 
 class Plan(NamedTuple):
@@ -55,13 +57,14 @@ def run(
         else:
             kinds.append(dtypes.dtype_of_number(operand) if position in formula.kept else compute)
             values[position] = dtypes.convert(operand, kinds[-1])
+    if not _COMPLEX.isdisjoint((compute, result, *kinds)):
+        return _run_on_host(device, "complex", formula, operands, compute, result, flags)
     # Which axes are reduced decides the loops and not the program, so any axes stand for all.
     static = tuple([(name, (0,) if name == "axis" and v else v) for name, v in flags.items()])
     program, is_tuple = trace(formula, tuple(kinds), compute, result, static)
     if not program.dtypes.isdisjoint(device.driver.lacks):
         stored = result or program.outputs[0].dtype
-        call = functools.partial(selection.host().run, compute=compute, result=stored, flags=flags)
-        return on_host(device, "float64", lambda *arrays: call(formula, arrays), *operands)
+        return _run_on_host(device, "float64", formula, operands, compute, stored, flags)
     axis = flags["axis"] if program.reduces else ()
     if program.operands and program.operands[-1] is COUNT:
         shape = _whole_shape(_layouts(values))
@@ -70,8 +73,29 @@ def run(
     return tuple(outputs) if is_tuple else outputs[0]
 
 
+def _run_on_host(
+    device: Device,
+    reason: str,
+    formula: Formula,
+    operands: Sequence[Operand],
+    compute: DType,
+    result: DType | None,
+    flags: Flags,
+) -> Any:
+    def call(*arrays: Any) -> Any:
+        host = selection.host()
+        if result is None:  # one of the namespace's own functions
+            return quietly(formula.function)(host.xp, *arrays, **flags)
+        return host.run(formula, arrays, compute, result, flags)
+
+    return on_host(device, reason, call, *operands)
+
+
 def copy_into(destination: DeviceArray, source: DeviceArray) -> DeviceArray:
     """Copy between arrays of one dtype that don't overlap. The source may be broadcast."""
+    if source.dtype.is_complex:
+        copy_into(destination.parts(), source.parts())
+        return destination
     bits = source.bits()
     run(source.device, identity, [bits], bits.dtype, None, out=[destination.bits()])
     return destination

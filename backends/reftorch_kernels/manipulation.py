@@ -1,10 +1,11 @@
 """The standard's functions that rearrange device arrays. Most only change the strides."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from reftorch.base import shapes
-from reftorch.base.layout import broadcast_strides, view_strides
+from reftorch.base.layout import Layout, broadcast_strides, view_strides
 from reftorch.base.shapes import Shape, replaced
 from reftorch_kernels.array import DeviceArray
 from reftorch_kernels.formulas import copy_into
@@ -63,6 +64,23 @@ def concat(arrays: Sequence[DeviceArray], *, axis: int = 0) -> DeviceArray:
 
 def stack(arrays: Sequence[DeviceArray], *, axis: int = 0) -> DeviceArray:
     return concat([expand_dims(x, axis) for x in arrays], axis=axis)
+
+
+def join_complex(parts: DeviceArray) -> DeviceArray:
+    """The reverse of `DeviceArray.parts`. Not the standard's."""
+    shape, strides, offset = parts.layout
+    steps = [stride for size, stride in zip(shape[:-1], strides) if size > 1]
+    if parts.size and (strides[-1] != 1 or any(step % 2 for step in (*steps, offset))):
+        return join_complex(contiguous(parts, copy=True))
+    layout = Layout(shape[:-1], tuple([stride // 2 for stride in strides[:-1]]), offset // 2)
+    return DeviceArray(parts.device, parts.buffer, parts.dtype.to_complex(), layout)
+
+
+def by_parts(kernel: Callable[..., DeviceArray], z: DeviceArray, *args: Any) -> DeviceArray:
+    """`kernel(z, *args)`, for one that only moves or adds whole rows. Not the standard's."""
+    width = z.shape[-1]
+    out = kernel(reshape(z.parts(), (*z.shape[:-1], 2 * width)), *args)
+    return join_complex(reshape(out, (*out.shape[:-1], width, 2)))
 
 
 def around(x: DeviceArray, axis: int) -> DeviceArray:

@@ -14,8 +14,8 @@ from reftorch.compute.formula import Array, Formula, Namespace, identity
 from reftorch_kernels import formulas, manipulation
 from reftorch_kernels.array import DeviceArray
 from reftorch_kernels.device import Device
-from reftorch_kernels.fallback import on_host
-from reftorch_kernels.manipulation import around, contiguous, moveaxis, reshape
+from reftorch_kernels.fallback import HostExtension, lacking, on_host
+from reftorch_kernels.manipulation import around, by_parts, contiguous, moveaxis, reshape
 from reftorch_kernels.symbols import COMBINE, SYMBOLS, DTypeNames
 from reftorch_kernels.templates import indexing, matmul, sorting
 
@@ -39,6 +39,7 @@ class DeviceNamespace(DTypeNames):
     def __init__(self, device: Device) -> None:
         super().__init__()
         self._device = device
+        self.fft, self.linalg = HostExtension(device, "fft"), HostExtension(device, "linalg")
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         function: Callable[..., Any]
@@ -77,6 +78,8 @@ class DeviceNamespace(DTypeNames):
 
     def full(self, shape: Sequence[int], fill_value: Number, *, dtype: DType) -> Array:
         out = self._device.empty(tuple(shape), dtype)
+        if dtype.is_complex:
+            return formulas.copy_into(out, self.asarray(fill_value, dtype=dtype))
         bits, pattern = out.bits(), out.bits_of(fill_value).item()
         formulas.run(self._device, identity, [pattern], bits.dtype, None, out=[bits])
         return out
@@ -100,33 +103,31 @@ class DeviceNamespace(DTypeNames):
 
     # Functions with a template of their own
 
-    def _lacks(self, x: Array) -> bool:
-        return x.dtype in self._device.driver.lacks
-
     def matmul(self, a: Array, b: Array) -> Array:
-        if self._lacks(a):
-            return on_host(self._device, "float64", np.matmul, a, b)
+        if reason := lacking(self._device, a.dtype):
+            return on_host(self._device, reason, np.matmul, a, b)
         if b.ndim == 1:
             return self.matmul(a, b[:, None])[..., 0]
         return self.matmul(a[None, :], b)[..., 0, :] if a.ndim == 1 else matmul.matmul(a, b)
 
     def take(self, x: Array, indices: Array, *, axis: int = 0) -> Array:
         index = contiguous(self.astype(indices, dtypes.int64, copy=False))
-        taken = indexing.take(around(x, axis), index)
+        take = functools.partial(by_parts, indexing.take) if x.dtype.is_complex else indexing.take
+        taken = take(around(x, axis), index)
         return reshape(taken, replaced(x.shape, axis % x.ndim, index.size))
 
     def argsort(
         self, x: Array, *, axis: int = -1, descending: bool = False, stable: bool = True
     ) -> Array:
-        if self._lacks(x):
+        if reason := lacking(self._device, x.dtype):
             sort = functools.partial(np.argsort, axis=axis, stable=True)
-            return on_host(self._device, "float64", sort, -x if descending else x)
+            return on_host(self._device, reason, sort, -x if descending else x)
         _, order = sorting.sort_rows(contiguous(moveaxis(x, axis, -1)), descending)
         return moveaxis(order, -1, axis)
 
     def searchsorted(self, keys: Array, wanted: Array, *, side: str = "left") -> Array:
-        if self._lacks(keys):
-            return on_host(self._device, "float64", np.searchsorted, keys, wanted, side)
+        if reason := lacking(self._device, keys.dtype):
+            return on_host(self._device, reason, np.searchsorted, keys, wanted, side)
         return sorting.searchsorted(contiguous(keys), contiguous(wanted), side == "right")
 
     def cumulative_sum(self, x: Array, *, axis: int = 0, dtype: DType | None = None) -> Array:
@@ -136,8 +137,8 @@ class DeviceNamespace(DTypeNames):
         return self._scan("multiply", self.astype(x, dtype or x.dtype, copy=False), axis)
 
     def _scan(self, operation: str, x: Array, axis: int) -> Array:
-        if self._lacks(x):
-            return on_host(self._device, "float64", getattr(np, operation).accumulate, x, axis)
+        if reason := lacking(self._device, x.dtype):
+            return on_host(self._device, reason, getattr(np, operation).accumulate, x, axis)
         return reshape(sorting.scan(around(contiguous(x), axis), operation), x.shape)
 
     def nonzero(self, x: Array) -> tuple[Array, ...]:

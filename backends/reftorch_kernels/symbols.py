@@ -86,7 +86,7 @@ class DTypeNames:
     """The part of a namespace that describes dtypes. Ours serve as they are."""
 
     def __init__(self) -> None:
-        for dtype in dtypes.ALL:
+        for dtype in dtypes.BY_NAME.values():
             if dtype not in dtypes.HALVES:
                 setattr(self, dtype.name, dtype)
         self.finfo, self.iinfo, self.isdtype = dtypes.finfo, dtypes.iinfo, dtypes.is_of_kind
