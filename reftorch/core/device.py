@@ -74,6 +74,7 @@ class _Scoped(threading.local):
 
 _scoped = _Scoped()
 _default: Backend | None = None
+_names_of_cpu = {"cpu"}
 
 
 def device_of(backend: Backend) -> Device:
@@ -96,7 +97,7 @@ def backend_for(device: DeviceLike | None) -> Backend:
     if device is None:
         return _scoped.backends[-1] if _scoped.backends else _default or selection.chosen()
     device = Device(device)
-    if device.type == "cpu":
+    if device.type in _names_of_cpu:
         return selection.host()
     chosen_name, chosen_index = selection.chosen_name()
     if device.type == "cuda":
@@ -117,6 +118,12 @@ def accelerator_for(operator: str, device: DeviceLike | None) -> Backend:
     if backend is selection.host():
         raise errors.value(operator, f"expected an accelerator, got {device!r}")
     return backend
+
+
+def let_cpu_answer_for_accelerator() -> None:
+    """For a forked worker, which can't use the chosen backend, though its code may name it."""
+    _names_of_cpu.update(["cuda", selection.chosen().device_type])
+    set_default_device("cpu")
 
 
 def get_default_device() -> Device:

@@ -2,7 +2,7 @@
 
 from reftorch.base.names import explain_missing
 from reftorch.utils.data.collate import default_collate, default_convert
-from reftorch.utils.data.dataloader import DataLoader, get_worker_info
+from reftorch.utils.data.dataloader import DataLoader
 from reftorch.utils.data.dataset import (
     ChainDataset,
     ConcatDataset,
@@ -20,6 +20,7 @@ from reftorch.utils.data.sampler import (
     SubsetRandomSampler,
     WeightedRandomSampler,
 )
+from reftorch.utils.data.worker import get_worker_info
 
 __all__ = [
     "BatchSampler",

@@ -1,32 +1,32 @@
 """The loader, which joins a dataset, a sampler and a way to collate."""
 
-import reprlib
+import itertools
+import multiprocessing
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from multiprocessing.context import BaseContext
 from typing import Any, Generic, TypeVar
 
-import numpy as np
-
-from reftorch.base import errors, frames
-from reftorch.base.report import report_of
-from reftorch.core.device import Device
+from reftorch.base import errors
 from reftorch.core.generator import Generator
-from reftorch.core.tensor import Tensor
-from reftorch.ops.creation import tensor
 from reftorch.utils.data.collate import default_collate, default_convert
-from reftorch.utils.data.dataset import IterableDataset, Subset, TensorDataset, samples_at
+from reftorch.utils.data.dataset import IterableDataset
+from reftorch.utils.data.epochs import LocalEpoch, WorkerEpoch
+from reftorch.utils.data.fetching import CPU, Fetcher
+from reftorch.utils.data.pool import Pool
 from reftorch.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler, draw_seed
+from reftorch.utils.data.worker import Job
 
 T_co = TypeVar("T_co", covariant=True)
 
-_CPU = Device("cpu")
-_FIXED = ("dataset", "batch_size", "sampler", "batch_sampler", "drop_last")
+_FIXED = ("dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "persistent_workers")
+_PREFETCH_FACTOR = 2
 
 
 class DataLoader(Generic[T_co]):
     """Each pass over it is an epoch of batches. With `batch_size=None`, samples come singly.
 
-    While the dataset and `collate_fn` run, the default device is the cpu. They run in this
-    process whatever `num_workers` is, so there is no worker for the other options to act on.
+    While the dataset and `collate_fn` run, the default device is the cpu. With `num_workers`,
+    they run in that many other processes, each `prefetch_factor` batches ahead.
     """
 
     def __init__(
@@ -52,10 +52,14 @@ class DataLoader(Generic[T_co]):
     ) -> None:
         is_stream = isinstance(dataset, IterableDataset)
         is_ordered = bool(shuffle) or sampler is not None
-        _refuse_if(num_workers < 0 or timeout < 0, "num_workers and timeout cannot be negative")
         _refuse_if(
-            not num_workers and (persistent_workers or prefetch_factor is not None),
-            "persistent_workers and prefetch_factor need num_workers > 0",
+            min(num_workers, timeout, prefetch_factor or 0) < 0,
+            "num_workers, timeout and prefetch_factor cannot be negative",
+        )
+        _refuse_if(
+            not num_workers
+            and bool(persistent_workers or prefetch_factor is not None or multiprocessing_context),
+            "persistent_workers, prefetch_factor and multiprocessing_context need num_workers > 0",
         )
         _refuse_if(
             is_stream and (is_ordered or batch_sampler is not None),
@@ -69,7 +73,7 @@ class DataLoader(Generic[T_co]):
         _refuse_if(batch_size is None and drop_last, "drop_last needs a batch_size")
 
         if is_stream:
-            sampler = dataset  # it gives samples where a sampler gives indices
+            sampler = dataset  # so that batches of it can be counted
         elif shuffle:
             sampler = RandomSampler(dataset, generator=generator)
         elif sampler is None:
@@ -91,91 +95,82 @@ class DataLoader(Generic[T_co]):
         self.pin_memory = pin_memory
         self.timeout = timeout
         self.worker_init_fn = worker_init_fn
-        self.multiprocessing_context = multiprocessing_context
-        self.prefetch_factor = prefetch_factor
+        self.multiprocessing_context = _context(multiprocessing_context)
+        is_default = num_workers and prefetch_factor is None
+        self.prefetch_factor = _PREFETCH_FACTOR if is_default else prefetch_factor
         self.persistent_workers = persistent_workers
         self.pin_memory_device = pin_memory_device
         self.in_order = in_order
-        self._has_started = False
+        self._kept: WorkerEpoch | None = None
 
     def __setattr__(self, name: str, value: Any) -> None:
-        # The samplers were built from these, and would not notice a change.
+        # The samplers and the workers were built from these, and would not notice a change.
         _refuse_if(name in _FIXED and name in vars(self), f"{name} cannot be changed later")
         super().__setattr__(name, value)
 
     @property
-    def _keys(self) -> Any:
-        """An item for each batch: what to fetch or, from a stream, what was fetched."""
+    def _key_source(self) -> Any:
         return self.sampler if self.batch_sampler is None else self.batch_sampler
 
     def __len__(self) -> int:
-        return len(self._keys)
+        return len(self._key_source)
 
     def __iter__(self) -> Iterator[Any]:
-        with _CPU:
-            epoch = _Epoch(self, iter(self._keys))
-        # PyTorch draws a seed for its workers, even with none. Later draws depend on that.
-        if not (self.persistent_workers and self._has_started):
-            draw_seed(self.generator)
-        self._has_started = True
+        with CPU:
+            if self._kept is not None and self._kept.pool.is_running:
+                epoch = self._kept
+            else:
+                keys = self._keys()
+                # PyTorch draws this even with no workers, and later draws depend on that.
+                base_seed = draw_seed(self.generator)
+                if not self.num_workers:
+                    if self.timeout:
+                        raise errors.assertion("DataLoader", "a timeout needs num_workers > 0")
+                    return LocalEpoch(self._fetcher(), keys, self._key_source)
+                epoch = self._start_workers(base_seed)
+            # New workers make this the second call of `_keys`, as in PyTorch. A sampler may draw.
+            epoch.start(self._keys(), self.prefetch_factor or _PREFETCH_FACTOR)
+            return epoch
+
+    def _keys(self) -> Iterator[Any]:
+        """A `Fetcher`'s key for each batch of an epoch."""
+        if isinstance(self.dataset, IterableDataset):
+            return itertools.repeat(self.batch_size or 1)
+        keys: Iterator[Any] = iter(self._key_source)
+        return keys
+
+    def _fetcher(self) -> Fetcher:
+        is_batched = self.batch_sampler is not None
+        return Fetcher(self.dataset, self.collate_fn, is_batched, self.drop_last)
+
+    def _start_workers(self, base_seed: int) -> WorkerEpoch:
+        if self.prefetch_factor == 0:
+            raise errors.assertion("DataLoader", "prefetch_factor must be at least 1")
+        job = Job(self._fetcher(), self.num_workers, base_seed, self.worker_init_fn)
+        epoch = WorkerEpoch(
+            Pool(job, _context(self.multiprocessing_context)),
+            self._key_source,
+            timeout=self.timeout,
+            in_order=self.in_order,
+            is_persistent=self.persistent_workers,
+        )
+        self._kept = epoch if self.persistent_workers else None
         return epoch
 
-    def _fetch(self, key: Any) -> Any:
-        if isinstance(self.dataset, IterableDataset):
-            return self.collate_fn(key)
-        if self.batch_sampler is None:
-            return self.collate_fn(self.dataset[key])
-        if self.collate_fn is default_collate and (batch := _rows_at_once(self.dataset, key)):
-            return batch
-        return self.collate_fn(samples_at(self.dataset, key))
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_kept": None}  # a copy starts workers of its own
 
 
-class _Epoch(Iterator[Any]):
-    """Not a generator, so that a caller can catch the error of a bad sample and go on."""
-
-    def __init__(self, loader: DataLoader[Any], keys: Iterator[Any]) -> None:
-        self._loader = loader
-        self._keys = keys
-
-    def __next__(self) -> Any:
-        with _CPU:
-            key = next(self._keys)
-            try:
-                return self._loader._fetch(key)
-            except Exception as error:
-                if (report := report_of(error)) and not isinstance(
-                    self._loader.dataset, IterableDataset
-                ):
-                    report.facts.append(
-                        f"while loading these items of the dataset: {reprlib.repr(key)}"
-                    )
-                    report.show_in(error)
-                    frames.hide_ours(error)
-                raise
-
-    def __len__(self) -> int:
-        return len(self._loader)
-
-
-def _rows_at_once(dataset: Any, indices: Any) -> list[Tensor] | None:
-    """A TensorDataset's batch in one read of each tensor, or None if that might differ."""
-    if not isinstance(indices, list) or not indices:
-        return None
-    while type(dataset) is Subset:
-        dataset, indices = dataset.dataset, [dataset.indices[i] for i in indices]
-    if type(dataset) is not TensorDataset or not set(map(type, indices)) <= {int, np.int64}:
-        return None
-    if any(column.requires_grad for column in dataset.tensors):
-        return None
-    rows = tensor(indices)
-    batch = [column[rows] for column in dataset.tensors]
-    return batch if all(part.is_contiguous() for part in batch) else None
+def _context(given: object) -> BaseContext | None:
+    if given is None or isinstance(given, BaseContext):
+        return given
+    name, methods = "multiprocessing_context", multiprocessing.get_all_start_methods()
+    if not isinstance(given, str):
+        raise errors.wrong_type("DataLoader", name, "a context or a start method's name", given)
+    _refuse_if(given not in methods, f"{name} must be one of {methods}, got {given!r}")
+    return multiprocessing.get_context(given)
 
 
 def _refuse_if(is_wrong: bool, problem: str) -> None:
     if is_wrong:
         raise errors.value("DataLoader", problem)
-
-
-def get_worker_info() -> None:
-    """None, as it is for all code that runs in the main process."""
