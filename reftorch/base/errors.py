@@ -17,6 +17,10 @@ class OutOfMemoryError(RuntimeError):
     """A device could not allocate an array."""
 
 
+class LinAlgError(RuntimeError):
+    """A matrix is singular, or otherwise has no factorisation of the kind asked for."""
+
+
 class BackendError(RuntimeError):
     """A backend cannot start, or was asked for something that it cannot do."""
 
@@ -42,6 +46,7 @@ index = _maker(IndexError, "index")  # an index or a dimension that doesn't exis
 value = _maker(ValueError, "value")  # an argument of the right type whose value makes no sense
 argument = _maker(TypeError, "argument")  # an argument of the wrong type
 unsupported = _maker(NotImplementedError, "unsupported")  # a valid request that we can't honour
+linalg = _maker(LinAlgError, "value")
 key = _maker(KeyError, "key")
 attribute = _maker(AttributeError, "attribute")
 assertion = _maker(AssertionError, "assertion")

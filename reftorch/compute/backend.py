@@ -78,6 +78,12 @@ class Backend:
             raise errors.dtype_not_on(str(self), dtype)
         return getattr(self.xp, self.held_as(dtype).name)
 
+    def extension(self, name: str) -> Namespace:
+        """The standard's `linalg` or `fft`, which a namespace is free to leave out."""
+        if not hasattr(self.xp, name):
+            raise errors.unsupported(str(self), f"this backend has no {name} extension")
+        return getattr(self.xp, name)
+
     def fallbacks(self) -> dict[str, str]:
         """What this device hands to the host, and why."""
         return {}

@@ -17,6 +17,7 @@ __all__ = [
     "kaiming_uniform_",
     "normal_",
     "ones_",
+    "orthogonal_",
     "trunc_normal_",
     "uniform_",
     "xavier_normal_",
@@ -169,6 +170,19 @@ def kaiming_normal_(
 ) -> Tensor:
     """Draw normally, with the variance `gain² / fan`. `a` is the slope of a leaky ReLU."""
     return normal_(tensor, 0.0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
+
+
+@no_grad()
+def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator = None) -> Tensor:
+    """Fill with orthogonal rows of length `gain`, or such columns if there are fewer of those."""
+    if tensor.ndim < 2:
+        raise errors.value("orthogonal_", f"expected at least 2 dimensions, got {tensor._shape}")
+    # Like every random draw, this happens on the host.
+    drawn = tensor.new_empty(tensor.flatten(1).shape, device="cpu").normal_(generator=generator)
+    is_wide = drawn.size(0) < drawn.size(1)
+    Q, R = qr(drawn.T if is_wide else drawn)
+    Q = Q * R.diagonal().sign()  # otherwise the factorisation would favour one sign
+    return tensor.copy_((Q.T if is_wide else Q).reshape(tensor.shape) * gain)
 
 
 __getattr__ = explain_missing(__name__)

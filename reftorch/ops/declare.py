@@ -32,22 +32,28 @@ autocasting = _Autocasting()
 
 
 def operator(
-    *aliases: str, in_place: bool = False, saves_input: bool = True, method: bool = True
+    *aliases: str,
+    in_place: bool = False,
+    saves_input: bool = True,
+    method: bool = True,
+    name: str | None = None,
 ) -> Callable[[F], F]:
     """Publish a function as `reftorch.<name>` and, unless `method` is False, as a Tensor method.
 
     With `in_place` it also gets a method `<name>_`, and must always return a new tensor. That
     method copies its tensor first for backward's sake, unless `saves_input` is False.
+    `name` is for a file in which the function's own name is taken.
     """
 
     def decorate(body: F) -> F:
+        body.__name__ = name or body.__name__
         public = checked(body)
         names = (body.__name__, *aliases)
         FUNCTIONS.update(dict.fromkeys(names, public))
         if method:
             attach(*names)(public)
         if in_place:
-            attach(*[f"{name}_" for name in names])(checked(in_place_form(body, saves_input)))
+            attach(*[f"{each}_" for each in names])(checked(in_place_form(body, saves_input)))
         return public
 
     return decorate

@@ -18,13 +18,13 @@ def _describe(self: Any) -> str:
     return f"torch.return_types.{type(self).__name__}(\n{lines})"
 
 
-def _result_type(operator: str, fields: str = "values indices") -> Any:
+def result_type_of(operator: str, fields: str = "values indices") -> Any:
     plain = collections.namedtuple(operator, fields)  # type: ignore[misc]
     return type(operator, (plain,), {"__repr__": _describe, "__slots__": ()})
 
 
-max = _result_type("max")
-min = _result_type("min")
-sort = _result_type("sort")
-topk = _result_type("topk")
-aminmax = _result_type("aminmax", "min max")
+max = result_type_of("max")
+min = result_type_of("min")
+sort = result_type_of("sort")
+topk = result_type_of("topk")
+aminmax = result_type_of("aminmax", "min max")

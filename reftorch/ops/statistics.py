@@ -1,17 +1,14 @@
 """Variances, norms and log-sum-exp: reductions that are each one fused formula."""
 
-import math
 import warnings
 from typing import Any
 
 from reftorch.base import errors
-from reftorch.base.dtypes import DType
-from reftorch.base.promotion import INT_TO_FLOAT, compute_and_result, promote_types
+from reftorch.base.promotion import INT_TO_FLOAT, compute_and_result
 from reftorch.base.shapes import Dims, Shape, reduced_dims
 from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import cast
-from reftorch.ops.creation import in_dtype
 from reftorch.ops.declare import function, operator
 from reftorch.ops.evaluate import evaluate
 from reftorch.ops.operands import as_number
@@ -172,69 +169,3 @@ def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """`log(sum(exp(input)))` along `dim`, without overflow."""
     _, dtype = compute_and_result(INT_TO_FLOAT, input.dtype)
     return _logsumexp(cast(input, dtype), reduced_dims("logsumexp", dim, input.ndim), keepdim)
-
-
-@formula
-def _length(xp: Namespace, x: Array, *, axis: Shape) -> Array:
-    return xp.sqrt(xp.sum(x * x, axis=axis, keepdims=True))
-
-
-@formula
-def _p_norm(xp: Namespace, x: Array, p: Array, *, axis: Shape) -> Array:
-    return xp.sum(xp.abs(x) ** p, axis=axis, keepdims=True) ** (1 / p)
-
-
-@formula
-def _length_grad(xp: Namespace, x: Array, grad: Array, out: Array) -> Array:
-    return grad * xp.where(out == 0, 0.0, x / out)
-
-
-@formula
-def _p_norm_grad(xp: Namespace, x: Array, grad: Array, out: Array, p: Array) -> Array:
-    # At zero there may be no slope, and 0 is taken for it.
-    slope = xp.sign(x) * (xp.where(x == 0, 1.0, xp.abs(x)) / out) ** (p - 1)
-    return grad * xp.where(out == 0, 0.0, slope)
-
-
-def _norm_rule(grad: Tensor, x: Tensor, out: Tensor, p: float, axis: Shape) -> Any:
-    grad, out = restore(grad, x._shape, axis), restore(out, x._shape, axis)
-    if p == 2:
-        return evaluate(_length_grad, x, grad, out)
-    return evaluate(_p_norm_grad, x, grad, out, p)
-
-
-@differentiable("LinalgVectorNorm", x=_norm_rule)
-def _norm(x: Tensor, p: float, axis: Shape, keepdim: bool) -> Tensor:
-    if p == 2:
-        return reduce(_length, x, axis=axis, keepdim=keepdim)
-    return reduce(_p_norm, x, p, axis=axis, keepdim=keepdim)
-
-
-@operator()
-def norm(
-    input: Tensor,
-    p: float | str | None = "fro",
-    dim: Dims = None,
-    keepdim: bool = False,
-    dtype: DType | None = None,
-) -> Tensor:
-    """`sum(abs(input) ** p) ** (1 / p)` along `dim`, or of everything. "fro" is p = 2.
-
-    At p = 0 it counts the nonzero elements. At inf and -inf it is the largest and smallest size.
-    """
-    _check_floating("norm", input)
-    x, axis = in_dtype("norm", input, dtype), reduced_dims("norm", dim, input.ndim)
-    if promote_types(input.dtype, x.dtype) is not x.dtype:
-        raise errors.dtype("norm", f"{dtype} can't hold the values of {input.dtype}")
-    if isinstance(p, str) and p != "fro":
-        raise errors.unsupported("norm", f"p can be a number or 'fro', not {p!r}")
-    p = 2.0 if p is None or p == "fro" else float(as_number("norm", p))
-    if (p < 0 or p == math.inf) and count(x._shape, axis) == 0:
-        raise errors.runtime("norm", f"no elements have no norm at p = {p}")
-    if p == 0:
-        return x.sign().abs().masked_fill(x.isnan(), 1.0).sum(axis, keepdim)
-    if p == 1:
-        return x.abs().sum(axis, keepdim)
-    if math.isinf(p):
-        return x.abs().amax(axis, keepdim) if p > 0 else x.abs().amin(axis, keepdim)
-    return _norm(x, p, axis, keepdim)

@@ -1,0 +1,123 @@
+"""Matrices that may have no inverse. A singular value below a tolerance counts as zero."""
+
+from typing import Any
+
+from reftorch.autograd.function import Function
+from reftorch.base import dtypes, errors
+from reftorch.core.tensor import Tensor
+from reftorch.linalg.matrices import check_precise, check_square, mirrored
+from reftorch.linalg.solving import is_vectors
+from reftorch.linalg.spectra import svd, svdvals
+from reftorch.ops.creation import as_tensor
+from reftorch.ops.declare import checked, operator
+from reftorch.ops.operands import check_same_dtype
+from reftorch.ops.results import named, result_type_of
+
+Tolerance = float | Tensor | None
+_LstsqResult = result_type_of("linalg_lstsq", "solution residuals rank singular_values")
+_DRIVERS = ("gels", "gelsy", "gelsd", "gelss")
+
+
+def _matrix(name: str, A: Tensor, hermitian: bool) -> Tensor:
+    check_precise(name, A)
+    if hermitian:
+        check_square(name, A)
+    return mirrored(A) if hermitian else A
+
+
+def _counts(S: Tensor, A: Tensor, atol: Tolerance, rtol: Tolerance) -> Tensor:
+    """Which of A's singular values S lie above both `atol` and `rtol` times the largest."""
+    floor = as_tensor(0 if atol is None else atol, dtype=S.dtype, device=S.device)
+    if rtol is None:
+        rounding = dtypes.finfo(S.dtype).eps * max(A._shape[-2:])
+        rtol = (floor <= 0).to(S.dtype) * rounding
+    share = as_tensor(rtol, dtype=S.dtype, device=S.device)
+    return floor.unsqueeze(-1).maximum(share.unsqueeze(-1) * S[..., :1]) < S
+
+
+@checked
+def matrix_rank(
+    input: Tensor,
+    tol: Tolerance = None,
+    hermitian: bool = False,
+    *,
+    atol: Tolerance = None,
+    rtol: Tolerance = None,
+) -> Tensor:
+    """The number of singular values that count. `tol` is an older name for `atol`."""
+    A = _matrix("linalg.matrix_rank", input.detach(), hermitian)
+    if tol is not None:
+        atol, rtol = tol, 0.0
+    return _counts(svdvals(A), A, atol, rtol).sum(-1)
+
+
+class _PseudoInverse(Function):
+    @staticmethod
+    def forward(ctx: Any, A: Tensor, hermitian: bool, tolerances: Any) -> Tensor:
+        U, S, Vh = svd(_matrix("linalg.pinv", A, hermitian), full_matrices=False)
+        inverted = S.reciprocal().where(_counts(S, A, *tolerances), 0)
+        P: Tensor = Vh.mH * inverted.unsqueeze(-2) @ U.mH
+        ctx.save_for_backward(A, P)
+        return P
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None]:
+        """The inverse's rule, plus a term for each of the two spaces that A doesn't reach."""
+        (A, P), (grad,) = ctx.saved_tensors, grads
+        left, right = grad.mH @ (P @ P.mH), P.mH @ (P @ grad.mH)
+        outside = left - A @ (P @ left) + right - right @ P @ A
+        return outside - P.mH @ (grad @ P.mH), None, None
+
+
+@checked
+def pinv(
+    input: Tensor,
+    rcond: Tolerance = None,
+    hermitian: bool = False,
+    *,
+    atol: Tolerance = None,
+    rtol: Tolerance = None,
+) -> Tensor:
+    """The Moore-Penrose pseudo-inverse. `rcond` is an older name for `rtol`."""
+    tolerances = (atol, rtol if rcond is None else rcond)
+    return named("LinalgPinvBackward0", _PseudoInverse.apply(input, hermitian, tolerances))
+
+
+@operator()
+def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
+    """`linalg.pinv`."""
+    return pinv(input, rcond)
+
+
+@checked
+def lstsq(
+    input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None
+) -> Any:
+    """The shortest X that minimises `norm(input @ X - b)`.
+
+    It always uses the SVD. `driver` decides which of the other three results are filled in.
+    """
+    A, B, driver = input, b.unsqueeze(-1) if is_vectors(input, b) else b, driver or "gelsy"
+    _check_least_squares(A, B, driver)
+    rtol = 0.0 if driver == "gels" else rcond  # "gels" takes the rank to be full
+    X = pinv(A, rtol=rtol) @ B
+    S = svdvals(A.detach()).expand(*X.shape[:-2], -1)
+    rank = _counts(S, A, None, rtol).sum(-1)
+    has_residuals = driver != "gelsy" and A.size(-2) > A.size(-1) and (rank == A.size(-1)).all()
+    return _LstsqResult(
+        X if B is b else X.squeeze(-1),
+        (A @ X - B).abs().square().sum(-2) if has_residuals else S.new_empty(0),
+        rank.new_empty(0) if driver == "gels" else rank,
+        S.clone() if driver in ("gelsd", "gelss") else S.new_empty(0),
+    )
+
+
+def _check_least_squares(A: Tensor, B: Tensor, driver: str) -> None:
+    name = "linalg.lstsq"
+    check_precise(name, A)
+    check_precise(name, B)
+    check_same_dtype(name, A, B)
+    if A.ndim != B.ndim or A.size(-2) != B.size(-2):
+        raise errors.shape(name, f"shapes {A._shape} and {B._shape} don't fit A @ X = B")
+    if driver not in _DRIVERS:
+        raise errors.runtime(name, f"driver is one of {', '.join(_DRIVERS)}, not {driver!r}")

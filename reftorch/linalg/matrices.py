@@ -1,0 +1,77 @@
+"""What the functions here share: their checks, and the way to the backend's `linalg` extension.
+
+Their derivatives are `Function`s, since a factorisation has several results. `A.mH` is the
+transpose, conjugated if it is complex, so one formula serves real and complex matrices.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from reftorch.base import dtypes, errors
+from reftorch.base.dtypes import DType
+from reftorch.compute.backend import quietly
+from reftorch.core.tensor import Tensor, wrap
+from reftorch.ops.creation import eye
+
+
+def check_matrix(name: str, A: Tensor) -> None:
+    if A.ndim < 2:
+        raise errors.shape(name, f"expected at least 2 dimensions, got shape {A._shape}")
+
+
+def check_precise(name: str, A: Tensor) -> None:
+    """A matrix of float32, float64 or complex numbers."""
+    check_matrix(name, A)
+    if not A.dtype.is_inexact or A.dtype in dtypes.HALVES:
+        raise errors.dtype_not_implemented(name, A.dtype)
+
+
+def check_square(name: str, A: Tensor) -> None:
+    check_matrix(name, A)
+    if A.size(-1) != A.size(-2):
+        raise errors.shape(name, f"expected square matrices, got shape {A._shape}")
+
+
+@quietly
+def extension(name: str, results: tuple[DType, ...], *inputs: Tensor, **options: Any) -> Any:
+    """`xp.linalg.<name>` of the inputs, as new tensors of the dtypes `results`."""
+    backend = inputs[0]._backend
+    function = getattr(backend.extension("linalg"), name)
+    try:
+        found = function(*[x._array for x in inputs], **options)
+    except np.linalg.LinAlgError:
+        raise errors.linalg(f"linalg.{name}", _FAILURES.get(name, "it did not converge")) from None
+    arrays = found if len(results) > 1 else [found]
+    tensors = [wrap(backend.store(x, dtype), dtype, backend) for x, dtype in zip(arrays, results)]
+    return tuple(tensors) if len(results) > 1 else tensors[0]
+
+
+_FAILURES = {
+    "solve": "the matrix is singular",
+    "inv": "the matrix is singular",
+    "cholesky": "the matrix is not positive-definite",
+}
+
+
+def check_succeeded(name: str, result: Tensor, A: Tensor) -> None:
+    """Some libraries answer with NaN where NumPy raises."""
+    if result.isfinite().all():
+        return
+    if name == "cholesky" or (extension("det", (A.dtype,), A) == 0).any():
+        raise errors.linalg(f"linalg.{name}", _FAILURES[name])
+
+
+def identity_like(A: Tensor) -> Tensor:
+    return eye(A.size(-1), dtype=A.dtype, device=A.device)
+
+
+def mirrored(A: Tensor) -> Tensor:
+    """The Hermitian matrix that has A's lower triangle."""
+    below = A.tril(-1)
+    return below + below.mH + A.diagonal(0, -2, -1).real.diag_embed()
+
+
+def by_columns(A: Tensor) -> Tensor:
+    """A in column-major order, as LAPACK leaves PyTorch's results. That decides if `view` works."""
+    return A.mT.contiguous().mT.detach()

@@ -1,0 +1,103 @@
+"""Products of vectors, and of many matrices."""
+
+import functools
+from collections.abc import Sequence
+
+from reftorch.base import dtypes, errors, shapes
+from reftorch.core.tensor import Tensor
+from reftorch.linalg.matrices import check_square, identity_like
+from reftorch.linalg.solving import inv
+from reftorch.ops.declare import checked, operator
+from reftorch.ops.operands import check_same_dtype
+from reftorch.ops.results import named
+
+
+@checked
+def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    """`torch.diagonal`, but of the last two dimensions."""
+    return A.diagonal(offset, dim1, dim2)
+
+
+@checked
+def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
+    """The dot products of the vectors along `dim`. The first is conjugated."""
+    check_same_dtype("linalg.vecdot", x, y)
+    if not x.dtype.is_inexact:
+        raise errors.dtype_not_implemented("linalg.vecdot", x.dtype)
+    return (x.conj() * y).sum(dim)
+
+
+@checked
+def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
+    """The cross products of the 3-vectors along `dim`."""
+    check_same_dtype("cross", input, other)
+    if input.ndim != other.ndim or (input.size(dim), other.size(dim)) != (3, 3):
+        got = f"{input._shape} and {other._shape}"
+        raise errors.shape("cross", f"expected equal ranks and size 3 along dim {dim}, got {got}")
+    if input.dtype is dtypes.bool_:
+        raise errors.dtype_not_implemented("cross", input.dtype)
+    a, b = (x.to(x.dtype.computed_in) for x in (input, other))  # since the terms may cancel
+    out = a.roll(-1, dim) * b.roll(1, dim) - a.roll(1, dim) * b.roll(-1, dim)
+    return named("LinalgCrossBackward0", out.to(input.dtype))
+
+
+@operator(name="cross")
+def _cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
+    """`linalg.cross`, by default along the first dimension of size 3."""
+    if dim is None and 3 not in input._shape:
+        raise errors.shape("cross", f"shape {input._shape} has no dimension of size 3")
+    return cross(input, other, dim=input._shape.index(3) if dim is None else dim)
+
+
+@operator()
+def matrix_power(input: Tensor, n: int) -> Tensor:
+    """The product of n copies of a matrix, or of its inverse if n is negative."""
+    check_square("matrix_power", input)
+    n = shapes.integer("matrix_power", "n", n)
+    if n < 0:
+        return matrix_power(inv(input), -n)
+    if n == 0:  # made from `input`, so that it stays in the graph
+        return input.clone().copy_(identity_like(input))
+    if n == 1:
+        return input.clone()
+    half = matrix_power(input, n // 2)
+    return half @ half @ input if n % 2 else half @ half
+
+
+@checked
+def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
+    """The product of matrices, in the order that takes the least work. The ends may be vectors."""
+    _check_chain(tensors)
+    first, last = tensors[0], tensors[-1]
+    sizes = [first.size(0) if first.ndim == 2 else 1, *[x.size(0) for x in tensors[1:]]]
+    sizes.append(last.size(1) if last.ndim == 2 else 1)
+
+    @functools.cache
+    def best(start: int, stop: int) -> tuple[int, int]:
+        """The fewest multiplications for `tensors[start:stop]`, and where to cut it for that."""
+        outer = sizes[start] * sizes[stop]
+        cuts = range(start + 1, stop)
+        costs = [(best(start, c)[0] + best(c, stop)[0] + outer * sizes[c], c) for c in cuts]
+        return min(costs, default=(0, start))
+
+    def product(start: int, stop: int) -> Tensor:
+        _, cut = best(start, stop)
+        return tensors[start] if cut == start else product(start, cut) @ product(cut, stop)
+
+    return product(0, len(tensors))
+
+
+def _check_chain(tensors: Sequence[Tensor]) -> None:
+    name = "linalg.multi_dot"
+    for x in tensors:
+        if not isinstance(x, Tensor):
+            raise errors.wrong_type(name, "each factor", "a Tensor", x)
+    if len(tensors) < 2:
+        raise errors.runtime(name, f"expected at least 2 tensors, got {len(tensors)}")
+    check_same_dtype(name, *tensors)
+    for n, x in enumerate(tensors):
+        if x.ndim not in ((1, 2) if n in (0, len(tensors) - 1) else (2,)):
+            raise errors.shape(name, f"tensor {n} must be a matrix, but has shape {x._shape}")
+        if n and tensors[n - 1].size(-1) != x.size(0):
+            got = f"{tensors[n - 1]._shape} and {x._shape}"
+            raise errors.shape(name, f"shapes cannot be multiplied: tensors {n - 1}, {n} are {got}")

@@ -1,0 +1,121 @@
+"""Systems of linear equations, and the inverse."""
+
+from typing import Any
+
+from reftorch.autograd.function import Function
+from reftorch.base import errors, shapes
+from reftorch.core.tensor import Tensor
+from reftorch.core.transfer import meet
+from reftorch.linalg.matrices import (
+    by_columns,
+    check_precise,
+    check_square,
+    check_succeeded,
+    extension,
+)
+from reftorch.ops.declare import checked, operator
+from reftorch.ops.joining import cat
+from reftorch.ops.operands import check_same_dtype
+from reftorch.ops.reshaping import as_own
+from reftorch.ops.results import named
+
+
+class _Inverse(Function):
+    @staticmethod
+    def forward(ctx: Any, A: Tensor) -> Tensor:
+        out = by_columns(extension("inv", (A.dtype,), A))
+        check_succeeded("inv", out, A)
+        ctx.save_for_backward(out)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> Tensor:
+        (out,) = ctx.saved_tensors
+        return -(out.mH @ grads[0] @ out.mH)
+
+
+@checked
+def inv(A: Tensor) -> Tensor:
+    """The inverse. `solve(A, B)` is faster and more accurate than `inv(A) @ B`."""
+    check_square("linalg.inv", A)
+    check_precise("linalg.inv", A)
+    return named("LinalgInvExBackward0", _Inverse.apply(A))
+
+
+@operator()
+def inverse(input: Tensor) -> Tensor:
+    """`linalg.inv`."""
+    return inv(input)
+
+
+class _Solve(Function):
+    @staticmethod
+    def forward(ctx: Any, A: Tensor, B: Tensor) -> Tensor:
+        X = by_columns(extension("solve", (A.dtype,), A, B))
+        check_succeeded("solve", X, A)
+        ctx.save_for_backward(A, X)
+        return X
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, Tensor]:
+        A, X = ctx.saved_tensors
+        grad_B = _Solve.apply(A.mH, grads[0])
+        return -(grad_B @ X.mH), grad_B
+
+
+def is_vectors(A: Tensor, B: Tensor) -> bool:
+    """Whether the right-hand side is one vector, or one for each matrix."""
+    return B.ndim == 1 or B._shape == A._shape[:-1]
+
+
+def _system(name: str, A: Tensor, B: Tensor, left: bool) -> tuple[Tensor, Tensor]:
+    """A and B, checked and with one batch shape. X @ A = B is transposed into the usual form."""
+    check_square(name, A)
+    check_precise(name, A)
+    check_precise(name, B)
+    check_same_dtype(name, A, B)
+    if A.size(-1) != B.size(-2 if left else -1):
+        equation = "A @ X = B" if left else "X @ A = B"
+        raise errors.shape(name, f"shapes {A._shape} and {B._shape} don't fit {equation}")
+    batch = shapes.broadcast(name, A._shape[:-2], B._shape[:-2])
+    A, B = (x.expand(*batch, -1, -1) for x in meet(name, (A, B)))
+    return (A, B) if left else (A.mT, B.mT)
+
+
+@checked
+def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
+    """The X with `A @ X == B`, or `X @ A == B` if not `left`."""
+    if is_vectors(A, B):
+        if not left:
+            raise errors.shape("linalg.solve", "with left=False, B must be a matrix")
+        X = _Solve.apply(*_system("linalg.solve", A, B.unsqueeze(-1), left)).squeeze(-1)
+    else:
+        X = _Solve.apply(*_system("linalg.solve", A, B, left))
+    return named("LinalgSolveExBackward0", as_own(X if left else X.mT))
+
+
+def _substitute(L: Tensor, B: Tensor, unit: bool) -> Tensor:
+    """Solve L @ X = B, reading only L's lower triangle.
+
+    [L11     ] [X1]   [B1]      The top half is a smaller system of its own. Once X1 is known,
+    [L21  L22] [X2] = [B2]      so is the bottom half: L22 @ X2 = B2 - L21 @ X1.
+    """
+    half = L.size(-1) // 2
+    if not half:
+        return B.clone() if unit or not L.size(-1) else B / L
+    top = _substitute(L[..., :half, :half], B[..., :half, :], unit)
+    rest = B[..., half:, :] - L[..., half:, :half] @ top
+    return cat([top, _substitute(L[..., half:, half:], rest, unit)], -2)
+
+
+@checked
+def solve_triangular(
+    input: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
+) -> Tensor:
+    """`solve`, reading only one triangle. With `unitriangular`, the diagonal is taken for ones."""
+    A, B = _system("linalg.solve_triangular", input, B, left)
+    if upper == left:  # numbering rows and columns backward makes an upper triangle a lower one
+        X = _substitute(A.flip(-2, -1), B.flip(-2), unitriangular).flip(-2)
+    else:
+        X = _substitute(A, B, unitriangular)
+    return named("LinalgSolveTriangularBackward0", X if left else as_own(X.mT))
