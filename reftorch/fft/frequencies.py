@@ -1,0 +1,55 @@
+"""Which frequency lies where in a spectrum."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from reftorch.base import errors, shapes
+from reftorch.compute.backend import HostArray, quietly
+from reftorch.core.tensor import Tensor
+from reftorch.ops.creation import as_leaf, empty, from_host
+from reftorch.ops.declare import checked
+from reftorch.ops.operands import as_number
+
+
+@quietly
+def _frequencies(name: str, cycles: HostArray, span: float, options: dict[str, Any]) -> Tensor:
+    like = empty(0, **options)
+    if not like.dtype.is_inexact:
+        raise errors.dtype_not_implemented(name, like.dtype)
+    return as_leaf(from_host(cycles / span, like.dtype, like._backend), like.requires_grad)
+
+
+@checked
+def fftfreq(n: int, d: float = 1.0, **options: Any) -> Tensor:
+    """The frequencies of `fft`, for `n` samples that lie `d` apart. The options are `empty`'s."""
+    (n,) = shapes.new_shape("fftfreq", [n])
+    cycles = np.arange(n)
+    cycles[(n + 1) // 2 :] -= n
+    return _frequencies("fftfreq", cycles, n * as_number("fftfreq", d), options)
+
+
+@checked
+def rfftfreq(n: int, d: float = 1.0, **options: Any) -> Tensor:
+    """The frequencies of `rfft`, for `n` samples that lie `d` apart. The options are `empty`'s."""
+    (n,) = shapes.new_shape("rfftfreq", [n])
+    return _frequencies("rfftfreq", np.arange(n // 2 + 1), n * as_number("rfftfreq", d), options)
+
+
+def _shifted(name: str, x: Tensor, dim: int | Sequence[int] | None, direction: int) -> Tensor:
+    given = range(x.ndim) if dim is None else [dim] if isinstance(dim, int) else dim
+    dims = [shapes.wrap_dim(name, one, x.ndim) for one in given]
+    return x.roll([direction * (x.size(one) // 2) for one in dims], dims)
+
+
+@checked
+def fftshift(input: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
+    """A spectrum with its frequencies in rising order, so that zero is in the middle."""
+    return _shifted("fftshift", input, dim, 1)
+
+
+@checked
+def ifftshift(input: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
+    """The inverse of `fftshift`."""
+    return _shifted("ifftshift", input, dim, -1)
