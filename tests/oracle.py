@@ -14,6 +14,8 @@ import reftorch
 TOLERANCES = {
     "torch.float64": (1e-11, 1e-12),
     "torch.float32": (2e-5, 2e-6),
+    "torch.complex128": (1e-11, 1e-12),
+    "torch.complex64": (2e-5, 2e-6),
     "torch.float16": (2e-3, 1e-3),
     "torch.bfloat16": (1.6e-2, 8e-3),
 }
@@ -24,6 +26,8 @@ def sample(torch, *shape, dtype="float32", grad=False, seed=0, low=-2.0, high=2.
     values = np.random.default_rng([seed, *shape]).uniform(low, high, shape)
     if dtype == "bool":
         values = values > (low + high) / 2
+    elif "complex" in dtype:
+        values = values + 1j * np.random.default_rng([seed, *shape, 1]).uniform(low, high, shape)
     elif "int" in dtype:
         values = np.round(values * 3).astype(np.int64)
     return torch.tensor(values).to(getattr(torch, dtype)).requires_grad_(grad)
@@ -31,7 +35,8 @@ def sample(torch, *shape, dtype="float32", grad=False, seed=0, low=-2.0, high=2.
 
 def gradients(torch, out, *inputs, create_graph=False):
     """The gradients of `out` under uneven weights, so that a misplaced one shows."""
-    weights = sample(torch, *out.shape, seed=99, low=0.5).to(out.dtype)
+    dtype = "complex64" if out.is_complex() else "float32"
+    weights = sample(torch, *out.shape, dtype=dtype, seed=99, low=0.5).to(out.dtype)
     return torch.autograd.grad(out, inputs, weights, create_graph=create_graph)
 
 
@@ -61,7 +66,7 @@ def assert_same(ours, theirs, strides=False, where="result"):
             assert_same(a, b, strides, f"{where}[{position}]")
     elif isinstance(theirs, pytorch.dtype):
         assert str(ours) == str(theirs), where
-    elif isinstance(theirs, float):
+    elif isinstance(theirs, (float, complex)):
         assert ours == pytest.approx(theirs, rel=2e-5, nan_ok=True), where
     else:
         assert type(ours) is type(theirs) and ours == theirs, f"{where}: {ours!r} != {theirs!r}"
@@ -75,7 +80,7 @@ def _assert_same_tensor(ours, theirs, strides, where):
     if strides and theirs.numel():
         assert ours.stride() == theirs.stride(), where
     a, b = np.array(ours.tolist()), np.array(theirs.tolist())
-    if theirs.is_floating_point():
+    if str(theirs.dtype) in TOLERANCES:
         rtol, atol = TOLERANCES[str(theirs.dtype)]
         np.testing.assert_allclose(a, b, rtol, atol, err_msg=where)
     else:

@@ -161,7 +161,7 @@ class Backend:
         """A new array of the dtype `target`. Floats become integers by truncation."""
         if source.is_complex and not target.is_complex and target is not dtypes.bool_:
             array, source = self.split_complex(array)[..., 0], source.to_real()
-        if target.is_floating_point:
+        if target.is_inexact:
             through = target.computed_in
         elif source.is_floating_point and target is not dtypes.bool_:
             through = dtypes.int64  # so that a value too large for `target` wraps around

@@ -1,7 +1,7 @@
 """Sums, products, quotients and powers."""
 
 from reftorch.base import errors
-from reftorch.base.dtypes import FLOATS, NUMERIC, Number, bool_, convert
+from reftorch.base.dtypes import FLOATS, NUMERIC, Number, bool_, convert, dtype_of_number
 from reftorch.base.promotion import INT_TO_FLOAT
 from reftorch.compute.formula import Array, Namespace
 from reftorch.core.tensor import Tensor
@@ -61,8 +61,8 @@ def _factor(name: str, factor: object, *operands: Operand) -> Number:
     """A scale factor, as a number that leaves the result's dtype alone."""
     factor = as_number(name, factor)
     dtype = common_dtype([as_operand(name, operand) for operand in operands])
-    if isinstance(factor, float) and not dtype.is_floating_point:
-        raise errors.dtype(name, f"{dtype} operands can't be scaled by the float {factor}")
+    if isinstance(factor, (float, complex)) and dtype_of_number(factor).kind > dtype.kind:
+        raise errors.dtype(name, f"{dtype} operands can't be scaled by {factor}")
     return bool(factor) if dtype is bool_ else factor
 
 
@@ -263,7 +263,7 @@ def _addcdiv(xp: Namespace, input: Array, a: Array, b: Array, value: Array) -> A
 @operator(in_place=True, saves_input=False)
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
     """`input + value * tensor1 / tensor2`."""
-    if not common_dtype([tensor1, tensor2]).is_floating_point:
+    if not common_dtype([tensor1, tensor2]).is_inexact:
         raise errors.dtype("addcdiv", "integers can't be divided here; use div, then add")
     return _addcdiv(input, tensor1, tensor2, as_number("addcdiv", value))
 

@@ -1,6 +1,7 @@
 """The calls that PyTorch's `op_db` describes, in a form that either library can make."""
 
 import functools
+import itertools
 import random
 from dataclasses import dataclass
 from operator import attrgetter
@@ -57,6 +58,12 @@ def entries():
     return [entry for entry in op_db if find(reftorch, _name(entry)) and _dtypes(entry)]
 
 
+def complex_entries():
+    """`entries`, and those that take nothing but complex numbers."""
+    named = [entry for entry in op_db if find(reftorch, _name(entry))]
+    return [x for x in named if _dtypes(x) or x.supports_dtype(pytorch.complex128, "cpu")]
+
+
 def cases(entry):
     name = _name(entry)
     has_in_place = entry.inplace_variant and find(reftorch, f"{name}_")
@@ -69,6 +76,20 @@ def cases(entry):
         _seed()
         for error in entry.error_inputs_func(entry, "cpu"):
             yield _case(name, "error", None, error.sample_input)
+
+
+def complex_cases(entry):
+    """Its complex samples. If it has none, its real ones with complex tensors in their place."""
+    name = _name(entry)
+    if entry.supports_dtype(pytorch.complex128, "cpu"):
+        return [_case(name, "sample", "complex128", x) for x in _samples(entry, "complex128")]
+    real = itertools.islice(_samples(entry, _dtypes(entry)[0]), 4)
+    return [_case(name, "error", "complex64", sample.transform(_complex)) for sample in real]
+
+
+def _complex(value):
+    is_float = isinstance(value, pytorch.Tensor) and value.is_floating_point()
+    return value.to(pytorch.complex64) * (1 + 0.5j) if is_float else value
 
 
 def tensors_in(torch, value):
@@ -107,10 +128,14 @@ def _rebuild_tensor(torch, pattern, storages, widen):
         dtype = rebuild(torch, pattern.dtype, storages)
         if pattern.is_floating_point():
             cells, dtype = cells.double(), torch.float64 if widen else dtype
+        elif pattern.is_complex() and widen:
+            dtype = torch.complex128
         storages[key] = torch.tensor(cells.numpy(), dtype=dtype)
     view = storages[key].as_strided(
         tuple(pattern.shape), pattern.stride(), pattern.storage_offset()
     )
+    if pattern.is_conj():
+        view = view.conj()
     return view.detach().requires_grad_(pattern.requires_grad)
 
 
@@ -128,7 +153,7 @@ def _samples(entry, dtype):
     make = entry.sample_inputs_func
     if dtype in ("float32", "int64") and entry.reference_inputs_func:
         make = entry.reference_inputs_func  # a wider set, with extreme values and mixed dtypes
-    grad = dtype == "float64" and entry.supports_autograd
+    grad = dtype in ("float64", "complex128") and entry.supports_autograd
     for sample in make(entry, "cpu", getattr(pytorch, dtype), grad):
         yield sample.noncontiguous() if dtype == "float32" else sample
 

@@ -55,11 +55,15 @@ def _gradients(torch, outputs, inputs):
     if not outputs or not inputs:
         return []
     weights = [
-        sample(torch, *out.shape, dtype="float64", seed=seed, low=0.5).to(out.dtype)
+        sample(torch, *out.shape, dtype=_widest(out), seed=seed, low=0.5).to(out.dtype)
         for seed, out in enumerate(outputs)
     ]
     found = torch.autograd.grad(outputs, inputs, weights, allow_unused=True)
     return [torch.zeros_like(x) if grad is None else grad for x, grad in zip(inputs, found)]
+
+
+def _widest(tensor):
+    return "complex128" if tensor.is_complex() else "float64"
 
 
 def _exact(case, part):
@@ -91,7 +95,7 @@ def _compare_values(ours, theirs, where, exact):
     the tolerance grows by twice the most by which PyTorch itself misses it.
     """
     a, b = _array(ours), _array(theirs)
-    if not theirs.is_floating_point():
+    if str(theirs.dtype) not in TOLERANCES:
         np.testing.assert_array_equal(a, b, err_msg=where)
         return
     rtol, atol = TOLERANCES[str(theirs.dtype)]
@@ -105,4 +109,4 @@ def _compare_values(ours, theirs, where, exact):
 
 def _array(tensor):
     tensor = tensor.detach()
-    return (tensor.double() if tensor.is_floating_point() else tensor).numpy()
+    return (tensor.double() if tensor.is_floating_point() else tensor).numpy(force=True)

@@ -32,11 +32,6 @@ def tensors(case):
     return tensors_in(torch, (case.args, case.kwargs))
 
 
-def is_complex(case):
-    numbers = [value for value in (*case.args, *case.kwargs.values()) if isinstance(value, complex)]
-    return bool(numbers) or any(tensor.is_complex() for tensor in tensors(case))
-
-
 def out_overlaps_an_input(case):
     out = case.kwargs.get("out")
     if out is None or 0 in out.stride():  # an expanded out is refused
@@ -60,13 +55,6 @@ def first_is_a_number(case):
 
 
 MISSING = [
-    Known(
-        "addcdiv addcmul masked_fill where "
-        "nn.functional.conv1d nn.functional.conv2d nn.functional.conv3d",
-        is_complex,
-        "(raised|got) (AttributeError|TypeError).*complex",
-        "There are no complex numbers.",
-    ),
     Known(
         "normal.number_mean",
         lambda case: "layout" in case.kwargs,
