@@ -4,25 +4,41 @@ from math import e, inf, nan, pi
 from typing import TYPE_CHECKING
 
 from reftorch import (
+    _dynamo,
     accelerator,
     advice,
     amp,
     autograd,
     backends,
+    compiler,
     complexes,
     cuda,
+    distributed,
     distributions,
     fft,
+    jit,
     linalg,
+    mps,
+    multiprocessing,
     nn,
     ops,
     optim,
+    random,
     serialization,
     special,
     testing,
     utils,
+    version,
+    xpu,
 )
 from reftorch.autograd.anomaly import is_anomaly_enabled
+from reftorch.backends.settings import (
+    are_deterministic_algorithms_enabled,
+    get_float32_matmul_precision,
+    is_deterministic_algorithms_warn_only_enabled,
+    set_float32_matmul_precision,
+    use_deterministic_algorithms,
+)
 from reftorch.base.dtypes import DType as dtype
 from reftorch.base.dtypes import (
     bfloat16,
@@ -52,6 +68,7 @@ from reftorch.base.names import explain_missing
 from reftorch.base.promotion import can_cast, promote_types
 from reftorch.base.shapes import Size
 from reftorch.base.version import __version__
+from reftorch.compiler import compile
 from reftorch.compute.threads import get_num_threads, set_num_threads
 from reftorch.core.device import Device as device
 from reftorch.core.device import get_default_device, set_default_device
@@ -72,6 +89,7 @@ from reftorch.core.grad_mode import (
     set_grad_enabled,
 )
 from reftorch.core.tensor import Tensor
+from reftorch.launcher import install
 
 short, int, long = int16, int32, int64
 half, float, double = float16, float32, float64
@@ -90,6 +108,10 @@ __all__ = [  # noqa: RUF022
     "no_grad", "enable_grad", "inference_mode", "is_grad_enabled", "set_grad_enabled",
     "Generator", "default_generator", "manual_seed", "seed", "initial_seed",
     "get_rng_state", "set_rng_state", "get_num_threads", "set_num_threads",
+    "backends", "compiler", "distributed", "jit", "mps", "testing", "version", "xpu",
+    "install", "compile", "get_float32_matmul_precision", "set_float32_matmul_precision",
+    "use_deterministic_algorithms", "are_deterministic_algorithms_enabled",
+    "is_deterministic_algorithms_warn_only_enabled",
     "BackendError", "OutOfMemoryError", "e", "inf", "nan", "pi", "newaxis", "__version__",
 ]
 # fmt: on

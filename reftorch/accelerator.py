@@ -6,12 +6,30 @@ from reftorch.core.device import has_accelerator as is_available
 from reftorch.core.switching import current_device as current_device_index
 from reftorch.core.switching import device_count
 from reftorch.core.switching import set_device as set_device_index
+from reftorch.cuda import (
+    current_stream,
+    empty_cache,
+    max_memory_allocated,
+    max_memory_reserved,
+    memory_allocated,
+    memory_reserved,
+    reset_peak_memory_stats,
+)
+from reftorch.cuda import device as device_index
 
 __all__ = [
     "current_accelerator",
     "current_device_index",
+    "current_stream",
     "device_count",
+    "device_index",
+    "empty_cache",
     "is_available",
+    "max_memory_allocated",
+    "max_memory_reserved",
+    "memory_allocated",
+    "memory_reserved",
+    "reset_peak_memory_stats",
     "set_device_index",
     "synchronize",
 ]

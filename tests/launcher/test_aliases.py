@@ -1,7 +1,11 @@
 """`import torch` gives reftorch."""
 
-import pytest
+import sys
 
+import pytest
+import torch
+
+import reftorch
 from launching import launch, output, python, write
 
 
@@ -53,18 +57,13 @@ def test_children_get_reftorch_too(tmp_path, method):
 
 
 def test_install_may_be_called_twice():
-    source = "from reftorch.launcher import install; install(); install(); import torch"
+    source = "import reftorch; reftorch.install(); reftorch.install(); import torch"
     assert output(python("-c", f"{source}; print(torch.__name__)")) == "reftorch\n"
 
 
 def test_install_after_the_real_torch_is_refused():
-    import sys
-
-    import torch
-
-    from reftorch.launcher import install
 
     finders = list(sys.meta_path)
     with pytest.raises(RuntimeError, match="real torch has already been imported"):
-        install()
+        reftorch.install()
     assert sys.meta_path == finders and sys.modules["torch"] is torch
