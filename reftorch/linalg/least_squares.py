@@ -106,7 +106,7 @@ def lstsq(
     has_residuals = driver != "gelsy" and A.size(-2) > A.size(-1) and (rank == A.size(-1)).all()
     return _LstsqResult(
         X if B is b else X.squeeze(-1),
-        (A @ X - B).abs().square().sum(-2) if has_residuals else S.new_empty(0),
+        (A @ X - B).abs().square().sum(-2) if has_residuals else X.flatten()[:0].abs(),
         rank.new_empty(0) if driver == "gels" else rank,
         S.clone() if driver in ("gelsd", "gelss") else S.new_empty(0),
     )

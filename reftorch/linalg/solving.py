@@ -12,6 +12,7 @@ from reftorch.linalg.matrices import (
     check_square,
     check_succeeded,
     extension,
+    identity_like,
 )
 from reftorch.ops.declare import checked, operator
 from reftorch.ops.joining import cat
@@ -94,7 +95,7 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     return named("LinalgSolveExBackward0", as_own(X if left else X.mT))
 
 
-def _substitute(L: Tensor, B: Tensor, unit: bool) -> Tensor:
+def _substitute(L: Tensor, B: Tensor) -> Tensor:
     """Solve L @ X = B, reading only L's lower triangle.
 
     [L11     ] [X1]   [B1]      The top half is a smaller system of its own. Once X1 is known,
@@ -102,10 +103,10 @@ def _substitute(L: Tensor, B: Tensor, unit: bool) -> Tensor:
     """
     half = L.size(-1) // 2
     if not half:
-        return B.clone() if unit or not L.size(-1) else B / L
-    top = _substitute(L[..., :half, :half], B[..., :half, :], unit)
+        return B / L if L.size(-1) else L @ B
+    top = _substitute(L[..., :half, :half], B[..., :half, :])
     rest = B[..., half:, :] - L[..., half:, :half] @ top
-    return cat([top, _substitute(L[..., half:, half:], rest, unit)], -2)
+    return cat([top, _substitute(L[..., half:, half:], rest)], -2)
 
 
 @checked
@@ -114,8 +115,10 @@ def solve_triangular(
 ) -> Tensor:
     """`solve`, reading only one triangle. With `unitriangular`, the diagonal is taken for ones."""
     A, B = _system("linalg.solve_triangular", input, B, left)
+    if unitriangular:
+        A = A.masked_fill(identity_like(A) == 1, 1)
     if upper == left:  # numbering rows and columns backward makes an upper triangle a lower one
-        X = _substitute(A.flip(-2, -1), B.flip(-2), unitriangular).flip(-2)
+        X = _substitute(A.flip(-2, -1), B.flip(-2)).flip(-2)
     else:
-        X = _substitute(A, B, unitriangular)
+        X = _substitute(A, B)
     return named("LinalgSolveTriangularBackward0", X if left else as_own(X.mT))
