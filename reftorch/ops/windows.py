@@ -21,6 +21,14 @@ def per_dim(name: str, argument: str, value: Sizes, ndim: int) -> Shape:
     return values if len(values) == ndim else values * ndim
 
 
+def check_geometry(
+    name: str, kernel: Shape, stride: Shape, padding: Sequence[int], dilation: Shape
+) -> None:
+    if min(*kernel, *stride, *dilation) <= 0 or min(padding) < 0:
+        given = f"{kernel=}, {stride=}, {dilation=}, {padding=}"
+        raise errors.runtime(name, f"sizes must be positive and padding not negative: {given}")
+
+
 def slide(
     name: str,
     image: Shape,
@@ -32,9 +40,7 @@ def slide(
     ceil_mode: bool = False,
 ) -> Window:
     """The window's geometry. The far side is padded like the near one, unless `after` is given."""
-    if min(*kernel, *stride, *dilation) <= 0 or min(padding) < 0:
-        given = f"{kernel=}, {stride=}, {dilation=}, {padding=}"
-        raise errors.runtime(name, f"sizes must be positive and padding not negative: {given}")
+    check_geometry(name, kernel, stride, padding, dilation)
     output = []
     for dim, size in enumerate(image):
         padded = padding[dim] + size + (after or padding)[dim]
@@ -47,6 +53,11 @@ def slide(
         problem = f"kernel {kernel} with dilation {dilation} is larger than the input {image}"
         raise errors.shape(name, f"{problem} with padding {tuple(padding)}")
     return Window(image, tuple(output), kernel, stride, tuple(padding), dilation)
+
+
+def smallest_image(positions: int, kernel: int, stride: int, padding: int, dilation: int) -> int:
+    """The least size of a dimension in which a window finds this many positions."""
+    return (positions - 1) * stride + (kernel - 1) * dilation + 1 - 2 * padding
 
 
 @differentiable("Unfold", x=lambda grad, window: fold(grad, window))  # type: ignore[has-type]

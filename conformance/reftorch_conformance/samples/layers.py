@@ -1,10 +1,13 @@
 """Normalisation, attention, losses, and the optimizers' steps."""
 
+from collections.abc import Sequence
+from functools import partial
+
 from reftorch.base.dtypes import FLOATS
 from reftorch_conformance.case import Call, Data, call
 from reftorch_conformance.draws import Draw
 from reftorch_conformance.samples.table import constant, declare, distinct
-from reftorch_conformance.tolerances import COMPOUND
+from reftorch_conformance.tolerances import CHOICE, COMPOUND, POINTWISE
 
 
 def _maybe(d: Draw, x: Data) -> Data | None:
@@ -34,6 +37,17 @@ def batch_norm(d: Draw, training: bool) -> Call:
     return call(x, *running, d.tensor([3]), d.tensor([3]), training)
 
 
+def instance_norm(d: Draw, from_input: bool) -> Call:
+    _, *state, _ = batch_norm(d, from_input).args
+    return call(d.tensor([2, 3, d.size + 1]), *state, from_input)
+
+
+def bilinear(d: Draw) -> Call:
+    batch, width = d.small(), d.upto(65)
+    inputs = d.tensor([batch, width]), d.tensor([batch, 3])
+    return call(*inputs, d.tensor([2, width, 3]), _maybe(d, d.tensor([2])))
+
+
 def attention(d: Draw) -> Call:
     length, width = d.upto(65) + 1, d.pick(4, 9)
     # Scores are exponentiated, so the queries and keys keep to a size that leaves digits.
@@ -61,16 +75,59 @@ def probabilities(d: Draw, palette: str = "") -> Call:
     return call(x, d.tensor(x.shape, palette="unit"), reduction=_reduction(d))
 
 
+def vectors(d: Draw, count: int) -> list[Data]:
+    shape = [d.small(), d.size]
+    return [d.tensor(shape) for _ in range(count)]
+
+
+def signs(d: Draw, shape: Sequence[int]) -> Data:
+    return constant(d.data(d.rng.choice([-1.0, 1.0], tuple(shape)), d.dtype))
+
+
+def with_signs(d: Draw, count: int, per_vector: bool = False) -> Call:
+    inputs = vectors(d, count)
+    target = signs(d, inputs[0].shape[: 1 if per_vector else 2])
+    return call(*inputs, target, reduction=_reduction(d))
+
+
+def triplets(d: Draw) -> Call:
+    return call(*vectors(d, 3), swap=d.flag(), reduction=_reduction(d))
+
+
+def poisson(d: Draw) -> Call:
+    rates = d.tensor(palette="unit")
+    return call(rates, d.tensor(rates.shape), d.flag(), d.flag(), reduction=_reduction(d))
+
+
+def gaussian(d: Draw) -> Call:
+    x, target = vectors(d, 2)
+    var = d.tensor(d.pick(x.shape, x.shape[:1]), palette="unit")
+    return call(x, target, var, d.flag(), reduction=_reduction(d))
+
+
 declare("F.layer_norm", COMPOUND, layer_norm)
 declare("F.rms_norm", COMPOUND, rms_norm)
 declare("F.group_norm", COMPOUND, group_norm)
 declare("F.batch_norm", COMPOUND, lambda d: batch_norm(d, True), lambda d: batch_norm(d, False))
+declare("F.instance_norm", COMPOUND, *[partial(instance_norm, from_input=b) for b in (True, False)])
+declare("bilinear", COMPOUND, bilinear)
 declare("F.scaled_dot_product_attention", COMPOUND, attention)
 declare("F.glu", COMPOUND, lambda d: call(d.tensor([d.small(), 2 * d.size])))
 declare("F.nll_loss", COMPOUND, classes)
 declare("F.cross_entropy", COMPOUND, classes, smoothed)
 declare("F.binary_cross_entropy", COMPOUND, lambda d: probabilities(d, "unit"))
 declare("F.binary_cross_entropy_with_logits F.kl_div", COMPOUND, probabilities)
+declare("F.multilabel_soft_margin_loss", COMPOUND, lambda d: call(*vectors(d, 2)))
+declare("F.poisson_nll_loss", COMPOUND, poisson)
+declare("F.gaussian_nll_loss", COMPOUND, gaussian)
+declare("pairwise_distance cosine_similarity", COMPOUND, lambda d: call(*vectors(d, 2)))
+declare("F.soft_margin_loss F.hinge_embedding_loss", COMPOUND, partial(with_signs, count=1))
+declare("F.margin_ranking_loss", COMPOUND, partial(with_signs, count=2))
+declare("F.cosine_embedding_loss", COMPOUND, partial(with_signs, count=2, per_vector=True))
+declare("F.triplet_margin_loss F.triplet_margin_with_distance_loss", COMPOUND, triplets)
+declare("F.threshold", CHOICE, lambda d: call(d.operand(), 1, 3), elementwise=True)
+declare("hardshrink", CHOICE, elementwise=True)
+declare("F.celu F.softshrink F.softsign F.tanhshrink", POINTWISE, elementwise=True)
 
 _STEPS = """optimizer = torch.optim.%s([a], lr=0.125, weight_decay=0.25, %s)
 for a.grad in (b, c):

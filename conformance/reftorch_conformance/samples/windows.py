@@ -1,12 +1,14 @@
 """Convolution, pooling and resizing."""
 
 import functools
+import math
 
 from reftorch.base.window import Window
+from reftorch.ops.windows import smallest_image
 from reftorch_conformance.case import Call, call
 from reftorch_conformance.draws import Draw
 from reftorch_conformance.samples.table import declare
-from reftorch_conformance.tolerances import CHOICE, COMPOUND
+from reftorch_conformance.tolerances import CHOICE, COMPOUND, EXACT
 
 
 def window(d: Draw, ndim: int, dilated: bool = True) -> Window:
@@ -28,6 +30,27 @@ def convolution(ndim: int, d: Draw) -> Call:
     x, weight = [d.small(), groups * channels, *w.image], [filters, channels, *w.kernel]
     bias = d.pick(d.tensor([filters]), None)
     return call(d.tensor(x), d.tensor(weight), bias, w.stride, w.padding, w.dilation, groups)
+
+
+def transposed(ndim: int, d: Draw) -> Call:
+    w, groups = window(d, ndim), d.pick(1, 1, 2)
+    channels, filters = groups * d.pick(2, 1, 5), d.pick(3, 1, 9)
+    x, weight = [d.small(), channels, *w.output], [channels, filters, *w.kernel]
+    bias = d.pick(d.tensor([groups * filters]), None)
+    smallest = map(smallest_image, w.output, w.kernel, w.stride, w.padding, w.dilation)
+    extra = tuple(size - least for size, least in zip(w.image, smallest))
+    return call(d.tensor(x), d.tensor(weight), bias, w.stride, w.padding, extra, groups, w.dilation)
+
+
+def unfold(d: Draw) -> Call:
+    w = window(d, 2)
+    return call(d.tensor([2, d.small(), *w.image]), w.kernel, w.dilation, w.padding, w.stride)
+
+
+def fold(d: Draw) -> Call:
+    w = window(d, 2)
+    columns = d.tensor([2, d.small() * w.taps, math.prod(w.output)])
+    return call(columns, w.image, w.kernel, w.dilation, w.padding, w.stride)
 
 
 def max_pool(ndim: int, d: Draw) -> Call:
@@ -54,6 +77,10 @@ def resize(d: Draw, ndim: int, mode: str, **options: bool) -> Call:
     return call(d.tensor([2, d.small(), *image]), None, factors, mode, **options)
 
 
+declare("F.unfold", EXACT, unfold)
+declare("F.fold", COMPOUND, fold)
+declare("pixel_shuffle", EXACT, lambda d: call(d.tensor([2, 8, d.small(), d.size]), 2))
+declare("pixel_unshuffle", EXACT, lambda d: call(d.tensor([2, 3, 4, 2 * d.size]), 2))
 declare(
     "F.interpolate",
     COMPOUND,
@@ -67,3 +94,4 @@ for _n in (1, 2, 3):
     declare(f"F.avg_pool{_n}d", COMPOUND, functools.partial(avg_pool, _n))
     declare(f"F.adaptive_max_pool{_n}d", CHOICE, functools.partial(adaptive, _n))
     declare(f"F.adaptive_avg_pool{_n}d", COMPOUND, functools.partial(adaptive, _n))
+    declare(f"conv_transpose{_n}d", COMPOUND, functools.partial(transposed, _n))

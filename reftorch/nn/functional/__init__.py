@@ -2,23 +2,37 @@
 
 from reftorch.base.names import explain_missing
 from reftorch.nn.functional.activations import (
+    celu,
+    celu_,
     elu,
+    elu_,
     gelu,
     glu,
+    hardshrink,
     hardsigmoid,
     hardswish,
     hardtanh,
+    hardtanh_,
     leaky_relu,
+    leaky_relu_,
     log_softmax,
     logsigmoid,
     mish,
     prelu,
     relu,
     relu6,
+    relu_,
     selu,
+    selu_,
     silu,
     softmax,
+    softmin,
     softplus,
+    softshrink,
+    softsign,
+    tanhshrink,
+    threshold,
+    threshold_,
 )
 from reftorch.nn.functional.adaptive import (
     adaptive_avg_pool1d,
@@ -28,10 +42,25 @@ from reftorch.nn.functional.adaptive import (
     adaptive_max_pool2d,
     adaptive_max_pool3d,
 )
-from reftorch.nn.functional.affine import linear
+from reftorch.nn.functional.affine import bilinear, linear
 from reftorch.nn.functional.attention import scaled_dot_product_attention
 from reftorch.nn.functional.classification import cross_entropy, nll_loss
+from reftorch.nn.functional.distances import (
+    cosine_embedding_loss,
+    cosine_similarity,
+    hinge_embedding_loss,
+    margin_ranking_loss,
+    pairwise_distance,
+    triplet_margin_loss,
+    triplet_margin_with_distance_loss,
+)
 from reftorch.nn.functional.dropping import dropout, dropout1d, dropout2d, dropout3d
+from reftorch.nn.functional.likelihoods import (
+    gaussian_nll_loss,
+    multilabel_soft_margin_loss,
+    poisson_nll_loss,
+    soft_margin_loss,
+)
 from reftorch.nn.functional.lookup import embedding, one_hot
 from reftorch.nn.functional.losses import (
     binary_cross_entropy,
@@ -45,11 +74,13 @@ from reftorch.nn.functional.losses import (
 from reftorch.nn.functional.normalization import (
     batch_norm,
     group_norm,
+    instance_norm,
     layer_norm,
     normalize,
     rms_norm,
 )
 from reftorch.nn.functional.padding import pad
+from reftorch.nn.functional.patches import fold, pixel_shuffle, pixel_unshuffle, unfold
 from reftorch.nn.functional.pooling import (
     avg_pool1d,
     avg_pool2d,
@@ -60,7 +91,14 @@ from reftorch.nn.functional.pooling import (
 )
 from reftorch.nn.functional.resizing import interpolate
 from reftorch.ops.activations import sigmoid, tanh
-from reftorch.ops.convolution import conv1d, conv2d, conv3d
+from reftorch.ops.convolution import (
+    conv1d,
+    conv2d,
+    conv3d,
+    conv_transpose1d,
+    conv_transpose2d,
+    conv_transpose3d,
+)
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -73,54 +111,88 @@ __all__ = [
     "avg_pool2d",
     "avg_pool3d",
     "batch_norm",
+    "bilinear",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
+    "celu",
+    "celu_",
     "conv1d",
     "conv2d",
     "conv3d",
+    "conv_transpose1d",
+    "conv_transpose2d",
+    "conv_transpose3d",
+    "cosine_embedding_loss",
+    "cosine_similarity",
     "cross_entropy",
     "dropout",
     "dropout1d",
     "dropout2d",
     "dropout3d",
     "elu",
+    "elu_",
     "embedding",
+    "fold",
+    "gaussian_nll_loss",
     "gelu",
     "glu",
     "group_norm",
+    "hardshrink",
     "hardsigmoid",
     "hardswish",
     "hardtanh",
+    "hardtanh_",
+    "hinge_embedding_loss",
     "huber_loss",
+    "instance_norm",
     "interpolate",
     "kl_div",
     "l1_loss",
     "layer_norm",
     "leaky_relu",
+    "leaky_relu_",
     "linear",
     "log_softmax",
     "logsigmoid",
+    "margin_ranking_loss",
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
     "mish",
     "mse_loss",
+    "multilabel_soft_margin_loss",
     "nll_loss",
     "normalize",
     "one_hot",
     "pad",
+    "pairwise_distance",
+    "pixel_shuffle",
+    "pixel_unshuffle",
+    "poisson_nll_loss",
     "prelu",
     "relu",
     "relu6",
+    "relu_",
     "rms_norm",
     "scaled_dot_product_attention",
     "selu",
+    "selu_",
     "sigmoid",
     "silu",
     "smooth_l1_loss",
+    "soft_margin_loss",
     "softmax",
+    "softmin",
     "softplus",
+    "softshrink",
+    "softsign",
     "tanh",
+    "tanhshrink",
+    "threshold",
+    "threshold_",
+    "triplet_margin_loss",
+    "triplet_margin_with_distance_loss",
+    "unfold",
 ]
 
 

@@ -3,12 +3,13 @@
 import math
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 from reftorch.base import dtypes, errors
 from reftorch.base.dtypes import FLOATS, NUMERIC, DType, Number
 from reftorch.compute.formula import Array, Namespace
 from reftorch.core.tensor import Tensor
-from reftorch.ops.declare import checked
+from reftorch.ops.declare import checked, operator
 from reftorch.ops.operands import as_number, check_floating, check_same_dtype
 from reftorch.ops.pointwise import inplace_of, pointwise
 
@@ -81,7 +82,7 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
     return run(_leaky_relu, inplace, input, as_number("leaky_relu", negative_slope))
 
 
-@checked
+@operator()
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """`leaky_relu` with a tensor of slopes: one in all, or one for each channel."""
     check_same_dtype("prelu", input, weight)
@@ -111,6 +112,19 @@ def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
     """`elu`, with the alpha and the scale that keep mean 0 and variance 1."""
     return run(_elu, inplace, input, 1.6732632423543772, 1.0507009873554805)
+
+
+@pointwise(grad=lambda xp, grad, x, alpha: grad * xp.exp(xp.where(x > 0, 0.0, x / alpha)))
+def _celu(xp: Namespace, x: Array, alpha: Array) -> Array:
+    return xp.where(x > 0, x, alpha * xp.expm1(x / alpha))
+
+
+@checked
+def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """`input` above zero, and `alpha * (exp(input / alpha) - 1)` below, so it has no kink."""
+    if alpha == 0:
+        raise errors.runtime("celu", "alpha can't be zero")
+    return run(_celu, inplace, input, as_number("celu", alpha))
 
 
 def _normal_below(xp: Namespace, x: Array) -> Array:
@@ -245,6 +259,61 @@ def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     return run(_hardswish, inplace, input)
 
 
+@pointwise(
+    accepts=NUMERIC, grad=lambda xp, grad, x, limit: xp.where(x <= limit, 0.0, grad), kinked=True
+)
+def _threshold(xp: Namespace, x: Array, limit: Array, value: Array) -> Array:
+    return xp.where(x <= limit, value, x)
+
+
+@checked
+def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
+    """`input` where it is above `threshold`, and `value` elsewhere."""
+    numbers = [dtypes.convert(as_number("threshold", n), input.dtype) for n in (threshold, value)]
+    return (inplace_of(_threshold) if inplace else _threshold)(input, *numbers)
+
+
+def _shrink_rule(xp: Namespace, grad: Array, x: Array, lambd: Array) -> Array:
+    return xp.where(xp.abs(x) <= lambd, 0.0, grad)
+
+
+@pointwise(grad=_shrink_rule, kinked=True)
+def _hardshrink(xp: Namespace, x: Array, lambd: Array) -> Array:
+    return xp.where(xp.abs(x) <= lambd, 0.0, x)
+
+
+@operator()
+def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    """0 within `lambd` of zero, and `input` elsewhere."""
+    return run(_hardshrink, False, input, as_number("hardshrink", lambd))
+
+
+@pointwise(grad=_shrink_rule, kinked=True)
+def _softshrink(xp: Namespace, x: Array, lambd: Array) -> Array:
+    return xp.where(xp.abs(x) <= lambd, 0.0, xp.where(x > 0, x - lambd, x + lambd))
+
+
+@checked
+def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    """`input`, moved toward zero by at most `lambd`."""
+    check_floating("softshrink", input)
+    if not 0 <= lambd <= dtypes.finfo(input.dtype).max:
+        raise errors.runtime("softshrink", f"{lambd=} must be 0 or more, and fit {input.dtype}")
+    return _softshrink(input, as_number("softshrink", lambd))
+
+
+@checked
+def tanhshrink(input: Tensor) -> Tensor:
+    """`input - tanh(input)`."""
+    return input - input.tanh()
+
+
+@checked
+def softsign(input: Tensor) -> Tensor:
+    """`input / (1 + abs(input))`."""
+    return input / (input.abs() + 1)
+
+
 @checked
 def glu(input: Tensor, dim: int = -1) -> Tensor:
     """The first half of `dim`, times the sigmoid of the second."""
@@ -270,6 +339,27 @@ def softmax(input: Tensor, dim: int | None = None, *, dtype: DType | None = None
 
 
 @checked
+def softmin(input: Tensor, dim: int | None = None, *, dtype: DType | None = None) -> Tensor:
+    """The `softmax` of `-input`."""
+    return (-input).softmax(_softmax_dim("softmin", input, dim), dtype)
+
+
+@checked
 def log_softmax(input: Tensor, dim: int | None = None, *, dtype: DType | None = None) -> Tensor:
     """The logarithm of `softmax`, without the underflow of taking it afterwards."""
     return input.log_softmax(_softmax_dim("log_softmax", input, dim), dtype)
+
+
+def _in_place(activation: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """`relu_(x)` is `relu(x, inplace=True)`."""
+
+    def write(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        return activation(input, *args, **kwargs, inplace=True)
+
+    write.__name__ = write.__qualname__ = f"{activation.__name__}_"
+    write.__doc__ = f"`{activation.__name__}`, in place."
+    return checked(write)
+
+
+relu_, hardtanh_, leaky_relu_, threshold_ = map(_in_place, (relu, hardtanh, leaky_relu, threshold))
+elu_, selu_, celu_ = map(_in_place, (elu, selu, celu))

@@ -1,4 +1,4 @@
-"""The fully connected layer. Any batch is one tall matrix of rows, so it costs one product."""
+"""The fully connected layers. Any batch is one tall matrix of rows, so it costs one product."""
 
 import math
 
@@ -6,7 +6,8 @@ from reftorch.base import dtypes, errors, shapes
 from reftorch.compute.backend import quietly
 from reftorch.compute.formula import Array
 from reftorch.core.tensor import Tensor
-from reftorch.ops.declare import checked
+from reftorch.core.transfer import cast
+from reftorch.ops.declare import checked, function
 from reftorch.ops.matmul import matmul, narrowed, widened, with_bias
 from reftorch.ops.operands import check_same_dtype
 from reftorch.ops.primitive import differentiable
@@ -57,3 +58,22 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if weight.ndim == 1:
         return matmul(input, weight) if bias is None else matmul(input, weight) + bias
     return _linear(input, weight, bias)
+
+
+@function()
+def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`input1 @ weight[k] @ input2 + bias[k]`, for each output feature k."""
+    features = (*input1._shape[-1:], *input2._shape[-1:])
+    if weight.ndim != 3 or weight._shape[1:] != features:
+        problem = f"the inputs have {features} features, so the weight needs (outputs, *{features})"
+        raise errors.shape("bilinear", f"{problem}; got {weight._shape}")
+    if input1._shape[:-1] != input2._shape[:-1]:
+        raise errors.shape("bilinear", "the inputs may differ only in their last dimension")
+    if bias is not None and bias._shape != weight._shape[:1]:
+        raise errors.shape(
+            "bilinear", f"the bias needs shape {weight._shape[:1]}, got {bias._shape}"
+        )
+    check_same_dtype("bilinear", input1, input2, weight, bias)
+    wide = weight.dtype.computed_in  # so that 16-bit products aren't rounded before they add up
+    products = (cast(input1, wide).unsqueeze(-1) * cast(input2, wide).unsqueeze(-2)).flatten(-2)
+    return cast(_linear(products, cast(weight, wide).flatten(1), bias), weight.dtype)

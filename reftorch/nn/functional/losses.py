@@ -12,6 +12,7 @@ from reftorch.nn.functional.reduction import check_constant, chosen_reduction, r
 from reftorch.ops.declare import checked
 from reftorch.ops.evaluate import evaluate
 from reftorch.ops.operands import Operand, check_floating, check_same_dtype, common_dtype
+from reftorch.ops.pointwise import pointwise, unchanged
 from reftorch.ops.primitive import differentiable
 
 Curve = Callable[..., Array]
@@ -40,6 +41,16 @@ def _loss(node: str, x_rule: Curve, y_rule: Curve) -> Callable[[Curve], Callable
         return loss
 
     return decorate
+
+
+@pointwise(grad=unchanged)
+def _floored(xp: Namespace, x: Array, floor: Array) -> Array:
+    return xp.maximum(x, floor)
+
+
+def at_least(x: Tensor, eps: float) -> Tensor:
+    """Keeps a divisor off zero. Unlike `clamp_min`, it lets the whole gradient through."""
+    return _floored(x, eps)
 
 
 def _paired(name: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,7 @@
 """The normalisations: which dimensions each one covers, and what it checks."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.memory_format import image_strides
@@ -16,6 +17,7 @@ from reftorch.ops.reductions import count
 from reftorch.ops.reshaping import as_own
 
 _batch_norm = standardizer("NativeBatchNorm")
+_instance_norm = standardizer("InstanceNorm")
 _layer_norm = standardizer("NativeLayerNorm")
 _group_norm = standardizer("NativeGroupNorm")
 _rms_norm = standardizer("RmsNorm")
@@ -77,35 +79,72 @@ def batch_norm(
     _check(name, input, (channels,), weight=weight, bias=bias, **running)
     if eps < 0 or (training and eps == 0):
         raise errors.value(name, f"eps must be positive, got {eps}")
-    shape = (1, channels, *[1] * (input.ndim - 2))
     statistics = Statistics((0, *range(2, input.ndim)), eps) if training else None
     if statistics is not None:
-        mean, rstd = _learn(input.detach(), statistics, running_mean, running_var, momentum)
-    elif running_mean is None or running_var is None:
-        raise errors.runtime(name, "running_mean and running_var are needed outside training")
+        mean, rstd = _learn(name, input.detach(), statistics, running_mean, running_var, momentum)
     else:
-        fixed = [tensor.detach().reshape(shape) for tensor in (running_mean, running_var)]
-        mean, rstd = evaluate(_mean_and_rstd, *fixed, eps, dtype=input.dtype.computed_in)
+        mean, rstd = _recall(name, input, running_mean, running_var, eps)
     strides = image_strides(input._shape, input._layout) if input._strides else None
-    return _batch_norm(input, mean, rstd, *_affine(weight, bias, shape), statistics, strides)
+    affine = _affine(weight, bias, _per_channel(input))
+    return _batch_norm(input, mean, rstd, *affine, statistics, strides)
+
+
+@checked
+def instance_norm(
+    input: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """`batch_norm` of each sample on its own. The running statistics follow their average."""
+    name, channels = "instance_norm", _channels("instance_norm", input)
+    running = {"running_mean": running_mean, "running_var": running_var}
+    _check(name, input, (channels,), weight=weight, bias=bias, **running)
+    statistics = Statistics(tuple(range(2, input.ndim)), eps) if use_input_stats else None
+    if statistics is not None:
+        mean, rstd = _learn(name, input.detach(), statistics, running_mean, running_var, momentum)
+    else:
+        mean, rstd = _recall(name, input, running_mean, running_var, eps)
+    affine = _affine(weight, bias, _per_channel(input))
+    return _instance_norm(input, mean, rstd, *affine, statistics, None)
+
+
+def _per_channel(x: Tensor) -> Shape:
+    return (1, x._shape[1], *[1] * (x.ndim - 2))
+
+
+def _recall(
+    name: str, x: Tensor, running_mean: Tensor | None, running_var: Tensor | None, eps: float
+) -> Any:
+    """The mean and rstd of the running statistics."""
+    if running_mean is None or running_var is None:
+        raise errors.runtime(name, "running_mean and running_var are needed outside training")
+    fixed = [tensor.detach().reshape(_per_channel(x)) for tensor in (running_mean, running_var)]
+    return evaluate(_mean_and_rstd, *fixed, eps, dtype=x.dtype.computed_in)
 
 
 def _learn(
+    name: str,
     x: Tensor,
     statistics: Statistics,
     running_mean: Tensor | None,
     running_var: Tensor | None,
     momentum: float,
 ) -> tuple[Tensor, Tensor]:
-    """The batch's mean and rstd. The running variance follows the unbiased estimate."""
+    """The input's own mean and rstd. The running variance follows the unbiased estimate."""
     n = count(x._shape, statistics.axis)
     if n == 1:
         problem = f"Expected more than 1 value per channel when training, got shape {x._shape}"
-        raise errors.value("batch_norm", problem)
+        raise errors.value(name, problem)
     mean, rstd, variance = statistics.of(x)
     for running, new, factor in ((running_mean, mean, 1.0), (running_var, variance, n / (n - 1))):
-        if running is not None and n:
-            update([running], _moved_toward, running, new.flatten(), factor, momentum)
+        if running is not None and x.numel():
+            average = new if new._shape[0] == 1 else new.mean(0)
+            update([running], _moved_toward, running, average.flatten(), factor, momentum)
     return mean, rstd
 
 

@@ -1,4 +1,4 @@
-"""The one operation behind batch, layer, group and RMS normalisation:
+"""The one operation behind batch, instance, layer, group and RMS normalisation:
 
     (x - mean) * rstd * weight + bias,      where rstd = 1 / sqrt(variance + eps)
 

@@ -107,6 +107,19 @@ class ELU(_MaybeInPlace):
         return F.elu(input, self.alpha, self.inplace)
 
 
+class CELU(_MaybeInPlace):
+    """`x` above zero, and `alpha * (exp(x / alpha) - 1)` below."""
+
+    _shown = ("alpha",)
+
+    def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.alpha = alpha
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.celu(input, self.alpha, self.inplace)
+
+
 class SELU(_MaybeInPlace):
     """An ELU, scaled so that it keeps mean 0 and variance 1."""
 
@@ -176,6 +189,56 @@ class Softplus(Module):
         return settings(self, "beta", "threshold")
 
 
+class Threshold(_MaybeInPlace):
+    """`x` where it is above `threshold`, and `value` elsewhere."""
+
+    _shown = ("threshold", "value")
+
+    def __init__(self, threshold: float, value: float, inplace: bool = False) -> None:
+        super().__init__(inplace)
+        self.threshold, self.value = threshold, value
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.threshold(input, self.threshold, self.value, self.inplace)
+
+
+class _Shrink(Module):
+    def __init__(self, lambd: float = 0.5) -> None:
+        super().__init__()
+        self.lambd = lambd
+
+    def extra_repr(self) -> str:
+        return str(self.lambd)
+
+
+class Hardshrink(_Shrink):
+    """0 within `lambd` of zero, and `x` elsewhere."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.hardshrink(input, self.lambd)
+
+
+class Softshrink(_Shrink):
+    """`x`, moved toward zero by at most `lambd`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.softshrink(input, self.lambd)
+
+
+class Tanhshrink(Module):
+    """`x - tanh(x)`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.tanhshrink(input)
+
+
+class Softsign(Module):
+    """`x / (1 + abs(x))`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.softsign(input)
+
+
 class Sigmoid(Module):
     """`1 / (1 + exp(-x))`."""
 
@@ -211,6 +274,22 @@ class Softmax(_AlongDim):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.softmax(input, self.dim)
+
+
+class Softmin(_AlongDim):
+    """`softmax(-x)`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.softmin(input, self.dim)
+
+
+class Softmax2d(Module):
+    """A softmax over the channels of each pixel."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.ndim not in (3, 4):
+            raise errors.value("Softmax2d", f"expected 3D or 4D input, got {input._shape}")
+        return F.softmax(input, -3)
 
 
 class LogSoftmax(_AlongDim):

@@ -11,11 +11,8 @@ from reftorch.nn.modules.weights import add_parameter, reset_to_identity
 from reftorch.ops.creation import ones, zeros
 
 
-class _BatchNorm(Module):
-    """Normalises each channel: by the batch in training, and by running averages afterwards.
-
-    A `momentum` of None weighs all the batches so far equally.
-    """
+class _NormBase(Module):
+    """For each channel a scale and a shift, and running averages of its mean and variance."""
 
     _input_ndims: tuple[int, ...]
     _optional_state = ("num_batches_tracked",)
@@ -56,10 +53,26 @@ class _BatchNorm(Module):
         self.reset_running_stats()
         reset_to_identity(self.weight, self.bias)
 
-    def forward(self, input: Tensor) -> Tensor:
+    def _check_input_dim(self, input: Tensor) -> None:
         if input.ndim not in self._input_ndims:
             wanted = " or ".join(f"{ndim}D" for ndim in self._input_ndims)
             raise errors.value(type(self).__name__, f"expected {wanted} input, got {input._shape}")
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.num_features}, {settings(self, 'eps', 'momentum', 'affine')}, "
+            f"bias={self.bias is not None}, {settings(self, 'track_running_stats')}"
+        )
+
+
+class _BatchNorm(_NormBase):
+    """Normalises each channel: by the batch in training, and by running averages afterwards.
+
+    A `momentum` of None weighs all the batches so far equally.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        self._check_input_dim(input)
         mean, var, momentum = self.running_mean, self.running_var, self.momentum
         if self.training and not self.track_running_stats:
             mean = var = None
@@ -71,12 +84,6 @@ class _BatchNorm(Module):
         if learning and self.num_batches_tracked is not None:
             self.num_batches_tracked.add_(1)
         return out
-
-    def extra_repr(self) -> str:
-        return (
-            f"{self.num_features}, {settings(self, 'eps', 'momentum', 'affine')}, "
-            f"bias={self.bias is not None}, {settings(self, 'track_running_stats')}"
-        )
 
 
 class BatchNorm1d(_BatchNorm):

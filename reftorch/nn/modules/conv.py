@@ -1,6 +1,6 @@
 """Convolution layers, in one, two and three dimensions."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from reftorch.base import errors
 from reftorch.base.dtypes import DType
@@ -12,6 +12,7 @@ from reftorch.nn.modules.module import Module
 from reftorch.nn.modules.printing import settings
 from reftorch.nn.modules.weights import add_parameter, reset_by_fan_in
 from reftorch.ops.creation import Sizes
+from reftorch.ops.windows import smallest_image
 
 _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 
@@ -23,6 +24,7 @@ def repeated(value: Sizes, count: int) -> Shape:
 
 class _ConvNd(Module):
     _ndim: int
+    transposed = False
 
     def __init__(
         self,
@@ -46,8 +48,11 @@ class _ConvNd(Module):
         self.dilation = repeated(dilation, self._ndim)
         self.padding_mode = padding_mode
         self._check_settings()
-        shape = (out_channels, in_channels // groups, *self.kernel_size)
-        add_parameter(self, "weight", shape, device, dtype)
+        self.output_padding = (0,) * self._ndim
+        rows, columns = (
+            (in_channels, out_channels) if self.transposed else (out_channels, in_channels)
+        )
+        add_parameter(self, "weight", (rows, columns // groups, *self.kernel_size), device, dtype)
         add_parameter(self, "bias", (out_channels,), device, dtype, wanted=bias)
         self.reset_parameters()
 
@@ -87,8 +92,9 @@ class _ConvNd(Module):
         return [side for total in reversed(totals) for side in (total // 2, total - total // 2)]
 
     def extra_repr(self) -> str:
-        usual = {"padding": (0,) * self._ndim, "dilation": (1,) * self._ndim, "groups": 1}
-        unusual = [name for name, value in usual.items() if getattr(self, name) != value]
+        zeros, ones = (0,) * self._ndim, (1,) * self._ndim
+        usual = {"padding": zeros, "dilation": ones, "output_padding": zeros, "groups": 1}
+        unusual = [name for name, value in usual.items() if getattr(self, name, value) != value]
         text = f"{self.in_channels}, {self.out_channels}, "
         text += settings(self, "kernel_size", "stride", *unusual)
         if self.bias is None:
@@ -112,5 +118,76 @@ class Conv2d(_ConvNd):
 
 class Conv3d(_ConvNd):
     """Slides learned filters over (batch, channels, depth, height, width)."""
+
+    _ndim = 3
+
+
+class _ConvTransposeNd(_ConvNd):
+    """Undoes the change of size that a convolution with the same settings makes."""
+
+    transposed = True
+    padding: Shape
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Sizes,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        bias: bool = True,
+        dilation: Sizes = 1,
+        padding_mode: str = "zeros",
+        device: DeviceLike | None = None,
+        dtype: DType | None = None,
+    ) -> None:
+        if padding_mode != "zeros" or isinstance(padding, str):
+            problem = "the padding must be sizes, and padding_mode must be 'zeros'"
+            raise errors.value(type(self).__name__, problem)
+        window = (kernel_size, stride, padding, dilation)
+        super().__init__(in_channels, out_channels, *window, groups, bias, "zeros", device, dtype)
+        self.output_padding = repeated(output_padding, self._ndim)
+
+    def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        """`output_size`, with or without batch and channels, takes the place of output_padding."""
+        extra = self.output_padding if output_size is None else self._reaching(input, output_size)
+        convolve = (F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d)[self._ndim - 1]
+        options = (self.stride, self.padding, extra, self.groups, self.dilation)
+        return convolve(input, self.weight, self.bias, *options)
+
+    def _reaching(self, input: Tensor, output_size: Sequence[int]) -> Shape:
+        """The output padding that gives `output_size`."""
+        name, ndim = type(self).__name__, self._ndim
+        if len(output_size) not in (ndim, input.ndim):
+            problem = f"output_size needs {ndim} or {input.ndim} values, got {output_size}"
+            raise errors.value(name, problem)
+        geometry = (self.kernel_size, self.stride, self.padding, self.dilation)
+        smallest = [*map(smallest_image, input._shape[-ndim:], *geometry)]
+        extras = tuple(size - least for size, least in zip(output_size[-ndim:], smallest))
+        if not all(0 <= extra < step for extra, step in zip(extras, self.stride)):
+            largest = [least + step - 1 for least, step in zip(smallest, self.stride)]
+            problem = (
+                f"this input gives sizes from {smallest} to {largest}, not {list(output_size)}"
+            )
+            raise errors.value(name, problem)
+        return extras
+
+
+class ConvTranspose1d(_ConvTransposeNd):
+    """Stamps learned filters from each element of (batch, channels, length)."""
+
+    _ndim = 1
+
+
+class ConvTranspose2d(_ConvTransposeNd):
+    """Stamps learned filters from each pixel of (batch, channels, height, width)."""
+
+    _ndim = 2
+
+
+class ConvTranspose3d(_ConvTransposeNd):
+    """Stamps learned filters from each voxel of (batch, channels, depth, height, width)."""
 
     _ndim = 3

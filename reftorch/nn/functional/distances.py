@@ -1,0 +1,165 @@
+"""How far apart vectors are, and the losses that pull some together and push others apart."""
+
+from collections.abc import Callable
+
+from reftorch.base import errors, shapes
+from reftorch.core.tensor import Tensor
+from reftorch.core.transfer import cast
+from reftorch.nn.functional.losses import at_least
+from reftorch.nn.functional.reduction import chosen_reduction, reduced
+from reftorch.ops.declare import checked, function
+from reftorch.ops.operands import common_dtype
+
+Distance = Callable[[Tensor, Tensor], Tensor]
+
+
+@function()
+def pairwise_distance(
+    x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
+) -> Tensor:
+    """The `p`-norm of `x1 - x2 + eps`, along the last dimension."""
+    return (x1 - x2 + float(eps)).norm(p, -1, keepdim)
+
+
+@function()
+def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    """The cosine of the angle between vectors along `dim`. No length counts as less than `eps`."""
+    name, dtype = "cosine_similarity", common_dtype([x1, x2])
+    if not dtype.is_floating_point:
+        raise errors.dtype(name, f"the vectors must be floating point, not {dtype}; use .float()")
+    if eps < 0:
+        raise errors.runtime(name, f"eps can't be negative, got {eps}")
+    shape = shapes.broadcast(name, x1._shape, x2._shape)
+    # In 16 bits, eps would round to zero.
+    a, b = (cast(x, dtype.computed_in).expand(shape) for x in (x1, x2))
+    a, b = (x / at_least(x.norm(2, dim, keepdim=True), eps) for x in (a, b))
+    return cast((a * b).sum(dim), dtype)
+
+
+def _check_same_ndim(name: str, **tensors: Tensor) -> None:
+    if len({x.ndim for x in tensors.values()}) > 1:
+        got = ", ".join(f"{role} has {x.ndim}" for role, x in tensors.items())
+        raise errors.shape(name, f"all need the same number of dimensions, but {got}")
+
+
+@checked
+def cosine_embedding_loss(
+    input1: Tensor,
+    input2: Tensor,
+    target: Tensor,
+    margin: float = 0,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`1 - cosine` for pairs whose target is 1, and any cosine above `margin` where it is -1."""
+    name = "cosine_embedding_loss"
+    if target.ndim > 1 or not input1.ndim == input2.ndim == target.ndim + 1:
+        raise errors.shape(name, "expected two vectors and a label, or two matrices and a vector")
+    squares1, squares2 = ((x * x).sum(-1) + 1e-12 for x in (input1, input2))
+    cosine = (input1 * input2).sum(-1) / (squares1 * squares2).sqrt()
+    losses = (1 - cosine).where(target == 1, 0) + (cosine - margin).clamp_min(0).where(
+        target == -1, 0
+    )
+    return reduced(name, losses, chosen_reduction(size_average, reduce, reduction))
+
+
+@checked
+def hinge_embedding_loss(
+    input: Tensor,
+    target: Tensor,
+    margin: float = 1.0,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """The distance `input` where the target is 1, and what it lacks to `margin` where it is -1."""
+    losses = input.where(target != -1, 0) + (float(margin) - input).clamp_min(0).where(
+        target != 1, 0
+    )
+    return reduced(
+        "hinge_embedding_loss", losses, chosen_reduction(size_average, reduce, reduction)
+    )
+
+
+@checked
+def margin_ranking_loss(
+    input1: Tensor,
+    input2: Tensor,
+    target: Tensor,
+    margin: float = 0,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """How far `input1` is from leading by `margin`, or `input2` where the target is -1."""
+    name = "margin_ranking_loss"
+    _check_same_ndim(name, input1=input1, input2=input2, target=target)
+    losses = (float(margin) - target * (input1 - input2)).clamp_min(0)
+    return reduced(name, losses, chosen_reduction(size_average, reduce, reduction))
+
+
+def check_margin(name: str, margin: float) -> None:
+    if margin <= 0:
+        raise errors.value(name, f"the margin must be positive, got {margin}")
+
+
+def _triplet_losses(
+    name: str,
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    distance: Distance,
+    margin: float,
+    swap: bool,
+) -> Tensor:
+    check_margin(name, margin)
+    _check_same_ndim(name, anchor=anchor, positive=positive, negative=negative)
+    near, far = distance(anchor, positive), distance(anchor, negative)
+    if swap:
+        far = far.minimum(distance(positive, negative))
+    return (margin + near - far).clamp_min(0)
+
+
+@checked
+def triplet_margin_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    margin: float = 1.0,
+    p: float = 2,
+    eps: float = 1e-6,
+    swap: bool = False,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """`triplet_margin_with_distance_loss`, with the `p`-norm as the distance."""
+
+    def distance(a: Tensor, b: Tensor) -> Tensor:
+        return pairwise_distance(a, b, p, eps)
+
+    name = "triplet_margin_loss"
+    losses = _triplet_losses(name, anchor, positive, negative, distance, margin, swap)
+    return reduced(name, losses, chosen_reduction(size_average, reduce, reduction))
+
+
+@checked
+def triplet_margin_with_distance_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    *,
+    distance_function: Distance | None = None,
+    margin: float = 1.0,
+    swap: bool = False,
+    reduction: str = "mean",
+) -> Tensor:
+    """How far `positive` is from being nearer to `anchor` than `negative` is, by `margin`.
+
+    With `swap`, the negative's distance is to the nearer of the other two.
+    """
+    name = "triplet_margin_with_distance_loss"
+    distance = pairwise_distance if distance_function is None else distance_function
+    losses = _triplet_losses(name, anchor, positive, negative, distance, margin, swap)
+    return reduced(name, losses, reduction)

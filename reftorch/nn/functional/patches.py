@@ -1,0 +1,107 @@
+"""Rearranging an image's pixels: into the columns of a matrix, or into channels, and back."""
+
+import math
+
+from reftorch.base import dtypes, errors, shapes
+from reftorch.base.memory_format import contiguous_format
+from reftorch.base.shapes import Shape
+from reftorch.base.window import Window
+from reftorch.core.tensor import Tensor
+from reftorch.core.transfer import cast
+from reftorch.nn.functional.layout import batched, like_image
+from reftorch.ops import windows
+from reftorch.ops.creation import Sizes
+from reftorch.ops.declare import checked, function
+from reftorch.ops.operands import check_floating
+from reftorch.ops.reshaping import as_own
+from reftorch.ops.results import named
+
+
+def _packed(x: Tensor, shape: Shape) -> Tensor:
+    """A contiguous copy of `x`, in a new shape."""
+    return as_own(x.clone(memory_format=contiguous_format).view(shape))
+
+
+def _window(
+    name: str,
+    x: Tensor,
+    image: Shape,
+    kernel: Sizes,
+    dilation: Sizes,
+    padding: Sizes,
+    stride: Sizes,
+) -> Window:
+    if x.dtype is not dtypes.bool_:
+        check_floating(name, x)
+    given = {"kernel_size": kernel, "stride": stride, "padding": padding, "dilation": dilation}
+    size, steps, margins, gaps = (windows.per_dim(name, *item, 2) for item in given.items())
+    return windows.slide(name, image, size, steps, margins, gaps)
+
+
+@checked
+def unfold(
+    input: Tensor, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
+) -> Tensor:
+    """Each window of an image as a column: (batch, channels * taps, windows)."""
+    x = batched("unfold", input, 2)
+    window = _window("unfold", x, x._shape[2:], kernel_size, dilation, padding, stride)
+    shape = (*input._shape[:-3], x._shape[1] * window.taps, math.prod(window.output))
+    return named("Im2ColBackward0", _packed(windows.unfold(x, window, 0).movedim(-1, 2), shape))
+
+
+@checked
+def fold(
+    input: Tensor,
+    output_size: Sizes,
+    kernel_size: Sizes,
+    dilation: Sizes = 1,
+    padding: Sizes = 0,
+    stride: Sizes = 1,
+) -> Tensor:
+    """Put columns such as `unfold` makes back into an image. Where windows overlap, they add up."""
+    x = batched("fold", input, 1)
+    image = shapes.new_shape("fold", windows.per_dim("fold", "output_size", output_size, 2))
+    window = _window("fold", x, image, kernel_size, dilation, padding, stride)
+    (batch, rows, columns), count = x._shape, math.prod(window.output)
+    if rows % window.taps or columns != count:
+        wanted = f"{window.taps} rows for each channel, and a column for each of {count} windows"
+        raise errors.shape("fold", f"expected {wanted}; got {rows} rows and {columns} columns")
+    patches = x.reshape(batch, rows // window.taps, window.taps, *window.output).movedim(2, -1)
+    sums = windows.fold(patches if x.is_floating_point() else patches.int(), window)
+    shape = (*input._shape[:-2], *sums._shape[1:])
+    return named("Col2ImBackward0", as_own(cast(sums, x.dtype).view(shape)))
+
+
+def _checked_factor(name: str, input: Tensor, factor: int) -> int:
+    if input.ndim < 3:
+        raise errors.shape(name, f"expected (..., channels, height, width), got {input._shape}")
+    if shapes.integer(name, "the factor", factor) <= 0:
+        raise errors.runtime(name, f"the factor must be positive, got {factor}")
+    return int(factor)
+
+
+@function()
+def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
+    """Spread each run of `upscale_factor²` channels over a square of pixels in one channel."""
+    n = _checked_factor("pixel_shuffle", input, upscale_factor)
+    *batch, channels, height, width = input._shape
+    if channels % (n * n):
+        raise errors.shape("pixel_shuffle", f"{channels} channels is not a multiple of {n} * {n}")
+    squares = input.reshape(*batch, channels // (n * n), n, n, height, width)
+    shape = (*batch, channels // (n * n), height * n, width * n)
+    out = _packed(squares.movedim((-4, -3), (-3, -1)), shape)
+    return named("PixelShuffleBackward0", like_image(out, input) if input.ndim == 4 else out)
+
+
+@function()
+def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
+    """The reverse of `pixel_shuffle`: each square of pixels becomes a run of channels."""
+    n = _checked_factor("pixel_unshuffle", input, downscale_factor)
+    *batch, channels, height, width = input._shape
+    if height % n or width % n:
+        problem = f"the height {height} and the width {width} must be multiples of {n}"
+        raise errors.shape("pixel_unshuffle", problem)
+    squares = input.reshape(*batch, channels, height // n, n, width // n, n)
+    shape = (*batch, channels * n * n, height // n, width // n)
+    out = _packed(squares.movedim((-3, -1), (-4, -3)), shape)
+    return named("PixelUnshuffleBackward0", like_image(out, input) if input.ndim == 4 else out)

@@ -1,0 +1,129 @@
+"""Layers that add margins. `functional/padding.py` shows what each kind fills them with."""
+
+from reftorch.base import errors
+from reftorch.core.tensor import Tensor
+from reftorch.nn import functional as F
+from reftorch.nn.modules.conv import repeated
+from reftorch.nn.modules.module import Module
+from reftorch.nn.modules.printing import settings
+from reftorch.ops.creation import Sizes
+
+
+class _PadNd(Module):
+    """`padding` is one size for all sides, or (before, after) from the last dimension back."""
+
+    _ndim: int
+    _mode = "constant"
+    value: float | None = None
+
+    def __init__(self, padding: Sizes) -> None:
+        super().__init__()
+        self.padding = repeated(padding, 2 * self._ndim)
+
+    def forward(self, input: Tensor) -> Tensor:
+        if self._mode == "circular" and input.ndim - self._ndim not in (1, 2):
+            wanted = f"{self._ndim + 1}D or {self._ndim + 2}D"
+            raise errors.value(type(self).__name__, f"expected {wanted} input, got {input._shape}")
+        return F.pad(input, self.padding, self._mode, self.value)
+
+    def extra_repr(self) -> str:
+        return str(self.padding)
+
+
+class _ConstantPadNd(_PadNd):
+    def __init__(self, padding: Sizes, value: float) -> None:
+        super().__init__(padding)
+        self.value = value
+
+    def extra_repr(self) -> str:
+        return settings(self, "padding", "value")
+
+
+class ConstantPad1d(_ConstantPadNd):
+    """Pads a sequence with `value`."""
+
+    _ndim = 1
+
+
+class ConstantPad2d(_ConstantPadNd):
+    """Pads an image with `value`."""
+
+    _ndim = 2
+
+
+class ConstantPad3d(_ConstantPadNd):
+    """Pads a volume with `value`."""
+
+    _ndim = 3
+
+
+class ZeroPad1d(_PadNd):
+    """Pads a sequence with zeros."""
+
+    _ndim = 1
+
+
+class ZeroPad2d(_PadNd):
+    """Pads an image with zeros."""
+
+    _ndim = 2
+
+
+class ZeroPad3d(_PadNd):
+    """Pads a volume with zeros."""
+
+    _ndim = 3
+
+
+class ReflectionPad1d(_PadNd):
+    """Pads a sequence with its mirror image."""
+
+    _ndim, _mode = 1, "reflect"
+
+
+class ReflectionPad2d(_PadNd):
+    """Pads an image with its mirror image."""
+
+    _ndim, _mode = 2, "reflect"
+
+
+class ReflectionPad3d(_PadNd):
+    """Pads a volume with its mirror image."""
+
+    _ndim, _mode = 3, "reflect"
+
+
+class ReplicationPad1d(_PadNd):
+    """Pads a sequence with copies of its border."""
+
+    _ndim, _mode = 1, "replicate"
+
+
+class ReplicationPad2d(_PadNd):
+    """Pads an image with copies of its border."""
+
+    _ndim, _mode = 2, "replicate"
+
+
+class ReplicationPad3d(_PadNd):
+    """Pads a volume with copies of its border."""
+
+    _ndim, _mode = 3, "replicate"
+
+
+class CircularPad1d(_PadNd):
+    """Pads a sequence with what lies at its opposite side."""
+
+    _ndim, _mode = 1, "circular"
+
+
+class CircularPad2d(_PadNd):
+    """Pads an image with what lies at its opposite side."""
+
+    _ndim, _mode = 2, "circular"
+
+
+class CircularPad3d(_PadNd):
+    """Pads a volume with what lies at its opposite side."""
+
+    _ndim, _mode = 3, "circular"
