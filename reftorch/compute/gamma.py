@@ -53,7 +53,7 @@ def _stirling(xp: Namespace, x: Array) -> Array:
 
 def digamma(xp: Namespace, x: Array) -> Array:
     """The derivative of `lgamma`."""
-    size, angle = _reflected(xp, x)
+    size, angle = _reflected(xp, x, x < 0)
     far = size + LARGE
     square = 1 / (far * far)
     series = square * polynomial([b / n for n, b in _BERNOULLI.items()], square)
@@ -65,16 +65,16 @@ def digamma(xp: Namespace, x: Array) -> Array:
 
 def trigamma(xp: Namespace, x: Array) -> Array:
     """The derivative of `digamma`, to nine digits: six steps and three terms give PyTorch's."""
-    size, angle = _reflected(xp, x)
+    size, angle = _reflected(xp, x, x < 0.5)
     far = size + 6
     square = 1 / (far * far)
     series = square * polynomial([_BERNOULLI[n] for n in (2, 4, 6)], square)
     steps = sum(1 / ((size + step) * (size + step)) for step in reversed(range(6)))
     direct = (1 + 0.5 / far + series) / far + steps
     cosecant = math.pi / xp.sin(angle)
-    return xp.where(x < 0, cosecant * cosecant - direct, direct)
+    return xp.where(x < 0.5, cosecant * cosecant - direct, direct)
 
 
-def _reflected(xp: Namespace, x: Array) -> tuple[Array, Array]:
-    """For negative x: 1 - x, and πx less its whole half turns. Otherwise x, and any angle."""
-    return xp.where(x < 0, 1 - x, x), xp.where(x < 0, math.pi * (x - xp.round(x)), 1.0)
+def _reflected(xp: Namespace, x: Array, mirrored: Array) -> tuple[Array, Array]:
+    """Where `mirrored`: 1 - x, and πx less its whole half turns. Elsewhere x, and any angle."""
+    return xp.where(mirrored, 1 - x, x), xp.where(mirrored, math.pi * (x - xp.round(x)), 1.0)

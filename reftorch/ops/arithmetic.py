@@ -1,7 +1,7 @@
 """Sums, products, quotients and powers."""
 
 from reftorch.base import errors
-from reftorch.base.dtypes import FLOATS, NUMERIC, Number, bool_, convert, dtype_of_number
+from reftorch.base.dtypes import FLOATS, INTEGERS, NUMERIC, Number, bool_, convert, dtype_of_number
 from reftorch.base.promotion import INT_TO_FLOAT
 from reftorch.compute.formula import Array, Namespace
 from reftorch.core.tensor import Tensor
@@ -171,6 +171,30 @@ def _check_divisor(name: str, input: Operand, other: Operand) -> None:
         return
     if not (other.all() if isinstance(other, Tensor) else other):
         raise errors.runtime(name, "ZeroDivisionError: an integer was divided by zero")
+
+
+@pointwise(accepts=INTEGERS)
+def _gcd(xp: Namespace, a: Array, b: Array) -> Array:
+    """One step of Euclid's algorithm: what is left of `a`, which has the same divisors with b."""
+    return xp.where(b == 0, a, a % xp.where(b == 0, 1, b))
+
+
+@operator(in_place=True)
+def gcd(input: Tensor, other: Tensor) -> Tensor:
+    """The greatest common divisor."""
+    a = _gcd(input, other)
+    b = _gcd(other, a)
+    while a.logical_and(b).any():
+        a = _gcd(a, b)
+        b = _gcd(b, a)
+    return (a + b).abs()
+
+
+@operator(in_place=True)
+def lcm(input: Tensor, other: Tensor) -> Tensor:
+    """The least common multiple."""
+    divisor = gcd(input, other)
+    return (input // divisor.masked_fill(divisor == 0, 1) * other).abs()
 
 
 def _base_rule(xp: Namespace, grad: Array, input: Array, exponent: Array) -> Array:

@@ -67,6 +67,18 @@ def isfinite(xp: Namespace, input: Array) -> Array:
     return xp.isfinite(input)
 
 
+@pointwise(promote=COMPARISON, in_place=False)
+def isposinf(xp: Namespace, input: Array) -> Array:
+    """Whether each element is inf."""
+    return xp.isinf(input) & (input > 0)
+
+
+@pointwise(promote=COMPARISON, in_place=False)
+def isneginf(xp: Namespace, input: Array) -> Array:
+    """Whether each element is -inf."""
+    return xp.isinf(input) & (input < 0)
+
+
 @operator()
 def isclose(
     input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
@@ -126,6 +138,32 @@ def maximum(xp: Namespace, input: Array, other: Array) -> Array:
 def minimum(xp: Namespace, input: Array, other: Array) -> Array:
     """The smaller of each pair. NaN wins."""
     return xp.minimum(input, other)
+
+
+@pointwise(
+    in_place=False,
+    grad=(
+        lambda xp, grad, input, other: xp.where((input >= other) | xp.isnan(other), grad, 0.0),
+        lambda xp, grad, input, other: xp.where((input >= other) | xp.isnan(other), 0.0, grad),
+    ),
+    tensors=2,
+)
+def fmax(xp: Namespace, input: Array, other: Array) -> Array:
+    """The larger of each pair. NaN loses."""
+    return xp.where((input >= other) | xp.isnan(other), input, other)
+
+
+@pointwise(
+    in_place=False,
+    grad=(
+        lambda xp, grad, input, other: xp.where((input <= other) | xp.isnan(other), grad, 0.0),
+        lambda xp, grad, input, other: xp.where((input <= other) | xp.isnan(other), 0.0, grad),
+    ),
+    tensors=2,
+)
+def fmin(xp: Namespace, input: Array, other: Array) -> Array:
+    """The smaller of each pair. NaN loses."""
+    return xp.where((input <= other) | xp.isnan(other), input, other)
 
 
 @pointwise(

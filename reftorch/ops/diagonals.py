@@ -1,10 +1,13 @@
 """The diagonals and triangles of matrices."""
 
+from typing import Any
+
 from reftorch.base import dtypes, errors, shapes
+from reftorch.base.dtypes import DType
 from reftorch.base.memory_format import contiguous_format
 from reftorch.core.tensor import Tensor
-from reftorch.ops.creation import positions
-from reftorch.ops.declare import operator
+from reftorch.ops.creation import checked_dtype, ones, positions
+from reftorch.ops.declare import function, operator
 
 
 def _diagonal_numbers(name: str, x: Tensor) -> Tensor:
@@ -29,6 +32,33 @@ def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     return input.masked_fill(_diagonal_numbers("triu", input) < first, 0)
 
 
+def _triangle_indices(
+    name: str, row: int, col: int, offset: int, dtype: DType | None, options: dict[str, Any]
+) -> Tensor:
+    dtype = checked_dtype(name, dtype, dtypes.int64)
+    if dtype not in (dtypes.int32, dtypes.int64):
+        raise errors.dtype_not_implemented(name, dtype)
+    everywhere = ones(row, col, dtype=dtypes.bool_, **options)
+    rows: Tensor = (tril if name == "tril_indices" else triu)(everywhere, offset).nonzero()
+    return rows.T.to(dtype).contiguous()
+
+
+@function()
+def tril_indices(
+    row: int, col: int, offset: int = 0, *, dtype: DType | None = None, **options: Any
+) -> Tensor:
+    """The rows, and below them the columns, of the elements that `tril` keeps."""
+    return _triangle_indices("tril_indices", row, col, offset, dtype, options)
+
+
+@function()
+def triu_indices(
+    row: int, col: int, offset: int = 0, *, dtype: DType | None = None, **options: Any
+) -> Tensor:
+    """The rows, and below them the columns, of the elements that `triu` keeps."""
+    return _triangle_indices("triu_indices", row, col, offset, dtype, options)
+
+
 @operator()
 def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Matrices of zeros, with the last dimension of `input` on a diagonal."""
@@ -49,6 +79,12 @@ def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     if input.ndim != 2:
         raise errors.shape("diag", f"expected a vector or a matrix, got shape {input._shape}")
     return input.diagonal(diagonal).clone(memory_format=contiguous_format)
+
+
+@operator()
+def diagflat(input: Tensor, offset: int = 0) -> Tensor:
+    """A matrix with all the elements of `input` on a diagonal."""
+    return diag_embed(input.flatten(), offset)
 
 
 @operator()

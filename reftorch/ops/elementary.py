@@ -2,8 +2,8 @@
 
 import math
 
-from reftorch.base.dtypes import FLOATS, NUMERIC
-from reftorch.base.promotion import INT_TO_FLOAT
+from reftorch.base.dtypes import FLOATS, NUMERIC, Kind
+from reftorch.base.promotion import COMPARISON, INT_TO_FLOAT
 from reftorch.compute.formula import Array, Namespace
 from reftorch.core.tensor import Tensor
 from reftorch.ops.arithmetic import is_integer
@@ -68,6 +68,42 @@ def logaddexp(xp: Namespace, input: Array, other: Array) -> Array:
 
 
 @pointwise(
+    accepts=FLOATS,
+    in_place=False,
+    grad=(
+        lambda xp, grad, input, other: grad / (1 + 2.0 ** (other - input)),
+        lambda xp, grad, input, other: grad / (1 + 2.0 ** (input - other)),
+    ),
+    tensors=2,
+)
+def logaddexp2(xp: Namespace, input: Array, other: Array) -> Array:
+    """`log2(2 ** input + 2 ** other)`, without overflow."""
+    gap = xp.where(input == other, 0.0, xp.abs(input - other))  # equal infinities would give NaN
+    return xp.maximum(input, other) + xp.log1p(2.0**-gap) / math.log(2)
+
+
+def _doubled(xp: Namespace, x: Array, times: Array) -> Array:
+    """`x * 2 ** times`, in three steps, since the power alone may be out of range."""
+    reach = 300 if x.dtype == xp.float32 else 2200  # from the smallest float past the largest
+    times = xp.clip(xp.astype(times, x.dtype), -reach, reach)
+    third = xp.trunc(times / 3)
+    return x * 2.0**third * 2.0**third * 2.0 ** (times - 2 * third)
+
+
+@pointwise(keep=["other"], grad=lambda xp, grad, other: _doubled(xp, grad, other))
+def _ldexp(xp: Namespace, input: Array, other: Array) -> Array:
+    return _doubled(xp, input, other)
+
+
+@operator(in_place=True)
+def ldexp(input: Tensor, other: Tensor) -> Tensor:
+    """`input * 2 ** other`."""
+    if input.dtype.is_floating_point and other.dtype.kind < Kind.FLOAT:
+        return _ldexp(input, other)
+    return input * 2.0**other
+
+
+@pointwise(
     promote=INT_TO_FLOAT,
     grad=(
         lambda xp, grad, input, other: xp.where(
@@ -98,6 +134,31 @@ def rsqrt(xp: Namespace, input: Array) -> Array:
 def reciprocal(xp: Namespace, input: Array) -> Array:
     """`1 / input`."""
     return 1 / input
+
+
+@pointwise(
+    accepts=FLOATS,
+    grad=(
+        lambda xp, grad, input, out: grad * (input / out),
+        lambda xp, grad, other, out: grad * (other / out),
+    ),
+    tensors=2,
+)
+def hypot(xp: Namespace, input: Array, other: Array) -> Array:
+    """`sqrt(input ** 2 + other ** 2)`, without overflow."""
+    return xp.hypot(input, other)
+
+
+@pointwise(promote=INT_TO_FLOAT, grad=lambda xp, grad: grad * (math.pi / 180))
+def deg2rad(xp: Namespace, input: Array) -> Array:
+    """An angle in degrees, as radians."""
+    return input * (math.pi / 180)
+
+
+@pointwise(promote=INT_TO_FLOAT, grad=lambda xp, grad: grad * (180 / math.pi))
+def rad2deg(xp: Namespace, input: Array) -> Array:
+    """An angle in radians, as degrees."""
+    return input * (180 / math.pi)
 
 
 @pointwise(promote=INT_TO_FLOAT, grad=lambda xp, grad, input: grad * xp.cos(input))
@@ -219,6 +280,12 @@ def abs(xp: Namespace, input: Array) -> Array:
 def copysign(xp: Namespace, input: Array, other: Array) -> Array:
     """The size of `input` with the sign of `other`."""
     return xp.copysign(input, other)
+
+
+@pointwise(promote=COMPARISON, in_place=False)
+def signbit(xp: Namespace, input: Array) -> Array:
+    """Whether each element has a minus sign, as -0.0 does."""
+    return input < 0 if is_integer(xp, input) else xp.signbit(input)
 
 
 @pointwise(accepts=NUMERIC, grad=flat)

@@ -42,12 +42,12 @@ def _shared_by_ties(
     return grad / xp.sum(share, axis=axis, keepdims=True) * share
 
 
-def _tie_rule(grad: Tensor, x: Tensor, out: Tensor, axis: Shape, nan_ties: bool) -> Any:
+def tie_rule(grad: Tensor, x: Tensor, out: Tensor, axis: Shape, nan_ties: bool) -> Any:
     grad, out = restore(grad, x._shape, axis), restore(out, x._shape, axis)
     return evaluate(_shared_by_ties, grad, x, out, axis=axis, nan_ties=nan_ties)
 
 
-@differentiable("Amax", x=_tie_rule)
+@differentiable("Amax", x=tie_rule)
 def _value(x: Tensor, axis: Shape, keepdim: bool, largest: bool, nan_ties: bool) -> Tensor:
     """The extreme, with the gradient shared between the elements that tie for it."""
     return reduce(_extreme, x, axis=axis, keepdim=keepdim, largest=largest)

@@ -12,6 +12,7 @@ from reftorch.base.shapes import Shape, replaced, wrap_dim
 from reftorch.core import transfer
 from reftorch.core.history import OperatorNode, Rule, gradient_edge, set_history, will_record
 from reftorch.core.tensor import Tensor, wrap
+from reftorch.ops.creation import zeros
 from reftorch.ops.declare import function
 from reftorch.ops.operands import check_same_dtype
 
@@ -105,6 +106,38 @@ def _padded(tensor: Tensor, ndim: int) -> Tensor:
     return tensor
 
 
+def _listed(tensors: tuple[Any, ...]) -> Sequence[Any]:
+    """The tensors of a call that may be spelt `f(a, b)` or `f([a, b])`."""
+    return tensors[0] if len(tensors) == 1 and isinstance(tensors[0], (list, tuple)) else tensors
+
+
+def _at_least(ndim: int, tensors: tuple[Any, ...]) -> Any:
+    given = _listed(tensors)
+    for tensor in given:
+        if not isinstance(tensor, Tensor):
+            raise errors.wrong_type(f"atleast_{ndim}d", "an argument", "a Tensor", tensor)
+    padded = tuple(_padded(tensor, ndim) for tensor in given)
+    return padded[0] if given is tensors and len(given) == 1 else padded
+
+
+@function()
+def atleast_1d(*tensors: Any) -> Any:
+    """Each tensor, with a 0-d one seen as a vector."""
+    return _at_least(1, tensors)
+
+
+@function()
+def atleast_2d(*tensors: Any) -> Any:
+    """Each tensor, with a smaller one seen as one row of a matrix."""
+    return _at_least(2, tensors)
+
+
+@function()
+def atleast_3d(*tensors: Any) -> Any:
+    """Each tensor, with a smaller one seen as a matrix that has a last dimension of size 1."""
+    return _at_least(3, tensors)
+
+
 @function()
 def hstack(tensors: Sequence[Tensor]) -> Tensor:
     """Join vectors end to end, and anything larger along dimension 1."""
@@ -125,10 +158,43 @@ def dstack(tensors: Sequence[Tensor]) -> Tensor:
 
 
 @function()
+def column_stack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join along dimension 1. A vector counts as one column."""
+    given = tensor_list("column_stack", tensors)
+    return cat([x if x.ndim > 1 else x.reshape(x.numel(), 1) for x in given], 1)
+
+
+@function()
+def block_diag(*tensors: Tensor) -> Tensor:
+    """A matrix with these matrices along its diagonal, and zeros elsewhere."""
+    if not tensors:
+        return zeros(1, 0)
+    blocks = [_padded(tensor, 2) for tensor in tensor_list("block_diag", tensors)]
+    if any(block.ndim > 2 for block in blocks):
+        raise errors.shape("block_diag", "a block can't have more than 2 dimensions")
+    bands, left, right = [], 0, sum(block._shape[1] for block in blocks)
+    for block in blocks:
+        height, width = block._shape
+        right -= width
+        bands.append(cat([block.new_zeros(height, left), block, block.new_zeros(height, right)], 1))
+        left += width
+    return cat(bands)
+
+
+@function()
+def cartesian_prod(*tensors: Tensor) -> Tensor:
+    """A row for each way to pick one element from every vector. One vector stays as it is."""
+    if any(vector.ndim != 1 for vector in tensor_list("cartesian_prod", tensors)):
+        raise errors.shape("cartesian_prod", "expected vectors")
+    if len(tensors) == 1:
+        return tensors[0]
+    return stack([grid.flatten() for grid in meshgrid(*tensors)], 1)
+
+
+@function()
 def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
     """Views of the vectors, each along its own dimension of one grid. "xy" swaps the first two."""
-    given = tensors[0] if len(tensors) == 1 and isinstance(tensors[0], (list, tuple)) else tensors
-    vectors = tensor_list("meshgrid", given)
+    vectors = tensor_list("meshgrid", _listed(tensors))
     check_same_dtype("meshgrid", *vectors)
     if any(vector.ndim > 1 for vector in vectors):
         raise errors.shape("meshgrid", "expected vectors or 0-d tensors")

@@ -9,7 +9,7 @@ from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core import transfer
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.ops.declare import operator
-from reftorch.ops.operands import check_same_dtype
+from reftorch.ops.operands import check_same_dtype, common_dtype
 from reftorch.ops.primitive import differentiable
 from reftorch.ops.reshaping import as_own
 from reftorch.ops.results import named
@@ -128,6 +128,27 @@ def outer(input: Tensor, vec2: Tensor) -> Tensor:
     return input.unsqueeze(1) * vec2
 
 
+@operator()
+def inner(input: Tensor, other: Tensor) -> Tensor:
+    """The inner product of every last-dimension vector of `input` with every one of `other`."""
+    if not input.ndim or not other.ndim:
+        return input * other
+    if input._shape[-1] != other._shape[-1]:
+        raise errors.shape("inner", f"shapes {input._shape} and {other._shape} must end alike")
+    columns = other.reshape(math.prod(other._shape[:-1]), other._shape[-1]).T
+    return as_own(matmul(input, columns).reshape(input._shape[:-1] + other._shape[:-1]))
+
+
+@operator()
+def kron(input: Tensor, other: Tensor) -> Tensor:
+    """The Kronecker product: each element of `input` becomes a block, itself times `other`."""
+    ndim = max(input.ndim, other.ndim)
+    blocks, within = ((1,) * (ndim - x.ndim) + x._shape for x in (input, other))
+    left = input.reshape([size for count in blocks for size in (count, 1)])
+    right = other.reshape([size for count in within for size in (1, count)])
+    return as_own((left * right).reshape([m * n for m, n in zip(blocks, within)]))
+
+
 def _add_product(name: str, input: Tensor, product: Tensor, beta: Number, alpha: Number) -> Tensor:
     check_same_dtype(name, input, product)
     if not shapes.stretches_to(input._shape, product._shape):
@@ -162,3 +183,26 @@ def baddbmm(
 ) -> Tensor:
     """`beta * input + alpha * bmm(batch1, batch2)`."""
     return _add_product("baddbmm", input, bmm(batch1, batch2), beta, alpha)
+
+
+@operator(in_place=True, saves_input=False)
+def addbmm(
+    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
+) -> Tensor:
+    """`beta * input + alpha * bmm(batch1, batch2).sum(0)`."""
+    _check_ranks("addbmm", batch1, batch2, (3, 3))
+    # With the matrices side by side, one product also sums over the batch.
+    product = _mm(batch1.transpose(0, 1).flatten(1), batch2.flatten(0, 1))
+    return _add_product("addbmm", input, product, beta, alpha)
+
+
+@operator(in_place=True, saves_input=False)
+def addr(
+    input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1
+) -> Tensor:
+    """`beta * input + alpha * outer(vec1, vec2)`."""
+    dtype = common_dtype([input, vec1, vec2])
+    if not dtype.is_floating_point and float in (type(beta), type(alpha)):
+        raise errors.dtype("addr", f"{dtype} operands can't be scaled by a float")
+    product = outer(vec1.to(dtype), vec2.to(dtype))
+    return _add_product("addr", input.to(dtype), product, beta, alpha)

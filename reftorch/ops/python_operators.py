@@ -83,7 +83,7 @@ for _name, _function in ARITHMETIC.items():
     attach(f"__i{_name}__")(_binary(getattr(Tensor, f"{_function.__name__}_")))
 for _function in COMPARISONS:
     attach(f"__{_function.__name__}__")(_binary(_function))
-attach("__rtruediv__")(_binary(divide))
+attach("__rtruediv__", "__rdiv__")(_binary(divide))
 attach("__matmul__")(_binary(matmul))
 attach("__rmatmul__")(_binary(matmul, reflected=True))
 attach("__neg__")(_unary(arithmetic.neg))

@@ -38,6 +38,34 @@ def flip(input: Tensor, *listed: Sizes, dims: Sizes | None = None) -> Tensor:
 
 
 @operator()
+def flipud(input: Tensor) -> Tensor:
+    """A copy that is upside down: `flip` along dimension 0."""
+    if input.ndim < 1:
+        raise errors.shape("flipud", "a 0-d tensor has no dimension to flip")
+    return _flip(input, (0,))
+
+
+@operator()
+def fliplr(input: Tensor) -> Tensor:
+    """A copy with left and right swapped: `flip` along dimension 1."""
+    if input.ndim < 2:
+        raise errors.shape("fliplr", f"expected at least 2 dimensions, got shape {input._shape}")
+    return _flip(input, (1,))
+
+
+@operator()
+def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
+    """A copy after `k` quarter turns, from the first of `dims` toward the second."""
+    plane = shapes.integers("rot90", "a dimension", [dims])
+    if len(plane) != 2 or not all(-input.ndim <= dim < input.ndim for dim in plane):
+        raise errors.runtime("rot90", f"{plane} are not two dimensions of shape {input._shape}")
+    first, second = shapes.wrap_dims("rot90", plane, input.ndim)
+    turns = shapes.integer("rot90", "k", k) % 4
+    flipped = _flip(input, [(), (second,), (first, second), (first,)][turns])
+    return as_own(flipped.transpose(first, second)) if turns % 2 else flipped.contiguous()
+
+
+@operator()
 def roll(input: Tensor, shifts: Sizes, dims: Sizes = ()) -> Tensor:
     """Shift along `dims`, or in reading order. What falls off the end comes back at the start."""
     steps, along = (shapes.integers("roll", "an entry", [given]) for given in (shifts, dims))

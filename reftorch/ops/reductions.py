@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from reftorch.base import dtypes, errors, shapes
-from reftorch.base.dtypes import DType
+from reftorch.base.dtypes import DType, Kind
 from reftorch.base.shapes import Dims, Shape, reduced_dims, reduced_shape
 from reftorch.compute.formula import Array, Formula, Namespace, formula, total
 from reftorch.core.history import will_record
@@ -103,6 +103,27 @@ def mean(
         raise errors.dtype("mean", f"the dtype must be floating point, got {x.dtype}; use .float()")
     out = _mean(x, reduced_dims("mean", dim, input.ndim), keepdim)
     return out if dim is None else named("MeanBackward1", out)
+
+
+@operator()
+def nansum(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """`sum`, with NaN counted as zero."""
+    numbers = input.masked_fill(input.isnan(), 0)
+    return named("NansumBackward0", sum(numbers, dim, keepdim, dtype=dtype))
+
+
+@operator()
+def nanmean(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """The `mean` of the elements that are not NaN."""
+    x = in_dtype("nanmean", input, dtype)
+    if input.dtype.kind < Kind.FLOAT or x.dtype.kind < Kind.FLOAT:
+        raise errors.dtype("nanmean", f"the dtype must be floating point, got {input.dtype}")
+    total = nansum(x, dim, keepdim, dtype=x.dtype.computed_in)
+    return (total / sum(~x.isnan(), dim, keepdim)).to(x.dtype)
 
 
 @formula

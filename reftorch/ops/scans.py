@@ -1,4 +1,7 @@
-"""Running sums, running products, and differences between neighbours."""
+"""Running sums, products and extremes, and what lies between neighbours."""
+
+from collections.abc import Callable
+from typing import Any
 
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.dtypes import DType
@@ -8,10 +11,16 @@ from reftorch.compute.backend import quietly
 from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core import transfer
 from reftorch.core.tensor import Tensor, wrap
-from reftorch.ops.declare import operator
+from reftorch.ops import results
+from reftorch.ops.creation import positions
+from reftorch.ops.declare import function, operator
+from reftorch.ops.gather import take
 from reftorch.ops.joining import cat
+from reftorch.ops.operands import check_floating
 from reftorch.ops.primitive import differentiable
 from reftorch.ops.reductions import accumulated, reduce, restore
+from reftorch.ops.selecting import at_least_1d, shaped_like
+from reftorch.ops.sorting import along
 
 
 @quietly
@@ -113,6 +122,45 @@ def prod(
 
 
 @operator()
+def logcumsumexp(input: Tensor, dim: int) -> Tensor:
+    """`log(cumsum(exp(input)))` along `dim`, without overflow."""
+    check_floating("logcumsumexp", input)
+    x, dim = at_least_1d(input), wrap_dim("logcumsumexp", dim, input.ndim)
+    running, size, reach = x.to(x.dtype.computed_in, copy=True), x._shape[dim], 1
+    while reach < size:  # each step doubles how far back an element reaches
+        done, later = running.split([reach, size - reach], dim)
+        running = cat([done, later.logaddexp(running.narrow(dim, 0, size - reach))], dim)
+        reach *= 2
+    return results.named("LogcumsumexpBackward0", shaped_like(running.to(x.dtype), input))
+
+
+def _running_extreme(kind: Any, input: Tensor, dim: int, beats: Callable[..., Tensor]) -> Any:
+    x, dim = at_least_1d(input), wrap_dim(kind.__name__, dim, input.ndim)
+    steps = positions(x._shape, (dim,), x._backend)
+    best, index, reach = x.detach(), steps.expand(x._shape).clone(), 1
+    while reach < x._shape[dim]:  # each step doubles how far back an element reaches
+        back = [(steps.flatten() - reach).clamp(min=0)]
+        earlier = take(best, back, dim, None)
+        stays = beats(best, earlier) | best.isnan()
+        best, index = best.where(stays, earlier), index.where(stays, take(index, back, dim, None))
+        reach *= 2
+    values = results.named(f"{kind.__name__.title()}Backward0", along(x, dim, index))
+    return kind(shaped_like(values, input), shaped_like(index, input))
+
+
+@operator()
+def cummax(input: Tensor, dim: int) -> Any:
+    """The largest value so far along `dim`, and the index where it last occurred."""
+    return _running_extreme(results.cummax, input, dim, Tensor.ge)
+
+
+@operator()
+def cummin(input: Tensor, dim: int) -> Any:
+    """The smallest value so far along `dim`, and the index where it last occurred."""
+    return _running_extreme(results.cummin, input, dim, Tensor.le)
+
+
+@operator()
 def diff(
     input: Tensor,
     n: int = 1,
@@ -134,3 +182,26 @@ def diff(
         later, earlier = x.narrow(dim, 1, length), x.narrow(dim, 0, length)
         x = later != earlier if x.dtype is dtypes.bool_ else later - earlier
     return x
+
+
+@function("trapz")
+def trapezoid(
+    y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1
+) -> Tensor:
+    """The area under straight lines between the heights `y`, which stand at `x` or `dx` apart."""
+    if x is not None and dx is not None:
+        raise errors.argument("trapezoid", "give either x or dx")
+    if y.dtype is dtypes.bool_ or (x is not None and x.dtype is dtypes.bool_):
+        raise errors.dtype("trapezoid", "bool tensors are not supported; use .int() first")
+    size, dim = y.size(dim), wrap_dim("trapezoid", dim, y.ndim)
+    if not size:
+        return y.sum(dim, dtype=y.dtype)
+    heights = y.narrow(dim, 0, size - 1) + y.narrow(dim, 1, size - 1)
+    if x is None:
+        return heights.sum(dim) * ((1.0 if dx is None else dx) / 2)
+    if x.ndim == 1:
+        if len(x) != size:
+            raise errors.shape("trapezoid", f"got {len(x)} places for {size} heights")
+        x = x.view(shapes.replaced((1,) * y.ndim, dim, size))
+    widths = diff(x.reshape((1,) * (y.ndim - x.ndim) + x._shape), dim=dim)
+    return (heights * widths).sum(dim) / 2

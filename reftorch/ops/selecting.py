@@ -1,14 +1,18 @@
 """The named ways to read and write by index. Each is a few lines over `gather.py`."""
 
+import math
+
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.dtypes import Number
 from reftorch.base.shapes import replaced, wrap_dim
 from reftorch.core import transfer
 from reftorch.core.tensor import Tensor
 from reftorch.ops import gather as primitives
-from reftorch.ops.creation import filled, positions
-from reftorch.ops.declare import operator
+from reftorch.ops.combining import REDUCTIONS
+from reftorch.ops.creation import Sizes, filled, positions
+from reftorch.ops.declare import function, operator
 from reftorch.ops.gather import check_bounds
+from reftorch.ops.joining import cat
 from reftorch.ops.operands import Operand, as_number, check_same_dtype
 from reftorch.ops.reshaping import as_own
 from reftorch.ops.results import named
@@ -102,13 +106,15 @@ def scatter(
         src = value
     elif src is None or value is not None:
         raise errors.argument("scatter", "give either src or value")
-    if reduce not in (None, "add"):
-        raise errors.unsupported("scatter", f"reduce can be None or 'add', not {reduce!r}")
+    if reduce not in (None, "add", "multiply"):
+        raise errors.runtime("scatter", f"reduce can be 'add' or 'multiply', not {reduce!r}")
     x = at_least_1d(input)
     if not isinstance(src, Tensor):
         src = _single_value("scatter", x, src).expand(index._shape)
-    if reduce:
+    if reduce == "add":
         return scatter_add(input, dim, index, src)
+    if reduce == "multiply":
+        return scatter_reduce(input, dim, index, src, "prod")
     chosen = _checked_coordinates("scatter", x, dim, index)
     values = _scattered_part("scatter", x, src, index)
     return shaped_like(primitives.put(x.contiguous(), chosen, 0, values), input)
@@ -121,6 +127,28 @@ def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     chosen = _checked_coordinates("scatter_add", x, dim, index)
     values = _scattered_part("scatter_add", x, src, index)
     return primitives.scatter_add(values, chosen, 0, x._shape).reshape(input._shape) + input
+
+
+@operator(in_place=True, saves_input=False)
+def scatter_reduce(
+    input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
+) -> Tensor:
+    """`scatter`, in which all that lands in one place is reduced: "sum", "prod", "mean", "amax"
+    or "amin". The element that was there takes part unless `include_self` is False.
+    """
+    name, x = "scatter_reduce", at_least_1d(input)
+    reduction = REDUCTIONS.get({"max": "amax", "min": "amin"}.get(reduce, reduce))
+    if reduction is None:
+        raise errors.runtime(name, f"reduce must be one of {', '.join(REDUCTIONS)}, not {reduce!r}")
+    cells = positions(x._shape, tuple(range(x.ndim)), x._backend)
+    targets = primitives.take(cells, _checked_coordinates(name, x, dim, index), 0, None).flatten()
+    values = _scattered_part(name, x, src, index).flatten()
+    own, cells = x.flatten(), cells.flatten()
+    if not include_self:  # then only the elements on which nothing lands take part
+        untouched = cells.new_ones(cells._shape, dtype=dtypes.bool_).index_fill(0, targets, False)
+        own, cells = own[untouched], cells[untouched]
+    out = reduction(cat([own, values]), cat([cells, targets]), x.numel())
+    return named("ScatterReduceBackward0", as_own(out.reshape(input._shape)))
 
 
 @operator()
@@ -225,6 +253,35 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
         raise errors.dtype("masked_select", f"the mask must be a bool tensor, not {mask.dtype}")
     shape = shapes.broadcast("masked_select", input._shape, mask._shape)
     return input.expand(shape)[mask.expand(shape)]
+
+
+@operator(in_place=True, saves_input=False)
+def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    """`input`, with the elements of `source` one after another in the places where `mask` holds."""
+    name = "masked_scatter"
+    if mask.dtype is not dtypes.bool_:
+        raise errors.dtype(name, f"the mask must be a bool tensor, not {mask.dtype}")
+    check_same_dtype(name, input, source)
+    shape = shapes.broadcast(name, input._shape, mask._shape)
+    (places,) = transfer.join(name, input, mask).expand(shape).flatten().nonzero(as_tuple=True)
+    if len(places) > source.numel():
+        raise errors.shape(name, f"the mask has {len(places)} places for {source.numel()} values")
+    values = transfer.join(name, input, source).flatten()[: len(places)]
+    out = primitives.put(input.expand(shape).flatten(), [places], 0, values)
+    return named("MaskedScatterBackward0", as_own(out.reshape(shape)))
+
+
+@function()
+def unravel_index(indices: Tensor, shape: Sizes) -> tuple[Tensor, ...]:
+    """The coordinates in `shape`, a tensor for each dimension, of positions in reading order."""
+    name = "unravel_index"
+    if indices.dtype not in dtypes.INTEGERS:
+        raise errors.argument(name, f"the indices must be integers, not {indices.dtype}")
+    sizes = shapes.integers(name, "a size", [shape])
+    if any(size < 0 for size in sizes):
+        raise errors.value(name, f"sizes cannot be negative, got {sizes}")
+    steps = [math.prod(sizes[dim + 1 :]) for dim in range(len(sizes))]
+    return tuple(indices.long() // step % size for step, size in zip(steps, sizes))
 
 
 @operator()

@@ -4,9 +4,10 @@ Each is a function from layout to layout. Applied to the tensor's layout it give
 to a contiguous one, it says where the view's gradient belongs within the tensor's gradient.
 """
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 
-from reftorch.base import errors, shapes
+from reftorch.base import dtypes, errors, shapes
 from reftorch.base.layout import Layout, contiguous
 from reftorch.base.shapes import Shape, replaced, wrap_dim
 from reftorch.core.graph import Gradients, Node
@@ -51,9 +52,11 @@ def select(input: Tensor, dim: int, index: int) -> Tensor:
 
 
 @operator()
-def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
     """The view of `length` positions of a dimension, from `start` on."""
     dim = _existing_dim("narrow", input, dim)
+    if isinstance(start, Tensor) and (start.ndim or start.dtype not in dtypes.INTEGERS):
+        raise errors.runtime("narrow", "start must be an integer, or a 0-d tensor of one")
     size, (start, length) = input._shape[dim], shapes.integers("narrow", "a bound", [start, length])
     if not -size <= start <= size:
         raise errors.index("narrow", errors.out_of_bounds(start, dim, size))
@@ -190,6 +193,81 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     if chunks <= 0:
         raise errors.runtime("chunk", f"chunks must be positive, got {chunks}")
     return split(input, -(-size // chunks) if size else [0] * chunks, dim)
+
+
+Cuts = int | Sequence[int] | Tensor
+
+
+def _cut_points(name: str, cuts: Cuts, size: int) -> Shape:
+    if isinstance(cuts, Tensor):
+        if cuts.dtype is not dtypes.int64 or cuts.ndim > 1:
+            raise errors.runtime(name, "a tensor of sections must be int64, and 0-d or a vector")
+        cuts = cuts.tolist()
+    if isinstance(cuts, (list, tuple, range)):
+        return shapes.integers(name, "an index", [cuts])
+    sections = shapes.integer(name, "sections", cuts)
+    if sections <= 0:
+        raise errors.runtime(name, f"sections must be positive, got {sections}")
+    length, longer = divmod(size, sections)
+    return tuple(piece * length + min(piece, longer) for piece in range(1, sections))
+
+
+def _one_of(name: str, *spellings: Cuts | None) -> Cuts:
+    given = [cuts for cuts in spellings if cuts is not None]
+    if len(given) != 1:
+        raise errors.argument(name, "give either a number of sections or the indices to cut at")
+    return given[0]
+
+
+@operator()
+def tensor_split(
+    input: Tensor,
+    indices_or_sections: Cuts | None = None,
+    dim: int = 0,
+    *,
+    sections: int | None = None,
+    indices: Sequence[int] | None = None,
+) -> tuple[Tensor, ...]:
+    """Views of `dim`, cut at the indices listed, or into so many pieces of nearly equal size."""
+    name = "tensor_split"
+    dim = _existing_dim(name, input, dim)
+    size = input._shape[dim]
+    points = _cut_points(name, _one_of(name, indices_or_sections, sections, indices), size)
+    runs = [range(size)[start:stop] for start, stop in itertools.pairwise((0, *points, size))]
+    return tuple(narrow(input, dim, run.start, len(run)) for run in runs)
+
+
+def _split_evenly(name: str, x: Tensor, dim: int, *spellings: Cuts | None) -> tuple[Tensor, ...]:
+    cuts, least = _one_of(name, *spellings), max(dim + 1, 2 if name == "vsplit" else 1)
+    if x.ndim < least:
+        raise errors.shape(name, f"expected at least {least} dimensions, got shape {x._shape}")
+    if isinstance(cuts, int) and (cuts == 0 or x._shape[dim] % cuts):
+        raise errors.shape(name, f"size {x._shape[dim]} doesn't split into {cuts} equal pieces")
+    return tensor_split(x, cuts, dim)
+
+
+@operator()
+def hsplit(
+    input: Tensor, sections: Cuts | None = None, *, indices: Sequence[int] | None = None
+) -> tuple[Tensor, ...]:
+    """The reverse of `hstack`: `tensor_split` into columns. A number of pieces must fit."""
+    return _split_evenly("hsplit", input, 1 if input.ndim > 1 else 0, sections, indices)
+
+
+@operator()
+def vsplit(
+    input: Tensor, sections: Cuts | None = None, *, indices: Sequence[int] | None = None
+) -> tuple[Tensor, ...]:
+    """The reverse of `vstack`: `tensor_split` into rows. A number of pieces must fit."""
+    return _split_evenly("vsplit", input, 0, sections, indices)
+
+
+@operator()
+def dsplit(
+    input: Tensor, sections: Cuts | None = None, *, indices: Sequence[int] | None = None
+) -> tuple[Tensor, ...]:
+    """The reverse of `dstack`: `tensor_split` into layers. A number of pieces must fit."""
+    return _split_evenly("dsplit", input, 2, sections, indices)
 
 
 @method("__len__")
