@@ -35,6 +35,13 @@ def selected(layout: Layout, dim: int, index: int) -> Layout:
     return Layout(replaced(shape, dim), replaced(strides, dim), offset + index * strides[dim])
 
 
+def _lengths(name: str, given: int | Sequence[int]) -> Shape:
+    lengths = shapes.integers(name, "a length", [given])
+    if any(length < 0 for length in lengths):
+        raise errors.shape(name, f"lengths cannot be negative, got {lengths}")
+    return lengths
+
+
 def _existing_dim(name: str, input: Tensor, dim: int) -> int:
     if not input.ndim:
         raise errors.runtime(name, "a 0-d tensor has no dimension to cut")
@@ -107,10 +114,7 @@ def as_strided(
     input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
 ) -> Tensor:
     """A view of `input`'s storage with any layout at all."""
-    shape, strides = (
-        shapes.new_shape("as_strided", [size]),
-        shapes.new_shape("as_strided", [stride]),
-    )
+    shape, strides = shapes.new_shape("as_strided", [size]), _lengths("as_strided", stride)
     offset = input._offset if storage_offset is None else storage_offset
     layout = Layout(shape, strides, shapes.integer("as_strided", "storage_offset", offset))
     cells, whole = input._storage.size(), input._layout
@@ -162,7 +166,7 @@ def split(
     """Views of consecutive pieces of a dimension: of one size, or of the sizes listed."""
     dim = _existing_dim("split", tensor, dim)
     size, wanted = tensor._shape[dim], split_size_or_sections
-    lengths = shapes.new_shape("split", [wanted])
+    lengths = _lengths("split", wanted)
     if not isinstance(wanted, (list, tuple)) and lengths[0]:
         lengths = _even_lengths(size, lengths[0])
     if sum(lengths) != size:

@@ -53,24 +53,27 @@ def find(torch, name):
     return method if method is None or callable(method) else attrgetter(name)
 
 
-def entries():
-    """Those that reftorch has a name for, and that have samples on a CPU."""
-    return [entry for entry in op_db if find(reftorch, _name(entry)) and _dtypes(entry)]
+def entries(names=None):
+    """Those that have samples on a CPU, and a name in reftorch, or else among the `names` given."""
+
+    def is_wanted(name):
+        if names is None:
+            return find(reftorch, name) is not None
+        return f"torch.{name}" in names or f"torch.Tensor.{name}" in names
+
+    return [entry for entry in op_db if is_wanted(_name(entry)) and _dtypes(entry)]
 
 
-def complex_entries():
-    """`entries`, and those that take nothing but complex numbers."""
-    named = [entry for entry in op_db if find(reftorch, _name(entry))]
-    return [x for x in named if _dtypes(x) or x.supports_dtype(pytorch.complex128, "cpu")]
-
-
-def cases(entry):
-    name = _name(entry)
+def cases(entry, brief=False):
+    """`brief` keeps to the ordinary samples in float32, with gradients, and in int64."""
+    name, dtypes = _name(entry), _dtypes(entry)
     has_in_place = entry.inplace_variant and find(reftorch, f"{name}_")
-    for dtype in _dtypes(entry):
-        for sample in _samples(entry, dtype):
+    if brief:
+        dtypes = [dtype for dtype in dtypes if dtype in ("float32", "int64")] or dtypes[:1]
+    for dtype in dtypes:
+        for sample in _samples(entry, dtype, brief):
             yield _case(name, "sample", dtype, sample)
-            if has_in_place and dtype in ("float64", "int64"):
+            if has_in_place and (brief or dtype in ("float64", "int64")):
                 yield _case(f"{name}_", "in place", dtype, sample)
     if entry.error_inputs_func:
         _seed()
@@ -111,6 +114,8 @@ def rebuild(torch, value, storages, widen=False):
     if isinstance(value, (list, tuple)):
         return type(value)(rebuild(torch, part, storages, widen) for part in value)
     if isinstance(value, dict):
+        if "device" in value:  # the samples say "cpu", which would leave the backend untested
+            value = {**value, "device": str(torch.get_default_device())}
         return {key: rebuild(torch, part, storages, widen) for key, part in value.items()}
     if widen and isinstance(value, pytorch.dtype) and value.is_floating_point:
         return torch.float64
@@ -144,16 +149,21 @@ def _name(entry):
 
 
 def _dtypes(entry):
-    return [dtype for dtype in DTYPES if entry.supports_dtype(getattr(pytorch, dtype), "cpu")]
+    """Complex inputs have tests of their own, and serve here only where no others will do."""
+
+    def supported(dtypes):
+        return [dtype for dtype in dtypes if entry.supports_dtype(getattr(pytorch, dtype), "cpu")]
+
+    return supported(DTYPES) or supported(["complex128"])
 
 
-def _samples(entry, dtype):
+def _samples(entry, dtype, brief=False):
     """float64 carries gradients, and float32 has gaps between its elements."""
     _seed()
     make = entry.sample_inputs_func
-    if dtype in ("float32", "int64") and entry.reference_inputs_func:
+    if dtype in ("float32", "int64") and entry.reference_inputs_func and not brief:
         make = entry.reference_inputs_func  # a wider set, with extreme values and mixed dtypes
-    grad = dtype in ("float64", "complex128") and entry.supports_autograd
+    grad = entry.supports_autograd and dtype in ("float32" if brief else "float64", "complex128")
     for sample in make(entry, "cpu", getattr(pytorch, dtype), grad):
         yield sample.noncontiguous() if dtype == "float32" else sample
 

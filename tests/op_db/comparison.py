@@ -108,5 +108,5 @@ def _compare_values(ours, theirs, where, exact):
 
 
 def _array(tensor):
-    tensor = tensor.detach()
+    tensor = tensor.detach().cpu()
     return (tensor.double() if tensor.is_floating_point() else tensor).numpy(force=True)

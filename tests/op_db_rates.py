@@ -1,0 +1,75 @@
+"""Print how many entries of PyTorch's `op_db` agree with it, on the backend in REFTORCH_BACKEND.
+
+An entry agrees if every call that PyTorch answers gives the same dtypes, shapes, values and
+gradients here, in place too, within the tolerances of `tests/oracle.py`. Nothing is excused: the
+differences that `tests/op_db` lists count against their entries, even where PyTorch promises no
+particular answer. An error input agrees if it raises PyTorch's exception class, or a subclass.
+
+On numpy the calls are those of `tests/op_db`: six dtypes, and PyTorch's wider set of samples for
+float32 and int64. Where each new kernel is a compilation, they are the ordinary samples in
+float32, with gradients, and in int64.
+"""
+
+import argparse
+import warnings
+from collections import Counter
+from pathlib import Path
+
+import torch as pytorch
+
+import reftorch
+from op_db.cases import cases, entries
+from op_db.comparison import difference, outcome
+from reftorch.compute import selection
+
+
+def examine(entry, brief, counts):
+    """The first answer that differs, in words, or None. The calls are added to `counts`."""
+    first = None
+    for case in cases(entry, brief):
+        theirs = outcome(pytorch, case)
+        refused = isinstance(theirs, Exception)
+        if refused and case.kind == "in place":
+            continue  # such as a result that would outgrow its tensor; `tests/op_db` has these
+        found = difference(case, theirs)
+        kind = "error inputs" if refused and case.kind == "error" else "calls"
+        counts.update([(kind, found is None)])
+        if found and kind == "calls" and first is None:
+            first = f"{case}: {found}"
+    return first
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("entries", nargs="*", help="only these, such as max.binary")
+    parser.add_argument(
+        "--names",
+        type=Path,
+        help="a file of names such as torch.add, whose entries count whether or not reftorch has "
+        "them; by default, the names that it has",
+    )
+    options = parser.parse_args()
+    names = set(options.names.read_text().split()) if options.names else None
+    chosen = [e for e in entries(names) if e.full_name in options.entries or not options.entries]
+    if not chosen:
+        parser.error("no entry has such a name")
+
+    warnings.simplefilter("error", RuntimeWarning)
+    counts, brief = Counter(), selection.chosen().compiles
+    for entry in chosen:
+        problem = examine(entry, brief, counts)
+        counts.update([("entries", problem is None)])
+        if problem:
+            print(f"{entry.full_name} falls short at {problem[:400]}", flush=True)
+
+    samples = "float32 with gradients, and int64" if brief else "six dtypes"
+    print(f"\n{reftorch.get_default_device()} against PyTorch {pytorch.__version__}, in {samples}:")
+    for kind in ("entries", "calls", "error inputs"):
+        if total := counts[kind, True] + counts[kind, False]:
+            print(f"{counts[kind, True]} of {total} {kind} agree: {counts[kind, True] / total:.1%}")
+
+
+if __name__ == "__main__":
+    main()
