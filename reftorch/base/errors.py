@@ -5,6 +5,7 @@ The functions return the exception, so that the `raise` stays visible where it h
 message is then filled out.
 """
 
+import pickle
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -23,6 +24,10 @@ class LinAlgError(RuntimeError):
 
 class BackendError(RuntimeError):
     """A backend cannot start, or was asked for something that it cannot do."""
+
+
+class CheckpointError(RuntimeError, pickle.UnpicklingError):
+    """A file can't be loaded. PyTorch raises one or the other of these, by where it stumbles."""
 
 
 def reported(cls: Callable[[], E], report: Report) -> E:
@@ -132,3 +137,21 @@ def mixed_devices(operator: str, a: object, b: object) -> RuntimeError:
 
 def overflow(operator: str, number: int) -> OverflowError:
     return _maker(OverflowError, "value")(operator, f"{number} does not fit into 64 bits")
+
+
+def checkpoint(problem: str, *hints: str) -> CheckpointError:
+    return _maker(CheckpointError, "checkpoint")("load", f"the file {problem}", *hints)
+
+
+def damaged(evidence: str) -> CheckpointError:
+    return checkpoint(f"is damaged: {evidence}")
+
+
+def truncated() -> CheckpointError:
+    hint = "a download, a copy or a save may have been cut short: compare it with the original"
+    return checkpoint("is truncated, or its end is damaged", hint)
+
+
+def empty_file() -> EOFError:
+    hint = "if it is a buffer that was just written to, call seek(0) first"
+    return _maker(EOFError, "checkpoint")("load", "the file is empty, or at its end", hint)

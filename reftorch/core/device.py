@@ -11,7 +11,7 @@ from reftorch.compute import array_api, selection
 from reftorch.compute.backend import Backend
 
 # PyTorch's device types can be named anywhere, even where they can't be used.
-_PYTORCH_TYPES = ("cpu", "cuda", "mps", "xpu", "meta")
+PYTORCH_TYPES = ("cpu", "cuda", "mps", "xpu", "meta")
 
 
 class Device:
@@ -61,7 +61,7 @@ DeviceLike = Device | str | int
 
 
 def _is_known(name: str) -> bool:
-    if name in _PYTORCH_TYPES or name.startswith(array_api.PREFIX):
+    if name in PYTORCH_TYPES or name.startswith(array_api.PREFIX):
         return True
     return name in selection.installed()
 

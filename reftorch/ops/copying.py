@@ -22,7 +22,6 @@ from reftorch.core.tensor import Tensor, alias, attach, wrap
 from reftorch.ops.creation import from_host
 
 FORMAT = 1
-_AUTOGRAD_ATTRIBUTES = ("_grad", "_accumulator", "_leaf_hooks")
 
 
 class _Cells:
@@ -89,23 +88,23 @@ def _leaf(cls: type[Tensor], source: Tensor, layout: Layout, requires_grad: bool
     return tensor
 
 
-def _attributes(tensor: Tensor) -> dict[str, Any]:
-    """Those that a user or a subclass has set."""
-    return {key: value for key, value in vars(tensor).items() if key not in _AUTOGRAD_ATTRIBUTES}
+def own_attributes(tensor: Tensor) -> dict[str, Any]:
+    """Those that a user or a subclass has set. Autograd's have defaults on the class."""
+    return {name: value for name, value in vars(tensor).items() if not hasattr(Tensor, name)}
 
 
 @attach("__reduce_ex__")
 def _reduce(self: Tensor, protocol: Any) -> tuple[Any, ...]:
     cls = None if type(self) is Tensor else type(self)
     fields = (cls, _cells(self), *self._layout, self.requires_grad)
-    return load_tensor, (FORMAT, *fields), _attributes(self) or None
+    return load_tensor, (FORMAT, *fields), own_attributes(self) or None
 
 
 @attach("__copy__")
 def _copy(self: Tensor) -> Tensor:
     """A leaf with the same memory."""
     twin = _leaf(type(self), self, self._layout, self.requires_grad)
-    vars(twin).update(_attributes(self))
+    vars(twin).update(own_attributes(self))
     return twin
 
 
@@ -118,5 +117,5 @@ def _deepcopy(self: Tensor, memo: dict[int, Any]) -> Tensor:
     cells: Any = copy.deepcopy(_cells(self), memo)
     twin = memo[id(self)] = _leaf(type(self), cells, self._layout, self.requires_grad)
     twin._grad = copy.deepcopy(self._grad, memo)
-    vars(twin).update(copy.deepcopy(_attributes(self), memo))
+    vars(twin).update(copy.deepcopy(own_attributes(self), memo))
     return twin

@@ -1,0 +1,52 @@
+"""Writing a file so that a failure, or a kill, leaves the one that was there whole."""
+
+import contextlib
+import os
+import stat
+from collections.abc import Iterator
+from typing import IO
+
+from reftorch.base import errors
+
+
+@contextlib.contextmanager
+def replacing(path: str) -> Iterator[IO[bytes]]:
+    """A file to write to. It takes the place of `path` if the block ends without an error."""
+    previous = os.stat(path) if os.path.exists(path) else None
+    # A pipe, a device or an empty file has nothing to lose, and its reader may hold it open.
+    if previous and not (stat.S_ISREG(previous.st_mode) and previous.st_size):
+        with open(path, "wb") as file:
+            yield file
+        return
+
+    target = os.path.realpath(path)  # so that a symbolic link stays one
+    folder, name = os.path.split(target)
+    if not os.path.isdir(folder) or not os.path.basename(path):
+        missing = os.path.dirname(path)
+        problem = f"the parent directory {missing} does not exist"
+        raise errors.runtime("save", problem, f"make it with os.makedirs({missing!r})")
+    if previous:
+        os.close(os.open(path, os.O_WRONLY))  # a rename would ignore a file's write protection
+    draft = os.path.join(folder, f".{name[:40]}.{os.urandom(6).hex()}.part")
+    try:
+        with open(draft, "xb") as file:
+            if previous:
+                _inherit(draft, previous)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())  # or after a power cut the name could lead to missing data
+        os.replace(draft, target)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.remove(draft)
+        raise
+
+
+def _inherit(path: str, previous: os.stat_result) -> None:
+    """Take on a file's group, owner and permissions, as far as the system allows."""
+    if hasattr(os, "chown"):
+        with contextlib.suppress(OSError):
+            os.chown(path, -1, previous.st_gid)
+            os.chown(path, previous.st_uid, -1)
+    with contextlib.suppress(OSError):  # some file systems have no permissions
+        os.chmod(path, stat.S_IMODE(previous.st_mode))

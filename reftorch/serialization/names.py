@@ -1,0 +1,132 @@
+"""A pickle names classes and functions by their import paths. Checkpoints use PyTorch's paths.
+
+They are translated here in both directions, so the real torch is never imported, and a saved model
+doesn't depend on where reftorch keeps its classes.
+"""
+
+import importlib
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
+
+from reftorch.base import dtypes, errors
+from reftorch.base.dtypes import DType
+from reftorch.base.shapes import Size
+from reftorch.base.version import TorchVersion
+from reftorch.core.device import Device
+from reftorch.core.tensor import Tensor
+from reftorch.nn.parameter import Parameter
+from reftorch.ops.declare import FUNCTIONS
+from reftorch.ops.tensor_types import TensorType
+from reftorch.ops.untyped import UntypedStorage
+from reftorch.serialization import rebuilding
+
+
+@dataclass(frozen=True)
+class StorageType:
+    """Stands for a class such as `torch.FloatStorage`, by which a file gives a storage's dtype."""
+
+    dtype: DType
+
+
+_STORAGE_NAMES = {
+    **{"bool": "Bool", "uint8": "Byte", "int8": "Char", "int16": "Short", "int32": "Int"},
+    **{"int64": "Long", "float16": "Half", "bfloat16": "BFloat16", "float32": "Float"},
+    **{"float64": "Double", "complex64": "ComplexFloat", "complex128": "ComplexDouble"},
+}
+STORAGE_TYPES = {dtype: StorageType(dtype) for dtype in dtypes.BY_NAME.values()}
+
+# What tensors and their kin are made from. Of two paths to one object, the first is written.
+BASICS: dict[str, Any] = {
+    "torch._utils._rebuild_tensor_v2": rebuilding.tensor,
+    "torch._utils._rebuild_tensor": rebuilding.tensor,
+    "torch._utils._rebuild_tensor_v3": rebuilding.tensor_of_dtype,
+    "torch._tensor._rebuild_from_type_v2": rebuilding.tensor_of_class,
+    "torch._utils._rebuild_parameter": rebuilding.parameter,
+    "torch._utils._rebuild_parameter_with_state": rebuilding.parameter_with_state,
+    "torch.serialization._get_layout": rebuilding.layout,
+    "torch.Tensor": Tensor,
+    "torch.nn.parameter.Parameter": Parameter,
+    "torch.Size": Size,
+    "torch.device": Device,
+    "torch.torch_version.TorchVersion": TorchVersion,
+    "torch.storage.UntypedStorage": UntypedStorage,
+    **{f"torch.{name}": dtype for name, dtype in dtypes.BY_NAME.items()},
+    **{f"torch.{name}": x for name, x in FUNCTIONS.items() if isinstance(x, TensorType)},
+    **{
+        f"{module}.{_STORAGE_NAMES[dtype.name]}Storage": kind
+        for module in ("torch", "torch.cuda")
+        for dtype, kind in STORAGE_TYPES.items()
+    },
+}
+_BASIC_PATHS = {id(value): path for path, value in reversed(BASICS.items())}
+
+# PyTorch's modules, and ours that hold the same names.
+_MODULES = {
+    "torch._C._nn": "reftorch.nn.functional",
+    "torchvision": "reftorch.vision",
+    "torch": "reftorch",
+    "reftorch": "reftorch",
+}
+# PyTorch pickles `torch.relu` and `Tensor.relu` as attributes of these.
+_NAMESPACES = {"torch._C._VariableFunctionsClass": "reftorch", "torch._C.TensorBase": "Tensor"}
+_RENAMED_FUNCTIONS = {"log_sigmoid": "logsigmoid"}
+
+# The layers whose file has another name in PyTorch: by the layer's own name, or else by our file's.
+_LAYER_FILES: dict[str, str] = {}
+
+
+def is_pytorchs(module: str) -> bool:
+    return module.partition(".")[0] in _MODULES
+
+
+def find(module: str, name: str) -> Any:
+    """Our object for one of PyTorch's paths. Only reftorch's own modules are imported."""
+    path = f"{module}.{name}"
+    if path in BASICS:
+        return BASICS[path]
+    if path in _NAMESPACES:
+        return Tensor if _NAMESPACES[path] == "Tensor" else sys.modules["reftorch"]
+    theirs = next(known for known in _MODULES if f"{module}.".startswith(f"{known}."))
+    ours, name = _MODULES[theirs] + module.removeprefix(theirs), _RENAMED_FUNCTIONS.get(name, name)
+    # Where our files are cut differently, the package around them has the name.
+    for package in reversed(list(_packages(ours))):
+        if name in (members := _members(package)):
+            return members[name]
+    raise errors.checkpoint(f"holds {path[:200]}, which reftorch does not have")
+
+
+def _packages(module: str) -> Iterator[str]:
+    """The packages around a module, outermost first, and then the module."""
+    parts = module.split(".")[:8]
+    return (".".join(parts[:depth]) for depth in range(1, len(parts) + 1))
+
+
+def _members(module: str) -> dict[str, Any]:
+    if module not in sys.modules and module in _IMPORTED_ON_USE:
+        importlib.import_module(module)
+    return vars(sys.modules[module]) if module in sys.modules else {}
+
+
+_IMPORTED_ON_USE = ("reftorch.vision",)
+
+
+def pytorch_path(value: Any) -> str | None:
+    """PyTorch's path for one of our classes, functions or dtypes. None for any other value."""
+    if id(value) in _BASIC_PATHS:
+        return _BASIC_PATHS[id(value)]
+    if not isinstance(value, (type, FunctionType)):
+        return None
+    module, name = str(value.__module__), value.__name__
+    if module.partition(".")[0] != "reftorch":
+        return None
+    homes = [package for package in _packages(module) if _members(package).get(name) is value]
+    if not homes or (homes == [module] and name.startswith("_")):
+        return None
+    if "reftorch.nn" in homes and module.startswith("reftorch.nn.modules."):
+        file = module.rpartition(".")[2]
+        return f"torch.nn.modules.{_LAYER_FILES.get(name) or _LAYER_FILES.get(file, file)}.{name}"
+    home = homes[0].replace("reftorch.vision", "torchvision").removeprefix("ref")
+    return f"{home}.{name}"

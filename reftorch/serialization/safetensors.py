@@ -1,0 +1,65 @@
+"""Reading the safetensors format: a 64-bit size, that much JSON, and then the tensors' bytes."""
+
+import json
+import math
+from typing import Any
+
+from reftorch.base import dtypes, errors
+from reftorch.base.dtypes import DType
+from reftorch.base.layout import contiguous_strides
+from reftorch.core.tensor import Tensor
+from reftorch.serialization import rebuilding
+from reftorch.serialization.files import Source
+from reftorch.serialization.storages import MapLocation, from_bytes, place
+
+_DTYPES = {
+    **{"BOOL": "bool", "U8": "uint8", "I8": "int8", "I16": "int16", "I32": "int32", "I64": "int64"},
+    **{
+        "F16": "float16",
+        "BF16": "bfloat16",
+        "F32": "float32",
+        "F64": "float64",
+        "C64": "complex64",
+    },
+}
+
+
+def recognises(head: bytes) -> bool:
+    """The size is far below 2**32, and the JSON is an object."""
+    return head[4:9] == b"\0\0\0\0{"
+
+
+def read(source: Source, map_location: MapLocation) -> dict[str, Tensor]:
+    size = int.from_bytes(source.read(8), "little")
+    entries = _entries(source.array(8, size).tobytes())
+    tensors, expected = {}, 0
+    for start, stop, name, dtype, shape in entries:
+        if start != expected or stop - start != math.prod(shape) * dtype.itemsize:
+            raise errors.damaged("a tensor's shape doesn't fit its place in the safetensors data")
+        data, expected = source.array(8 + size + start, stop - start), stop
+        storage = place(from_bytes(data, dtype, "little"), "cpu", map_location)
+        tensors[name] = rebuilding.tensor(storage, 0, shape, contiguous_strides(shape))
+    return tensors
+
+
+def _entries(text: bytes) -> list[tuple[int, int, str, DType, tuple[int, ...]]]:
+    """Each tensor's range of bytes, name, dtype and shape, in the order of the data."""
+    try:
+        header = json.loads(text)
+        header.pop("__metadata__", None)
+        return sorted(_entry(name, **fields) for name, fields in header.items())
+    except (ValueError, TypeError, RecursionError) as error:
+        raise errors.damaged("its safetensors header can't be read") from error
+
+
+def _entry(
+    name: str, dtype: str, shape: Any, data_offsets: Any
+) -> tuple[int, int, str, DType, tuple[int, ...]]:
+    start, stop = data_offsets
+    if len(shape) > rebuilding.MOST_DIMENSIONS or not all(
+        map(rebuilding.is_count, (start, stop, *shape))
+    ):
+        raise ValueError("an impossible size")
+    if dtype not in _DTYPES:
+        raise errors.checkpoint(f"holds the dtype {dtype!s:.20}, which reftorch does not have")
+    return start, stop, name, dtypes.named(_DTYPES[dtype]), tuple(shape)
