@@ -4,9 +4,10 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-import reftorch.nn.functional as functional
+from reftorch import fft, linalg, special
 from reftorch.base import dtypes
 from reftorch.core.tensor import ATTACHED
+from reftorch.nn import functional
 from reftorch.ops.declare import FUNCTIONS
 from reftorch.ops.pointwise import POINTWISE
 from reftorch_conformance import tolerances
@@ -17,6 +18,8 @@ from reftorch_conformance.samples.signatures import from_signature
 from reftorch_conformance.samples.table import TABLE, Entry
 
 REFERENCE = "array-api:numpy"  # a plain namespace, so that every kernel is the reference
+
+MODULES = {"F": functional, "special": special, "linalg": linalg, "fft": fft}
 
 # What is declared, and asks nothing of a backend that the other operators don't.
 NOT_COMPUTING = {
@@ -58,10 +61,15 @@ _KERNEL_DTYPES = {"scatter_add": (*_ARITHMETIC, *dtypes.INTEGERS)}
 
 def declared() -> dict[str, Any]:
     """Each operator under one of its names: the one in the table, or else the first."""
-    layers = {f"F.{name}": getattr(functional, name) for name in functional.__all__}
+    in_modules = {
+        f"{prefix}.{name}": member
+        for prefix, module in MODULES.items()
+        for name in module.__all__
+        if not isinstance(member := getattr(module, name), type)
+    }
     methods = {name: member for name, member in ATTACHED.items() if name not in FUNCTIONS}
     names: dict[int, str] = {}
-    everything = {**FUNCTIONS, **methods, **layers}
+    everything = {**FUNCTIONS, **methods, **in_modules}
     for name, member in everything.items():
         if id(member) not in names or (name in TABLE and names[id(member)] not in TABLE):
             names[id(member)] = name
@@ -115,7 +123,7 @@ def _call(name: str) -> str:
         return f"result = kernel({name.removeprefix('Backend.')!r}, {{all}})"
     if name.startswith("F."):
         return f"result = {name}({{all}})"
-    if name in FUNCTIONS:
+    if name in FUNCTIONS or name.partition(".")[0] in MODULES:
         return f"result = torch.{name}({{all}})"
     is_attribute = isinstance(ATTACHED[name], property)
     return f"result = {{first}}.{name}" + ("" if is_attribute else "({rest})")

@@ -23,6 +23,26 @@ REORDERED = {
 RENAMED = {"normal.in_place": "normal_"}
 
 
+def _eigh(torch, *args, **kwargs):
+    values, vectors = torch.linalg.eigh(*args, **kwargs)
+    return values, vectors.abs()
+
+
+def _svd(torch, *args, **kwargs):
+    U, S, Vh = torch.linalg.svd(*args, **kwargs)
+    k = S.size(-1)
+    return U.shape, Vh.shape, S, U[..., :k].abs(), Vh[..., :k, :].abs(), U[..., :k] @ Vh[..., :k, :]
+
+
+# Entries that are more than one call. Each LAPACK picks its own signs for the vectors, and its own
+# vectors to fill up a square, so those are left out of the comparison.
+PROGRAMS = {
+    "linalg.eigh": _eigh,
+    "linalg.svd": _svd,
+    "linalg.pinv.singular": lambda torch, a, b: torch.linalg.pinv(a @ b.mT),
+}
+
+
 @dataclass
 class Case:
     """One call. Its tensors are PyTorch's, and serve only as patterns to rebuild."""
@@ -44,6 +64,8 @@ class Case:
 
 def find(torch, name):
     """The function, or else the method or attribute, that has this name. None if there is none."""
+    if name in PROGRAMS:
+        return functools.partial(PROGRAMS[name], torch)
     function = functools.reduce(lambda at, part: getattr(at, part, None), name.split("."), torch)
     method = getattr(torch.Tensor, name, None)
     if method and name.endswith("_") and not name.endswith("__"):
@@ -145,6 +167,8 @@ def _rebuild_tensor(torch, pattern, storages, widen):
 
 
 def _name(entry):
+    if entry.full_name in PROGRAMS:
+        return entry.full_name
     return RENAMED.get(entry.full_name, entry.name)
 
 

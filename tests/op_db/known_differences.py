@@ -68,12 +68,6 @@ MISSING = [
         "There are no sparse gradients.",
     ),
     Known(
-        "norm.nuc",
-        lambda case: "nuc" in case.args[1:],
-        "raised NotImplementedError",
-        "The nuclear norm needs singular values, and there are no factorisations.",
-    ),
-    Known(
         "scatter",
         lambda case: case.kwargs.get("reduce") == "multiply",
         "raised NotImplementedError",
