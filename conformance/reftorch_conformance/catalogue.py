@@ -28,9 +28,9 @@ NOT_COMPUTING = {
     "keeps autograd's books": """grad_fn is_leaf retains_grad grad data requires_grad_ retain_grad
         register_hook backward detach_""",
     "leaves the values unspecified": "empty empty_like new_empty",
-    "stays on the host": """from_numpy from_dlpack __dlpack__ __dlpack_device__ set_printoptions
+    "stays on the host": """from_numpy frombuffer from_dlpack __dlpack__ __dlpack_device__ set_printoptions
         __repr__ __format__ __reduce_ex__ __copy__""",
-    "is another name for an upload": """cuda new __new__ BoolTensor ByteTensor CharTensor
+    "is another name for an upload": """cuda asarray new __new__ BoolTensor ByteTensor CharTensor
         ShortTensor IntTensor LongTensor HalfTensor BFloat16Tensor FloatTensor DoubleTensor""",
 }
 

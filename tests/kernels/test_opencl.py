@@ -30,8 +30,10 @@ def python(code, **settings):
 
 @pytest.mark.parametrize("index", range(len(devices.available(pyopencl))))
 def test_every_device_computes_quietly(index):
-    done = python(ADD, REFTORCH_BACKEND=f" OpenCL:{index} ")
-    assert (done.stdout, done.stderr) == ("22.0\n", "")
+    # A vector of doubles that is too wide for the compiler aborts in calls such as sin.
+    doubles = "print(torch.ones(40, dtype=torch.float64).sin().sum().round().item())"
+    done = python(f"{ADD}; {doubles}", REFTORCH_BACKEND=f" OpenCL:{index} ")
+    assert (done.stdout, done.stderr) == ("22.0\n34.0\n", "")
 
 
 @pytest.mark.parametrize(

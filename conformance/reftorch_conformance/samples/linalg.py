@@ -14,6 +14,8 @@ from reftorch_conformance.tolerances import COMPOUND, EXACT
 
 PRECISE = (dtypes.float32, dtypes.float64)
 LARGEST = 6
+# For functions whose gradient holds only among symmetric matrices, which finite differences leave.
+SYMMETRIC = "(({first} + {first}.mT) / 2)"
 
 
 def _orthonormal(d: Draw, batch: int, rows: int, columns: int) -> np.ndarray:
@@ -57,7 +59,9 @@ def factorised(names: str, sample: Callable[[Draw], Call], code: str = "") -> No
 
 
 factorised("linalg.inv inverse det slogdet", square)
-factorised("logdet linalg.cholesky linalg.eigvalsh", positive)
+factorised("logdet", positive)
+factorised("linalg.cholesky", positive, "result = torch.linalg.cholesky" + SYMMETRIC)
+factorised("linalg.eigvalsh", positive, "result = torch.linalg.eigvalsh" + SYMMETRIC)
 factorised("linalg.svdvals linalg.pinv pinverse linalg.matrix_rank", oblong)
 factorised("linalg.solve", with_right_side(square))
 factorised("linalg.solve_triangular", with_right_side(positive, upper=True))
@@ -66,7 +70,7 @@ factorised("matrix_power", lambda d: call(*square(d).args, d.pick(3, -2, 0)))
 factorised("linalg.matrix_norm", lambda d: call(*oblong(d).args, d.pick("nuc", 2, 1, "fro")))
 # A library is free to choose each vector's sign, so the factors are checked through products.
 factorised("linalg.qr", oblong, "Q, R = torch.linalg.qr({all})\nresult = Q @ R, R.mT @ R")
-factorised("linalg.eigh", positive, "L, V = torch.linalg.eigh({all})\nresult = L, V * V")
+factorised("linalg.eigh", positive, f"L, V = torch.linalg.eigh{SYMMETRIC}\nresult = L, V * V")
 factorised(
     "linalg.svd", oblong, "U, S, Vh = torch.linalg.svd({all}, False)\nresult = S, U @ Vh, Vh * Vh"
 )
