@@ -66,6 +66,18 @@ def test_random_tensors(options):
         assert repr(irregular(reftorch, seed)) == repr(irregular(pytorch, seed)), seed
 
 
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+def test_complex_tensors(options):
+    def program(torch, seed):
+        torch.set_printoptions(**options)
+        real = irregular(torch, seed).to(torch.float32 if seed % 3 else torch.float64)
+        imag = real.flatten().flip(0).view(real.shape) * [1, -100, 0.5, 0][seed % 4]
+        return repr(torch.view_as_complex(torch.stack([real, imag], -1)))
+
+    for seed in range(40):
+        assert program(reftorch, seed) == program(pytorch, seed), seed
+
+
 def test_remarks_wrap_where_pytorchs_do():
     def program(torch):
         printed = []
@@ -80,7 +92,7 @@ def test_remarks_wrap_where_pytorchs_do():
 def test_the_default_dtype_is_left_out():
     def program(torch):
         torch.set_default_dtype(torch.float64)
-        dtypes = (torch.float32, torch.float64, torch.int64)
+        dtypes = (torch.float32, torch.float64, torch.int64, torch.complex64, torch.complex128)
         return [repr(torch.ones(n, dtype=dtype)) for n in (0, 1) for dtype in dtypes]
 
     agree(program)

@@ -38,7 +38,7 @@ def product(shape: Shape) -> str:
 
 def shape_before_reshape(tensor: Tensor) -> Shape | None:
     """The shape that `tensor` had, if it was just reshaped."""
-    if tensor._edge is not None and tensor._edge.node.name() == "ViewBackward0":
+    if tensor._edge is not None and tensor._edge.node._name == "ViewBackward0":
         source = tensor._edge.node.edges[0]
         return source.shape if source else None
     base = tensor._base
@@ -55,7 +55,7 @@ def earlier_reshapes(tensor: Tensor) -> Iterable[tuple[Shape, Shape]]:
         if isinstance(node, OperatorNode) and node.saved:
             seen += [x.tensor for x in node.saved.values() if isinstance(x, SavedTensor)]
     for edge in edges:
-        if edge and edge.node.name() == "ViewBackward0" and (source := edge.node.edges[0]):
+        if edge and edge.node._name == "ViewBackward0" and (source := edge.node.edges[0]):
             yield source.shape, edge.shape
     for x in seen:
         if before := shape_before_reshape(x):

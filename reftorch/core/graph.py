@@ -10,6 +10,7 @@ and a graph is freed as soon as its last tensor is dropped.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import weakref
 from collections.abc import Sequence
@@ -54,6 +55,7 @@ class Node:
 
     output_count = 1
     is_holomorphic = False  # whether it has a complex result, and a rule without conjugates
+    label: str | None = None  # what users see in place of its name; see ops/labels.py
     line: frames.Line | None = None
     # Both are keyed by output, and are rare enough to be made on demand.
     hooks: dict[int, Hooks] | None = None
@@ -77,14 +79,25 @@ class Node:
         """Let go of what was saved for `backward`."""
 
     def name(self) -> str:
-        return self._name
+        return self.label or self._name
+
+    def shown(self) -> Node:
+        """This node, for a user. Its class takes its name, since programs read the name there."""
+        if type(self).__name__ != self.name():
+            self.__class__ = _named_class(type(self), self.name())
+        return self
 
     @property
     def next_functions(self) -> tuple[tuple[Node | None, int], ...]:
-        return tuple((edge.node, edge.output) if edge else (None, 0) for edge in self.edges)
+        return tuple((edge.node.shown(), edge.output) if edge else (None, 0) for edge in self.edges)
 
     def __repr__(self) -> str:
-        return f"<{self._name} object at {id(self):#x}>"
+        return f"<{self.name()} object at {id(self):#x}>"
+
+
+@functools.cache
+def _named_class(kind: type[Node], name: str) -> type[Node]:
+    return type(name, (kind,), {"__module__": "builtins"})  # so that it prints with no module
 
 
 class AccumulateGrad(Node):

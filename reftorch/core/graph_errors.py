@@ -53,7 +53,7 @@ def no_history(what: str, tensor: Tensor) -> RuntimeError:
 def overwritten(node: Node, tensor: Tensor, version: int, is_output: bool) -> RuntimeError:
     writer = tensor._counter.last_write
     facts = [
-        f"saved by: {node.name()}, as its {'output' if is_output else 'input'}, "
+        f"saved by: {node._name}, as its {'output' if is_output else 'input'}, "
         f"of shape {tensor._shape} and at version {version}",
         f"overwritten, and now at version {tensor._version}, by: {frames.quote(writer)}",
     ]
@@ -77,4 +77,4 @@ def already_freed(node: Node, root_is_newer: bool = False) -> RuntimeError:
         )
     else:
         hint = "add up the losses and call backward once, or pass retain_graph=True the first time"
-    return errors.autograd(problem, hint, facts=[f"{node.name()} has freed what it saved"])
+    return errors.autograd(problem, hint, facts=[f"{node._name} has freed what it saved"])

@@ -80,6 +80,22 @@ class _Style:
     def spell(self, number: float) -> str:
         return format(number, self.notation)
 
+    def cell(self, number: float) -> str:
+        return self.spell(number).rjust(self.width)
+
+
+class _ComplexStyle:
+    """The two parts have a style each. Only the real parts line up."""
+
+    def __init__(self, values: HostArray) -> None:
+        self.real, self.imag = _Style(values.real), _Style(values.imag)
+        self.width = self.real.width + len("+") + self.imag.width
+
+    def spell(self, number: complex) -> str:
+        return self.real.cell(number.real) + format(number.imag, f"+{self.imag.notation}") + "j"
+
+    cell = spell
+
 
 def _notation(values: HostArray) -> str:
     whole = np.all(values == np.ceil(values))
@@ -106,13 +122,13 @@ def _edges(tensor: Tensor, cut: Shape) -> HostArray:
     return to_host(tensor)
 
 
-def _nested(values: HostArray, style: _Style, cut: Shape, dim: int = 0) -> str:
+def _nested(values: HostArray, style: _Style | _ComplexStyle, cut: Shape, dim: int = 0) -> str:
     """The part of a tensor that begins at dimension `dim`, in its brackets."""
     if values.ndim == 0:
         return style.spell(values.item())
     indent = len(_OPENING) + dim
     if values.ndim == 1:
-        parts = [style.spell(number).rjust(style.width) for number in values.tolist()]
+        parts = [style.cell(number) for number in values.tolist()]
         per_line = max(1, (_options.linewidth - indent) // (style.width + len(", ")))
     else:
         parts, per_line = [_nested(part, style, cut, dim + 1) for part in values], 1
@@ -123,6 +139,10 @@ def _nested(values: HostArray, style: _Style, cut: Shape, dim: int = 0) -> str:
     return f"[{gap.join(lines)}]"
 
 
+def _default_complex() -> dtypes.DType:
+    return dtypes.complex64 if dtypes.get_default_dtype() is dtypes.float32 else dtypes.complex128
+
+
 def _remarks(tensor: Tensor) -> list[str]:
     """What the numbers don't show."""
     remarks = []
@@ -131,7 +151,7 @@ def _remarks(tensor: Tensor) -> list[str]:
         remarks.append(f"device='{tensor.device}'")
     obvious = [dtypes.get_default_dtype()]
     if tensor.numel():
-        obvious += [dtypes.int64, dtypes.bool_]
+        obvious += [dtypes.int64, dtypes.bool_, _default_complex()]
     numbers_show_size = _options.edgeitems > 0 if tensor.numel() else tensor.ndim == 1
     if not numbers_show_size:
         remarks.append(f"size={tensor._shape}")
@@ -155,7 +175,8 @@ def _repr(self: Tensor) -> str:
         longest = 2 * _options.edgeitems if self.numel() > _options.threshold else math.inf
         cut = tuple(dim for dim, size in enumerate(self._shape) if size > longest)
         values = _edges(self.detach(), cut)
-        text = _OPENING + (_nested(values, _Style(values), cut) if values.size else "[...]")
+        style = _ComplexStyle(values) if self.dtype.is_complex else _Style(values)
+        text = _OPENING + (_nested(values, style, cut) if values.size else "[...]")
     used = len(text.rpartition("\n")[2]) + 2  # PyTorch leaves the numbers' last line this margin
     for remark in _remarks(self):
         used += len(", ") + len(remark)
