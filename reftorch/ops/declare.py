@@ -13,6 +13,7 @@ from reftorch.core import failures, transfer, writes
 from reftorch.core.graph_errors import note_cut
 from reftorch.core.history import will_record
 from reftorch.core.tensor import Tensor, attach, point_at
+from reftorch.ops.labels import labelled
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -79,7 +80,7 @@ def checked(body: F) -> F:
 
     It refuses non-tensors where its signature says Tensor, accepts `out=`, and explains its errors.
     """
-    name = body.__name__
+    name, body = body.__name__, labelled(body)
     parameters = inspect.signature(body).parameters
     tensors = [
         (position, parameter.name)
