@@ -2,13 +2,17 @@
 
 import math
 
-from reftorch.base import errors
 from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core.tensor import Tensor
-from reftorch.ops.creation import zeros_like
-from reftorch.ops.evaluate import update
 from reftorch.optim.optimizer import Group, Params
-from reftorch.optim.parameterwise import Parameterwise, count_step, number
+from reftorch.optim.parameterwise import (
+    Parameterwise,
+    buffer,
+    count_step,
+    descend,
+    downhill,
+    number,
+)
 
 
 @formula
@@ -31,12 +35,7 @@ def adam(
     decoupled: bool,
     amsgrad: bool,
 ) -> Array:
-    if maximize:
-        grad = -grad
-    if decays and decoupled:
-        param = param * decay
-    elif decays:
-        grad = grad + decay * param
+    param, grad = downhill(param, grad, decay, maximize, decays, decoupled)
     mean = mean + mean_rate * (grad - mean)
     square = beta2 * square + square_rate * grad * grad
     scale = xp.maximum(peak, square) if amsgrad else square
@@ -63,8 +62,6 @@ class Adam(Parameterwise):
         fused: bool | None = None,
         decoupled_weight_decay: bool = False,
     ) -> None:
-        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
-            raise errors.value(self._name, f"betas must be two numbers in [0, 1), got {betas}")
         defaults = {
             "lr": lr,
             "betas": tuple(betas),
@@ -83,11 +80,8 @@ class Adam(Parameterwise):
     def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
         state, amsgrad = self.state[param], bool(group["amsgrad"])
         step = count_step(state)
-        names = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")[: 3 if amsgrad else 2]
-        for name in names:
-            if name not in state:
-                state[name] = zeros_like(param)
-        moments = [state[name] for name in names]
+        mean, square = buffer(state, param, "exp_avg"), buffer(state, param, "exp_avg_sq")
+        peak = buffer(state, param, "max_exp_avg_sq") if amsgrad else None
 
         # Both averages start at zero, so they run low until `beta**step` has faded. Dividing
         # each by `1 - beta**step` comes to the same as scaling the step size and eps.
@@ -95,16 +89,9 @@ class Adam(Parameterwise):
         root_correction = math.sqrt(1 - beta2**step)
         step_size = lr * root_correction / (1 - beta1**step)
         eps = number(group["eps"]) * root_correction
-
-        weight_decay, decoupled = number(group["weight_decay"]), group["decoupled_weight_decay"]
-        decay = 1 - lr * weight_decay if decoupled else weight_decay
-        update(
-            [param, *moments],
-            adam,
-            *(param, grad, moments[0], moments[1], moments[2] if amsgrad else 0.0),
-            *(1 - beta1, 1 - beta2, beta2, step_size, eps, decay),
-            maximize=bool(group["maximize"]),
-            decays=weight_decay != 0,
-            decoupled=bool(decoupled),
+        descend(
+            *(adam, group, param, grad, [mean, square, peak]),
+            *(1 - beta1, 1 - beta2, beta2, step_size, eps),
+            decoupled=bool(group["decoupled_weight_decay"]),
             amsgrad=amsgrad,
         )

@@ -1,6 +1,7 @@
 """What all optimizers share: groups of parameters with their options, and a state for each."""
 
 import copy
+import functools
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -9,10 +10,26 @@ from typing import Any
 from reftorch.base import errors
 from reftorch.base.frames import entry_point
 from reftorch.core.tensor import Tensor
+from reftorch.optim.hooks import (
+    Hooked,
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
+
+__all__ = [
+    "Optimizer",
+    "ParamsT",
+    "register_optimizer_step_post_hook",
+    "register_optimizer_step_pre_hook",
+    "required",
+]
 
 Group = dict[str, Any]  # "params", and a value for each option
 State = dict[str, Any]
 Params = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]
+ParamsT = Params  # PyTorch's name for it
+
+required: Any = object()  # as a default: every group must give this option itself
 
 _WHY_EMPTY = (
     "parameters() finds only the layers and nn.Parameters assigned to self, or kept in an "
@@ -20,7 +37,7 @@ _WHY_EMPTY = (
 )
 
 
-class Optimizer:
+class Optimizer(Hooked):
     """The base class. `defaults` holds the options of any group that doesn't give its own."""
 
     @entry_point
@@ -44,7 +61,7 @@ class Optimizer:
         for group in given if isinstance(given[0], dict) else [{"params": given}]:
             self.add_param_group(group)
 
-    @property
+    @functools.cached_property  # unlike a property, it lets a subclass have its own `_name`
     def _name(self) -> str:
         return type(self).__name__
 
@@ -64,7 +81,8 @@ class Optimizer:
         if names:
             param_group["param_names"] = names
         for option, default in self.defaults.items():
-            param_group.setdefault(option, default)
+            if param_group.setdefault(option, default) is required:
+                raise errors.value(self._name, f"a parameter group lacks the required {option}")
         self.param_groups.append(param_group)
 
     def _check_new(self, params: list[Any], names: list[str]) -> None:
@@ -78,18 +96,18 @@ class Optimizer:
         named = {"param_names" in group for group in self.param_groups} | {bool(names)}
         if len(named) > 1 or len(names) not in (0, len(params)):
             raise errors.value(self._name, "either every parameter has a name, or none has")
-        if not set(params).isdisjoint(self._parameters()):
+        if not set(params).isdisjoint(self._all_params()):
             raise errors.value(self._name, "a parameter appears in more than one group")
         if len(set(params)) < len(params):
             problem = "a parameter appears twice in one group, and will be updated twice a step"
             warnings.warn(f"{self._name}: {problem}", stacklevel=5)
 
-    def _parameters(self) -> list[Tensor]:
+    def _all_params(self) -> list[Tensor]:
         return [param for group in self.param_groups for param in group["params"]]
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Forget the gradients, which backward would otherwise add to."""
-        for param in self._parameters():
+        for param in self._all_params():
             if set_to_none:
                 param.grad = None
             elif param.grad is not None:
@@ -101,25 +119,27 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """The state and the options, with each parameter replaced by its position."""
+        self._notify("before saving")
         positions: dict[Tensor, int] = {}
-        for position, param in enumerate(self._parameters()):
+        for position, param in enumerate(self._all_params()):
             positions.setdefault(param, position)
         state = {positions.get(key, key): value for key, value in self.state.items()}
         groups = [
             {**_options(group), "params": [positions[param] for param in group["params"]]}
             for group in self.param_groups
         ]
-        return {"state": state, "param_groups": groups}
+        return self._revised("after saving", {"state": state, "param_groups": groups})
 
     @entry_point
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Take on a copy of what `state_dict` returned, matching parameters by position."""
+        state_dict = self._revised("before loading", dict(state_dict))
         groups = copy.deepcopy(state_dict["param_groups"])
         ours, theirs = ([len(g["params"]) for g in each] for each in (self.param_groups, groups))
         if ours != theirs:
             problem = f"the saved groups have {theirs} parameters, but this optimizer's have {ours}"
             raise errors.value("load_state_dict", problem)
-        owners = dict(zip([key for group in groups for key in group["params"]], self._parameters()))
+        owners = dict(zip([key for group in groups for key in group["params"]], self._all_params()))
         state: defaultdict[Any, State] = defaultdict(dict)
         for key, saved in state_dict["state"].items():
             state[owners.get(key, key)] = _fitted(saved, owners[key]) if key in owners else saved
@@ -128,6 +148,7 @@ class Optimizer:
             for option, value in current.items():  # those that an older file lacks
                 group.setdefault(option, value)
         self.__setstate__({"state": state, "param_groups": groups})
+        self._notify("after loading")
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Unpickling and `load_state_dict` both end here, so a subclass can adjust either."""

@@ -1,12 +1,15 @@
 """The frame of an optimizer that updates each parameter from its own gradient and state."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from reftorch.base import dtypes, errors
+from reftorch.base.frames import entry_point
+from reftorch.compute.formula import Array, Formula
 from reftorch.core.grad_mode import enable_grad, no_grad
 from reftorch.core.tensor import Tensor
-from reftorch.ops.creation import tensor
+from reftorch.ops.creation import tensor, zeros_like
+from reftorch.ops.evaluate import update
 from reftorch.ops.operands import as_number
 from reftorch.optim.optimizer import Group, Optimizer, Params, State
 
@@ -25,10 +28,14 @@ class Parameterwise(Optimizer):
                 raise errors.value(self._name, f"{option} must be one number, not {value.numel()}")
             if not value >= 0:
                 raise errors.value(self._name, f"{option} must be at least 0, got {value}")
+        betas = defaults.get("betas", (0, 0))
+        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
+            raise errors.value(self._name, f"betas must be two numbers in [0, 1), got {betas}")
         if defaults["differentiable"]:
             raise errors.unsupported(self._name, "differentiable=True is not supported")
         super().__init__(params, defaults)
 
+    @entry_point
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         with enable_grad():
             loss = None if closure is None else closure()
@@ -48,11 +55,70 @@ def number(option: Any) -> float:
     return option if type(option) is float else float(as_number("step", option))
 
 
+def downhill(
+    param: Array, grad: Array, decay: Array, maximize: bool, decays: bool, decoupled: bool = False
+) -> tuple[Array, Array]:
+    """How every formula begins: the parameter, and the gradient to step against.
+
+    Weight decay either joins the gradient or, if `decoupled`, shrinks the parameter directly.
+    """
+    if maximize:
+        grad = -grad
+    if decays and decoupled:
+        param = param * decay
+    elif decays:
+        grad = grad + decay * param
+    return param, grad
+
+
+def descend(
+    formula: Formula,
+    group: Group,
+    param: Tensor,
+    grad: Tensor,
+    state: Sequence[Tensor | None],
+    *numbers: float,
+    **flags: bool,
+) -> None:
+    """Run `formula(xp, param, grad, *state, *numbers, decay, **flags)`.
+
+    It returns the new parameter and the new state, less any part that is None. `decay` and the
+    flags for `downhill` come from the group.
+    """
+    decay = number(group["weight_decay"])
+    flags.update(maximize=bool(group["maximize"]), decays=decay != 0)
+    if flags.get("decoupled"):
+        decay = 1 - number(group["lr"]) * decay
+    written = [param, *(part for part in state if part is not None)]
+    operands = [0.0 if part is None else part for part in state]
+    update(written, formula, param, grad, *operands, *numbers, decay, **flags)
+
+
+def buffer(state: State, param: Tensor, name: str) -> Tensor:
+    """The tensor of this name in a parameter's state. It starts at zero."""
+    found: Tensor | None = state.get(name)
+    if found is None:
+        found = state[name] = zeros_like(param)
+    elif found._shape != param._shape:
+        problem = f"{name} has shape {found._shape}, but its parameter has {param._shape}"
+        hint = "load an optimizer's state only for the same parameters, in the same order"
+        raise errors.shape("step", problem, hint)
+    elif found.dtype is not param.dtype or found._backend is not param._backend:
+        found = state[name] = found.to(param)  # the model was converted after the state was made
+    return found
+
+
+def host_scalar(value: float) -> Tensor:
+    """A number in a parameter's state. It stays on the cpu, where it is quick to read."""
+    is_double = dtypes.get_default_dtype() is dtypes.float64
+    return tensor(float(value), dtype=dtypes.float64 if is_double else dtypes.float32, device="cpu")
+
+
 def count_step(state: State) -> float:
-    """Add one to `state["step"]`, and return it. It stays on the cpu, where it is quick to read."""
+    """Add one to `state["step"]`, and return it."""
     step = state.get("step", 0)
     if not isinstance(step, Tensor):
-        step = tensor(float(step), dtype=dtypes.float32, device="cpu")
+        step = host_scalar(step)
     state["step"] = step = step.cpu()
     count = step._array  # its very memory: an operator would cost as much as a small update
     count[()] = steps = count.item() + 1

@@ -3,10 +3,14 @@
 from reftorch.base import errors
 from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core.tensor import Tensor
-from reftorch.ops.creation import zeros_like
-from reftorch.ops.evaluate import update
 from reftorch.optim.optimizer import Group, Params
-from reftorch.optim.parameterwise import Parameterwise, number
+from reftorch.optim.parameterwise import (
+    Parameterwise,
+    buffer,
+    descend,
+    downhill,
+    number,
+)
 
 
 @formula
@@ -16,19 +20,16 @@ def sgd(
     grad: Array,
     velocity: Array,
     lr: Array,
-    weight_decay: Array,
     momentum: Array,
     gain: Array,
+    decay: Array,
     *,
     maximize: bool,
     decays: bool,
     has_momentum: bool,
     nesterov: bool,
 ) -> Array:
-    if maximize:
-        grad = -grad
-    if decays:
-        grad = grad + weight_decay * param
+    param, grad = downhill(param, grad, decay, maximize, decays)
     if not has_momentum:
         return param - lr * grad
     velocity = momentum * velocity + gain * grad
@@ -69,21 +70,15 @@ class SGD(Parameterwise):
         super().__init__(params, defaults, "lr", "momentum", "weight_decay")
 
     def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
-        momentum, weight_decay = number(group["momentum"]), number(group["weight_decay"])
-        written, gain = [param], 1 - number(group["dampening"])
+        momentum, gain, velocity = number(group["momentum"]), 1 - number(group["dampening"]), None
         if momentum:
             state = self.state[param]
             if state.get("momentum_buffer") is None:
-                # The velocity starts as the first gradient, undamped.
-                state["momentum_buffer"], gain = zeros_like(param), 1.0
-            written.append(state["momentum_buffer"])
-        update(
-            written,
-            sgd,
-            *(param, grad, written[1] if momentum else 0.0),
-            *(number(group["lr"]), weight_decay, momentum, gain),
-            maximize=bool(group["maximize"]),
-            decays=weight_decay != 0,
+                gain = 1.0  # the velocity starts as the first gradient, undamped
+            velocity = buffer(state, param, "momentum_buffer")
+        descend(
+            *(sgd, group, param, grad, [velocity]),
+            *(number(group["lr"]), momentum, gain),
             has_momentum=momentum != 0,
             nesterov=bool(group["nesterov"]),
         )

@@ -1,0 +1,94 @@
+"""Rectified Adam (Liu and others, 2020)."""
+
+import math
+
+from reftorch.compute.formula import Array, Namespace, formula
+from reftorch.core.tensor import Tensor
+from reftorch.optim.optimizer import Group, Params
+from reftorch.optim.parameterwise import (
+    Parameterwise,
+    buffer,
+    count_step,
+    descend,
+    downhill,
+    number,
+)
+
+
+@formula
+def radam(
+    xp: Namespace,
+    param: Array,
+    grad: Array,
+    mean: Array,
+    square: Array,
+    mean_rate: Array,
+    square_rate: Array,
+    beta2: Array,
+    step_size: Array,
+    adapts: Array,  # a number and not a flag, so that one kernel serves every step
+    eps: Array,
+    decay: Array,
+    *,
+    maximize: bool,
+    decays: bool,
+    decoupled: bool,
+) -> Array:
+    param, grad = downhill(param, grad, decay, maximize, decays, decoupled)
+    mean = mean + mean_rate * (grad - mean)
+    square = beta2 * square + square_rate * grad * grad
+    scale = xp.where(adapts > 0, xp.sqrt(square) + eps, 1.0)
+    return param - step_size * mean / scale, mean, square
+
+
+class RAdam(Parameterwise):
+    """Adam that trusts the running square only as far as it has seen enough gradients."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float | Tensor = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        decoupled_weight_decay: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        defaults = {
+            "lr": lr,
+            "betas": tuple(betas),
+            "eps": eps,
+            "weight_decay": weight_decay,
+            "maximize": maximize,
+            "foreach": foreach,
+            "capturable": capturable,
+            "decoupled_weight_decay": decoupled_weight_decay,
+            "differentiable": differentiable,
+        }
+        super().__init__(params, defaults, "lr", "eps", "weight_decay")
+
+    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
+        state = self.state[param]
+        step, (beta1, beta2) = count_step(state), map(number, group["betas"])
+        step_size = number(group["lr"]) / (1 - beta1**step)
+
+        # The running square is like a plain average of `samples` gradients, and of `limit` in the
+        # end. With five or fewer it is too noisy to use, and the step is plain momentum.
+        correction = 1 - beta2**step
+        limit = 2 / (1 - beta2) - 1
+        samples = limit - 2 * step * beta2**step / correction
+        adapts = samples > 5
+        if adapts:
+            trust = (samples - 4) * (samples - 2) * limit / ((limit - 4) * (limit - 2) * samples)
+            step_size *= math.sqrt(trust * correction)
+
+        moments = [buffer(state, param, "exp_avg"), buffer(state, param, "exp_avg_sq")]
+        descend(
+            *(radam, group, param, grad, moments),
+            *(1 - beta1, 1 - beta2, beta2, step_size, float(adapts), number(group["eps"])),
+            decoupled=bool(group["decoupled_weight_decay"]),
+        )
