@@ -7,6 +7,7 @@ from typing import Any
 from reftorch.autograd.gradients import grad
 from reftorch.base import dtypes, errors
 from reftorch.core.grad_mode import GradMode
+from reftorch.core.parts import join_parts, split_parts
 from reftorch.core.tensor import Tensor
 from reftorch.ops.creation import arange, zeros, zeros_like
 from reftorch.ops.joining import cat, stack
@@ -41,7 +42,7 @@ def gradcheck(
     outputs = _floats(func(*args))
     for position in varied:
         x = args[position]
-        if x.dtype is not dtypes.float64:
+        if x.dtype.to_real() is not dtypes.float64:
             problem = f"input {position} is {x.dtype}, and finite differences need float64"
             warnings.warn(problem, stacklevel=2)
         if x._layout.is_expanded():
@@ -109,6 +110,8 @@ def _by_backward(outputs: Sequence[Tensor], x: Tensor) -> Tensor:
 
 def _unit_tensors(like: Tensor) -> Sequence[Tensor]:
     """For each element of `like`, a tensor that is 1 there and 0 elsewhere."""
+    if like.dtype.is_complex:
+        return [join_parts(unit) for unit in _unit_tensors(_real(like))]
     count = like.numel()
     units = zeros(count, count, dtype=like.dtype, device=like.device)
     units.diagonal().fill_(1)
@@ -117,11 +120,18 @@ def _unit_tensors(like: Tensor) -> Sequence[Tensor]:
 
 def _joined(tensors: Sequence[Tensor], like: Tensor) -> Tensor:
     with GradMode(False):
-        return cat([tensor.to(like).reshape(tensor.numel()) for tensor in tensors])
+        return cat([_real(x).to(like.device, like.dtype.to_real()).flatten() for x in tensors])
+
+
+def _real(x: Tensor) -> Tensor:
+    """A complex number counts as its two parts, each with a row or a column of its own."""
+    return split_parts(x) if x.dtype.is_complex else x
 
 
 def _uneven_like(like: Tensor) -> Tensor:
     """Irregular values that leave the random stream alone."""
+    if like.dtype.is_complex:
+        return join_parts(_uneven_like(_real(like))).detach().requires_grad_()
     values = arange(1, like.numel() + 1, dtype=like.dtype, device=like.device).sin()
     return values.reshape(like._shape).detach().requires_grad_()
 
@@ -131,7 +141,7 @@ def _as_tuple(value: Any) -> tuple[Any, ...]:
 
 
 def _floats(result: Any) -> list[Tensor]:
-    return [x for x in _as_tuple(result) if isinstance(x, Tensor) and x.dtype.is_floating_point]
+    return [x for x in _as_tuple(result) if isinstance(x, Tensor) and x.dtype.is_inexact]
 
 
 def _needs_grad(value: object) -> bool:

@@ -36,7 +36,9 @@ class DType:
 
     def to_real(self) -> "DType":
         """The dtype of a complex number's two parts. Any other dtype is its own."""
-        return {complex64: float32, complex128: float64}.get(self, self)
+        if not self.is_complex:
+            return self
+        return float32 if self is complex64 else float64
 
     def to_complex(self) -> "DType":
         """The narrowest complex dtype that holds this one's values."""

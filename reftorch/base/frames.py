@@ -29,6 +29,14 @@ def user_line() -> Line:
     return frame.f_code.co_filename, frame.f_lineno
 
 
+def depth_of_user() -> int:
+    """The `stacklevel` at which the caller's warning points to the user's line."""
+    frame, depth = sys._getframe(1), 1
+    while frame.f_back is not None and is_ours(frame):
+        frame, depth = frame.f_back, depth + 1
+    return depth
+
+
 def quote(line: Line) -> str:
     file, number = line
     text = linecache.getline(file, number).strip()

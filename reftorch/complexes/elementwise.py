@@ -11,6 +11,7 @@ from reftorch.base import dtypes
 from reftorch.base.promotion import INT_TO_FLOAT
 from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core.tensor import Tensor
+from reftorch.ops.arithmetic import base_rule
 from reftorch.ops.comparison import where
 from reftorch.ops.creation import ones_like
 from reftorch.ops.declare import operator
@@ -20,8 +21,8 @@ from reftorch.ops.primitive import differentiable
 from reftorch.ops.results import named
 
 AS_THEY_STAND = """
-    _add _sub _add_scaled mul neg true_divide _square _cube _root _addcmul _addcdiv
-    exp exp2 expm1 log log2 log10 log1p sqrt rsqrt reciprocal
+    _add _sub _add_scaled mul neg true_divide _square _cube _root _addcmul _addcdiv _lerp
+    exp exp2 expm1 log log2 log10 log1p sqrt rsqrt reciprocal sigmoid sinc
     sin cos tan asin acos atan sinh cosh tanh asinh atanh
     eq ne isnan isinf isfinite _where _masked_fill logical_not logical_and logical_or logical_xor
     _also_depending_on
@@ -40,6 +41,35 @@ def instead_of(name: str) -> Callable[[Body], Body]:
         return body
 
     return decorate
+
+
+def _exponent_rule(xp: Namespace, grad: Array, input: Array, exponent: Array, out: Array) -> Array:
+    is_constant = (input == 0) & (xp.imag(exponent) == 0) & (xp.real(exponent) >= 0)
+    return grad * xp.where(is_constant, 0.0, out * xp.log(input))
+
+
+@instead_of("_pow")
+@pointwise(accepts=dtypes.COMPLEX, node="Pow", grad=(base_rule, _exponent_rule))
+def _power(xp: Namespace, input: Array, exponent: Array) -> Array:
+    return input**exponent
+
+
+@instead_of("acosh")
+@pointwise(
+    accepts=dtypes.COMPLEX,
+    node="Acosh",
+    # One root of the product would have the wrong sign in the left half of the plane.
+    grad=lambda xp, grad, z: grad / (xp.sqrt(z + 1) * xp.sqrt(z - 1)),
+)
+def _complex_acosh(xp: Namespace, z: Array) -> Array:
+    return xp.acosh(z)
+
+
+@instead_of("logaddexp")
+def _logaddexp(a: Tensor, b: Tensor) -> Tensor:
+    a_is_larger = a.real > b.real
+    larger, smaller = where(a_is_larger, a, b), where(a_is_larger, b, a)
+    return named("LogaddexpBackward0", larger + (smaller - larger).exp().log1p())
 
 
 @formula

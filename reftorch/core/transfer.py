@@ -1,10 +1,11 @@
 """Moving tensors between dtypes and devices, and deciding where operands meet."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from reftorch.base import errors
-from reftorch.base.dtypes import DType
+from reftorch.base import errors, frames
+from reftorch.base.dtypes import DType, bool_
 from reftorch.base.memory_format import MemoryFormat, preserve_format, strides_like
 from reftorch.compute import selection
 from reftorch.compute.backend import Backend
@@ -41,6 +42,13 @@ def copy(
     if tensor.requires_grad and mode.recording and dtype.is_inexact:
         record_simple(node_name, out, tensor, lambda grad: grad)
     return out
+
+
+def warn_of_lost_imaginary_part(source: DType, target: DType) -> None:
+    """For casts that the user asks for. The engine makes such casts too, and is right to."""
+    if source.is_complex and not target.is_complex and target is not bool_:
+        problem = f"casting to {target} discards the imaginary part; use .real or .abs()"
+        warnings.warn(problem, stacklevel=frames.depth_of_user())
 
 
 def cast(tensor: Tensor, dtype: DType) -> Tensor:

@@ -6,7 +6,6 @@ both by its root. The spectrum of real numbers is its own mirror image, so only 
 
 from typing import Any
 
-from reftorch.base import errors
 from reftorch.base.dtypes import DType
 from reftorch.base.shapes import Shape, replaced
 from reftorch.compute.backend import quietly
@@ -22,10 +21,7 @@ OPPOSITE_NORM = {"backward": "forward", "forward": "backward", "ortho": "ortho"}
 @quietly
 def _call(function: str, x: Tensor, dtype: DType, **options: Any) -> Tensor:
     backend = x._backend
-    if not hasattr(backend.xp, "fft"):
-        problem = f"the namespace of {backend} lacks the standard's fft extension"
-        raise errors.unsupported("fft", problem, "transform a copy on the cpu: x.cpu()")
-    array = getattr(backend.xp.fft, function)(x._array, **options)
+    array = getattr(backend.extension("fft"), function)(x._array, **options)
     return wrap(backend.xp.astype(array, backend.native(dtype), copy=False), dtype, backend)
 
 

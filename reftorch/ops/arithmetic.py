@@ -10,7 +10,6 @@ from reftorch.ops.operands import (
     Operand,
     as_number,
     as_operand,
-    check_floating,
     check_same_dtype,
     common_dtype,
 )
@@ -165,7 +164,7 @@ def fmod(input: Operand, other: Operand) -> Tensor:
 def _check_divisor(name: str, input: Operand, other: Operand) -> None:
     """Integers have no infinity to stand for a division by zero."""
     input, other = as_operand(name, input), as_operand(name, other)
-    if common_dtype([input, other]).is_floating_point:
+    if common_dtype([input, other]).is_inexact:
         return
     if isinstance(input, Tensor) and input.numel() == 0:
         return
@@ -197,7 +196,7 @@ def lcm(input: Tensor, other: Tensor) -> Tensor:
     return (input // divisor.masked_fill(divisor == 0, 1) * other).abs()
 
 
-def _base_rule(xp: Namespace, grad: Array, input: Array, exponent: Array) -> Array:
+def base_rule(xp: Namespace, grad: Array, input: Array, exponent: Array) -> Array:
     # x ** 0 is constant, even at x = 0, where the general formula gives 0 * inf.
     return xp.where(exponent == 0, 0.0, grad * (exponent * input ** (exponent - 1)))
 
@@ -207,7 +206,7 @@ def _exponent_rule(xp: Namespace, grad: Array, input: Array, exponent: Array, ou
     return grad * xp.where((input == 0) & (exponent >= 0), 0.0, out * xp.log(input))
 
 
-@pointwise(accepts=NUMERIC, grad=(_base_rule, _exponent_rule))
+@pointwise(accepts=NUMERIC, grad=(base_rule, _exponent_rule))
 def _pow(xp: Namespace, input: Array, exponent: Array) -> Array:
     if not is_integer(xp, input):
         return input**exponent
@@ -238,12 +237,12 @@ _QUICK_POWERS = {2: _square, 3: _cube, 0.5: _root}
 def pow(input: Operand, exponent: Operand) -> Tensor:
     """`input ** exponent`."""
     input, exponent = as_operand("pow", input), as_operand("pow", exponent)
-    if isinstance(input, Tensor) and not isinstance(exponent, Tensor):
-        if input.dtype.is_floating_point and exponent in _QUICK_POWERS:
+    if isinstance(input, Tensor) and isinstance(exponent, (int, float)):
+        if input.dtype.is_inexact and exponent in _QUICK_POWERS:
             return _QUICK_POWERS[exponent](input)
         if input.dtype is bool_ and isinstance(exponent, bool):
             return input | (not exponent)
-        if exponent < 0 and not common_dtype([input, exponent]).is_floating_point:
+        if exponent < 0 and not common_dtype([input, exponent]).is_inexact:
             raise errors.runtime("pow", "integers can't be raised to a negative integer power")
     return _pow(input, exponent)
 
@@ -317,5 +316,6 @@ def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
     check_same_dtype(
         "lerp", input, end, weight if isinstance(weight, Tensor) and weight.ndim else None
     )
-    check_floating("lerp", input)
+    if not input.dtype.is_inexact:
+        raise errors.dtype_not_implemented("lerp", input.dtype)
     return _lerp(input, end, weight)

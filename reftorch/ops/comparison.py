@@ -6,6 +6,7 @@ from reftorch.base import dtypes, errors
 from reftorch.base.dtypes import NUMERIC, Number
 from reftorch.base.promotion import BITWISE, COMPARISON
 from reftorch.compute.formula import Array, Namespace
+from reftorch.core.parts import join_parts, split_parts
 from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import cast
 from reftorch.ops.declare import function, method, operator
@@ -89,7 +90,7 @@ def isclose(
         raise errors.runtime("isclose", f"tolerances can't be negative: {rtol=}, {atol=}")
     a, b = input.detach(), other.detach()
     close = eq(a, b) | (isnan(a) & isnan(b)) if equal_nan else eq(a, b)
-    if not a.dtype.is_floating_point:
+    if not a.dtype.is_inexact:
         a, b = cast(a, dtypes.get_default_dtype()), cast(b, dtypes.get_default_dtype())
     error = (a - b).abs()
     return close | (isfinite(error) & (error <= atol + (rtol * b).abs()))
@@ -243,6 +244,8 @@ def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     if isinstance(value, Tensor):
         if value.ndim:
             raise errors.shape("masked_fill", f"value must be 0-d, not of shape {value._shape}")
+        if value.dtype.is_complex:
+            dtypes.check_fits("masked_fill", value.item(), input.dtype)
         value = cast(value, input.dtype)
     else:
         value = as_number("masked_fill", value)
@@ -285,6 +288,8 @@ def nan_to_num(
     neginf: Number | None = None,
 ) -> Tensor:
     """`input`, with numbers for NaN and the infinities: by default 0 and the dtype's extremes."""
+    if input.dtype.is_complex:
+        return join_parts(nan_to_num(split_parts(input), nan, posinf, neginf))
     if not input.dtype.is_floating_point:
         return input.clone()
     limits = dtypes.finfo(input.dtype)

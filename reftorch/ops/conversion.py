@@ -1,6 +1,5 @@
 """Copies of a tensor: in another dtype, on another device, or in another memory order."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -76,8 +75,7 @@ def to(
     in_format = memory_format is preserve_format or has_format(self._layout, memory_format)
     if backend is self._backend and dtype is self.dtype and in_format and not copy:
         return self
-    if self.dtype.is_complex and not dtype.is_complex and dtype is not dtypes.bool_:
-        warnings.warn(f"casting to {dtype} discards the imaginary part", stacklevel=3)
+    transfer.warn_of_lost_imaginary_part(self.dtype, dtype)
     return transfer.copy(self, dtype, backend, memory_format)
 
 

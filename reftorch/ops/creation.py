@@ -17,7 +17,7 @@ from reftorch.core.device import DeviceLike, backend_for
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.ops import host
 from reftorch.ops.declare import function, method
-from reftorch.ops.operands import as_number
+from reftorch.ops.operands import as_number, as_operand, common_dtype
 
 Sizes = int | Sequence[int]
 
@@ -222,7 +222,7 @@ def arange(
     start, end, step = (as_number("arange", number) for number in given)
     whole = not any(isinstance(number, float) for number in (start, end, step))
     dtype = checked_dtype("arange", dtype, dtypes.int64 if whole else dtypes.get_default_dtype())
-    if dtype is dtypes.bool_:
+    if dtype is dtypes.bool_ or dtype.is_complex:
         raise errors.dtype_not_implemented("arange", dtype)
     if dtype is dtypes.int64 and not whole and math.isfinite(end - start):
         start, end, step, whole = int(start), int(end), int(step), True
@@ -246,7 +246,7 @@ def linspace(
     requires_grad: bool = False,
 ) -> Tensor:
     """`steps` evenly spaced numbers, from `start` to `end` inclusive."""
-    dtype = checked_dtype("linspace", dtype, dtypes.get_default_dtype())
+    dtype = _spacing_dtype("linspace", start, end, dtype)
     values = _evenly_spaced("linspace", start, end, steps, dtype)
     return as_leaf(from_host(values, dtype, backend_for(device)), requires_grad)
 
@@ -263,10 +263,20 @@ def logspace(
     requires_grad: bool = False,
 ) -> Tensor:
     """`base` to the power of each of `linspace(start, end, steps)`."""
-    dtype = checked_dtype("logspace", dtype, dtypes.get_default_dtype())
+    dtype = _spacing_dtype("logspace", start, end, dtype)
     with np.errstate(all="ignore"):
         values = float(base) ** _evenly_spaced("logspace", start, end, steps, dtype)
     return as_leaf(from_host(values, dtype, backend_for(device)), requires_grad)
+
+
+def _spacing_dtype(name: str, start: Number, end: Number, dtype: DType | None) -> DType:
+    default = dtypes.get_default_dtype()
+    if not common_dtype([as_operand(name, start), as_operand(name, end)]).is_complex:
+        return checked_dtype(name, dtype, default)
+    dtype = checked_dtype(name, dtype, default.to_complex())
+    if not dtype.is_complex:
+        raise errors.dtype(name, f"complex bounds need a complex dtype, not {dtype}")
+    return dtype
 
 
 def _evenly_spaced(name: str, start: Number, end: Number, steps: int, dtype: DType) -> HostArray:

@@ -11,6 +11,7 @@ from reftorch.ops.comparison import maximum, minimum, where
 from reftorch.ops.creation import positions
 from reftorch.ops.declare import operator
 from reftorch.ops.evaluate import evaluate
+from reftorch.ops.operands import check_real
 from reftorch.ops.primitive import differentiable
 from reftorch.ops.reductions import check_not_empty, count, reduce, restore
 from reftorch.ops.results import named
@@ -65,6 +66,7 @@ def _value_at(x: Tensor, indices: Tensor, axis: Shape, keepdim: bool, largest: b
 
 
 def _axis(name: str, input: Tensor, dim: Dims) -> Shape:
+    check_real(name, input)
     axis = reduced_dims(name, dim, input.ndim)
     check_not_empty(name, input, dim, axis)
     return axis

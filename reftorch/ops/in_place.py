@@ -40,6 +40,7 @@ def copy_(self: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
         recording = check_write("copy_", self, [src])
     if not shapes.stretches_to(src._shape, self._shape):
         raise errors.shape("copy_", f"shape {src._shape} can't be broadcast to {self._shape}")
+    transfer.warn_of_lost_imaginary_part(src.dtype, self.dtype)
     return _overwrite("CopyBackwards", self, src, recording)
 
 

@@ -54,6 +54,12 @@ def check_same_dtype(operator: str, *tensors: Tensor | None) -> None:
         raise errors.dtype(operator, problem)
 
 
+def check_real(operator: str, tensor: Tensor) -> None:
+    """For operators that need an order, which complex numbers lack."""
+    if tensor.dtype.is_complex:
+        raise errors.dtype_not_implemented(operator, tensor.dtype)
+
+
 def check_floating(operator: str, tensor: Tensor) -> None:
     if not tensor.dtype.is_floating_point:
         raise errors.dtype_not_implemented(operator, tensor.dtype)

@@ -14,6 +14,7 @@ from reftorch.compute.formula import Array, Namespace, formula_keeping
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.ops.creation import positions
 from reftorch.ops.evaluate import evaluate
+from reftorch.ops.operands import check_real
 from reftorch.ops.primitive import differentiable
 from reftorch.ops.reductions import reduce, restore
 from reftorch.ops.windows import fold, unfold
@@ -53,6 +54,7 @@ def _max_pool(x: Tensor, largest: Tensor, winners: Tensor, window: Window) -> Te
 
 def max_pool(x: Tensor, window: Window) -> tuple[Tensor, Tensor]:
     """Each window's largest value, and its pixel's number within the image as an int32."""
+    check_real("max_pool", x)
     lowest = -math.inf if x.dtype.is_floating_point else dtypes.iinfo(x.dtype).min
     patches, taps = unfold(x.detach(), window, lowest), (x.ndim,)
     largest = patches.amax(taps)

@@ -17,9 +17,9 @@ from reftorch.core.generator import Generator, stream
 from reftorch.core.history import Rule, record, will_record
 from reftorch.core.tensor import Tensor
 from reftorch.ops.creation import Sizes, as_leaf, empty, from_host, zeros_like
-from reftorch.ops.declare import check_write, function, method, operator
+from reftorch.ops.declare import FUNCTIONS, check_write, function, method, operator
 from reftorch.ops.host import to_host
-from reftorch.ops.operands import Operand, as_number, as_operand, check_floating
+from reftorch.ops.operands import Operand, as_number, as_operand, check_floating, check_real
 
 # A draw is not a differentiable function of anything.
 _NO_GRADIENT = Rule(zeros_like)
@@ -49,6 +49,9 @@ def uniform_(
     self: Tensor, from_: float = 0, to: float = 1, *, generator: Generator | None = None
 ) -> Tensor:
     """Fill with numbers spread evenly from `from_` up to but excluding `to`."""
+    if self.dtype.is_complex:
+        uniform_(FUNCTIONS["view_as_real"](self), from_, to, generator=generator)
+        return self
     check_floating("uniform_", self)
     low, high, largest = as_number("uniform_", from_), as_number("uniform_", to), _max(self.dtype)
     if not -largest <= low <= high <= largest or high - low > largest:
@@ -74,6 +77,9 @@ def normal_(
     self: Tensor, mean: float = 0, std: float = 1, *, generator: Generator | None = None
 ) -> Tensor:
     """Fill with draws from a normal distribution."""
+    if self.dtype.is_complex:  # the two parts share the variance
+        normal_(FUNCTIONS["view_as_real"](self), mean, std / math.sqrt(2), generator=generator)
+        return self
     check_floating("normal_", self)
     mean, std = as_number("normal_", mean), as_number("normal_", std)
     if not std >= 0:
@@ -90,6 +96,7 @@ def normal_(
 @method()
 def bernoulli_(self: Tensor, p: Operand = 0.5, *, generator: Generator | None = None) -> Tensor:
     """Fill with ones, with probability `p`, and otherwise zeros."""
+    check_real("bernoulli_", self)
     p, generator = as_operand("bernoulli_", p), stream("bernoulli_", generator)
     chance: Any = p
     precision = dtypes.float64
@@ -122,6 +129,7 @@ def random_(
 
     Without a `to`, they go as far as the dtype can count.
     """
+    check_real("random_", self)
     given = bounds if to is None else (*bounds, to)
     if len(given) > 2:
         raise errors.argument("random_", f"takes at most two bounds, got {len(given)}")
@@ -242,6 +250,7 @@ def randperm(
 ) -> Tensor:
     """The numbers from 0 to n - 1, shuffled."""
     out = empty(n, dtype=dtype or dtypes.int64, **options)
+    check_real("randperm", out)
     if out.numel() - 1 > _whole_range(out.dtype)[1]:
         raise errors.runtime("randperm", f"{out.dtype} cannot count to {n}")
     order = draws.permutation(stream("randperm", generator), out.numel())

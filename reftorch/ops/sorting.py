@@ -13,7 +13,7 @@ from reftorch.ops.comparison import where
 from reftorch.ops.creation import filled
 from reftorch.ops.declare import function, operator
 from reftorch.ops.gather import take
-from reftorch.ops.operands import Operand, as_operand, common_dtype
+from reftorch.ops.operands import Operand, as_operand, check_real, common_dtype
 from reftorch.ops.selecting import at_least_1d, coordinates, shaped_like
 
 
@@ -24,6 +24,7 @@ def along(x: Tensor, dim: int, index: Tensor) -> Tensor:
 
 def _order(x: Tensor, dim: int, descending: bool) -> Tensor:
     """The indices that sort `x`. Ties keep their order, and NaN counts as the largest value."""
+    check_real("sort", x)
     backend = x._backend
     if x.dtype.is_floating_point and (nan := x.isnan()).any():
         # The standard doesn't say where NaN goes. So sort the numbers, and then move the NaNs.

@@ -17,7 +17,7 @@ from reftorch.ops.reductions import count, reduce, restore
 
 
 def _check_floating(name: str, x: Tensor) -> None:
-    if not x.dtype.is_floating_point:
+    if not x.dtype.is_inexact:
         raise errors.dtype(name, f"the dtype must be floating point, got {x.dtype}; use .float()")
 
 
@@ -29,11 +29,19 @@ def _deviations(xp: Namespace, x: Array, size: Array, axis: Shape) -> Array:
 
 @formula
 def _spread(
-    xp: Namespace, x: Array, size: Array, freedom: Array, *, axis: Shape, root: bool
+    xp: Namespace, x: Array, size: Array, freedom: Array, *, axis: Shape, root: bool, real: bool
 ) -> Array:
     deviations = _deviations(xp, x, size, axis)
+    if not real:
+        deviations, freedom = xp.abs(deviations), xp.real(freedom)
     variance = xp.sum(deviations * deviations, axis=axis, keepdims=True) / freedom
     return xp.sqrt(variance) if root else variance
+
+
+def _spread_of(x: Tensor, axis: Shape, keepdim: bool, freedom: float, root: bool) -> Tensor:
+    dtype, size = x.dtype.to_real(), count(x._shape, axis)
+    how = {"dtype": dtype, "compute": x.dtype.computed_in, "root": root, "real": dtype is x.dtype}
+    return reduce(_spread, x, size, freedom, axis=axis, keepdim=keepdim, **how)
 
 
 @formula
@@ -55,14 +63,12 @@ def _std_rule(grad: Tensor, x: Tensor, out: Tensor, axis: Shape, freedom: float)
 
 @differentiable("Var", x=_var_rule)
 def _var(x: Tensor, axis: Shape, keepdim: bool, freedom: float) -> Tensor:
-    size = count(x._shape, axis)
-    return reduce(_spread, x, size, freedom, axis=axis, keepdim=keepdim, root=False)
+    return _spread_of(x, axis, keepdim, freedom, root=False)
 
 
 @differentiable("Std", x=_std_rule)
 def _std(x: Tensor, axis: Shape, keepdim: bool, freedom: float) -> Tensor:
-    size = count(x._shape, axis)
-    return reduce(_spread, x, size, freedom, axis=axis, keepdim=keepdim, root=True)
+    return _spread_of(x, axis, keepdim, freedom, root=True)
 
 
 def _axis_and_freedom(
@@ -141,9 +147,9 @@ def std_mean(
 
 
 @formula
-def _log_sum_exp(xp: Namespace, x: Array, *, axis: Shape) -> Array:
+def _log_sum_exp(xp: Namespace, x: Array, *, axis: Shape, real: bool) -> Array:
     # Subtracting the largest keeps exp from overflowing; but an infinite one would give NaN.
-    largest = xp.max(x, axis=axis, keepdims=True)
+    largest = xp.max(x if real else xp.real(x), axis=axis, keepdims=True)
     shift = xp.where(xp.isinf(largest), 0.0, largest)
     return shift + xp.log(xp.sum(xp.exp(x - shift), axis=axis, keepdims=True))
 
@@ -161,7 +167,7 @@ def _logsumexp_rule(grad: Tensor, x: Tensor, out: Tensor, axis: Shape) -> Any:
 def _logsumexp(x: Tensor, axis: Shape, keepdim: bool) -> Tensor:
     if not x.numel():
         return x.sum(axis, keepdim).log()
-    return reduce(_log_sum_exp, x, axis=axis, keepdim=keepdim)
+    return reduce(_log_sum_exp, x, axis=axis, keepdim=keepdim, real=not x.dtype.is_complex)
 
 
 @operator()

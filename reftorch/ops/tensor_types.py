@@ -60,9 +60,11 @@ _NAMES = {
     dtypes.float32: "FloatTensor",
     dtypes.float64: "DoubleTensor",
 }
-_BY_FULL_NAME = {f"torch.{name}": dtype for dtype, name in _NAMES.items()}
 for _dtype, _name in _NAMES.items():
     FUNCTIONS[_name] = TensorType(_name, (), {"dtype": _dtype, "__module__": "reftorch"})
+# These have a name, and no class.
+_NAMES |= {dtypes.complex64: "ComplexFloatTensor", dtypes.complex128: "ComplexDoubleTensor"}
+_BY_FULL_NAME = {f"torch.{name}": dtype for dtype, name in _NAMES.items()}
 
 
 @method("type")
