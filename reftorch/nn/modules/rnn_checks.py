@@ -5,9 +5,11 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from reftorch.amp.autocast_mode import current_settings
 from reftorch.base import errors
 from reftorch.base.shapes import Shape
 from reftorch.core.tensor import Tensor
+from reftorch.nn.functional.multihead import order_hint
 from reftorch.nn.functional.recurrent import KINDS, State
 
 
@@ -70,7 +72,7 @@ def _features_hint(name: str, input: Tensor, wanted: int, most_dims: int) -> str
 
 
 def check_dtype(name: str, label: str, tensor: Tensor, weight: Tensor) -> None:
-    if tensor.dtype is not weight.dtype:
+    if tensor.dtype is not weight.dtype and not current_settings().enabled:  # autocast mixes them
         problem = f"{label} is {tensor.dtype} and the weights are {weight.dtype}"
         refuse = errors.value if label == "input" else errors.dtype
         raise refuse(name, problem, f"use {label}.to({weight.dtype})")
@@ -106,22 +108,16 @@ def _state_hints(layer: Any, got: Shape, wanted: Shape, length: int | None) -> I
         if got == (wanted[1], wanted[0], wanted[2]):
             yield "the state's batch is second even with batch_first=True: use .transpose(0, 1)"
             return
-        if got[1] != wanted[1]:
-            yield _batch_hint(layer.batch_first, got[1] == length)
+        if got[1] == length != wanted[1]:
+            yield order_hint(layer.batch_first)
+        elif got[1] != wanted[1]:
+            yield "size the state by this input's batch: the last batch of an epoch may be smaller"
     elif len(got) == 3 and len(wanted) == 2:
         yield "a 2-d input is one sequence with no batch, so its state has no batch either"
     layers = f"{'2 * ' if layer.bidirectional else ''}num_layers"
     batch = "batch, " if len(wanted) == 3 else ""
     width = "hidden_size" if wanted[-1] == layer.hidden_size else "proj_size"
     yield f"the state is ({layers}, {batch}{width}); pass none to start from zeros"
-
-
-def _batch_hint(batch_first: bool, fits_other_dim: bool) -> str:
-    if not fits_other_dim:
-        return "size the state by this input's batch: the last batch of an epoch may be smaller"
-    read, other = ("batch, length", "second") if batch_first else ("length, batch", "first")
-    fix = f"build the layer with batch_first={not batch_first}"
-    return f"the input is read as ({read}, features). If its batch comes {other}, {fix}"
 
 
 def check_cell_state(name: str, state: State, wanted: Shape) -> None:
