@@ -75,8 +75,9 @@ class Generator:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (str(self.device),), self.get_state()._array.tobytes()
 
-    def __setstate__(self, packed: bytes) -> None:
-        self.set_state(_as_tensor(packed))
+    def __setstate__(self, state: bytes | tuple[int, None, Tensor]) -> None:
+        """A checkpoint has PyTorch's form: the seed, an offset that only GPUs use, the state."""
+        self.set_state(_as_tensor(state) if isinstance(state, bytes) else state[2])
 
     @property
     def _twister(self) -> Any:

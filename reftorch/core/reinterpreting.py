@@ -1,5 +1,7 @@
 """The bytes of a storage, read as cells of another dtype."""
 
+import sys
+
 import numpy as np
 
 from reftorch.base.dtypes import DType
@@ -29,6 +31,14 @@ def host_bytes(storage: Storage, dtype: DType) -> HostArray:
             cells = np.require(backend.to_host(cells), host.native(dtype), ["C", "W"])
     data: HostArray = cells.view(np.uint8)
     return data
+
+
+def in_order(data: HostArray, dtype: DType, byteorder: str) -> HostArray:
+    """Bytes in this machine's order from those in `byteorder`, or the other way round."""
+    if byteorder == sys.byteorder:
+        return data
+    number_size = dtype.itemsize // 2 if dtype.is_complex else dtype.itemsize
+    return data.view(f"u{number_size}").byteswap().view(np.uint8)
 
 
 def cells_as(tensor: Tensor, dtype: DType) -> Tensor:

@@ -17,9 +17,9 @@ from reftorch.compute import selection
 from reftorch.core import transfer
 from reftorch.core.device import backend_for
 from reftorch.core.history import history
+from reftorch.core.reinterpreting import flat, host_bytes, in_order
 from reftorch.core.storage import Storage
 from reftorch.core.tensor import Tensor, alias, attach, wrap
-from reftorch.ops.creation import from_host
 
 FORMAT = 1
 
@@ -38,11 +38,8 @@ class _Cells:
         return transfer.copy(self._flat(), self.dtype, self.storage.backend)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        host = selection.host()
-        values = transfer.converted_array(self._flat(), self.dtype, host)
-        size = self.dtype.itemsize
-        data = values.view(f"u{size}").astype(f"<u{size}", copy=False).tobytes()
-        return load_cells, (FORMAT, self.dtype.name, data, self.storage.backend is host)
+        data = in_order(host_bytes(self.storage, self.dtype), self.dtype, "little").tobytes()
+        return load_cells, (FORMAT, self.dtype.name, data, self.storage.backend is selection.host())
 
 
 # `pickle` and `deepcopy` copy an object once, however often they meet it, and hold on to it until
@@ -59,10 +56,8 @@ def load_cells(version: int, *fields: Any) -> Tensor:
     """Little-endian bytes as a flat tensor. What was on a device goes to the default device."""
     _check_format(version)
     name, data, on_cpu = fields
-    dtype, host = dtypes.named(name), selection.host()
-    size = dtype.itemsize
-    values = np.frombuffer(data, f"<u{size}").astype(f"u{size}", copy=False)
-    cells = from_host(values.view(host.native(dtype)), dtype, host)
+    dtype = dtypes.named(name)
+    cells = flat(in_order(np.frombuffer(data, np.uint8).copy(), dtype, "little"), dtype)
     return cells if on_cpu else transfer.move(cells, backend_for(None))
 
 

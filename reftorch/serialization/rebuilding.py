@@ -55,7 +55,7 @@ def tensor(
     cells = storage._cells
     layout = checked_layout(shape, strides, offset, cells.numel())
     if pending and pending.get("conj"):
-        cells = cells.conj().resolve_conj()
+        cells = cells.conj()
     if pending and pending.get("neg"):
         cells = cells.neg()
     leaf = alias(cells, layout._replace(offset=cells._offset + offset))

@@ -13,14 +13,12 @@ from reftorch.serialization.files import Source
 from reftorch.serialization.storages import MapLocation, from_bytes, place
 
 _DTYPES = {
-    **{"BOOL": "bool", "U8": "uint8", "I8": "int8", "I16": "int16", "I32": "int32", "I64": "int64"},
-    **{
-        "F16": "float16",
-        "BF16": "bfloat16",
-        "F32": "float32",
-        "F64": "float64",
-        "C64": "complex64",
-    },
+    "BOOL": dtypes.bool_,
+    "U8": dtypes.uint8,
+    "BF16": dtypes.bfloat16,
+    "C64": dtypes.complex64,
+    **{f"I{bits}": dtypes.named(f"int{bits}") for bits in (8, 16, 32, 64)},
+    **{f"F{bits}": dtypes.named(f"float{bits}") for bits in (16, 32, 64)},
 }
 
 
@@ -56,10 +54,9 @@ def _entry(
     name: str, dtype: str, shape: Any, data_offsets: Any
 ) -> tuple[int, int, str, DType, tuple[int, ...]]:
     start, stop = data_offsets
-    if len(shape) > rebuilding.MOST_DIMENSIONS or not all(
-        map(rebuilding.is_count, (start, stop, *shape))
-    ):
+    are_counts = all(map(rebuilding.is_count, (start, stop, *shape)))
+    if not are_counts or len(shape) > rebuilding.MOST_DIMENSIONS:
         raise ValueError("an impossible size")
     if dtype not in _DTYPES:
         raise errors.checkpoint(f"holds the dtype {dtype!s:.20}, which reftorch does not have")
-    return start, stop, name, dtypes.named(_DTYPES[dtype]), tuple(shape)
+    return start, stop, name, _DTYPES[dtype], tuple(shape)

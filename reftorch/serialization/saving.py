@@ -14,14 +14,14 @@ from reftorch.base.shapes import Size
 from reftorch.base.version import TorchVersion
 from reftorch.compute.backend import HostArray
 from reftorch.core.device import PYTORCH_TYPES, Device
-from reftorch.core.reinterpreting import host_bytes
+from reftorch.core.generator import Generator
+from reftorch.core.reinterpreting import host_bytes, in_order
 from reftorch.core.storage import Storage
 from reftorch.core.tensor import Tensor
 from reftorch.nn.parameter import Buffer, Parameter
 from reftorch.ops.copying import own_attributes
 from reftorch.ops.untyped import UntypedStorage
 from reftorch.serialization import archive, files, legacy, names, rebuilding
-from reftorch.serialization.storages import in_order
 
 
 def save(
@@ -75,6 +75,8 @@ class _Pickler(pickle._Pickler):
         if isinstance(obj, Device):
             name = obj.type if obj.type in PYTORCH_TYPES else "cuda"
             return Device, (name,) if obj.index is None else (name, obj.index)
+        if type(obj) is Generator:  # PyTorch's generators for devices have another state
+            return Generator, (Device("cpu"),), (obj.initial_seed(), None, obj.get_state())
         if isinstance(obj, TensorLayout):
             return rebuilding.layout, (str(obj),)
         return names.pytorch_path(obj) or NotImplemented

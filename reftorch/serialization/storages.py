@@ -1,7 +1,6 @@
 """From a pickle's reference to a storage, to that storage on its device."""
 
 import re
-import sys
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Protocol
 
@@ -9,7 +8,7 @@ from reftorch.base import dtypes, errors
 from reftorch.base.dtypes import DType
 from reftorch.compute.backend import Backend, HostArray
 from reftorch.core.device import Device, backend_for
-from reftorch.core.reinterpreting import flat
+from reftorch.core.reinterpreting import flat, in_order
 from reftorch.core.tensor import wrap
 from reftorch.ops.untyped import UntypedStorage
 from reftorch.serialization.names import StorageType
@@ -97,14 +96,6 @@ def from_bytes(data: HostArray, dtype: DType, byteorder: str) -> UntypedStorage:
     return UntypedStorage._of(flat(in_order(data, dtype, byteorder), dtype))
 
 
-def in_order(data: HostArray, dtype: DType, byteorder: str) -> HostArray:
-    """Bytes in this machine's order from those in `byteorder`, or the other way round."""
-    if byteorder == sys.byteorder:
-        return data
-    number_size = dtype.itemsize // 2 if dtype.is_complex else dtype.itemsize
-    return data.view(f"u{number_size}").byteswap().view("u1")
-
-
 def check_map_location(map_location: Any) -> None:
     if not (isinstance(map_location, str | Device | Mapping | None) or callable(map_location)):
         expected = "a device, a dict of device names or a function"
@@ -140,6 +131,5 @@ def _moved(storage: UntypedStorage, backend: Backend) -> UntypedStorage:
     cells = storage._cells
     if backend is cells._backend:
         return storage
-    return UntypedStorage._of(
-        wrap(backend.from_host(cells._array, cells.dtype), cells.dtype, backend)
-    )
+    array = backend.from_host(cells._array, cells.dtype)
+    return UntypedStorage._of(wrap(array, cells.dtype, backend))
