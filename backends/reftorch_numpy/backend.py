@@ -97,10 +97,12 @@ class NumpyBackend(Backend):
         return np.ndarray(layout.shape, cells.dtype, cells, layout.offset * size, strides)
 
     def write(self, cells: Array, layout: Layout, values: Array) -> Array:
+        cells = _writable(cells)
         self.read(cells, layout)[...] = values
         return cells
 
     def put(self, cells: Array, addresses: Array, values: Array) -> Array:
+        cells = _writable(cells)
         np.put(cells, addresses, values)
         return cells
 
@@ -126,6 +128,11 @@ class NumpyBackend(Backend):
     @quietly
     def fold(self, patches: Array, window: Window) -> Array:
         return windows.fold(patches, window)
+
+
+def _writable(cells: Array) -> Array:
+    """Memory that was only lent for reading, such as a `bytes`, is copied at the first write."""
+    return cells if cells.flags.writeable else cells.copy()
 
 
 def _scalar(number: Number, dtype: DType | None) -> Array:

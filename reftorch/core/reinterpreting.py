@@ -28,7 +28,7 @@ def host_bytes(storage: Storage, dtype: DType) -> HostArray:
     cells = storage.cells()
     if backend is not host:
         with np.errstate(all="ignore"):
-            cells = np.require(backend.to_host(cells), host.native(dtype), ["C", "W"])
+            cells = np.require(backend.to_host(cells), host.native(dtype), "C")
     data: HostArray = cells.view(np.uint8)
     return data
 
@@ -79,9 +79,9 @@ class _Reinterpreted(Storage):
 
     def replace(self, array: Array) -> None:
         data = host_bytes(self.source, self.source_dtype)
-        if self.backend is not selection.host():  # the cpu has written in place
-            written = host_bytes(Storage(self.backend, array), self.dtype)
-            data[: len(written)] = written
+        written = host_bytes(Storage(self.backend, array), self.dtype)
+        if not np.may_share_memory(data, written):  # the write was not in place
+            data = np.concatenate([written, data[len(written) :]])
         self.source.replace(self._on_backend(data, self.source_dtype))
 
     def _on_backend(self, data: HostArray, dtype: DType) -> Array:

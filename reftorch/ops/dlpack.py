@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+
 from reftorch.base import dtypes, errors
 from reftorch.base.layout import Layout
 from reftorch.compute import selection
-from reftorch.compute.backend import Backend
+from reftorch.compute.backend import Backend, HostArray
 from reftorch.core import transfer
 from reftorch.core.device import DeviceLike, backend_for
 from reftorch.core.tensor import Tensor, attach, set_layout, wrap
@@ -57,6 +59,33 @@ def _dlpack(
 
 
 @function()
+def to_dlpack(tensor: Tensor) -> Any:
+    """A capsule with the tensor's memory, which one `from_dlpack` can take."""
+    return _dlpack(tensor.detach())
+
+
+class _Capsule:
+    """A bare capsule from the cpu, dressed as the array that NumPy asks for."""
+
+    def __init__(self, capsule: Any) -> None:
+        self._capsule = capsule
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._capsule
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return HOST
+
+
+class _Writable:
+    """NumPy takes a capsule of DLPack before 1.0 for read-only, only because it can't say."""
+
+    def __init__(self, array: HostArray) -> None:
+        self._owner = array
+        self.__array_interface__ = {**array.__array_interface__, "data": (array.ctypes.data, False)}
+
+
+@function()
 def from_dlpack(
     ext_tensor: Any, *, device: DeviceLike | None = None, copy: bool | None = None
 ) -> Tensor:
@@ -75,6 +104,8 @@ def from_dlpack(
 
 def _imported(source: Any) -> tuple[Tensor, bool]:
     """A tensor on the source's device, and whether it has the source's memory."""
+    if type(source).__name__ == "PyCapsule":
+        return _imported(np.asarray(_Writable(np.from_dlpack(_Capsule(source)))))
     backend = _backend_of(source)
     if str(getattr(source, "dtype", "")).endswith("bfloat16"):
         raise BufferError("from_dlpack: bfloat16 can't be imported; convert it to float32 first")

@@ -79,7 +79,7 @@ def _plain(data: Any, found: set[DType]) -> Any:
 
 @function()
 def from_numpy(array: HostArray, /) -> Tensor:
-    """A cpu tensor that shares `array`'s memory."""
+    """A cpu tensor that shares `array`'s memory. If that is read-only, a write copies it first."""
     if not isinstance(array, np.ndarray):
         raise errors.wrong_type("from_numpy", "the argument", "a NumPy array", array)
     dtype = dtype_of_array("from_numpy", array)
@@ -112,6 +112,16 @@ def numpy(self: Tensor, *, force: bool = False) -> HostArray:
 @attach("__array__")
 def _to_array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> HostArray:
     return np.array(numpy(self), dtype=dtype, copy=copy)
+
+
+@attach("__array_wrap__")
+def _from_array(self: Tensor, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+    """What a NumPy function of this tensor returns. As in PyTorch, bools become uint8."""
+    values = np.asarray(array, np.uint8 if array.dtype == bool else None)
+    if values.dtype.name not in dtypes.BY_NAME:
+        return array
+    runs_backward = any(stride < 0 for stride in values.strides)
+    return from_numpy(values.copy() if runs_backward else values).to(self.device)
 
 
 # So that `array * tensor` asks the tensor, and gives one.

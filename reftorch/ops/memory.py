@@ -46,7 +46,7 @@ def view_as_dtype(input: Tensor, dtype: DType) -> Tensor:
 def frombuffer(
     buffer: Any, *, dtype: DType, count: int = -1, offset: int = 0, requires_grad: bool = False
 ) -> Tensor:
-    """A 1-d cpu tensor in the memory of a buffer, or in a copy if that is read-only."""
+    """A 1-d cpu tensor in the memory of a buffer. If that is read-only, a write copies it first."""
     dtype = checked_dtype("frombuffer", dtype, dtypes.get_default_dtype())
     if not _is_buffer(buffer):
         raise errors.value("frombuffer", f"a {type(buffer).__name__} has no buffer protocol")
@@ -60,7 +60,7 @@ def frombuffer(
     if count * dtype.itemsize > available:
         raise errors.value("frombuffer", f"{available} bytes don't hold {count} of {dtype}")
     data = data[offset:] if count < 0 else data[offset : offset + count * dtype.itemsize]
-    return as_leaf(flat(data if data.flags.writeable else data.copy(), dtype), requires_grad)
+    return as_leaf(flat(data, dtype), requires_grad)
 
 
 def _is_buffer(obj: Any) -> bool:
