@@ -70,6 +70,8 @@ class Adagrad(Parameterwise):
     def _start(self, param: Tensor) -> None:
         # As in PyTorch, all groups start from the constructor's value.
         start = self.defaults["initial_accumulator_value"]
+        if param.is_complex():
+            start = complex(start, start)
         self.state[param].update(step=host_scalar(0), sum=full_like(param, start))
 
     def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from reftorch.base import errors
 from reftorch.base.frames import entry_point
+from reftorch.complexes.parts import view_as_real
 from reftorch.core.grad_mode import enable_grad, no_grad
 from reftorch.core.tensor import Tensor
 from reftorch.ops.creation import zeros_like
@@ -93,11 +94,11 @@ class _Objective:
             raise errors.argument("LBFGS", "the closure must return the loss")
         self.evaluations += 1
         grads = [zeros_like(param) if param.grad is None else param.grad for param in self.params]
-        return loss, cat([grad.flatten() for grad in grads])
+        return loss, cat([_as_real(grad).flatten() for grad in grads])
 
     def move(self, direction: Tensor, length: float) -> None:
-        parts = direction.split([param.numel() for param in self.params])
-        for param, part in zip(self.params, parts):
+        params = [_as_real(param) for param in self.params]
+        for param, part in zip(params, direction.split([param.numel() for param in params])):
             param.add_(part.view_as(param), alpha=length)
 
     def probe(self, direction: Tensor, length: float) -> Point:
@@ -171,6 +172,10 @@ def _times_inverse_hessian(vector: Tensor, state: State, history_size: int) -> T
         vector = vector + (alpha - y.dot(vector) * rho) * s
     state["al"] = alphas + [None] * (history_size - len(alphas))  # only PyTorch reads it again
     return vector
+
+
+def _as_real(tensor: Tensor) -> Tensor:
+    return view_as_real(tensor) if tensor.is_complex() else tensor
 
 
 def _largest(vector: Tensor) -> float:

@@ -5,6 +5,7 @@ from typing import Any
 
 from reftorch.base import dtypes, errors
 from reftorch.base.frames import entry_point
+from reftorch.complexes.parts import view_as_real
 from reftorch.compute.formula import Array, Formula
 from reftorch.core.grad_mode import enable_grad, no_grad
 from reftorch.core.tensor import Tensor
@@ -89,6 +90,9 @@ def descend(
     flags.update(maximize=bool(group["maximize"]), decays=decay != 0)
     if flags.get("decoupled"):
         decay = 1 - number(group["lr"]) * decay
+    if param.dtype.is_complex:  # the real and imaginary parts move independently
+        param, grad = view_as_real(param), view_as_real(grad)
+        state = [None if part is None else view_as_real(part) for part in state]
     written = [param, *(part for part in state if part is not None)]
     operands = [0.0 if part is None else part for part in state]
     update(written, formula, param, grad, *operands, *numbers, decay, **flags)

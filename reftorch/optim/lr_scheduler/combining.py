@@ -49,11 +49,6 @@ class ChainedScheduler(_Combination):
         self._adopt(schedulers, optimizer)
         self._last_lr = self._current_rates()
 
-    def _initial_step(self) -> None:
-        for scheduler in self._schedulers:
-            scheduler._initial_step()
-        self._last_lr = self._current_rates()
-
     def step(self) -> None:  # type: ignore[override]
         for scheduler in self._schedulers:
             scheduler.step()
@@ -79,10 +74,7 @@ class SequentialLR(_Combination):
         # Each scheduler set the rates when it was made, but only the first one should have.
         self._set_rates([group["initial_lr"] for group in optimizer.param_groups])
         _rewind(self)
-        self._initial_step()
-
-    def _initial_step(self) -> None:
-        first = self._schedulers[bisect.bisect_right(self._milestones, 0)]
+        first = schedulers[bisect.bisect_right(milestones, 0)]
         first._initial_step()
         self._last_lr = first.get_last_lr()
 
