@@ -49,6 +49,8 @@ def operator(
     def decorate(body: F) -> F:
         body.__name__ = name or body.__name__
         public = checked(body)
+        if not hasattr(body, "__qualname__"):  # pickle finds a function by its module and this name
+            public.__module__, public.__qualname__ = "reftorch", body.__name__
         names = (body.__name__, *aliases)
         FUNCTIONS.update(dict.fromkeys(names, public))
         if method:

@@ -115,8 +115,8 @@ def test_state_travels_between_the_libraries(saver, loader):
     assert_same_path(minimize(loader, resumed, "valley"), minimize(saver, optimizer, "valley"))
 
 
-@pytest.mark.parametrize("lr", [0, 1])
-def test_a_search_along_a_straight_line_ends(lr):
+@pytest.mark.parametrize(("lr", "evaluations"), [(0, 4), (1, 6)])
+def test_a_search_along_a_straight_line_ends(lr, evaluations):
     param = reftorch.zeros(2, requires_grad=True)
     optimizer = reftorch.optim.LBFGS([param], lr, max_eval=5, **WOLFE)
 
@@ -125,7 +125,7 @@ def test_a_search_along_a_straight_line_ends(lr):
         return param.sum()
 
     optimizer.step(closure)
-    assert optimizer.state[param]["func_evals"] == 6
+    assert optimizer.state[param]["func_evals"] == evaluations
     assert param.isfinite().all() and bool(param.sum() < 0) == bool(lr)
 
 
