@@ -8,6 +8,7 @@ from reftorch.advice.facts import cast, conversion, listed, product, shape_befor
 from reftorch.base import dtypes, shapes
 from reftorch.base.shapes import Shape
 from reftorch.core.tensor import Tensor
+from reftorch.nn.functional.resizing import MODES
 from reftorch.ops.windows import per_dim
 
 CONVOLUTIONS = ("conv1d", "conv2d", "conv3d")
@@ -124,6 +125,44 @@ def _channels(call: Call, shape: Shape, ndim: int, wanted: int) -> Iterator[str]
     elif call["groups"] == 1:
         got, size = shape[-ndim - 1], kernel[0] if len(set(kernel)) == 1 else tuple(kernel)
         yield f"the input has {got} channels: use nn.Conv{ndim}d({got}, {outputs}, {size}, ...)"
+
+
+@advises("conv_transpose1d", "conv_transpose2d", "conv_transpose3d")
+def transposed_convolution(call: Call) -> Iterator[str]:
+    shape, ndim = call["input"]._shape, int(call.name[-2])
+    wanted, each, *kernel = call["weight"]._shape
+    outputs = each * call["groups"]
+    if len(kernel) != ndim or (call["bias"] is not None and call["bias"]._shape != (outputs,)):
+        return
+    call.hide_like("weight", "bias")
+    if len(shape) == 2 and ndim > 1 and shape[1] == wanted:
+        padding = per_dim(call.name, "padding", call["padding"], ndim)
+        if all(size > 2 * margin for size, margin in zip(kernel, padding)):
+            why = "make each vector an image of one pixel"
+            yield from _fix(call, why, f"reshape({listed((-1, wanted, *[1] * ndim))})")
+    elif len(shape) in (ndim + 1, ndim + 2) and (got := shape[-ndim - 1]) != wanted:
+        call.mark("input", -ndim - 1)
+        call.mark("weight", 0, note=f"the layer takes {wanted} channels")
+        size = kernel[0] if len(set(kernel)) == 1 else tuple(kernel)
+        layer = f"nn.ConvTranspose{ndim}d({got}, {outputs}, {size}, ...)"
+        yield f"the input has {got} channels: use {layer}"
+    else:
+        yield from _like_the_weights(call)
+
+
+@advises("interpolate")
+def resizing(call: Call) -> Iterator[str]:
+    x, given = call["input"], call["size"] or call["scale_factor"]
+    floats = "" if x.is_floating_point() else ".float()"
+    # How many dimensions the mode and the sizes leave possible for an image.
+    ndims = set(MODES[call["mode"]].ndims)
+    if isinstance(given, (tuple, list)):
+        ndims &= {len(given)}
+    if call.kind == "dtype":
+        yield f"use `input{floats}`"
+    elif x.ndim - 2 not in ndims and (fits := ndims & {x.ndim, x.ndim - 1}):
+        added = ", ".join(["None"] * (max(fits) + 2 - x.ndim))
+        yield f"an image needs a batch and channels in front of it: `input[{added}]{floats}`"
 
 
 @advises(*POOLINGS)

@@ -57,6 +57,15 @@ def attention(d: Draw) -> Call:
     return call(query, key, d.tensor(key.shape), **options)  # type: ignore[arg-type]
 
 
+def multi_head_attention(d: Draw) -> Call:
+    length, width = d.upto(17) + 1, 4
+    # Scores are exponentiated, so everything keeps to a size that leaves digits.
+    shapes = [[length, 2, width]] * 3 + [[3 * width, width], [3 * width], [width, width]]
+    query, key, value, weight, bias, mix = (d.tensor(shape, palette="unit") for shape in shapes)
+    settings = (width, 2, weight, bias, None, None, d.flag(), 0.0, mix, None)
+    return call(query, key, value, *settings)
+
+
 def classes(d: Draw) -> Call:
     count, batch = d.pick((d.size + 1, d.small()), (3, d.size + 1))
     weight = d.pick(None, constant(d.tensor([count], palette="unit")))
@@ -112,6 +121,7 @@ declare("F.batch_norm", COMPOUND, lambda d: batch_norm(d, True), lambda d: batch
 declare("F.instance_norm", COMPOUND, *[partial(instance_norm, from_input=b) for b in (True, False)])
 declare("bilinear", COMPOUND, bilinear)
 declare("F.scaled_dot_product_attention", COMPOUND, attention)
+declare("F.multi_head_attention_forward", COMPOUND, multi_head_attention)
 declare("F.glu", COMPOUND, lambda d: call(d.tensor([d.small(), 2 * d.size])))
 declare("F.nll_loss", COMPOUND, classes)
 declare("F.cross_entropy", COMPOUND, classes, smoothed)
@@ -127,7 +137,8 @@ declare("F.cosine_embedding_loss", COMPOUND, partial(with_signs, count=2, per_ve
 declare("F.triplet_margin_loss F.triplet_margin_with_distance_loss", COMPOUND, triplets)
 declare("F.threshold", CHOICE, lambda d: call(d.operand(), 1, 3), elementwise=True)
 declare("hardshrink", CHOICE, elementwise=True)
-declare("F.celu F.softshrink F.softsign F.tanhshrink", POINTWISE, elementwise=True)
+declare("F.celu F.softshrink F.tanhshrink", POINTWISE, elementwise=True)
+declare("F.softsign", POINTWISE, elementwise=True, only=FLOATS)  # an integer's abs may wrap around
 
 _STEPS = """optimizer = torch.optim.%s([a], lr=0.125, weight_decay=0.25, %s)
 for a.grad in (b, c):

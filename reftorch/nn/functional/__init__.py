@@ -71,6 +71,7 @@ from reftorch.nn.functional.losses import (
     mse_loss,
     smooth_l1_loss,
 )
+from reftorch.nn.functional.multihead import multi_head_attention_forward
 from reftorch.nn.functional.normalization import (
     batch_norm,
     group_norm,
@@ -160,6 +161,7 @@ __all__ = [
     "max_pool3d",
     "mish",
     "mse_loss",
+    "multi_head_attention_forward",
     "multilabel_soft_margin_loss",
     "nll_loss",
     "normalize",

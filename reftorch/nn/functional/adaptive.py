@@ -25,6 +25,15 @@ OutputSize = int | Sequence[int | None] | None
 Spans = list[list[range]]  # for each dimension of the image, the pixels of each window
 
 
+def _batched(name: str, input: Tensor, ndim: int, output_size: OutputSize) -> Tensor:
+    if ndim > 1 and isinstance(output_size, Sequence) and input.ndim <= len(output_size):
+        problem = (
+            f"shape {input._shape} has no dimension for channels before those of {output_size}"
+        )
+        raise errors.value(name, problem)
+    return batched(name, input, ndim)
+
+
 def _spans(name: str, x: Tensor, output_size: OutputSize) -> Spans:
     check_floating(name, x)
     image = x._shape[2:]
@@ -65,7 +74,7 @@ def _declare_average(ndim: int) -> Callable[..., Tensor]:
 
     def pool(input: Tensor, output_size: OutputSize) -> Tensor:
         """Average pooling to `output_size`. A size of None stays as it is."""
-        x = batched(name, input, ndim)
+        x = _batched(name, input, ndim, output_size)
         spans = _spans(name, x, output_size)
         if all(len(windows) == 1 for windows in spans):
             out = x.mean(tuple(range(2, x.ndim)), keepdim=True)
@@ -83,7 +92,7 @@ def _declare_max(ndim: int) -> Callable[..., Any]:
 
     def pool(input: Tensor, output_size: OutputSize, return_indices: bool = False) -> Any:
         """Max pooling to `output_size`. A size of None stays as it is."""
-        x = batched(name, input, ndim)
+        x = _batched(name, input, ndim, output_size)
         spans = _spans(name, x, output_size)
         spread = _spread(x, spans)
         largest, winners = max_pool(spread, _side_by_side(name, spread, spans))

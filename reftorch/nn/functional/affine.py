@@ -19,9 +19,9 @@ def _rows(x: Tensor) -> Array:
 
 @differentiable(
     "Addmm",
+    bias=lambda grad: grad,  # first, as in PyTorch's `next_functions`
     x=lambda grad, weight: matmul(grad, weight),
     weight=lambda grad, x: _weight_grad(grad, x),  # type: ignore[has-type]
-    bias=lambda grad: grad,
 )
 @quietly
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

@@ -74,11 +74,15 @@ def batch_norm(
 
     Training also moves those, if given, a fraction `momentum` toward the batch's.
     """
+    if input._shape == (
+        0,
+    ):  # an empty list of samples, which can't say how many channels they have
+        return input.clone()
     name, channels = "batch_norm", _channels("batch_norm", input)
-    running = {"running_mean": running_mean, "running_var": running_var}
-    _check(name, input, (channels,), weight=weight, bias=bias, **running)
     if eps < 0 or (training and eps == 0):
         raise errors.value(name, f"eps must be positive, got {eps}")
+    running = {"running_mean": running_mean, "running_var": running_var}
+    _check(name, input, (channels,), weight=weight, bias=bias, **running)
     statistics = Statistics((0, *range(2, input.ndim)), eps) if training else None
     if statistics is not None:
         mean, rstd = _learn(name, input.detach(), statistics, running_mean, running_var, momentum)

@@ -25,7 +25,7 @@ class _Mode(NamedTuple):
     antialiased: Filter | None = None
 
 
-_MODES = {
+MODES = {
     "nearest": _Mode((1, 2, 3)),
     "nearest-exact": _Mode((1, 2, 3)),
     "area": _Mode((1, 2, 3)),
@@ -92,9 +92,9 @@ def _rows(
 def _filter(mode: str, ndim: int, align_corners: bool | None, antialias: bool) -> Filter | None:
     """None for the modes that weigh no pixels."""
     name = "interpolate"
-    if mode not in _MODES:
-        raise errors.unsupported(name, f"mode must be one of {list(_MODES)}, not {mode!r}")
-    ndims, plain, antialiased = _MODES[mode]
+    if mode not in MODES:
+        raise errors.unsupported(name, f"mode must be one of {list(MODES)}, not {mode!r}")
+    ndims, plain, antialiased = MODES[mode]
     if antialias and (antialiased is None or ndim != 2):
         raise errors.value(name, "antialias needs a 4-d input, and bilinear, bicubic or lanczos")
     if align_corners is not None and not (plain or antialiased):

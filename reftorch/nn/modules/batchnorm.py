@@ -15,6 +15,7 @@ class _NormBase(Module):
     """For each channel a scale and a shift, and running averages of its mean and variance."""
 
     _input_ndims: tuple[int, ...]
+    _version = 2  # in a state dictionary's metadata; since 2, it has `num_batches_tracked`
     _optional_state = ("num_batches_tracked",)
 
     def __init__(
@@ -80,10 +81,17 @@ class _BatchNorm(_NormBase):
         if momentum is None:
             momentum = 1 / (int(self.num_batches_tracked) + 1) if learning else 0.0
         from_batch = self.training or mean is None
-        out = F.batch_norm(input, mean, var, self.weight, self.bias, from_batch, momentum, self.eps)
-        if learning and self.num_batches_tracked is not None:
-            self.num_batches_tracked.add_(1)
-        return out
+        # The batch is counted first, since `checkpoint` may end a pass inside its last operator.
+        counter = self.num_batches_tracked if learning else None
+        if counter is not None:
+            counter.add_(1)
+        try:
+            state = (mean, var, self.weight, self.bias)
+            return F.batch_norm(input, *state, from_batch, momentum, self.eps)
+        except Exception:
+            if counter is not None:
+                counter.sub_(1)
+            raise
 
 
 class BatchNorm1d(_BatchNorm):
