@@ -25,6 +25,18 @@ def _layout(self: Tensor) -> TensorLayout:
     return strided
 
 
+@attribute("itemsize")
+def _itemsize(self: Tensor) -> int:
+    """The bytes of one element."""
+    return self.dtype.itemsize
+
+
+@attribute("nbytes")
+def _nbytes(self: Tensor) -> int:
+    """The bytes of all the elements, as if each had its own."""
+    return self.numel() * self.dtype.itemsize
+
+
 def view_as_dtype(input: Tensor, dtype: DType) -> Tensor:
     """The same bytes as another dtype. The last dimension makes up for a change of size."""
     old, new = input.dtype.itemsize, dtype.itemsize

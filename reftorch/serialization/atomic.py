@@ -19,12 +19,11 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
             yield file
         return
 
-    target = os.path.realpath(path)  # so that a symbolic link stays one
+    target = os.path.realpath(path) if os.path.islink(path) else path  # a link stays one
     folder, name = os.path.split(target)
-    if not os.path.isdir(folder) or not os.path.basename(path):
-        missing = os.path.dirname(path)
-        problem = f"the parent directory {missing} does not exist"
-        raise errors.runtime("save", problem, f"make it with os.makedirs({missing!r})")
+    if not os.path.isdir(folder or "."):
+        problem = f"the parent directory {folder} does not exist"
+        raise errors.runtime("save", problem, f"make it with os.makedirs({folder!r})")
     if previous:
         os.close(os.open(path, os.O_WRONLY))  # a rename would ignore a file's write protection
     draft = os.path.join(folder, f".{name[:40]}.{os.urandom(6).hex()}.part")

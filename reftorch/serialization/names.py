@@ -6,9 +6,8 @@ doesn't depend on where reftorch keeps its classes.
 
 import importlib
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 from reftorch.base import dtypes, errors
@@ -16,9 +15,11 @@ from reftorch.base.dtypes import DType
 from reftorch.base.shapes import Size
 from reftorch.base.version import TorchVersion
 from reftorch.core.device import Device
+from reftorch.core.generator import Generator
 from reftorch.core.tensor import Tensor
 from reftorch.nn.parameter import Parameter
 from reftorch.ops.declare import FUNCTIONS
+from reftorch.ops.pointwise import Pointwise
 from reftorch.ops.tensor_types import TensorType
 from reftorch.ops.untyped import UntypedStorage
 from reftorch.serialization import rebuilding
@@ -61,21 +62,19 @@ BASICS: dict[str, Any] = {
         for dtype, kind in STORAGE_TYPES.items()
     },
 }
-_BASIC_PATHS = {id(value): path for path, value in reversed(BASICS.items())}
+_PATHS = {id(value): path for path, value in reversed(BASICS.items())}
+_PATHS[id(Generator)] = "torch._C.Generator"
 
-# PyTorch's modules, and ours that hold the same names.
+# PyTorch's modules, and ours that hold the same names. A file may also name ours.
 _MODULES = {
     "torch._C._nn": "reftorch.nn.functional",
     "torchvision": "reftorch.vision",
     "torch": "reftorch",
     "reftorch": "reftorch",
 }
-# PyTorch pickles `torch.relu` and `Tensor.relu` as attributes of these.
-_NAMESPACES = {"torch._C._VariableFunctionsClass": "reftorch", "torch._C.TensorBase": "Tensor"}
-_RENAMED_FUNCTIONS = {"log_sigmoid": "logsigmoid"}
-
-# The layers whose file has another name in PyTorch: by the layer's own name, or else by our file's.
-_LAYER_FILES: dict[str, str] = {}
+_RENAMED = {"log_sigmoid": "logsigmoid", "_threshold": "threshold"}
+# The layers that PyTorch keeps in a file of another name than ours.
+_LAYER_FILES = {"MultiheadAttention": "activation"}
 
 
 def is_pytorchs(module: str) -> bool:
@@ -83,50 +82,49 @@ def is_pytorchs(module: str) -> bool:
 
 
 def find(module: str, name: str) -> Any:
-    """Our object for one of PyTorch's paths. Only reftorch's own modules are imported."""
+    """Our object for one of PyTorch's paths."""
     path = f"{module}.{name}"
     if path in BASICS:
         return BASICS[path]
-    if path in _NAMESPACES:
-        return Tensor if _NAMESPACES[path] == "Tensor" else sys.modules["reftorch"]
+    # PyTorch pickles `torch.relu` and `Tensor.relu` as attributes of these two.
+    if path == "torch._C._VariableFunctionsClass":
+        return SimpleNamespace(**_members("reftorch.nn.functional") | FUNCTIONS)
+    if path == "torch._C.TensorBase":
+        return Tensor
     theirs = next(known for known in _MODULES if f"{module}.".startswith(f"{known}."))
-    ours, name = _MODULES[theirs] + module.removeprefix(theirs), _RENAMED_FUNCTIONS.get(name, name)
-    # Where our files are cut differently, the package around them has the name.
-    for package in reversed(list(_packages(ours))):
-        if name in (members := _members(package)):
-            return members[name]
-    raise errors.checkpoint(f"holds {path[:200]}, which reftorch does not have")
+    if theirs == "torchvision":  # the one package that `import reftorch` leaves out
+        importlib.import_module(_MODULES[theirs])
+    ours, name = _MODULES[theirs] + module.removeprefix(theirs), _RENAMED.get(name, name)
+    # Where our files are cut differently, a package around them has the name.
+    for package in reversed(_packages(ours)):
+        if name in _members(package):
+            return _members(package)[name]
+    raise errors.checkpoint(f"holds {path[:200]!r}, which reftorch does not have")
 
 
-def _packages(module: str) -> Iterator[str]:
+def _packages(module: str) -> list[str]:
     """The packages around a module, outermost first, and then the module."""
-    parts = module.split(".")[:8]
-    return (".".join(parts[:depth]) for depth in range(1, len(parts) + 1))
+    parts = module.split(".", maxsplit=8)
+    return [".".join(parts[:depth]) for depth in range(1, len(parts) + 1)]
 
 
 def _members(module: str) -> dict[str, Any]:
-    if module not in sys.modules and module in _IMPORTED_ON_USE:
-        importlib.import_module(module)
     return vars(sys.modules[module]) if module in sys.modules else {}
-
-
-_IMPORTED_ON_USE = ("reftorch.vision",)
 
 
 def pytorch_path(value: Any) -> str | None:
     """PyTorch's path for one of our classes, functions or dtypes. None for any other value."""
-    if id(value) in _BASIC_PATHS:
-        return _BASIC_PATHS[id(value)]
-    if not isinstance(value, (type, FunctionType)):
+    if id(value) in _PATHS:
+        return _PATHS[id(value)]
+    if not isinstance(value, (type, FunctionType, Pointwise)):
         return None
     module, name = str(value.__module__), value.__name__
-    if module.partition(".")[0] != "reftorch":
+    if module.partition(".")[0] != "reftorch" or name.startswith("_"):
         return None
-    homes = [package for package in _packages(module) if _members(package).get(name) is value]
-    if not homes or (homes == [module] and name.startswith("_")):
-        return None
-    if "reftorch.nn" in homes and module.startswith("reftorch.nn.modules."):
-        file = module.rpartition(".")[2]
-        return f"torch.nn.modules.{_LAYER_FILES.get(name) or _LAYER_FILES.get(file, file)}.{name}"
-    home = homes[0].replace("reftorch.vision", "torchvision").removeprefix("ref")
-    return f"{home}.{name}"
+    if module.startswith("reftorch.nn.modules.") and _members(module).get(name) is value:
+        # PyTorch's `safe_globals` knows a layer only by its file.
+        return f"torch.nn.modules.{_LAYER_FILES.get(name, module.rpartition('.')[2])}.{name}"
+    for home in (*_packages(module), "reftorch.nn.functional"):
+        if _members(home).get(name) is value and not home.startswith("reftorch.ops"):
+            return f"{home.replace('reftorch.vision', 'torchvision').removeprefix('ref')}.{name}"
+    return None
