@@ -1,5 +1,6 @@
 """NumPy has strides and mutation, so reads are views and writes happen in place."""
 
+import contextvars
 import functools
 import importlib
 from collections.abc import Sequence
@@ -17,6 +18,10 @@ from reftorch_numpy import blocks, windows
 from reftorch_numpy.namespace import NumpyFormulaNamespace
 
 LARGE = 3 * blocks.BLOCK_SIZE // 2
+
+# NumPy keeps its warning settings in the context. Entering a prepared one costs a fifth of `quietly`.
+_QUIET = contextvars.Context()
+_QUIET.run(np.seterr, all="ignore")
 
 
 @functools.cache
@@ -47,7 +52,6 @@ class NumpyBackend(Backend):
     def to_host(self, array: Array) -> HostArray:
         return np.array(array)
 
-    @quietly
     def run(
         self,
         formula: Formula,
@@ -57,19 +61,34 @@ class NumpyBackend(Backend):
         flags: Flags = NO_FLAGS,
         out: Sequence[Array] | None = None,
     ) -> Array:
-        arrays, large = [], False
-        for position, operand in enumerate(operands):
-            if isinstance(operand, np.ndarray):
-                large = large or operand.size > LARGE
-            else:
-                operand = _scalar(operand, None if position in formula.kept else compute)
-            arrays.append(operand)
+        return _QUIET.copy().run(self._run, formula, operands, compute, result, flags, out)
+
+    def _run(
+        self,
+        formula: Formula,
+        operands: Sequence[Array | Number],
+        compute: DType,
+        result: DType,
+        flags: Flags,
+        out: Sequence[Array] | None,
+    ) -> Array:
         working, stored = numpy_dtype(compute), numpy_dtype(result)
-        if large and (pieces := blocks.Blocks(arrays, flags.get("axis", ()))).count > 1:
+        arrays, is_large, is_loaded = [], False, True
+        for x in operands:
+            if not isinstance(x, np.ndarray):
+                x = _scalar(x, None if len(arrays) in formula.kept else compute)
+            elif x.size > LARGE:
+                is_large = True
+            is_loaded = is_loaded and x.dtype is working
+            arrays.append(x)
+        if is_large and (pieces := blocks.Blocks(arrays, flags.get("axis", ()))).count > 1:
             on_block = functools.partial(self._call, formula, working, flags)
             return blocks.run(on_block, arrays, pieces, stored, out)
 
-        outputs = self._call(formula, working, flags, arrays)
+        if is_loaded:
+            outputs = formula.function(self.formula_xp, *arrays, **flags)
+        else:
+            outputs = self._call(formula, working, flags, arrays)
         if out is not None:
             blocks.store(out, outputs)
             return tuple(out) if isinstance(outputs, tuple) else out[0]

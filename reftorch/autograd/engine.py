@@ -5,6 +5,7 @@ than their inputs, so going from the youngest to the oldest is always such an or
 """
 
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 
 from reftorch.autograd.anomaly import check_for_nan
 from reftorch.base import errors, shapes
@@ -33,26 +34,26 @@ def run_backward(
     """
     order = topological_order(edge.node for edge in roots)
     targets = {edge.node for edge in wanted or ()}
-    useful = None if wanted is None else _leading_to(targets, order)
-    for node in order:
-        if useful is None or any(edge is not None and edge.node in useful for edge in node.edges):
+    needs = _needed_edges(order, None if wanted is None else targets)
+    for node, needed in reversed(needs.items()):
+        if True in needed:
             node.check(order[0])
     inbox: Inbox = {}
     captured: Inbox = {}
     with GradMode(create_graph):
         for root, seed in zip(roots, seeds):
             _deliver(inbox, root, seed)
-        for node in order:
+        for node, needed in reversed(needs.items()):
             grads = inbox.pop(node, None)
-            if grads is None or (useful is not None and node not in useful):
+            if grads is None:
                 continue
-            _run_hooks(node, grads)
+            if node.hooks or node.retained:
+                _run_hooks(node, grads)
             if node in targets:
                 captured[node] = grads
-            if isinstance(node, AccumulateGrad) and accumulate and grads[0] is not None:
+            if accumulate and isinstance(node, AccumulateGrad) and grads[0] is not None:
                 _accumulate(node.variable, grads[0])
-            needed = [e is not None and (useful is None or e.node in useful) for e in node.edges]
-            if any(needed):
+            if True in needed:
                 results = _backward(node, grads, needed)
                 if anomaly.is_on:
                     check_for_nan(node, results)
@@ -88,15 +89,17 @@ def topological_order(roots: Iterable[Node]) -> list[Node]:
             if edge is not None and edge.node not in seen:
                 seen.add(edge.node)
                 waiting.append(edge.node)
-    return sorted(seen, key=lambda node: node.birth, reverse=True)
+    return sorted(seen, key=attrgetter("birth"), reverse=True)
 
 
-def _leading_to(targets: set[Node], order: Sequence[Node]) -> set[Node]:
-    useful = set(targets)
+def _needed_edges(order: Sequence[Node], targets: set[Node] | None) -> dict[Node, list[bool]]:
+    """The nodes that lead to a target, oldest first, and which of their edges do. None is all."""
+    needs: dict[Node, list[bool]] = {}
     for node in reversed(order):
-        if any(edge is not None and edge.node in useful for edge in node.edges):
-            useful.add(node)
-    return useful
+        needed = [edge is not None and edge.node in needs for edge in node.edges]
+        if True in needed or targets is None or node in targets:
+            needs[node] = needed
+    return needs
 
 
 def _deliver(inbox: Inbox, edge: Edge, grad: Tensor) -> None:

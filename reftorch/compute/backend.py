@@ -5,7 +5,6 @@ overrides methods only for speed, and must give the same results.
 """
 
 from collections.abc import Mapping, Sequence
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from reftorch.compute.complex_numbers import complex_from
 from reftorch.compute.formula import Array, Formula, Namespace, identity
 
 Flags = Mapping[str, Any]
-NO_FLAGS: Flags = MappingProxyType({})
+NO_FLAGS: Flags = {}  # a plain dict, since `**` is slow on any other mapping
 HostArray = np.ndarray[Any, Any]
 
 # Decorates a function that computes. Many namespaces wrap NumPy, which warns of 1 / 0 and

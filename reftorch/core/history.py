@@ -26,7 +26,7 @@ def will_record(*values: object) -> bool:
     """Whether an operator on these arguments goes into the graph."""
     if mode.recording:
         for value in values:
-            if isinstance(value, Tensor) and value.requires_grad:
+            if isinstance(value, Tensor) and (value._requires_grad or value.requires_grad):
                 return True
     return False
 
@@ -40,7 +40,7 @@ def history(tensor: Tensor) -> Edge | None:
 
 def gradient_edge(tensor: Tensor) -> Edge | None:
     """Where `tensor`'s gradient goes, or None if it needs none."""
-    edge = history(tensor)
+    edge = tensor._edge if tensor._view is None else history(tensor)
     # A view made under no_grad follows its base in requires_grad, but gets no gradient.
     if edge is not None or not tensor._requires_grad:
         return edge
@@ -120,18 +120,22 @@ class OperatorNode(Node):
     def backward(self, grads: Gradients, needed: Sequence[bool]) -> Gradients:
         if self.saved is None:
             raise already_freed(self)
-        values = {name: _unpack(value, self) for name, value in self.saved.items()}
-        return [
-            rule.function(grads[0], *[values[name] for name in rule.needs]) if wanted else None
-            for rule, wanted in zip(self.rules, needed)
-        ]
+        results: list[Tensor | None] = []
+        for (function, needs), wanted in zip(self.rules, needed):
+            arguments = [grads[0]]
+            for name in needs if wanted else ():
+                arguments.append(_unpack(self.saved[name], self))
+            results.append(function(*arguments) if wanted else None)
+        return results
 
     def check(self, root: Node) -> None:
         if self.saved is None:
             raise already_freed(self, root_is_newer=root.birth > self.freed_at)
         for value in self.saved.values():
-            for saved in value if type(value) is list else (value,):
-                if type(saved) is SavedTensor:
+            if type(value) is SavedTensor:
+                value.check(self)
+            elif type(value) is list:
+                for saved in value:
                     saved.check(self)
 
     def release(self) -> None:
@@ -152,7 +156,7 @@ def record(
         edges.append(edge)
         for need in rule.needs if edge else ():
             saved[need] = kept = _save(need, out, arguments)
-            holds_data = holds_data or need in rules or isinstance(kept, (SavedTensor, list))
+            holds_data = holds_data or need in rules or type(kept) in (SavedTensor, list)
     node = OperatorNode(name, edges, tuple(rules.values()), saved)
     node.holds_data = holds_data
     if out.dtype.is_complex:
@@ -167,15 +171,18 @@ def _save(name: str, out: Tensor, arguments: Mapping[str, Any]) -> Any:
     if name not in arguments:
         return arguments[name.removesuffix("_shape")]._shape
     value = arguments[name]
-    if isinstance(value, list):  # lists are of tensors; other sequences come as tuples
+    if type(value) is list:  # lists are of tensors; other sequences come as tuples
         return [SavedTensor(tensor) for tensor in value]
     return SavedTensor(value) if isinstance(value, Tensor) else value
 
 
 def _unpack(value: Any, node: Node) -> Any:
-    if isinstance(value, list):
-        return [saved.unpack(node) for saved in value]
-    return value.unpack(node) if isinstance(value, SavedTensor) else value
+    if type(value) is SavedTensor:
+        if mode.recording:
+            return value.unpack(node)
+        value.check(node)
+        return value.tensor
+    return [saved.unpack(node) for saved in value] if type(value) is list else value
 
 
 def record_simple(name: str, out: Tensor, input: Tensor, rule: Callable[[Tensor], Any]) -> None:

@@ -9,10 +9,11 @@ from reftorch.base.dtypes import DType
 from reftorch.compute.backend import Backend
 from reftorch.compute.formula import Formula
 from reftorch.core import transfer, writes
+from reftorch.core.grad_mode import mode
 from reftorch.core.history import will_record
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.ops.declare import FUNCTIONS, check_write
-from reftorch.ops.operands import Operand
+from reftorch.ops.operands import Operand, alike
 
 
 def evaluate(
@@ -28,19 +29,23 @@ def evaluate(
     fused call. If an operand needs a gradient, as in a backward pass with `create_graph=True`,
     the formula runs operator by operator instead, so that each step is recorded.
     """
-    operands = transfer.meet(formula.name, given)
-    first = next(operand for operand in operands if isinstance(operand, Tensor))
+    operands: Sequence[Operand] = given
+    arrays, first = alike(given)
+    if first is None:
+        operands = transfer.meet(formula.name, given)
+        first = next(operand for operand in operands if isinstance(operand, Tensor))
+        arrays = _arrays(operands)
     backend, dtype = first._backend, dtype or first.dtype
     compute = compute or dtype.computed_in
-    if will_record(*operands) and dtype.is_inexact:
+    if mode.recording and will_record(*operands) and dtype.is_inexact:
         steps = formula.function(TENSORS, *_loaded(formula, operands, compute, backend), **flags)
         if isinstance(steps, tuple):
             return tuple(transfer.cast(step, dtype) for step in steps)
         return transfer.cast(steps, dtype)
-    arrays = backend.run(formula, _arrays(operands), compute, dtype, flags)
-    if isinstance(arrays, tuple):
-        return tuple(wrap(array, dtype, backend) for array in arrays)
-    return wrap(arrays, dtype, backend)
+    outputs = backend.run(formula, arrays, compute, dtype, flags)
+    if isinstance(outputs, tuple):
+        return tuple(wrap(array, dtype, backend) for array in outputs)
+    return wrap(outputs, dtype, backend)
 
 
 def update(destinations: Sequence[Tensor], formula: Formula, *given: Operand, **flags: Any) -> None:

@@ -36,6 +36,28 @@ def plain_number(operator: str, value: Any, expected: str) -> Number:
     return value  # type: ignore[return-value]
 
 
+def alike(operands: Iterable[object]) -> tuple[list[Any], Tensor | None]:
+    """The operands' arrays and one of the tensors, if there is nothing to reconcile. Else None.
+
+    That is the usual case: floats, and contiguous tensors of one device, dtype and shape.
+    """
+    arrays: list[Any] = []
+    like = None
+    for x in operands:
+        if type(x) is float:
+            arrays.append(x)
+        elif not isinstance(x, Tensor) or x._strides is not None:
+            return arrays, None
+        elif like is None or (
+            x.dtype is like.dtype and x._shape == like._shape and x._backend is like._backend
+        ):
+            arrays.append(x._array)
+            like = x
+        else:
+            return arrays, None
+    return arrays, like
+
+
 def common_dtype(operands: Iterable[Operand]) -> DType:
     return promotion.common_dtype([_dtype_and_rank(operand) for operand in operands])
 

@@ -22,11 +22,12 @@ from reftorch.base.shapes import Shape
 from reftorch.compute import selection
 from reftorch.compute.formula import Array, Formula, Namespace, flag_names, identity
 from reftorch.core import transfer
+from reftorch.core.grad_mode import mode
 from reftorch.core.history import Rule, record, will_record
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.ops.declare import in_place_form, operator
 from reftorch.ops.evaluate import evaluate
-from reftorch.ops.operands import Operand, as_operand, common_dtype
+from reftorch.ops.operands import Operand, alike, as_operand, common_dtype
 
 Derivative = Callable[..., Any]
 POINTWISE: dict[str, "Pointwise"] = {}
@@ -58,6 +59,11 @@ class Pointwise:
         self.formula = formula
         self.promote = promote
         self.accepts = accepts
+        self.as_they_are = [  # the dtypes that need no cast, on the way in or out
+            dtype
+            for dtype in (dtypes.float32, dtypes.float64)
+            if dtype in accepts and compute_and_result(promote, dtype) == (dtype, dtype)
+        ]
         self.on_complex: Callable[..., Tensor] | None = None  # see `complexes/elementwise.py`
         self.tensors = tensors
         self.node = f"{node or self.__name__.title().replace('_', '')}Backward0"
@@ -70,10 +76,18 @@ class Pointwise:
         self.saves_input = any(formula.operands[0] in r.needs for r in self.rules.values())
 
     def __call__(self, *given: Any, **flags: Any) -> Tensor:
-        name = self.__name__
         if len(given) != len(self.formula.operands):
             bound = self.__signature__.bind(*given, **flags)
             given, flags = bound.args, bound.kwargs
+        arrays, like = alike(given)
+        if like is None or like.dtype not in self.as_they_are:
+            return self._reconciled(given, flags)
+        array = like._backend.run(self.formula, arrays, like.dtype, like.dtype, flags)
+        return self._recorded(wrap(array, like.dtype, like._backend), given, flags)
+
+    def _reconciled(self, given: Sequence[Any], flags: dict[str, Any]) -> Tensor:
+        """The call for operands that may differ in device, dtype, shape or strides."""
+        name = self.__name__
         operands = transfer.meet(name, [as_operand(name, value) for value in given])
         tensors = [operand for operand in operands if isinstance(operand, Tensor)]
         backend = tensors[0]._backend if tensors else selection.host()
@@ -88,9 +102,11 @@ class Pointwise:
         loaded = self._rounded(operands, common) if common in dtypes.HALVES else operands
         arrays = [operand._array if isinstance(operand, Tensor) else operand for operand in loaded]
         array = backend.run(self.formula, arrays, compute, result, flags)
-
         out = wrap(array, result, backend, result_strides(shape, operands))
-        if self.rules and result.is_inexact and will_record(*tensors):
+        return self._recorded(out, operands, flags)
+
+    def _recorded(self, out: Tensor, operands: Sequence[Operand], flags: dict[str, Any]) -> Tensor:
+        if self.rules and out.dtype.is_inexact and will_record(*operands):
             arguments = dict(zip(self.formula.operands, operands), flags=flags)
             record(self.node, out, self.rules, arguments)
         return out
@@ -142,6 +158,8 @@ def _rule(derivative: Derivative, keep: Collection[str], kinked: bool) -> Rule:
     formula, wanted_flags = Formula(derivative, keep), flag_names(derivative)
 
     def apply(grad: Tensor, flags: dict[str, Any], *saved: Operand) -> Any:
+        if not mode.recording and not wanted_flags:
+            return evaluate(formula, grad, *saved)
         result = evaluate(formula, grad, *saved, **{name: flags[name] for name in wanted_flags})
         return _also_depending_on(result, saved[0]) if kinked and will_record(saved[0]) else result
 
