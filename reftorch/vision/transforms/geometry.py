@@ -231,7 +231,7 @@ class RandomRotation(Module):
 
 
 def _range_of_angles(degrees: Any) -> list[float]:
-    bounds = [-degrees, degrees] if isinstance(degrees, Real) else degrees
+    bounds: Any = [-degrees, degrees] if isinstance(degrees, Real) else degrees
     if len(bounds) != 2 or bounds[0] > bounds[1]:
         problem = f"degrees must be a positive number or a (low, high) pair, got {degrees}"
         raise errors.value("RandomRotation", problem)

@@ -70,7 +70,7 @@ def _sources(
 
 def _extent(coordinates: HostArray) -> int:
     exact = coordinates.round(4)  # or the noise in cos(90°) would add a pixel
-    return math.ceil(exact.max()) - math.floor(exact.min())
+    return int(np.ceil(exact.max()) - np.floor(exact.min()))
 
 
 def _sample(image: Tensor, sources: HostArray, mode: InterpolationMode) -> tuple[Tensor, Tensor]:
