@@ -21,6 +21,7 @@ from reftorch import (
     mps,
     multiprocessing,
     nn,
+    onnx,
     ops,
     optim,
     random,
@@ -35,8 +36,11 @@ from reftorch.autograd.anomaly import is_anomaly_enabled
 from reftorch.backends.settings import (
     are_deterministic_algorithms_enabled,
     get_float32_matmul_precision,
+    get_num_interop_threads,
     is_deterministic_algorithms_warn_only_enabled,
+    set_default_tensor_type,
     set_float32_matmul_precision,
+    set_num_interop_threads,
     use_deterministic_algorithms,
 )
 from reftorch.base.dtypes import DType as dtype
@@ -108,10 +112,11 @@ __all__ = [  # noqa: RUF022
     "no_grad", "enable_grad", "inference_mode", "is_grad_enabled", "set_grad_enabled",
     "Generator", "default_generator", "manual_seed", "seed", "initial_seed",
     "get_rng_state", "set_rng_state", "get_num_threads", "set_num_threads",
-    "backends", "compiler", "distributed", "jit", "mps", "testing", "version", "xpu",
+    "backends", "compiler", "distributed", "jit", "mps", "onnx", "testing", "version", "xpu",
     "install", "compile", "get_float32_matmul_precision", "set_float32_matmul_precision",
     "use_deterministic_algorithms", "are_deterministic_algorithms_enabled",
-    "is_deterministic_algorithms_warn_only_enabled",
+    "is_deterministic_algorithms_warn_only_enabled", "set_default_tensor_type",
+    "get_num_interop_threads", "set_num_interop_threads",
     "BackendError", "OutOfMemoryError", "e", "inf", "nan", "pi", "newaxis", "__version__",
 ]
 # fmt: on

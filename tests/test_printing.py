@@ -113,6 +113,14 @@ def test_a_view_that_lost_its_history():
     agree(program)
 
 
+def test_sizes():
+    def program(torch):
+        size = torch.ones(2, 3).shape
+        return f"{size} {size[1:]} {size + (1,)} {(1,) + size} {size * 2} {2 * size}"  # noqa: RUF005
+
+    agree(program)
+
+
 def test_formats():
     def program(torch):
         x = torch.tensor(1.25, requires_grad=True)

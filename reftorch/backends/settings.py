@@ -4,7 +4,10 @@ import warnings
 from dataclasses import dataclass
 
 from reftorch.backends.cuda import matmul
-from reftorch.base import errors
+from reftorch.base import dtypes, errors
+from reftorch.core.device import has_accelerator
+from reftorch.ops.declare import FUNCTIONS
+from reftorch.ops.tensor_types import TensorType
 
 _PRECISIONS = ("highest", "high", "medium")
 
@@ -14,6 +17,7 @@ class _Settings:
     matmul_precision: str = "highest"
     deterministic: bool = False
     warn_only: bool = False
+    interop_threads: int = 1
 
 
 _settings = _Settings()
@@ -53,3 +57,27 @@ def are_deterministic_algorithms_enabled() -> bool:
 def is_deterministic_algorithms_warn_only_enabled() -> bool:
     """The `warn_only` that `use_deterministic_algorithms` was last given."""
     return _settings.warn_only
+
+
+def set_num_interop_threads(count: int, /) -> None:
+    """Allow operators to run side by side. reftorch runs one at a time."""
+    if not isinstance(count, int) or count < 1:
+        problem = f"expected a positive integer, got {count!r}"
+        raise errors.runtime("set_num_interop_threads", problem)
+    _settings.interop_threads = count
+
+
+def get_num_interop_threads() -> int:
+    """What `set_num_interop_threads` was last given."""
+    return _settings.interop_threads
+
+
+def set_default_tensor_type(t: TensorType | str, /) -> None:
+    """The older form of `set_default_dtype`. The accelerator is the default device already."""
+    name = t.removeprefix("torch.").removeprefix("cuda.") if isinstance(t, str) else None
+    kind = t if name is None else FUNCTIONS.get(name)
+    if not isinstance(kind, TensorType):
+        raise errors.argument("set_default_tensor_type", f"{t!r} names no tensor type")
+    if "cuda" in str(t) and not has_accelerator():
+        raise errors.argument("set_default_tensor_type", f"{t!r} needs an accelerator")
+    dtypes.set_default_dtype(kind.dtype)

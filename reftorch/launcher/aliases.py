@@ -14,6 +14,7 @@ from typing import Any
 
 from reftorch.base import errors
 from reftorch.base.version import __version__
+from reftorch.core.tensor import Tensor
 
 STAND_INS = {"torch": "reftorch", "torchvision": "reftorch.vision"}
 
@@ -33,6 +34,7 @@ def install() -> None:
     sys.meta_path.insert(0, _FINDER)
     _alias_loaded_modules("torch")
     _install_in_children()
+    Tensor.__module__ = "torch"  # tutorials print type(x); pickled tensors never name their class
 
 
 def _stand_in(name: str) -> str | None:

@@ -60,6 +60,10 @@ def test_a_decorated_function_runs_as_written(decorator):
         "compile(3, backend='eager')",
         "set_float32_matmul_precision(1)",
         "use_deterministic_algorithms(1)",
+        "set_num_interop_threads(0)",
+        "set_default_tensor_type(LongTensor)",
+        "set_default_tensor_type(float32)",
+        "set_default_tensor_type(cuda.FloatTensor)",
         "multiprocessing.set_sharing_strategy('post')",
         "distributed.destroy_process_group()",
         "backends.cuda.matmul.__setattr__('alow_tf32', True)",
@@ -74,6 +78,19 @@ def test_what_cannot_be_honoured_is_refused():
         reftorch.compile(abs, backend=lambda graph, inputs: graph)
     with pytest.raises(NotImplementedError, match="one process"):
         reftorch.distributed.init_process_group(backend="gloo")
+    with pytest.raises(NotImplementedError, match="ONNX"):
+        reftorch.onnx.export(reftorch.nn.ReLU(), (reftorch.ones(1),), "model.onnx")
+
+
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+def test_the_default_tensor_type():
+    def program(torch):
+        torch.set_default_tensor_type("torch.DoubleTensor")
+        wide = torch.ones(1)
+        torch.set_default_tensor_type(torch.FloatTensor)
+        return wide, torch.ones(1)
+
+    agree(program)
 
 
 def test_settings_are_remembered():
