@@ -8,7 +8,7 @@ import numpy as np
 
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.dtypes import DType, Number
-from reftorch.base.memory_format import MemoryFormat, preserve_format, strides_like
+from reftorch.base.memory_format import MemoryFormat, TensorLayout, preserve_format, strides_like
 from reftorch.base.shapes import Shape
 from reftorch.compute import selection
 from reftorch.compute.backend import Backend, HostArray
@@ -62,6 +62,11 @@ def checked_dtype(operator: str, dtype: Any, default: DType) -> DType:
     raise errors.wrong_type(operator, "dtype", "a torch.dtype", dtype)
 
 
+def _check_layout(operator: str, layout: object) -> None:
+    if layout is not None and not isinstance(layout, TensorLayout):
+        raise errors.wrong_type(operator, "layout", "torch.strided", layout)
+
+
 def in_dtype(operator: str, input: Tensor, dtype: Any) -> Tensor:
     """`input`, cast as an operator's `dtype=` argument asks."""
     return transfer.cast(input, checked_dtype(operator, dtype, input.dtype))
@@ -101,11 +106,13 @@ def full(
     fill_value: Number,
     *,
     dtype: DType | None = None,
+    layout: TensorLayout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
     pin_memory: bool = False,
 ) -> Tensor:
     """A tensor with `fill_value` everywhere."""
+    _check_layout("full", layout)
     value = as_number("full", fill_value)
     dtype = checked_dtype("full", dtype, dtypes.dtype_of_number(value))
     dtypes.check_fits("full", value, dtype)
@@ -121,11 +128,14 @@ def full_like(
     fill_value: Number,
     *,
     dtype: DType | None = None,
+    layout: TensorLayout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
     memory_format: MemoryFormat = preserve_format,
 ) -> Tensor:
     """`full`, with the shape, dimension order, dtype and device of `input`."""
+    _check_layout("full_like", layout)
     value = as_number("full_like", fill_value)
     dtype = checked_dtype("full_like", dtype, input.dtype)
     dtypes.check_fits("full_like", value, dtype)
@@ -214,10 +224,13 @@ def arange(
     step: Number = 1,
     *,
     dtype: DType | None = None,
+    layout: TensorLayout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
     """Numbers from `start` up to but excluding `end`, `step` apart. One argument is the end."""
+    _check_layout("arange", layout)
     given = (0, start, step) if end is None else (0 if start is None else start, end, step)
     start, end, step = (as_number("arange", number) for number in given)
     whole = not any(isinstance(number, float) for number in (start, end, step))
@@ -225,6 +238,8 @@ def arange(
     if dtype is dtypes.bool_ or dtype.is_complex:
         raise errors.dtype_not_implemented("arange", dtype)
     if dtype is dtypes.int64 and not whole and math.isfinite(end - start):
+        if step and not int(step):
+            raise errors.value("arange", f"as an integer, the step {step} is zero")
         start, end, step, whole = int(start), int(end), int(step), True
     if step == 0 or not math.isfinite(end - start) or (end - start) * step < 0:
         raise errors.runtime("arange", f"steps of {step} never lead from {start} to {end}")
@@ -242,10 +257,13 @@ def linspace(
     steps: int,
     *,
     dtype: DType | None = None,
+    layout: TensorLayout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
     """`steps` evenly spaced numbers, from `start` to `end` inclusive."""
+    _check_layout("linspace", layout)
     dtype = _spacing_dtype("linspace", start, end, dtype)
     values = _evenly_spaced("linspace", start, end, steps, dtype)
     return as_leaf(from_host(values, dtype, backend_for(device)), requires_grad)
@@ -259,10 +277,13 @@ def logspace(
     base: float = 10.0,
     *,
     dtype: DType | None = None,
+    layout: TensorLayout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
     """`base` to the power of each of `linspace(start, end, steps)`."""
+    _check_layout("logspace", layout)
     dtype = _spacing_dtype("logspace", start, end, dtype)
     with np.errstate(all="ignore"):
         values = float(base) ** _evenly_spaced("logspace", start, end, steps, dtype)
@@ -297,10 +318,13 @@ def eye(
     m: int | None = None,
     *,
     dtype: DType | None = None,
+    layout: TensorLayout | None = None,
     device: DeviceLike | None = None,
     requires_grad: bool = False,
+    pin_memory: bool = False,
 ) -> Tensor:
     """An n by m matrix with ones on its diagonal."""
+    _check_layout("eye", layout)
     n, m = shapes.new_shape("eye", [n, n if m is None else m])
     dtype = checked_dtype("eye", dtype, dtypes.get_default_dtype())
     diagonal = arange(n, device=device).unsqueeze(1) == arange(m, device=device)

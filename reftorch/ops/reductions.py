@@ -74,7 +74,7 @@ def sum_to_size(self: Tensor, *size: Any) -> Tensor:
     shape = shapes.new_shape("sum_to_size", size)
     if not shapes.stretches_to(shape, self._shape):
         raise errors.shape("sum_to_size", f"{shape} doesn't broadcast to {self._shape}")
-    if shape == self._shape:
+    if shape and shape == self._shape:
         return self
     return _with_shape(sum(self, shapes.stretched_dims(shape, self._shape), keepdim=True), shape)
 

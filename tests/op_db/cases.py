@@ -143,6 +143,8 @@ def rebuild(torch, value, storages, widen=False):
         return torch.float64
     if isinstance(value, (pytorch.dtype, pytorch.memory_format, pytorch.layout)):
         return getattr(torch, str(value).removeprefix("torch."))
+    if isinstance(value, pytorch.nn.PairwiseDistance):
+        return torch.nn.PairwiseDistance(value.norm, value.eps, value.keepdim)
     if isinstance(value, pytorch.device):
         return torch.device(str(value))
     return value
