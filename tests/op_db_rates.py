@@ -1,9 +1,10 @@
 """Print how many entries of PyTorch's `op_db` agree with it, on the backend in REFTORCH_BACKEND.
 
 An entry agrees if every call that PyTorch answers gives the same dtypes, shapes, values and
-gradients here, in place too, within the tolerances of `tests/oracle.py`. Nothing is excused: the
-differences that `tests/op_db` lists count against their entries, even where PyTorch promises no
-particular answer. An error input agrees if it raises PyTorch's exception class, or a subclass.
+gradients here, in place too, within the tolerances of `tests/oracle.py`. The differences that
+`tests/op_db` lists count against their entries. One thing is left open, as PyTorch leaves it: an
+unstable sort's index may point at any of several equal values. The entries that need this are
+named. An error input agrees if it raises PyTorch's exception class, or a subclass.
 
 On numpy the calls are those of `tests/op_db`: six dtypes, and PyTorch's wider set of samples for
 float32 and int64. Where each new kernel is a compilation, they are the ordinary samples in
@@ -19,13 +20,13 @@ import torch as pytorch
 
 import reftorch
 from op_db.cases import cases, entries
-from op_db.comparison import difference, outcome
+from op_db.comparison import CHOOSE_AMONG_TIES, difference, outcome
 from reftorch.compute import selection
 
 
 def examine(entry, brief, counts):
-    """The first answer that differs, in words, or None. The calls are added to `counts`."""
-    first = None
+    """The answers that differ, in words, and whether ties do. The calls are added to `counts`."""
+    problems, other_ties = [], False
     for case in cases(entry, brief):
         theirs = outcome(pytorch, case)
         refused = isinstance(theirs, Exception)
@@ -34,9 +35,11 @@ def examine(entry, brief, counts):
         found = difference(case, theirs)
         kind = "error inputs" if refused and case.kind == "error" else "calls"
         counts.update([(kind, found is None)])
-        if found and kind == "calls" and first is None:
-            first = f"{case}: {found}"
-    return first
+        if found and kind == "calls":
+            problems.append(f"{case}: {found}")
+        elif not found and case.name in CHOOSE_AMONG_TIES and not other_ties:
+            other_ties = difference(case, theirs, same_ties=True) is not None
+    return problems, other_ties
 
 
 def main():
@@ -59,10 +62,13 @@ def main():
     warnings.simplefilter("error", RuntimeWarning)
     counts, brief = Counter(), selection.chosen().compiles
     for entry in chosen:
-        problem = examine(entry, brief, counts)
-        counts.update([("entries", problem is None)])
-        if problem:
-            print(f"{entry.full_name} falls short at {problem[:400]}", flush=True)
+        problems, other_ties = examine(entry, brief, counts)
+        counts.update([("entries", not problems)])
+        if problems:
+            first = problems[0][:300]
+            print(f"{entry.full_name} falls short in {len(problems)}, such as {first}", flush=True)
+        elif other_ties:
+            print(f"{entry.full_name} agrees, but for its choice among equal values", flush=True)
 
     samples = "float32 with gradients, and int64" if brief else "six dtypes"
     print(f"\n{reftorch.get_default_device()} against PyTorch {pytorch.__version__}, in {samples}:")

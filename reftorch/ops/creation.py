@@ -152,6 +152,12 @@ def new_full(self: Tensor, size: Sequence[int], fill_value: Number, **options: A
 
 
 @method()
+def pin_memory(self: Tensor, device: DeviceLike | None = None) -> Tensor:
+    """This tensor. Pinning is a hint about the speed of uploads, and does nothing here."""
+    return self
+
+
+@method()
 def new_tensor(self: Tensor, data: Any, **options: Any) -> Tensor:
     """`tensor`, with this tensor's dtype and device."""
     return tensor(data, **_defaults_from(self, options))

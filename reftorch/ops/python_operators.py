@@ -1,5 +1,6 @@
 """Python's operators, as other names for ours."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -7,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from reftorch.base import dtypes, errors
+from reftorch.base.promotion import promote_types
 from reftorch.core.tensor import Tensor, attach
 from reftorch.ops import arithmetic, comparison, elementary, logic
 from reftorch.ops.creation import tensor
 from reftorch.ops.declare import checked, operator
+from reftorch.ops.labels import labelled
 from reftorch.ops.matmul import matmul
 
 ARITHMETIC: dict[str, Callable[..., Tensor]] = {
@@ -38,7 +41,7 @@ COMPARISONS = (
 
 
 def _binary(function: Callable[..., Tensor], reflected: bool = False) -> Callable[..., Tensor]:
-    def apply(self: Tensor, other: Any) -> Tensor:
+    def apply(self: Any, other: Any) -> Tensor:
         if not isinstance(other, (Tensor, int, float, complex, np.number, np.bool_)):
             if not isinstance(other, np.ndarray):
                 return NotImplemented  # type: ignore[no-any-return]
@@ -47,6 +50,21 @@ def _binary(function: Callable[..., Tensor], reflected: bool = False) -> Callabl
 
     apply.__name__ = function.__name__
     return checked(apply)
+
+
+def _product(reflected: bool) -> Callable[..., Tensor]:
+    """PyTorch leaves `@` with an array to NumPy, which promotes where `matmul` would refuse."""
+    multiply = _binary(matmul, reflected)
+
+    @functools.wraps(multiply)
+    def apply(self: Tensor, other: Any) -> Tensor:
+        if isinstance(other, np.ndarray):
+            other = tensor(other, device=self.device)
+            dtype = promote_types(self.dtype, other.dtype)
+            self, other = self.to(dtype), other.to(dtype)
+        return multiply(self, other)
+
+    return apply
 
 
 def _unary(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -77,15 +95,15 @@ def _invert(self: Tensor) -> Tensor:
 
 
 for _name, _function in ARITHMETIC.items():
-    _body = inspect.unwrap(_function)  # `_binary` has its own checks
+    _body = labelled(inspect.unwrap(_function))  # `_binary` has its own checks
     attach(f"__{_name}__")(_binary(_body))
     attach(f"__r{_name}__")(_binary(_body, reflected=True))
     attach(f"__i{_name}__")(_binary(getattr(Tensor, f"{_function.__name__}_")))
 for _function in COMPARISONS:
     attach(f"__{_function.__name__}__")(_binary(_function))
 attach("__rtruediv__", "__rdiv__")(_binary(divide))
-attach("__matmul__")(_binary(matmul))
-attach("__rmatmul__")(_binary(matmul, reflected=True))
+attach("__matmul__")(_product(reflected=False))
+attach("__rmatmul__")(_product(reflected=True))
 attach("__neg__")(_unary(arithmetic.neg))
 attach("__pos__")(_unary(positive))
 attach("__abs__")(_unary(elementary.abs))

@@ -9,7 +9,7 @@ from reftorch.core.tensor import Tensor
 def named(node: str, out: Tensor) -> Tensor:
     """`out`, a new result, with its `grad_fn` called what PyTorch calls it. Tutorials print it."""
     if out._edge is not None:
-        out._edge.node._name = node
+        out._edge.node._name, out._edge.node.label = node, None
     return out
 
 

@@ -10,6 +10,8 @@ from op_db.cases import find, rebuild, tensors_in
 from oracle import TOLERANCES, assert_same, sample
 
 UNINITIALISED = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
+# PyTorch doesn't say which of several equal values these point at. For each, where `dim` comes.
+CHOOSE_AMONG_TIES = {"sort": 1, "argsort": 1, "mode": 1, "topk": 2, "kthvalue": 2}
 
 
 def outcome(torch, case, widen=False):
@@ -25,13 +27,18 @@ def outcome(torch, case, widen=False):
             gradients = _gradients(torch, tensors_in(torch, result), inputs)
     except Exception as error:
         return error
+    if result is NotImplemented:
+        return TypeError("Python's operator would refuse these operands")
     if case.name in UNINITIALISED:
         result = torch.zeros_like(result, requires_grad=result.requires_grad)
     return {"result": result, "inputs": inputs, "gradients": gradients}
 
 
-def difference(case, theirs):
-    """How reftorch departs from PyTorch's outcome `theirs`, in words. None if it doesn't."""
+def difference(case, theirs, same_ties=False):
+    """How reftorch departs from PyTorch's outcome `theirs`, in words. None if it doesn't.
+
+    Unless `same_ties`, an index may point at any equal value where PyTorch promises no more.
+    """
     ours = outcome(reftorch, case)
     if isinstance(theirs, Exception):
         if isinstance(ours, type(theirs)):
@@ -41,11 +48,27 @@ def difference(case, theirs):
     if isinstance(ours, Exception):
         return f"raised {ours!r}"
     try:
+        if case.name in CHOOSE_AMONG_TIES and not same_ties and not case.kwargs.get("stable"):
+            ours = {**ours, "result": _with_their_ties(case, ours["result"], theirs["result"])}
         for part in theirs:
             _compare(ours[part], theirs[part], part, lambda part=part: _exact(case, part))
     except AssertionError as error:
         return " ".join(str(error).split())
     return None
+
+
+def _with_their_ties(case, ours, theirs):
+    """Our result with PyTorch's indices, once ours are found to pick the same values, once each."""
+    a, b = (_array(x if case.name == "argsort" else x[1]) for x in (ours, theirs))
+    if a.shape != b.shape or a.dtype != b.dtype or np.array_equal(a, b):
+        return ours
+    x, position = _array(case.input), CHOOSE_AMONG_TIES[case.name]
+    dim = case.args[position] if position < len(case.args) else case.kwargs.get("dim", -1)
+    picks = [i if i.ndim == x.ndim else np.expand_dims(i, dim) for i in (a, b)]
+    assert picks[0].min() >= 0 and np.diff(np.sort(picks[0], dim), axis=dim).all(), "bad indices"
+    values = [np.take_along_axis(x, pick, dim) for pick in picks]
+    np.testing.assert_array_equal(*values, err_msg="the values at the indices")
+    return reftorch.tensor(b) if case.name == "argsort" else (ours[0], reftorch.tensor(b))
 
 
 def _gradients(torch, outputs, inputs):

@@ -46,32 +46,16 @@ def out_is_wider(case):
     return any(out.dtype == torch.float64 != result for out in outs)
 
 
-def has_ties(case):
-    return case.input.unique().numel() < case.input.numel()
-
-
 def first_is_a_number(case):
     return not torch.is_tensor(case.input)
 
 
 MISSING = [
     Known(
-        "normal.number_mean",
-        lambda case: "layout" in case.kwargs,
-        "no attribute 'strided'",
-        "All tensors are strided, and there is no layout argument to say so.",
-    ),
-    Known(
         "nn.functional.embedding",
         lambda case: case.kwargs.get("sparse", False),
         "raised NotImplementedError",
         "There are no sparse gradients.",
-    ),
-    Known(
-        "scatter",
-        lambda case: case.kwargs.get("reduce") == "multiply",
-        "raised NotImplementedError",
-        "PyTorch has deprecated this argument, and only its 'add' is supported.",
     ),
 ]
 
@@ -92,40 +76,20 @@ UNSPECIFIED = [
         by_processor=True,
         by_chance=True,
     ),
-    Known(
-        "sort topk",
-        lambda case: case.kind == "sample" and not case.kwargs.get("stable") and has_ties(case),
-        r"not equal result\[1\]",
-        "PyTorch promises no order for the indices of equal values. Ours is stable.",
-        by_chance=True,
-    ),
-    Known(
-        "argsort",
-        lambda case: not case.kwargs.get("stable") and has_ties(case),
-        "not equal result",
-        "PyTorch promises no order for the indices of equal values. Ours is stable.",
-        by_chance=True,
-    ),
 ]
 
 QUIRKS = [
+    Known(
+        "addbmm",
+        lambda case: case.kind == "in place" and case.input.ndim < 2,
+        "raised RuntimeError.*doesn't fit into",
+        "No in-place operator makes its tensor grow. In PyTorch this one does.",
+    ),
     Known(
         "nn.functional.hardsigmoid",
         lambda case: case.dtype == "float64" and (case.input.abs() < 3).any(),
         r"gradients\[0\].*relative difference among violations: 2\.98\d*e-08",
         "PyTorch's slope in float64 is 1/6 rounded to float32.",
-    ),
-    Known(
-        "sum_to_size",
-        lambda case: case.dtype == "bool" and case.input.ndim == 0,
-        "'torch.bool'.* != .*'torch.int64'",
-        "With nothing to add up, the input is returned. PyTorch does so too, except for 0-d.",
-    ),
-    Known(
-        "nn.functional.batch_norm",
-        lambda case: case.input.shape == (0,),
-        "expected a batch and channels",
-        "An input without channels is refused. PyTorch lets it pass if it is empty.",
     ),
 ]
 
@@ -138,7 +102,7 @@ MORE_LENIENT = [
     ),
     Known(
         "bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift "
-        "pow remainder xlogy",
+        "pow remainder xlogy special.xlog1py",
         lambda case: not tensors(case),
         "expected TypeError.*got no error",
         "Two numbers give a 0-d tensor, as they do in PyTorch's add and mul.",
@@ -150,22 +114,11 @@ MORE_LENIENT = [
         "The first operand may be a number, as it may in remainder.",
     ),
     Known(
-        "__radd__ __rmul__ __rand__ __ror__ __rxor__",
+        "__radd__ __rsub__ __rmul__ __rdiv__ __rmod__ __rpow__ __rand__ __ror__ __rxor__",
         first_is_a_number,
-        "expected TypeError.*got no error",
+        "expected (Type|Attribute)Error.*got (no error|TypeError)",
         "The method is called on a number, which no operator of Python does.",
-    ),
-    Known(
-        "__rsub__",
-        first_is_a_number,
-        "!= NotImplemented",
-        "The method is called on a number, which no operator of Python does.",
-    ),
-    Known(
-        "__rmod__ __rpow__",
-        lambda case: not tensors(case),
-        "!= NotImplemented",
-        "The method is called on a number, which no operator of Python does.",
+        by_chance=True,
     ),
     Known(
         "cat gather masked_select take",
@@ -188,25 +141,6 @@ OTHER_EXCEPTION = [
         lambda case: case.input.ndim > 64,
         "expected RuntimeError.*got ValueError.*64",
         "Both libraries stop at 64 dimensions. Here it is NumPy that says so.",
-    ),
-    Known(
-        "arange",
-        lambda case: "out" in case.kwargs and case.args[2:] == (0.5,),
-        "expected ValueError.*got RuntimeError",
-        "A float range doesn't fit an integer out. PyTorch truncates the step, and refuses a 0.",
-    ),
-    Known(
-        "nn.functional.adaptive_avg_pool2d nn.functional.adaptive_avg_pool3d "
-        "nn.functional.adaptive_max_pool2d nn.functional.adaptive_max_pool3d",
-        lambda case: case.kind == "error" and case.input.ndim == int(case.name[-2]),
-        "expected ValueError.*got RuntimeError",
-        "A wrong number of dimensions is always a RuntimeError. In PyTorch the class varies.",
-    ),
-    Known(
-        "narrow",
-        lambda case: case.kind == "error" and len(tensors(case)) > 1,
-        "expected RuntimeError.*got (TypeError|no error)",
-        "Whatever Python takes as an index serves as start, and anything else is a TypeError.",
     ),
 ]
 

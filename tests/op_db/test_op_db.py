@@ -10,7 +10,7 @@ import torch as pytorch
 
 import reftorch
 from op_db import known_complex, known_differences, known_layers, known_linalg
-from op_db.cases import cases, entries
+from op_db.cases import Case, cases, entries
 from op_db.comparison import difference, outcome
 from op_db.known_differences import Known
 
@@ -80,3 +80,14 @@ def test_a_planted_fault_is_found(fault, monkeypatch):
     monkeypatch.setattr(reftorch, "sin", FAULTS[fault])
     _, counts = check(ENTRIES["sin"], [])
     assert counts["differing"]
+
+
+@pytest.mark.parametrize(
+    "indices, is_right", [([2, 1, 0], True), ([1, 0, 2], False), ([1, 1, 0], False)]
+)
+def test_an_index_may_choose_among_ties_and_nothing_more(indices, is_right, monkeypatch):
+    case = Case("argsort", "sample", "int64", (pytorch.tensor([7, 5, 5]),), {})
+    monkeypatch.setattr(reftorch, "argsort", lambda x: reftorch.tensor(indices))
+    theirs = outcome(pytorch, case)
+    assert (difference(case, theirs) is None) == is_right
+    assert difference(case, theirs, same_ties=True)

@@ -56,6 +56,8 @@ declare("new_full", EXACT, lambda d: call(d.tensor(()), d.shape(), d.number()))
 declare("eye", EXACT, lambda d: call(d.upto(257), d.small(), dtype=d.dtype))
 declare("arange", EXACT, arange)
 declare("linspace logspace", COMPOUND, lambda d: call(0, 2, d.size, dtype=d.dtype))
+declare("hann_window hamming_window", COMPOUND, lambda d: call(d.size, d.flag(), dtype=d.dtype))
+declare("tril_indices triu_indices", EXACT, lambda d: call(d.size, 3, 1, dtype=d.dtype))
 
 declare("rand randn", POINTWISE, of_shape, random=True)
 declare("rand_like randn_like uniform_ normal_ exponential_", POINTWISE, of_tensor, random=True)

@@ -139,3 +139,12 @@ for _name, _target in CONVERSIONS.items():
     declare(_name, EXACT, conversion(_target), widens=False)
 declare("to type", EXACT, conversion(dtypes.float32, dtypes.float32), widens=False)
 declare("type_as", EXACT, lambda d: call(d.operand(), d.tensor((), dtypes.float32)), widens=False)
+
+declare("isposinf isneginf signbit", EXACT)
+declare("fmax fmin", CHOICE)
+declare("gcd lcm", EXACT, lambda d: call(x := d.operand(), d.operand(x)))
+declare("deg2rad rad2deg", QUOTIENT)
+declare("hypot", ELEMENTARY)
+declare("erfc erfinv", SMOOTH)
+declare("logit", POINTWISE, unary(), unary(0.125))
+declare("ldexp", ELEMENTARY, lambda d: call(x := d.operand(), d.index(x.shape, 9, from_end=True)))

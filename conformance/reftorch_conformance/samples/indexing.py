@@ -6,8 +6,9 @@ from reftorch.base import dtypes
 from reftorch.base.shapes import replaced
 from reftorch_conformance.case import Call, Data, call
 from reftorch_conformance.draws import Draw
+from reftorch_conformance.operators import Sample
 from reftorch_conformance.samples.table import declare, distinct
-from reftorch_conformance.tolerances import COMPOUND, EXACT
+from reftorch_conformance.tolerances import CHOICE, COMPOUND, EXACT
 
 
 def _target(d: Draw) -> tuple[Data, int, int]:
@@ -30,6 +31,14 @@ def take_along_dim(d: Draw) -> Call:
 def scatter(d: Draw) -> Call:
     x, dim, index = gather(d).args
     return call(x, dim, index, d.tensor(index.shape))
+
+
+def scatter_reduce(*reductions: str) -> Sample:
+    return lambda d: call(*scatter(d).args, d.pick(*reductions), include_self=d.flag())
+
+
+def masked_scatter(d: Draw) -> Call:
+    return call(x := d.tensor(), d.mask(d.stretching_to(x.shape)), d.tensor(x.shape))
 
 
 def index_select(d: Draw) -> Call:
@@ -88,6 +97,10 @@ declare("gather", EXACT, gather)
 declare("take_along_dim", EXACT, take_along_dim)
 declare("scatter", EXACT, scatter)
 declare("scatter_add", COMPOUND, scatter)
+declare("scatter_reduce", COMPOUND, scatter_reduce("sum", "mean", "prod"))
+declare("scatter_reduce:extremes", CHOICE, scatter_reduce("amax", "amin"))
+declare("masked_scatter", EXACT, masked_scatter)
+declare("unravel_index", EXACT, lambda d: call(d.tensor(), (3, 2, 5)))
 declare("index_select", EXACT, index_select)
 declare("index_add", COMPOUND, index_add)
 declare("index_copy", EXACT, index_add)

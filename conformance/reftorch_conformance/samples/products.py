@@ -54,6 +54,22 @@ def added(d: Draw, product: Call) -> Call:
     return call(d.tensor(d.stretching_to(shape)), a, b, beta=d.pick(1, 2, 0), alpha=d.pick(1, 3))
 
 
+def addbmm(d: Draw) -> Call:
+    a, b = bmm(d).args
+    return call(d.tensor(d.stretching_to((a.shape[1], b.shape[2]))), a, b, beta=2, alpha=3)
+
+
+def addr(d: Draw) -> Call:
+    a, b = d.tensor([d.size]), d.tensor([d.small()])
+    return call(d.tensor(d.stretching_to(a.shape + b.shape)), a, b, beta=d.pick(2, 0), alpha=3)
+
+
+def rows(d: Draw) -> Call:
+    """Two matrices whose rows are equally long."""
+    m, k, n = sizes(d)
+    return call(d.tensor([m, k]), d.tensor([n, k]))
+
+
 def linear(d: Draw) -> Call:
     m, k, n = sizes(d)
     return call(d.tensor(d.pick([m, k], [2, m, k])), d.tensor([n, k]), d.pick(d.tensor([n]), None))
@@ -76,3 +92,8 @@ declare("baddbmm", COMPOUND, lambda d: added(d, bmm(d)))
 declare("F.linear", COMPOUND, linear)
 declare("einsum", COMPOUND, einsum)
 declare("tensordot", SERIAL, lambda d: call(*mm(d).args, 1))
+declare("addbmm", COMPOUND, addbmm)
+declare("addr", COMPOUND, addr)
+declare("inner", SERIAL, rows)
+declare("kron", EXACT, lambda d: call(d.tensor(), d.tensor([2, 3])))
+declare("cdist", COMPOUND, lambda d: call(*rows(d).args, d.pick(2, 1, 3)))

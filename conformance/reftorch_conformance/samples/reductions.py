@@ -52,6 +52,15 @@ def topk(d: Draw) -> Call:
     return call(x, min(d.small(), x.shape[dim]), dim, d.flag())
 
 
+def quantile(d: Draw) -> Call:
+    x, how = d.tensor(), d.pick("linear", "lower", "higher", "midpoint")
+    return call(x, d.pick(0.25, 0.5, 1.0), d.dim(x), interpolation=how)
+
+
+def observations(d: Draw) -> Call:
+    return call(d.tensor([d.small() + 1, d.size + 2], palette="ordinary"))
+
+
 def ordered(d: Draw) -> Data:
     x = distinct(d.tensor([d.size]))
     numbers = np.where(np.isnan(x.values), 0, x.values)
@@ -67,7 +76,7 @@ def weighted_bincount(d: Draw) -> Call:
     return call(d.index([d.size], 5), d.tensor([d.size], dtypes.float32))
 
 
-declare("sum mean", SUM, over_dims)
+declare("sum mean nansum nanmean", SUM, over_dims)
 declare("sum_to_size", SUM, lambda d: call(x := d.tensor(), d.stretching_to(x.shape)))
 declare("cumsum", SERIAL, along_dim)
 declare("prod cumprod", COMPOUND, factors)
@@ -86,7 +95,17 @@ declare(
     EXACT,
     lambda d: call(x := d.tensor(), dim=d.dim(x), descending=d.flag(), stable=True),
 )
-declare("topk", CHOICE, topk)
+declare("topk kthvalue", CHOICE, topk)
+declare("median mode", CHOICE, along_dim, lambda d: call(d.tensor()))
+declare("cummax cummin", CHOICE, along_dim)
+declare("logcumsumexp", COMPOUND, along_dim)
+declare("quantile", COMPOUND, quantile)
+declare("trapezoid", COMPOUND, lambda d: call(x := d.tensor(d.shape(1)), dx=0.5, dim=d.dim(x)))
+declare("dist", COMPOUND, lambda d: call(x := d.tensor(), d.tensor(x.shape), d.pick(2, 1, 3)))
+declare("cov corrcoef", COMPOUND, observations)
+declare("histc", EXACT, lambda d: call(d.tensor(), 8, -4, 4), order=0, widens=False)
+declare("isin", EXACT, lambda d: call(d.tensor(), d.tensor([d.upto(33)]), invert=d.flag()), order=0)
+declare("unique_consecutive", CHOICE, lambda d: call(d.tensor(), True, True), order=0)
 declare("unique", CHOICE, lambda d: call(d.tensor(), True, True, True), order=0)
 declare("searchsorted", EXACT, lambda d: call(ordered(d), d.tensor(), right=d.flag()), order=0)
 declare("bucketize", EXACT, lambda d: call(d.tensor(), ordered(d), right=d.flag()), order=0)

@@ -140,3 +140,12 @@ declare(
     code="import copy\nresult = copy.deepcopy({first})",
     order=0,
 )
+declare("atleast_1d atleast_2d atleast_3d pin_memory", EXACT, lambda d: call(d.tensor()))
+declare("column_stack", EXACT, alike)
+declare("block_diag", EXACT, lambda d: call(d.tensor(d.shape(0, 2, 33)), d.tensor([2, 3])))
+declare("cartesian_prod", EXACT, lambda d: call(d.tensor([d.size]), d.tensor([3])))
+declare("diagflat", EXACT, lambda d: call(d.tensor(d.shape(0, 2, 17)), d.between(-2, 2)))
+declare("flipud fliplr", EXACT, lambda d: call(d.tensor(d.shape(2))))
+declare("rot90", EXACT, lambda d: call(d.tensor(d.shape(2)), d.between(-1, 3)))
+declare("tensor_split", EXACT, lambda d: call(x := d.tensor(d.shape(1)), 3, d.dim(x)))
+declare("hsplit vsplit dsplit", EXACT, lambda d: call(d.tensor(d.shape(3)), [1, d.size // 2]))
