@@ -1,0 +1,28 @@
+"""The distributions that training loops use. tests/distributions has the broad comparison."""
+
+from oracle import agree, gradients, sample
+
+
+def test_a_policy_gradient():
+    def program(torch):
+        torch.manual_seed(0)
+        scores = sample(torch, 4, 3, grad=True)
+        policy = torch.distributions.Categorical(logits=scores)
+        actions = policy.sample()
+        loss = -policy.log_prob(actions) - 0.1 * policy.entropy()
+        return actions, loss, gradients(torch, loss, scores)
+
+    agree(program)
+
+
+def test_a_variational_bound():
+    def program(torch):
+        D = torch.distributions
+        torch.manual_seed(0)
+        mean, scale = sample(torch, 4, 3, grad=True), sample(torch, 3, grad=True, low=0.5)
+        posterior = D.Normal(mean, scale)
+        pixels = D.Bernoulli(logits=posterior.rsample())
+        bound = pixels.log_prob(pixels.sample()) - D.kl_divergence(posterior, D.Normal(0, 1))
+        return bound, gradients(torch, bound, mean, scale)
+
+    agree(program)
