@@ -183,9 +183,9 @@ class Members:
         """`named_children`, without the names."""
         return (child for _, child in self.named_children())
 
-    def modules(self) -> Iterator[Module]:
+    def modules(self, remove_duplicate: bool = True) -> Iterator[Module]:
         """`named_modules`, without the names."""
-        return (module for _, module in self.named_modules())
+        return (module for _, module in self.named_modules(remove_duplicate=remove_duplicate))
 
     def parameters(self, recurse: bool = True) -> Generator[Parameter, None, list[str]]:
         """`named_parameters`, without the names."""
@@ -209,6 +209,17 @@ class Members:
             if not isinstance(module, Members):
                 raise errors.attribute("get_submodule", f"{name!r} is not a Module")
         return module
+
+    def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
+        """Put a module at a dotted path. If `strict`, it must replace one."""
+        if not target or not isinstance(module, Members):
+            problem = f"expected a path and a Module, got {target!r} and {type(module).__name__}"
+            raise errors.value("set_submodule", problem)
+        path, _, name = target.rpartition(".")
+        parent = self.get_submodule(path)
+        if strict or hasattr(parent, name):
+            parent.get_submodule(name)
+        setattr(parent, name, module)
 
     def get_parameter(self, target: str) -> Parameter:
         """The parameter at a dotted path."""

@@ -6,6 +6,8 @@ from typing import Any
 from reftorch.base import errors
 from reftorch.base.report import Report
 from reftorch.core.tensor import Tensor
+from reftorch.nn.modules.members import Members, joined
+from reftorch.nn.parameter import is_lazy
 
 LISTED = 8  # keys of each kind
 _LAYERS = ("Linear", "Embedding", "Conv1d", "Conv2d", "Conv3d")
@@ -14,6 +16,10 @@ _LAYERS = ("Linear", "Embedding", "Conv1d", "Conv2d", "Conv3d")
 def misfit(key: str, tensor: Tensor, value: object) -> str:
     if not isinstance(value, Tensor):
         return f"{key} must be a Tensor, not {type(value).__name__}"
+    if is_lazy(tensor):
+        return ""
+    if is_lazy(value):
+        return f"{key} was saved before its lazy layer first ran, so it has no values"
     # Old checkpoints hold a single number with one dimension.
     if value._shape != tensor._shape and (value._shape, tensor._shape) != ((1,), ()):
         return (
@@ -23,20 +29,20 @@ def misfit(key: str, tensor: Tensor, value: object) -> str:
 
 
 def refusal(
-    model: str,
-    owners: Mapping[str, Any],
-    tensors: Mapping[str, Tensor],
+    model: Members,
     given: Mapping[str, Any],
     missing: Sequence[str],
     unexpected: Sequence[str],
+    problems: Sequence[str],
 ) -> RuntimeError:
-    wrong = {key: misfit(key, x, given[key]) for key, x in tensors.items() if key in given}
-    facts = [*_listed("Missing", missing), *_listed("Unexpected", unexpected)]
-    facts += [problem for problem in wrong.values() if problem]
-    hints = _key_hints(given, missing, unexpected)
-    layers = [key for key in wrong if wrong[key] and key.endswith("weight")]
-    hints += [hint for key in layers[:LISTED] for hint in _layer_hint(key, owners[key], given[key])]
-    headline = f"load_state_dict: Error(s) in loading state_dict for {model}"
+    facts = [*_listed("Missing", missing), *_listed("Unexpected", unexpected), *problems]
+    layer_hints = [
+        hint
+        for path, layer in model.named_modules(remove_duplicate=False)
+        for hint in _layer_hint(path, layer, given.get(joined(path, "weight")))
+    ]
+    hints = [*_key_hints(given, missing, unexpected), *layer_hints[:LISTED]]
+    headline = f"load_state_dict: Error(s) in loading state_dict for {type(model).__name__}"
     return errors.reported(RuntimeError, Report("runtime", headline, facts, hints))
 
 
@@ -50,7 +56,7 @@ def _key_hints(given: Mapping[str, Any], missing: Sequence[str], extra: Sequence
     if not missing or not extra:
         return []
     for key in extra:
-        if isinstance(given[key], Mapping) and all(name in given[key] for name in missing):
+        if isinstance(given.get(key), Mapping) and all(name in given[key] for name in missing):
             return [f"the weights are one level down: pass checkpoint[{key!r}]"]
     if prefix := _common_prefix(extra, missing):
         return [f"pass {{k.removeprefix({prefix!r}): v for k, v in checkpoint.items()}}"]
@@ -68,9 +74,11 @@ def _common_prefix(longer: Sequence[Any], shorter: Sequence[Any]) -> str:
     return ""
 
 
-def _layer_hint(key: str, owner: Any, theirs: object) -> list[str]:
-    kind, path = type(owner).__name__, key.rpartition(".")[0]
-    if kind not in _LAYERS or not isinstance(theirs, Tensor) or theirs.ndim != owner.weight.ndim:
+def _layer_hint(path: str, owner: Any, theirs: object) -> list[str]:
+    kind = type(owner).__name__
+    if kind not in _LAYERS or not isinstance(theirs, Tensor) or is_lazy(theirs):
+        return []
+    if theirs.ndim != owner.weight.ndim or theirs._shape == owner.weight._shape:
         return []
     (outputs, inputs, *kernel), yours = theirs._shape, owner.weight._shape
     sizes = (

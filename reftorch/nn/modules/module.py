@@ -12,7 +12,9 @@ from reftorch.core.tensor import Tensor
 from reftorch.nn.modules.calling import Calling
 from reftorch.nn.modules.printing import outline
 from reftorch.nn.modules.state import State
+from reftorch.nn.parameter import is_lazy
 from reftorch.ops.conversion import parse_target
+from reftorch.ops.creation import zeros_like
 
 
 class Module(Calling, State):
@@ -24,6 +26,10 @@ class Module(Calling, State):
         State.__init__(self)
         Calling.__init__(self)
         self.training = True
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle from an older release, of either library, lacks some of the tables."""
+        vars(self).update(vars(Module()) | state)
 
     def train(self, mode: bool = True) -> Self:
         """Tell layers such as dropout and batch norm whether they are being trained."""
@@ -70,17 +76,19 @@ class Module(Calling, State):
         children = [(name, repr(child)) for name, child in self._modules.items()]
         return outline(self._get_name(), self.extra_repr(), children)
 
-    def _apply(self, fn: Callable[[Tensor], Tensor]) -> Self:
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Convert every tensor. Parameters stay the same objects, since optimizers hold them."""
-        for child in self.children():
+        for child in self.children() if recurse else ():
             child._apply(fn)
         with no_grad():
             for parameter in self.parameters(recurse=False):
-                parameter.data = fn(parameter)
+                parameter.data = fn(parameter.data)
                 if parameter.grad is not None:
                     parameter.grad.data = fn(parameter.grad)
         for name, buffer in self._buffers.items():
-            if buffer is not None:
+            if buffer is not None and is_lazy(buffer):
+                buffer.data = fn(buffer.data)
+            elif buffer is not None:
                 self._buffers[name] = fn(buffer)
         return self
 
@@ -103,6 +111,13 @@ class Module(Calling, State):
             return tensor.to(device, new_dtype, memory_format=order)
 
         return self._apply(convert)
+
+    def to_empty(self, *, device: DeviceLike | None, recurse: bool = True) -> Self:
+        """Move to a device without the values, which must then be loaded or initialised."""
+        return self._apply(lambda tensor: zeros_like(tensor, device=device), recurse)
+
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        """A hint about speed, which does nothing."""
 
     def cpu(self) -> Self:
         """Move to the cpu."""
@@ -127,3 +142,7 @@ class Module(Calling, State):
     def double(self) -> Self:
         """Convert the floating-point tensors to float64."""
         return self.to(dtypes.float64)
+
+    def type(self, dst_type: Any) -> Self:
+        """Convert all the tensors, integers too, as `Tensor.type` does."""
+        return self._apply(lambda tensor: tensor.type(dst_type))

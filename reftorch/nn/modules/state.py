@@ -1,16 +1,26 @@
-"""A module's tensors as one flat dictionary, and the way back."""
+"""A module's tensors as one flat dictionary, and the way back.
 
+Each module saves and loads its own entries. Subclasses override the two methods that do so, and
+hooks are called with the same arguments, so their names and parameters are PyTorch's.
+"""
+
+import functools
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from reftorch.base import errors
 from reftorch.base.frames import entry_point
 from reftorch.core.grad_mode import no_grad
+from reftorch.core.hooks import Hooks, RemovableHandle
 from reftorch.core.tensor import Tensor
-from reftorch.nn.modules.members import Members, joined
+from reftorch.nn.modules.members import Members
 from reftorch.nn.modules.misfits import misfit, refusal
-from reftorch.nn.parameter import Parameter
+from reftorch.nn.parameter import Parameter, is_lazy
+
+_EXTRA = "_extra_state"
+_ASSIGN, _REHEARSE = "assign_to_params_buffers", "rehearse"  # keys of a module's metadata
 
 
 class _IncompatibleKeys(NamedTuple):
@@ -24,21 +34,30 @@ class _IncompatibleKeys(NamedTuple):
         return f"_IncompatibleKeys(missing_keys={missing}, unexpected_keys={unexpected})"
 
 
-class Slot(NamedTuple):
-    """Where one entry of a state dictionary lives."""
-
-    owner: "State"
-    name: str
-    tensor: Tensor
-
-
 class State(Members):
+    _version = 1  # of the module's entries, for subclasses that must read older checkpoints
     _optional_state: tuple[str, ...] = ()  # the names that a checkpoint may lack
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._state_dict_pre_hooks, self._state_dict_hooks = Hooks(), Hooks()
+        self._load_state_dict_pre_hooks, self._load_state_dict_post_hooks = Hooks(), Hooks()
 
     def _own_state(self) -> Iterator[tuple[str, Tensor]]:
         for name, tensor in (*self._parameters.items(), *self._buffers.items()):
             if tensor is not None and name not in self._non_persistent_buffers_set:
                 yield name, tensor
+
+    def _overrides(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(State, method)
+
+    def get_extra_state(self) -> Any:
+        """Override this and `set_extra_state` to keep any other value in the `state_dict`."""
+        raise errors.runtime(type(self).__name__, "the module has no extra state")
+
+    def set_extra_state(self, state: Any) -> None:
+        """Take back what `get_extra_state` returned."""
+        raise errors.runtime(type(self).__name__, "the module has no extra state")
 
     def state_dict(
         self,
@@ -48,13 +67,29 @@ class State(Members):
         keep_vars: bool = False,
     ) -> dict[str, Any]:
         """The parameters and persistent buffers by their dotted paths. They are not copies."""
-        state = OrderedDict() if destination is None else destination
-        for name, tensor in self._own_state():
-            state[prefix + name] = tensor if keep_vars else tensor.detach()
+        if destination is None:
+            destination = OrderedDict()
+            vars(destination)["_metadata"] = OrderedDict()
+        metadata = getattr(destination, "_metadata", {})[prefix[:-1]] = {"version": self._version}
+        for hook in list(self._state_dict_pre_hooks.values()):
+            hook(self, prefix, keep_vars)
+        self._save_to_state_dict(destination, prefix, keep_vars)
         for name, child in self._modules.items():
             if child is not None:
-                child.state_dict(destination=state, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
-        return state
+                path = f"{prefix}{name}."
+                child.state_dict(destination=destination, prefix=path, keep_vars=keep_vars)
+        for hook in list(self._state_dict_hooks.values()):
+            if hook(self, destination, prefix, metadata) is not None:
+                raise errors.runtime("state_dict", "a hook must edit it in place, and return None")
+        return destination
+
+    def _save_to_state_dict(
+        self, destination: dict[str, Any], prefix: str, keep_vars: bool
+    ) -> None:
+        for name, tensor in self._own_state():
+            destination[prefix + name] = tensor if keep_vars or is_lazy(tensor) else tensor.detach()
+        if self._overrides("get_extra_state"):
+            destination[prefix + _EXTRA] = self.get_extra_state()
 
     @entry_point
     def load_state_dict(
@@ -62,41 +97,131 @@ class State(Members):
     ) -> _IncompatibleKeys:
         """Copy the values of `state_dict` in, or with `assign` adopt its tensors.
 
-        If it doesn't fit, nothing changes. Unless `strict`, keys may be missing or unexpected.
+        Unless `strict`, keys may be missing or unexpected. If it doesn't fit, nothing changes,
+        unless the model has loading hooks of its own, whose verdict can't be known beforehand.
         """
         if not isinstance(state_dict, Mapping):
             problem = f"expected a dictionary of tensors, not {type(state_dict).__name__}"
             hints = ["pass its state_dict()"] if isinstance(state_dict, State) else []
             raise errors.argument("load_state_dict", problem, *hints)
-        slots = {
-            joined(path, name): Slot(owner, name, tensor)
-            for path, owner in self.named_modules(remove_duplicate=False)
-            for name, tensor in owner._own_state()
-        }
-        required = [key for key, s in slots.items() if s.name not in s.owner._optional_state]
-        missing = [key for key in required if key not in state_dict]
-        unexpected = [key for key in state_dict if key not in slots]
-        found = {key: slot for key, slot in slots.items() if key in state_dict}
+        if not any(module._loads_its_own_way() for _, module in self.named_modules()):
+            _Loading(state_dict, assign, rehearse=True).run(self, strict)
+        return _Loading(state_dict, assign, rehearse=False).run(self, strict)
 
-        wrong_keys = (missing, unexpected) if strict else ([], [])
-        if any(wrong_keys) or any(misfit(k, s.tensor, state_dict[k]) for k, s in found.items()):
-            owners = {key: slot.owner for key, slot in slots.items()}
-            tensors = {key: slot.tensor for key, slot in slots.items()}
-            raise refusal(type(self).__name__, owners, tensors, state_dict, *wrong_keys)
-        for key, slot in found.items():
-            _load(slot, state_dict[key], assign)
-        return _IncompatibleKeys(missing, unexpected)
+    def _loads_its_own_way(self) -> bool:
+        hooks = self._load_state_dict_pre_hooks or self._load_state_dict_post_hooks
+        return bool(hooks) or self._overrides("_load_from_state_dict")
+
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        reports = missing_keys, unexpected_keys, error_msgs
+        for hook in list(self._load_state_dict_pre_hooks.values()):
+            hook(self, state_dict, prefix, local_metadata, strict, *reports)
+        own: dict[str, Any] = dict(self._own_state())
+        if self._overrides("set_extra_state"):
+            own[_EXTRA] = None
+        for name, tensor in own.items():
+            key = prefix + name
+            if key not in state_dict:
+                missing_keys += [key] if strict and name not in self._optional_state else []
+            elif name != _EXTRA and (problem := misfit(key, tensor, state_dict[key])):
+                error_msgs.append(problem)
+            elif not local_metadata.get(_REHEARSE):
+                self._load_entry(name, tensor, state_dict[key], local_metadata.get(_ASSIGN, False))
+        for key in _under(prefix, state_dict) if strict else ():
+            name, dot, _ = str(key).removeprefix(prefix).partition(".")
+            is_known = self._modules.get(name) is not None if dot else name in own
+            if not is_known:
+                unexpected_keys.append(key)
+
+    @no_grad()
+    def _load_entry(self, name: str, tensor: Tensor, value: Any, assign: bool) -> None:
+        if name == _EXTRA:
+            self.set_extra_state(value)
+            return
+        if is_lazy(value):
+            return
+        if is_lazy(tensor):
+            tensor.materialize(value._shape)
+        if value.ndim != tensor.ndim:
+            value = value[0]
+        if not assign:
+            tensor.copy_(value)
+        elif isinstance(tensor, Parameter):
+            parameter = value if isinstance(value, Parameter) else Parameter(value, False)
+            setattr(self, name, parameter.requires_grad_(tensor.requires_grad))
+        else:
+            setattr(self, name, value)
+
+    def register_state_dict_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Call `hook(module, prefix, keep_vars)` before the module's entries are collected."""
+        return RemovableHandle(self._state_dict_pre_hooks, hook)
+
+    def register_state_dict_post_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Call `hook(module, state_dict, prefix, metadata)` afterwards. It may edit them."""
+        return RemovableHandle(self._state_dict_hooks, hook)
+
+    def register_load_state_dict_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Call `hook` before loading. It may edit `state_dict`, which is a shallow copy.
+
+        It gets (module, state_dict, prefix, metadata, strict, missing, unexpected, errors).
+        """
+        return RemovableHandle(self._load_state_dict_pre_hooks, hook)
+
+    def _register_load_state_dict_pre_hook(
+        self, hook: Callable[..., Any], with_module: bool = False
+    ) -> RemovableHandle:
+        """The older spelling, which many models still use."""
+        wrapped = hook if with_module else functools.partial(_without_module, hook)
+        return self.register_load_state_dict_pre_hook(wrapped)
+
+    def register_load_state_dict_post_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Call `hook(module, incompatible_keys)` after loading. It may edit the two lists."""
+        return RemovableHandle(self._load_state_dict_post_hooks, hook)
 
 
-@no_grad()
-def _load(slot: Slot, value: Tensor, assign: bool) -> None:
-    owner, name, tensor = slot
-    if value.ndim != tensor.ndim:
-        value = value[0]
-    if not assign:
-        tensor.copy_(value)
-    elif isinstance(tensor, Parameter):
-        parameter = value if isinstance(value, Parameter) else Parameter(value, False)
-        setattr(owner, name, parameter.requires_grad_(tensor.requires_grad))
-    else:
-        setattr(owner, name, value)
+def _without_module(hook: Callable[..., Any], module: State, *arguments: Any) -> None:
+    hook(*arguments)
+
+
+def _under(prefix: str, state: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in state.items() if str(key).startswith(prefix)}
+
+
+@dataclass
+class _Loading:
+    """One walk over a model, and what it finds wrong."""
+
+    given: Mapping[str, Any]
+    assign: bool
+    rehearse: bool  # only check, and change nothing
+    keys: _IncompatibleKeys = field(default_factory=lambda: _IncompatibleKeys([], []))
+    problems: list[str] = field(default_factory=list)
+
+    def run(self, model: State, strict: bool) -> _IncompatibleKeys:
+        self._visit(model, dict(self.given), "")
+        missing, unexpected = self.keys if strict else ([], [])
+        if missing or unexpected or self.problems:
+            raise refusal(model, self.given, missing, unexpected, self.problems)
+        return self.keys
+
+    def _visit(self, module: State, state: dict[str, Any], prefix: str) -> None:
+        saved = getattr(self.given, "_metadata", {}).get(prefix[:-1], {})
+        metadata = {**saved, _ASSIGN: self.assign, _REHEARSE: self.rehearse}
+        module._load_from_state_dict(state, prefix, metadata, True, *self.keys, self.problems)
+        for name, child in module._modules.items():
+            if child is not None:
+                path = f"{prefix}{name}."
+                self._visit(child, _under(path, state), path)
+        for hook in list(module._load_state_dict_post_hooks.values()):
+            if hook(module, self.keys) is not None:
+                problem = "a hook must edit the keys in place, and return None"
+                raise errors.assertion("load_state_dict", problem)
