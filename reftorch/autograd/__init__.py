@@ -1,6 +1,6 @@
 """Reverse-mode differentiation."""
 
-from reftorch.autograd import attributes, function  # noqa: F401
+from reftorch.autograd import attributes, function, functional, graph  # noqa: F401
 from reftorch.autograd.anomaly import detect_anomaly, set_detect_anomaly
 from reftorch.autograd.function import Function
 from reftorch.autograd.gradcheck import GradcheckError, gradcheck, gradgradcheck
@@ -17,9 +17,11 @@ __all__ = [
     "detect_anomaly",
     "enable_grad",
     "function",
+    "functional",
     "grad",
     "gradcheck",
     "gradgradcheck",
+    "graph",
     "inference_mode",
     "no_grad",
     "set_detect_anomaly",

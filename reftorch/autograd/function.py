@@ -14,6 +14,7 @@ from reftorch.core.graph_errors import already_freed
 from reftorch.core.history import (
     SavedTensor,
     gradient_edge,
+    save,
     set_history,
     will_record,
 )
@@ -123,7 +124,7 @@ class FunctionNode(Node):
         self.output_count = len(outputs)
         self.make_zeros = [_zeros_maker(x) if isinstance(x, Tensor) else None for x in outputs]
         own = {id(x): n for n, x in enumerate(outputs) if getattr(x, "_edge", None) is not None}
-        self.saved = [None if x is None else SavedTensor(x, own.get(id(x))) for x in tensors]
+        self.saved = [None if x is None else save(x, own.get(id(x))) for x in tensors]
 
     def unpack(self) -> tuple[Tensor | None, ...]:
         if self.saved is None:

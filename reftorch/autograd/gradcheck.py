@@ -28,13 +28,25 @@ def gradcheck(
     rtol: float = 1e-3,
     raise_exception: bool = True,
     nondet_tol: float = 0.0,
+    check_undefined_grad: bool = True,
+    check_grad_dtypes: bool = False,
+    check_batched_grad: bool = False,
+    check_batched_forward_grad: bool = False,
+    check_forward_ad: bool = False,
+    check_backward_ad: bool = True,
     fast_mode: bool = False,
+    masked: bool | None = None,
 ) -> bool:
     """Whether backward gives the Jacobian of `func` that nudging each input by `eps` gives.
 
     The defaults suit float64. Two backward passes may differ by `nondet_tol`.
-    `fast_mode` is a hint, and the whole Jacobian is checked anyway.
+    `fast_mode` is a hint, and the whole Jacobian is checked anyway. Likewise each output is always
+    checked with the gradients of the others undefined, and a gradient always has its input's dtype.
     """
+    forward_mode = check_forward_ad or check_batched_forward_grad or not check_backward_ad
+    if forward_mode or check_batched_grad or masked:
+        problem = "forward-mode, batched and masked gradients don't exist, so they can't be checked"
+        raise errors.unsupported("gradcheck", problem)
     args = _as_tuple(inputs)
     varied = [n for n, arg in enumerate(args) if _needs_grad(arg)]
     if not varied:
@@ -64,12 +76,21 @@ def gradcheck(
 
 
 def gradgradcheck(
-    func: Callable[..., Any], inputs: Any, grad_outputs: Any = None, **options: Any
+    func: Callable[..., Any],
+    inputs: Any,
+    grad_outputs: Any = None,
+    *,
+    gen_non_contig_grad_outputs: bool = False,
+    check_fwd_over_rev: bool = False,
+    check_rev_over_rev: bool = True,
+    **options: Any,
 ) -> bool:
     """`gradcheck`, with the same options, of the function that backward computes for `func`."""
     args = _as_tuple(inputs)
     if grad_outputs is None:
         grad_outputs = [_uneven_like(out) for out in _as_tuple(func(*args)) if _needs_grad(out)]
+        if gen_non_contig_grad_outputs:
+            grad_outputs = [_spaced_out(seed) for seed in grad_outputs]
 
     def backward(*given: Any) -> tuple[Any, ...]:
         own, seeds = given[: len(args)], given[len(args) :]
@@ -77,7 +98,8 @@ def gradgradcheck(
         varied = [arg for arg in own if _needs_grad(arg)]
         return grad(outputs, varied, seeds, create_graph=True, allow_unused=True)
 
-    return gradcheck(backward, (*args, *_as_tuple(grad_outputs)), **options)
+    modes = {"check_forward_ad": check_fwd_over_rev, "check_backward_ad": check_rev_over_rev}
+    return gradcheck(backward, (*args, *_as_tuple(grad_outputs)), **modes, **options)
 
 
 def _by_nudging(call: Callable[[], Any], x: Tensor, eps: float) -> Tensor:
@@ -134,6 +156,11 @@ def _uneven_like(like: Tensor) -> Tensor:
         return join_parts(_uneven_like(_real(like))).detach().requires_grad_()
     values = arange(1, like.numel() + 1, dtype=like.dtype, device=like.device).sin()
     return values.reshape(like._shape).detach().requires_grad_()
+
+
+def _spaced_out(x: Tensor) -> Tensor:
+    """The same values in every other cell of a storage."""
+    return stack([x, x], -1)[..., 0].detach().requires_grad_()
 
 
 def _as_tuple(value: Any) -> tuple[Any, ...]:

@@ -1,5 +1,6 @@
 """`backward` and `grad`: the two ways to start a backward pass."""
 
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,13 @@ from reftorch.ops.declare import checked, method
 
 Tensors = Tensor | Sequence[Tensor]
 Seeds = Tensor | Sequence[Tensor | None] | None
+
+
+class _Running(threading.local):
+    is_selective = False  # whether the pass that is running is for some inputs only
+
+
+running = _Running()
 
 
 @checked
@@ -93,14 +101,15 @@ def _run(
         raise errors.autograd(f"got {len(roots)} tensors and {len(given)} gradients")
     if inputs is not None and not inputs:
         raise errors.autograd("inputs cannot be empty")
-    return run_backward(
-        [_edge(f"element {position} of tensors", root) for position, root in enumerate(roots)],
-        [_seed(root, seed) for root, seed in zip(roots, given)],
-        create_graph if retain_graph is None else retain_graph,
-        create_graph,
-        None if inputs is None else [watched_edge("differentiate by", x) for x in inputs],
-        accumulate,
-    )
+    edges = [_edge(f"element {position} of tensors", root) for position, root in enumerate(roots)]
+    grads = [_seed(root, seed) for root, seed in zip(roots, given)]
+    wanted = None if inputs is None else [watched_edge("differentiate by", x) for x in inputs]
+    retain_graph = create_graph if retain_graph is None else retain_graph
+    outer, running.is_selective = running.is_selective, inputs is not None
+    try:
+        return run_backward(edges, grads, retain_graph, create_graph, wanted, accumulate)
+    finally:
+        running.is_selective = outer
 
 
 def _as_list(name: str, tensors: Tensors) -> list[Tensor]:

@@ -11,12 +11,13 @@ by `_shape`. Only the values that the needed rules name are saved.
 The same rule serves complex numbers: `autograd/engine.py` adds the conjugates.
 """
 
+import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from reftorch.base import errors
-from reftorch.core.grad_mode import mode
+from reftorch.core.grad_mode import GradMode, mode
 from reftorch.core.graph import AccumulateGrad, Edge, Gradients, Node, clock
 from reftorch.core.graph_errors import already_freed, overwritten
 from reftorch.core.tensor import Tensor, alias
@@ -100,6 +101,51 @@ class SavedTensor:
         return tensor
 
 
+class Packing(NamedTuple):
+    """A way to save tensors in some other form: `unpack(pack(x))` has the values of x."""
+
+    pack: Callable[[Tensor], Any]
+    unpack: Callable[[Any], Tensor]
+
+
+class _Packings(threading.local):
+    stack: tuple[Packing, ...] = ()  # the last one is in force
+
+
+packings = _Packings()
+
+
+class PackedTensor(SavedTensor):
+    """A tensor kept in whatever form a `Packing` gave it. Writes to it are that one's business."""
+
+    __slots__ = ("edge", "packed", "packing")
+
+    def __init__(self, tensor: Tensor, output: int | None, packing: Packing) -> None:
+        self.output, self.packing = output, packing
+        self.edge = gradient_edge(tensor) if output is None else None
+        with GradMode(False):
+            self.packed = packing.pack(tensor if output is None else alias(tensor))
+
+    def check(self, node: Node) -> None:
+        pass
+
+    def unpack(self, node: Node) -> Tensor:
+        values = self.packing.unpack(self.packed)
+        if not isinstance(values, Tensor):
+            raise errors.wrong_type("saved_tensors_hooks", "what is unpacked", "a Tensor", values)
+        tensor = alias(values)
+        tensor._edge = self.edge if self.output is None else Edge(node, self.output, tensor)
+        tensor._requires_grad = tensor._edge is not None
+        return tensor
+
+
+def save(tensor: Tensor, output: int | None = None) -> SavedTensor:
+    """Keep `tensor` for backward. `output` is its place among the outputs of the node, if any."""
+    if packings.stack:
+        return PackedTensor(tensor, output, packings.stack[-1])
+    return SavedTensor(tensor, output)
+
+
 class Rule(NamedTuple):
     function: Callable[..., Tensor | None]
     needs: tuple[str, ...] = ()  # the names of its parameters after `grad`
@@ -109,6 +155,7 @@ class OperatorNode(Node):
     """A node whose backward is one rule for each input."""
 
     holds_data = False  # whether `release` makes a second backward pass an error
+    is_packed = False
 
     def __init__(
         self, name: str, edges: Sequence[Edge | None], rules: Sequence[Rule], saved: dict[str, Any]
@@ -120,11 +167,14 @@ class OperatorNode(Node):
     def backward(self, grads: Gradients, needed: Sequence[bool]) -> Gradients:
         if self.saved is None:
             raise already_freed(self)
+        saved = self.saved
+        if self.is_packed:  # unpacking may be costly, so rules that share a tensor share that too
+            saved = {name: _opened(value, self) for name, value in saved.items()}
         results: list[Tensor | None] = []
         for (function, needs), wanted in zip(self.rules, needed):
             arguments = [grads[0]]
             for name in needs if wanted else ():
-                arguments.append(_unpack(self.saved[name], self))
+                arguments.append(_unpack(saved[name], self))
             results.append(function(*arguments) if wanted else None)
         return results
 
@@ -155,10 +205,13 @@ def record(
         edge = gradient_edge(value) if isinstance(value, Tensor) else None
         edges.append(edge)
         for need in rule.needs if edge else ():
-            saved[need] = kept = _save(need, out, arguments)
-            holds_data = holds_data or need in rules or type(kept) in (SavedTensor, list)
+            if need not in saved:
+                saved[need] = kept = _save(need, out, arguments)
+                holds_data = holds_data or need in rules or isinstance(kept, (SavedTensor, list))
     node = OperatorNode(name, edges, tuple(rules.values()), saved)
     node.holds_data = holds_data
+    if packings.stack:
+        node.is_packed = True
     if out.dtype.is_complex:
         node.is_holomorphic = True
     set_history(out, node)
@@ -167,13 +220,19 @@ def record(
 
 def _save(name: str, out: Tensor, arguments: Mapping[str, Any]) -> Any:
     if name == "out":
-        return SavedTensor(out, output=0)
+        return save(out, output=0)
     if name not in arguments:
         return arguments[name.removesuffix("_shape")]._shape
     value = arguments[name]
     if type(value) is list:  # lists are of tensors; other sequences come as tuples
-        return [SavedTensor(tensor) for tensor in value]
-    return SavedTensor(value) if isinstance(value, Tensor) else value
+        return [save(tensor) for tensor in value]
+    return save(value) if isinstance(value, Tensor) else value
+
+
+def _opened(value: Any, node: Node) -> Any:
+    if type(value) is list:
+        return [_opened(saved, node) for saved in value]
+    return SavedTensor(value.unpack(node)) if type(value) is PackedTensor else value
 
 
 def _unpack(value: Any, node: Node) -> Any:

@@ -15,9 +15,9 @@ from reftorch.core.graph import Edge
 from reftorch.core.history import (
     OperatorNode,
     Rule,
-    SavedTensor,
     gradient_edge,
     history,
+    save,
     set_history,
     will_record,
 )
@@ -106,7 +106,7 @@ def assign(destination: Tensor, result: Tensor, is_new: bool = True) -> None:
     rewrite_history(destination, edge)
     if isinstance(edge.node, OperatorNode) and edge.node.saved and "out" in edge.node.saved:
         # The output now lives in `destination`, so that is where a later write would spoil it.
-        edge.node.saved["out"] = SavedTensor(destination, output=0)
+        edge.node.saved["out"] = save(destination, output=0)
 
 
 def store(destination: Tensor, array: Array, is_new: bool = True) -> None:

@@ -1,9 +1,9 @@
 """PyTorch's utilities."""
 
 from reftorch.base.names import explain_missing
-from reftorch.utils import data
+from reftorch.utils import checkpoint, data, dlpack, hooks
 
-__all__ = ["data"]
+__all__ = ["checkpoint", "data", "dlpack", "hooks"]
 
 
 __getattr__ = explain_missing(__name__)

@@ -27,7 +27,7 @@ class BackwardHookFunction(Function):
     @staticmethod
     def forward(ctx: Any, watcher: Watcher, *tensors: Tensor) -> tuple[Tensor, ...]:
         ctx.watcher = watcher
-        ctx.mark_non_differentiable(*[x for x in tensors if not x.requires_grad])
+        ctx.set_materialize_grads(False)
         return tensors
 
     @staticmethod
@@ -36,10 +36,10 @@ class BackwardHookFunction(Function):
 
 
 def _border(values: Sequence[Any], watcher: Watcher) -> tuple[Any, ...]:
-    """`values` again. In backward `watcher` gets an entry for each, None if it is no tensor."""
+    """`values` again. In backward `watcher` gets an entry for each, None if it has no gradient."""
     if not will_record(*values):
         return tuple(values)
-    count, places = len(values), [n for n, x in enumerate(values) if isinstance(x, Tensor)]
+    count, places = len(values), [n for n, x in enumerate(values) if will_record(x)]
 
     def watch(grads: tuple[Any, ...]) -> Gradients:
         by_place = dict(zip(places, grads))

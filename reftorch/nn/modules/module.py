@@ -99,14 +99,14 @@ class Module(Calling, State):
         memory_format: MemoryFormat = preserve_format,
         **kwargs: Any,
     ) -> Self:
-        """Move all the tensors to a device, or the floating-point ones to a dtype, in place."""
+        """Move all the tensors to a device, or the float and complex ones to a dtype, in place."""
         backend, dtype = parse_target(*args, **kwargs)
-        if dtype is not None and not dtype.is_floating_point:
-            raise errors.argument("to", f"a module's dtype must be floating point, not {dtype}")
+        if dtype is not None and not dtype.is_inexact:
+            raise errors.argument("to", f"a module's dtype must be float or complex, not {dtype}")
         device = None if backend is None else device_of(backend)
 
         def convert(tensor: Tensor) -> Tensor:
-            new_dtype: DType | None = dtype if tensor.is_floating_point() else None
+            new_dtype: DType | None = dtype if tensor.dtype.is_inexact else None
             order = memory_format if tensor.ndim in (4, 5) else preserve_format
             return tensor.to(device, new_dtype, memory_format=order)
 
@@ -127,21 +127,24 @@ class Module(Calling, State):
         """Move to the chosen backend."""
         return self._apply(lambda tensor: tensor.cuda(device))
 
+    def _convert_floats(self, dtype: DType) -> Self:
+        return self._apply(lambda x: x.to(dtype) if x.is_floating_point() else x)
+
     def half(self) -> Self:
         """Convert the floating-point tensors to float16."""
-        return self.to(dtypes.float16)
+        return self._convert_floats(dtypes.float16)
 
     def bfloat16(self) -> Self:
         """Convert the floating-point tensors to bfloat16."""
-        return self.to(dtypes.bfloat16)
+        return self._convert_floats(dtypes.bfloat16)
 
     def float(self) -> Self:
         """Convert the floating-point tensors to float32."""
-        return self.to(dtypes.float32)
+        return self._convert_floats(dtypes.float32)
 
     def double(self) -> Self:
         """Convert the floating-point tensors to float64."""
-        return self.to(dtypes.float64)
+        return self._convert_floats(dtypes.float64)
 
     def type(self, dst_type: Any) -> Self:
         """Convert all the tensors, integers too, as `Tensor.type` does."""
