@@ -115,5 +115,5 @@ def download(value: Any) -> Value | str:
     if hasattr(value, "detach"):  # PyTorch's
         dtype = dtypes.named(str(value.dtype).removeprefix("torch."))
         wide = value.detach().double() if dtype.is_floating_point else value
-        return Value(held(wide.numpy()), dtype)
+        return Value(held(wide.numpy(force=True)), dtype)
     return repr(value)

@@ -67,7 +67,7 @@ class Target:
 
     def _refusals(self) -> list[str]:
         """What the backend says when a case leads to a dtype that it doesn't declare."""
-        lacking = [dtype for dtype in dtypes.ALL if not self.backend.supports(dtype)]
+        lacking = [dtype for dtype in dtypes.BY_NAME.values() if not self.backend.supports(dtype)]
         return [f"{self.backend}: not implemented for {dtype}" for dtype in lacking]
 
     def check(self, case: Case, standard: Standard) -> None:

@@ -18,6 +18,7 @@ from reftorch.ops.results import named
 def _view(
     node: str, source: Tensor, layout: Layout, dtype: DType, rule: Callable[[Tensor], Tensor]
 ) -> Tensor:
+    source._backend.native(dtype)  # which refuses a dtype that the backend lacks
     view = make_view(node, source, layout, rule)
     kind = ComplexCells if dtype.is_complex else RealCells
     view._storage, view.dtype = translated(source._storage, kind), dtype

@@ -150,6 +150,8 @@ class Backend:
         if isinstance(operand, (int, float, complex)):
             dtype = dtype or dtypes.dtype_of_number(operand)
             return self.xp.asarray(dtypes.convert(operand, dtype), dtype=self.native(dtype))
+        if dtype is dtypes.bool_ and operand.dtype != self.xp.bool:
+            return operand != 0  # the standard casts no complex number to bool
         return operand if dtype is None else self.xp.astype(operand, self.native(dtype), copy=False)
 
     def store(self, output: Array, dtype: DType) -> Array:

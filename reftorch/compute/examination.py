@@ -45,7 +45,7 @@ def check_kernels(backend: Backend) -> None:
 
 
 def facts(backend: Backend) -> Finding:
-    supported = [dtype for dtype in dtypes.ALL if backend.supports(dtype)]
+    supported = [dtype for dtype in dtypes.BY_NAME.values() if backend.supports(dtype)]
     return {
         "index": backend.index,
         "device_count": backend.device_count(),

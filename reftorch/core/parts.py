@@ -16,10 +16,11 @@ def split_parts(z: Tensor) -> Tensor:
 
 def join_parts(parts: Tensor) -> Tensor:
     """The complex numbers whose parts lie along the last dimension."""
-    backend = parts._backend
+    backend, dtype = parts._backend, parts.dtype.to_complex()
+    backend.native(dtype)  # which refuses a dtype that the backend lacks
     cells = backend.flatten(backend.cast(parts._array, parts.dtype, parts.dtype))
     joined = backend.join_complex(backend.xp.reshape(cells, parts._shape))
-    out = wrap(joined, parts.dtype.to_complex(), backend)
+    out = wrap(joined, dtype, backend)
     if parts.requires_grad and mode.recording:
         record_simple("ViewAsComplexBackward0", out, parts, split_parts)
     return out

@@ -16,7 +16,7 @@ from reftorch.ops.operands import as_number
 @quietly
 def _frequencies(name: str, cycles: HostArray, span: float, options: dict[str, Any]) -> Tensor:
     like = empty(0, **options)
-    if not like.dtype.is_inexact:
+    if not like.dtype.is_floating_point:
         raise errors.dtype_not_implemented(name, like.dtype)
     return as_leaf(from_host(cycles / span, like.dtype, like._backend), like.requires_grad)
 

@@ -10,6 +10,7 @@ from reftorch.ops.operands import (
     Operand,
     as_number,
     as_operand,
+    check_inexact,
     check_same_dtype,
     common_dtype,
 )
@@ -316,6 +317,5 @@ def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
     check_same_dtype(
         "lerp", input, end, weight if isinstance(weight, Tensor) and weight.ndim else None
     )
-    if not input.dtype.is_inexact:
-        raise errors.dtype_not_implemented("lerp", input.dtype)
+    check_inexact("lerp", input)
     return _lerp(input, end, weight)

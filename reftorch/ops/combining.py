@@ -23,7 +23,7 @@ def _counts(groups: Tensor, size: int) -> Tensor:
 
 
 def _means(terms: Tensor, groups: Tensor, size: int) -> Tensor:
-    rounding = None if terms.dtype.is_floating_point else "floor"
+    rounding = None if terms.dtype.is_inexact else "floor"
     sums = _sums(terms.to(terms.dtype.computed_in), groups, size)
     return sums.div(_counts(groups, size), rounding_mode=rounding).to(terms.dtype)
 

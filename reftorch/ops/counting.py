@@ -10,7 +10,14 @@ from reftorch.ops.creation import filled, positions
 from reftorch.ops.declare import function, operator
 from reftorch.ops.gather import scatter_add
 from reftorch.ops.joining import cat
-from reftorch.ops.operands import Operand, as_number, as_operand, check_floating, common_dtype
+from reftorch.ops.operands import (
+    Operand,
+    as_number,
+    as_operand,
+    check_floating,
+    check_real,
+    common_dtype,
+)
 from reftorch.ops.sorting import argsort, count_before
 
 
@@ -100,6 +107,7 @@ def _distinct(rows: Tensor) -> tuple[Tensor, Tensor]:
 def _without_repeats(
     name: str, input: Tensor, return_inverse: bool, return_counts: bool, dim: int | None
 ) -> Any:
+    check_real(name, input)
     thin_out = _distinct if name == "unique" else _consecutive
     if dim is None:
         rows, inverse = thin_out(input.reshape(input.numel(), 1))

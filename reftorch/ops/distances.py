@@ -3,6 +3,7 @@
 import warnings
 
 from reftorch.base import dtypes, errors
+from reftorch.core.parts import join_parts, split_parts
 from reftorch.core.tensor import Tensor
 from reftorch.ops.declare import function, operator
 from reftorch.ops.operands import check_same_dtype
@@ -76,7 +77,7 @@ def cov(
     freedom = total - lost
     if freedom <= 0:
         warnings.warn(f"cov: degrees of freedom is <= 0, with {correction=}", stacklevel=3)
-    return (centered @ (centered * weights).T / freedom.clamp(min=0)).squeeze()
+    return (centered @ (centered * weights).mH / freedom.clamp(min=0)).squeeze()
 
 
 def _checked_weights(rows: Tensor, fweights: Tensor | None, aweights: Tensor | None) -> Tensor:
@@ -106,4 +107,7 @@ def corrcoef(input: Tensor) -> Tensor:
     if not covariance.ndim:
         return covariance / covariance
     spread = covariance.diagonal().sqrt()
-    return (covariance / spread.unsqueeze(1) / spread).clamp(-1, 1)
+    ratios = covariance / spread.unsqueeze(1) / spread
+    if ratios.is_complex():
+        return join_parts(split_parts(ratios).clamp(-1, 1))
+    return ratios.clamp(-1, 1)

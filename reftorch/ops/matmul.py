@@ -202,7 +202,7 @@ def addr(
 ) -> Tensor:
     """`beta * input + alpha * outer(vec1, vec2)`."""
     dtype = common_dtype([input, vec1, vec2])
-    if not dtype.is_floating_point and float in (type(beta), type(alpha)):
+    if not dtype.is_inexact and float in (type(beta), type(alpha)):
         raise errors.dtype("addr", f"{dtype} operands can't be scaled by a float")
     product = outer(vec1.to(dtype), vec2.to(dtype))
     return _add_product("addr", input.to(dtype), product, beta, alpha)

@@ -82,6 +82,11 @@ def check_real(operator: str, tensor: Tensor) -> None:
         raise errors.dtype_not_implemented(operator, tensor.dtype)
 
 
+def check_inexact(operator: str, tensor: Tensor) -> None:
+    if not tensor.dtype.is_inexact:
+        raise errors.dtype_not_implemented(operator, tensor.dtype)
+
+
 def check_floating(operator: str, tensor: Tensor) -> None:
     if not tensor.dtype.is_floating_point:
         raise errors.dtype_not_implemented(operator, tensor.dtype)

@@ -56,6 +56,7 @@ class Pointwise:
     ) -> None:
         self.__name__ = formula.name.lstrip("_")
         self.__doc__ = formula.function.__doc__
+        self.__module__ = formula.function.__module__
         self.formula = formula
         self.promote = promote
         self.accepts = accepts
@@ -110,6 +111,10 @@ class Pointwise:
             arguments = dict(zip(self.formula.operands, operands), flags=flags)
             record(self.node, out, self.rules, arguments)
         return out
+
+    def __reduce__(self) -> str:
+        """Like a function, it is pickled by its name, and never copied."""
+        return self.formula.name
 
     def _common_dtype(self, operands: Sequence[Operand]) -> DType:
         if self.formula.kept:

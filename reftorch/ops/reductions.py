@@ -12,6 +12,7 @@ from reftorch.core.tensor import Tensor, wrap
 from reftorch.ops.creation import in_dtype
 from reftorch.ops.declare import method, operator
 from reftorch.ops.evaluate import evaluate
+from reftorch.ops.operands import check_real
 from reftorch.ops.primitive import differentiable
 from reftorch.ops.results import named
 
@@ -110,6 +111,7 @@ def nansum(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
     """`sum`, with NaN counted as zero."""
+    check_real("nansum", input)
     numbers = input.masked_fill(input.isnan(), 0)
     return named("NansumBackward0", sum(numbers, dim, keepdim, dtype=dtype))
 

@@ -16,7 +16,7 @@ from reftorch.ops.creation import positions
 from reftorch.ops.declare import function, operator
 from reftorch.ops.gather import take
 from reftorch.ops.joining import cat
-from reftorch.ops.operands import check_floating
+from reftorch.ops.operands import check_inexact, check_real
 from reftorch.ops.primitive import differentiable
 from reftorch.ops.reductions import accumulated, reduce, restore
 from reftorch.ops.selecting import at_least_1d, shaped_like
@@ -124,7 +124,7 @@ def prod(
 @operator()
 def logcumsumexp(input: Tensor, dim: int) -> Tensor:
     """`log(cumsum(exp(input)))` along `dim`, without overflow."""
-    check_floating("logcumsumexp", input)
+    check_inexact("logcumsumexp", input)
     x, dim = at_least_1d(input), wrap_dim("logcumsumexp", dim, input.ndim)
     running, size, reach = x.to(x.dtype.computed_in, copy=True), x._shape[dim], 1
     while reach < size:  # each step doubles how far back an element reaches
@@ -135,6 +135,7 @@ def logcumsumexp(input: Tensor, dim: int) -> Tensor:
 
 
 def _running_extreme(kind: Any, input: Tensor, dim: int, beats: Callable[..., Tensor]) -> Any:
+    check_real(kind.__name__, input)
     x, dim = at_least_1d(input), wrap_dim(kind.__name__, dim, input.ndim)
     steps = positions(x._shape, (dim,), x._backend)
     best, index, reach = x.detach(), steps.expand(x._shape).clone(), 1

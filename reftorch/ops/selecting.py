@@ -13,7 +13,7 @@ from reftorch.ops.creation import Sizes, filled, positions
 from reftorch.ops.declare import function, operator
 from reftorch.ops.gather import check_bounds
 from reftorch.ops.joining import cat
-from reftorch.ops.operands import Operand, as_number, check_same_dtype
+from reftorch.ops.operands import Operand, as_number, check_real, check_same_dtype
 from reftorch.ops.reshaping import as_own
 from reftorch.ops.results import named
 
@@ -40,6 +40,8 @@ def _single_value(name: str, x: Tensor, value: Operand) -> Tensor:
     if isinstance(value, Tensor):
         if value.ndim:
             raise errors.shape(name, f"value must be 0-d, not of shape {value._shape}")
+        if value.dtype.is_complex:
+            dtypes.check_fits(name, value.item(), x.dtype)
         return transfer.cast(value, x.dtype)
     value = as_number(name, value)
     dtypes.check_fits(name, value, x.dtype)
@@ -140,6 +142,8 @@ def scatter_reduce(
     reduction = REDUCTIONS.get({"max": "amax", "min": "amin"}.get(reduce, reduce))
     if reduction is None:
         raise errors.runtime(name, f"reduce must be one of {', '.join(REDUCTIONS)}, not {reduce!r}")
+    if reduce.endswith(("max", "min")):
+        check_real(name, x)
     cells = positions(x._shape, tuple(range(x.ndim)), x._backend)
     targets = primitives.take(cells, _checked_coordinates(name, x, dim, index), 0, None).flatten()
     values = _scattered_part(name, x, src, index).flatten()

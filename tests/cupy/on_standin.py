@@ -235,6 +235,21 @@ def test_training_follows_pytorch(network, optimizer):
     np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-4)
 
 
+def test_complex_numbers_and_transforms_are_cupys_own():
+    def program(device):
+        x = torch.tensor(floats(3, 4, 2), device=device, requires_grad=True)
+        z = torch.view_as_complex(x * 1)
+        z[[2, 0], [1, 1]] = z[1, :2].clone()
+        y = (z[[1, 1, 2]] * 0.5j).exp() @ z.mH
+        signal = torch.fft.irfft(torch.fft.fft(y, dim=0) + torch.fft.rfft(x[..., 0]))
+        (signal * signal).sum().backward()
+        return [result.detach().cpu().numpy() for result in (y, signal, x.grad)]
+
+    for ours, right in zip(program("cupy"), program("cpu"), strict=True):
+        np.testing.assert_allclose(ours, right, 1e-5, 1e-5, strict=True)
+    assert {"exp", "conj", "fftn", "rfft", "irfft"} <= set(cupy_standin.calls)
+
+
 # That the checks above can fail
 
 

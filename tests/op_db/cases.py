@@ -3,7 +3,7 @@
 import functools
 import itertools
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 
 import numpy as np
@@ -104,17 +104,46 @@ def cases(entry, brief=False):
 
 
 def complex_cases(entry):
-    """Its complex samples. If it has none, its real ones with complex tensors in their place."""
-    name = _name(entry)
-    if entry.supports_dtype(pytorch.complex128, "cpu"):
-        return [_case(name, "sample", "complex128", x) for x in _samples(entry, "complex128")]
-    real = itertools.islice(_samples(entry, _dtypes(entry)[0]), 4)
-    return [_case(name, "error", "complex64", sample.transform(_complex)) for sample in real]
+    """The entry's complex samples, with gradients, thinned out if they are many."""
+    if not entry.supports_dtype(pytorch.complex128, "cpu"):
+        return
+    name, samples = _name(entry), list(_samples(entry, "complex128", brief=False))
+    for sample in samples[:: 1 + len(samples) // 24]:
+        yield _case(name, "sample", "complex128", sample)
+    if entry.inplace_variant and find(reftorch, f"{name}_"):
+        yield _case(f"{name}_", "in place", "complex128", samples[0])
 
 
-def _complex(value):
-    is_float = isinstance(value, pytorch.Tensor) and value.is_floating_point()
-    return value.to(pytorch.complex64) * (1 + 0.5j) if is_float else value
+def cases_made_complex(entry):
+    """A few real samples with complex values in all their float tensors, or in just one.
+
+    The first kind is in single precision. The second is in double, and has gradients.
+    """
+    name, dtypes = _name(entry), _dtypes(entry)
+    dtype = "float64" if "float64" in dtypes else dtypes[0]
+    for sample in itertools.islice(_samples(entry, dtype), 3):
+        tensors = tensors_in(pytorch, (sample.input, sample.args, sample.kwargs))
+        floats = [x for x in tensors if x.is_floating_point()] or tensors[:1]
+        yield without_gradients(_made_complex(name, sample, floats, "complex64"))
+        for chosen in (floats[:1], floats[-1:]) if len(floats) > 1 else ():
+            yield _made_complex(name, sample, chosen, "complex128")
+
+
+def _made_complex(name, sample, chosen, dtype):
+    def change(value):
+        if not any(value is tensor for tensor in chosen):
+            return value
+        changed = value.detach().to(getattr(pytorch, dtype)) * (0.75 + 0.5j)
+        return changed.requires_grad_(value.requires_grad)
+
+    return _case(name, "made complex", dtype, sample.transform(change))
+
+
+def without_gradients(case):
+    args, kwargs = rebuild(pytorch, (case.args, case.kwargs), {})
+    for tensor in tensors_in(pytorch, (args, kwargs)):
+        tensor.requires_grad_(False)
+    return replace(case, args=args, kwargs=kwargs)
 
 
 def tensors_in(torch, value):

@@ -25,8 +25,9 @@ GPUS = [
 ]
 FUNCTIONS = """
     arange argsort broadcast_to concatenate cumprod cumsum expand_dims flip full matmul nonzero
-    ones reshape searchsorted stack swapaxes take transpose where zeros zeros_like
+    ones reshape searchsorted stack swapaxes take transpose where zeros zeros_like conj exp
 """
+TRANSFORMS = "fftn ifftn rfft irfft"
 OPERATORS = "add sub mul floordiv mod and or eq ne lt le gt ge getitem"
 REAL_ARRAY = cupy.ndarray
 calls = []  # the names of the replaced functions, in the order of their use
@@ -205,15 +206,15 @@ def from_dlpack(source):
     return exported
 
 
-def from_numpy(name):
+def from_numpy(name, ours=np, real=cupy):
     def function(*args, **kwargs):
         calls.append(name)
         if name in ("zeros", "ones", "full"):  # run out of the device's memory, not the host's
             ndarray(args[0], kwargs["dtype"])
-        return on_device(getattr(np, name), *args, **kwargs)
+        return on_device(getattr(ours, name), *args, **kwargs)
 
-    # matmul is an object that takes any arguments.
-    return function if name == "matmul" else like(getattr(cupy, name))(function)
+    # These are objects that take any arguments.
+    return function if name in ("matmul", "conj", "exp") else like(getattr(real, name))(function)
 
 
 class RawKernel:
@@ -250,6 +251,8 @@ def install():
         setattr(ndarray, f"__{name}__", method)
     for name in FUNCTIONS.split():
         replace(cupy, name, from_numpy(name))
+    for name in TRANSFORMS.split():
+        replace(cupy.fft, name, from_numpy(name, np.fft, cupy.fft))
     for function in (array, asarray, may_share_memory, from_dlpack):
         replace(cupy, function.__name__, like(getattr(cupy, function.__name__))(function))
     replace(cupy, "empty", like(cupy.empty)(lambda shape, dtype: ndarray(shape, dtype)))
