@@ -9,6 +9,7 @@ from typing import Any
 from reftorch.base import errors
 from reftorch.core.history import history
 from reftorch.core.tensor import Tensor, alias
+from reftorch.ops.copying import own_attributes
 
 STOP = b""  # which no pickle is
 
@@ -46,7 +47,7 @@ class _Pickler(pickle.Pickler):
         # A pickle holds the whole storage, which for a row of a dataset is the whole dataset.
         compact = alias(value.detach().clone(), cls=type(value))
         compact.requires_grad = value.requires_grad
-        vars(compact).update(vars(value))
+        vars(compact).update(own_attributes(value))
         return compact.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
 
 

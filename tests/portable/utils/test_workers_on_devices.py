@@ -46,3 +46,16 @@ def test_batches_come_from_other_processes_and_are_on_the_cpu():
     assert len(set(ids) - {os.getpid()}) == 2
     assert {batch.device.type for batch in batches} == {"cpu"}
     assert rows.device == reftorch.get_default_device()
+
+
+def test_a_worker_may_use_memory_that_is_seen_in_another_dtype():
+    def program(torch):
+        bits = torch.tensor([1.5, -2], dtype=torch.float16).view(torch.int16)
+        numbers = torch.view_as_complex(torch.tensor([[1.0, 2], [3, 4]]))
+
+        def collate(index):
+            return bits[index] + 1, numbers[index].imag
+
+        return list(torch.utils.data.DataLoader(range(2), None, num_workers=1, collate_fn=collate))
+
+    agree(program)
