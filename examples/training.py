@@ -38,12 +38,9 @@ def parse_options(description: str | None, epochs: int) -> argparse.Namespace:
     return parser.parse_args()
 
 
-def dataset(folder: Path, part: str, limit: int | None) -> TensorDataset:
-    images, labels = fashion_mnist.load(folder, part)
-    pixels = torch.tensor(images[:limit], device="cpu").unsqueeze(1)
-    return TensorDataset(
-        (pixels / 255 - MEAN) / STD, torch.tensor(labels[:limit], device="cpu").long()
-    )
+def dataset(folder: Path | None, train: bool, limit: int | None) -> TensorDataset:
+    images, labels = fashion_mnist.load(folder, train)
+    return TensorDataset((images[:limit].unsqueeze(1) / 255 - MEAN) / STD, labels[:limit])
 
 
 def train(
@@ -91,9 +88,9 @@ def main(
 ) -> None:
     options = parse_options(description, epochs)
     try:
-        folder = options.data or fashion_mnist.default_folder()
-        train_set, test_set = (dataset(folder, part, options.limit) for part in ("train", "t10k"))
-    except fashion_mnist.DataError as error:
+        train_set = dataset(options.data, train=True, limit=options.limit)
+        test_set = dataset(options.data, train=False, limit=options.limit)
+    except (RuntimeError, OSError) as error:
         sys.exit(f"error: {error}")
     torch.manual_seed(options.seed)
     train(make_model(), train_set, test_set, options, lr)

@@ -84,7 +84,8 @@ class Node:
     def shown(self) -> Node:
         """This node, for a user. Its class takes its name, since programs read the name there."""
         if type(self).__name__ != self.name():
-            self.__class__ = _named_class(type(self), self.name())
+            kind: type = type(self)
+            self.__class__ = _named_class(kind, self.name())
         return self
 
     @property
@@ -96,7 +97,7 @@ class Node:
 
 
 @functools.cache
-def _named_class(kind: type[Node], name: str) -> type[Node]:
+def _named_class(kind: type, name: str) -> type[Node]:
     return type(name, (kind,), {"__module__": "builtins"})  # so that it prints with no module
 
 

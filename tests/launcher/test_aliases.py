@@ -16,8 +16,13 @@ def test_modules_are_shared_and_unchanged(tmp_path):
         import torch.autograd.gradcheck
         import torch.cli.main
         from torch.nn.parameter import Parameter
-        import reftorch
+        import torchvision.transforms.functional as TF
+        from torchvision.datasets import MNIST
+        import reftorch.vision
 
+        assert sys.modules["torchvision"] is reftorch.vision
+        assert TF is reftorch.vision.transforms.functional
+        assert MNIST is reftorch.vision.datasets.MNIST
         assert torch is reftorch and F is reftorch.nn.functional
         assert Parameter is reftorch.nn.Parameter
         assert F.__name__ == F.__spec__.name == "reftorch.nn.functional"
