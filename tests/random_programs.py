@@ -407,17 +407,17 @@ def _compare(ours, theirs, tolerance):
 @contextlib.contextmanager
 def _noting_rewritten_views(counts):
     """Count the times that backward passes through a write to a view."""
-    erase = reftorch.core.writes.erase
+    erase = reftorch.core.regions.erase
 
     def counted(*args):
         counts["through a rewritten view"] += 1
         return erase(*args)
 
-    reftorch.core.writes.erase = counted
+    reftorch.core.regions.erase = counted
     try:
         yield
     finally:
-        reftorch.core.writes.erase = erase
+        reftorch.core.regions.erase = erase
 
 
 def run_program(seed, dtype="float64"):

@@ -19,9 +19,10 @@ from reftorch_numpy.namespace import NumpyFormulaNamespace
 
 LARGE = 3 * blocks.BLOCK_SIZE // 2
 
-# NumPy keeps its warning settings in the context. Entering a prepared one costs a fifth of `quietly`.
-_QUIET = contextvars.Context()
-_QUIET.run(np.seterr, all="ignore")
+# NumPy keeps its settings in the context. Entering a prepared one is much quicker than `quietly`.
+_SETTINGS = contextvars.Context()
+_SETTINGS.run(np.seterr, all="ignore")
+_SETTINGS.run(np.setbufsize, 1024)  # with more, NumPy copies broadcast rows that it could just read
 
 
 @functools.cache
@@ -61,7 +62,7 @@ class NumpyBackend(Backend):
         flags: Flags = NO_FLAGS,
         out: Sequence[Array] | None = None,
     ) -> Array:
-        return _QUIET.copy().run(self._run, formula, operands, compute, result, flags, out)
+        return _SETTINGS.copy().run(self._run, formula, operands, compute, result, flags, out)
 
     def _run(
         self,
@@ -85,7 +86,9 @@ class NumpyBackend(Backend):
             on_block = functools.partial(self._call, formula, working, flags)
             return blocks.run(on_block, arrays, pieces, stored, out)
 
-        if is_loaded:
+        if is_large and formula.is_sum:
+            outputs = self._sum(formula, working, flags, arrays)
+        elif is_loaded:
             outputs = formula.function(self.formula_xp, *arrays, **flags)
         else:
             outputs = self._call(formula, working, flags, arrays)
@@ -104,6 +107,18 @@ class NumpyBackend(Backend):
             if array.dtype is not working and position not in formula.kept:
                 loaded[position] = array.astype(working)
         return formula.function(self.formula_xp, *loaded, **flags)
+
+    def _sum(
+        self, formula: Formula, working: np.dtype[Any], flags: Flags, arrays: Sequence[Array]
+    ) -> Array:
+        """A sum over the outer dimensions, as the sum of its blocks' sums."""
+        pieces = blocks.Blocks(arrays, ())
+        if any(
+            len(starts) > 1 and dim not in flags["axis"] for dim, starts in pieces.starts.items()
+        ):
+            return self._call(formula, working, flags, arrays)
+        on_block = functools.partial(self._call, formula, working, flags)
+        return self.formula_xp.sum(blocks.partial_sums(on_block, arrays, pieces), (0,), True)[0]
 
     def flatten(self, array: Array) -> Array:
         return np.ravel(array)

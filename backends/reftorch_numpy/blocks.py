@@ -5,6 +5,7 @@ travels to main memory and back; on a block they all stay in the cache. NumPy al
 interpreter's lock while it works, so blocks can go to several threads.
 """
 
+import contextvars
 import functools
 import itertools
 import math
@@ -17,7 +18,6 @@ import numpy as np
 
 from reftorch.base.layout import dimension_order
 from reftorch.base.shapes import Shape
-from reftorch.compute.backend import quietly
 from reftorch.compute.formula import Array
 from reftorch.compute.threads import get_num_threads
 
@@ -70,7 +70,6 @@ def run(
         out = [_whole(piece, blocks[0], blocks.shape, dtype) for piece in _as_tuple(first)]
     store(out, first, blocks[0])
 
-    @quietly  # each thread has its own setting
     def work(share: Sequence[int]) -> None:
         for number in share:
             block = blocks[number]
@@ -78,6 +77,21 @@ def run(
 
     in_parallel(work, range(1, blocks.count))
     return tuple(out) if isinstance(first, tuple) else out[0]
+
+
+def partial_sums(
+    compute: Callable[[Sequence[Array]], Array], operands: Sequence[Array], blocks: Blocks
+) -> Array:
+    """`compute` of each block, stacked in the blocks' order so that their total repeats."""
+    sums: dict[int, Array] = {}
+
+    def work(share: Sequence[int]) -> None:
+        for number in share:
+            block = blocks[number]
+            sums[number] = compute([_part(operand, block) for operand in operands])
+
+    in_parallel(work, range(blocks.count))
+    return np.stack([sums[number] for number in range(blocks.count)])
 
 
 def store(out: Sequence[Array], results: Array, block: Block = ()) -> None:
@@ -92,15 +106,15 @@ def store(out: Sequence[Array], results: Array, block: Block = ()) -> None:
 
 
 def in_parallel(work: Callable[[Sequence[Any]], None], items: Sequence[Any]) -> None:
-    """Share `items` out between this thread and the helpers."""
+    """Share `items` out between this thread and the pool's, which get its NumPy settings."""
     threads = min(get_num_threads(), len(items))
     if threads <= 1:
         work(items)
         return
     bounds = [len(items) * thread // threads for thread in range(threads + 1)]
     mine, *theirs = [items[start:stop] for start, stop in itertools.pairwise(bounds)]
-    helpers = _helpers(get_num_threads() - 1, os.getpid())
-    pending = [helpers.submit(work, share) for share in theirs]
+    pool = _pool(get_num_threads() - 1, os.getpid())
+    pending = [pool.submit(contextvars.copy_context().run, work, share) for share in theirs]
     try:
         work(mine)
     finally:
@@ -109,7 +123,7 @@ def in_parallel(work: Callable[[Sequence[Any]], None], items: Sequence[Any]) -> 
 
 
 @functools.lru_cache(maxsize=1)
-def _helpers(count: int, process: int) -> ThreadPoolExecutor:
+def _pool(count: int, process: int) -> ThreadPoolExecutor:
     """The pool is keyed by process, since threads don't survive a fork."""
     return ThreadPoolExecutor(count, thread_name_prefix="reftorch")
 

@@ -31,6 +31,7 @@ Namespace = Any  # an Array API namespace, by convention called `xp`
 class Formula:
     def __init__(self, function: Callable[..., Any], keep: Collection[str] = ()) -> None:
         self.function = function
+        self.is_sum = False
         self.name: str = function.__name__
         self.operands = positional_names(function)[1:]
         self.kept = frozenset(i for i, name in enumerate(self.operands) if name in keep)
@@ -49,6 +50,13 @@ def formula_keeping(*keep: str) -> Callable[[Callable[..., Any]], Formula]:
     return lambda function: Formula(function, keep)
 
 
+def sum_formula(function: Callable[..., Any]) -> Formula:
+    """Declare a formula whose only reduction is a final sum, so that it can be taken in parts."""
+    declared = Formula(function)
+    declared.is_sum = True
+    return declared
+
+
 def positional_names(function: Callable[..., Any]) -> tuple[str, ...]:
     code: CodeType = inspect.unwrap(function).__code__
     return code.co_varnames[: code.co_argcount]
@@ -65,6 +73,6 @@ def identity(xp: Namespace, x: Array) -> Array:
     return x
 
 
-@formula
+@sum_formula
 def total(xp: Namespace, x: Array, *, axis: tuple[int, ...]) -> Array:
     return xp.sum(x, axis=axis, keepdims=True)

@@ -85,9 +85,11 @@ def ratio(coefficients: Ratio, x: Array) -> Array:
 
 def polynomial(coefficients: Sequence[float], x: Array) -> Array:
     """Horner's rule."""
-    result = coefficients[-1]
-    for coefficient in reversed(coefficients[:-1]):
-        result = result * x + coefficient
+    result = x * coefficients[-1]
+    for coefficient in reversed(coefficients[1:-1]):
+        result += coefficient  # in place where arrays allow it, which saves a temporary
+        result *= x
+    result += coefficients[0]
     return result
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from reftorch.base.shapes import Shape, stretched_dims
-from reftorch.compute.formula import Array, Namespace, formula
+from reftorch.compute.formula import Array, Namespace, formula, sum_formula
 from reftorch.core.grad_mode import is_grad_enabled
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.ops.evaluate import evaluate
@@ -80,7 +80,7 @@ def _x_grad_at_fixed_statistics(xp: Namespace, grad: Array, rstd: Array, weight:
     return grad * (rstd * weight)
 
 
-@formula
+@sum_formula
 def _weight_grad(
     xp: Namespace, grad: Array, x: Array, mean: Array, rstd: Array, *, axis: Shape
 ) -> Array:
