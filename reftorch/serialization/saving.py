@@ -18,10 +18,12 @@ from reftorch.core.generator import Generator
 from reftorch.core.reinterpreting import host_bytes, in_order
 from reftorch.core.storage import Storage
 from reftorch.core.tensor import Tensor
+from reftorch.nn.modules.module import Module
 from reftorch.nn.parameter import Buffer, Parameter
 from reftorch.ops.copying import own_attributes
 from reftorch.ops.untyped import UntypedStorage
 from reftorch.serialization import archive, files, legacy, names, rebuilding
+from reftorch.serialization.layers import pytorch_attributes
 
 
 def save(
@@ -70,6 +72,8 @@ class _Pickler(pickle._Pickler):
         """How to make `obj` again: a function and its arguments, or else a path."""
         if isinstance(obj, Tensor) and type(obj).__reduce_ex__ is Tensor.__reduce_ex__:
             return _reduce_parameter(obj) if isinstance(obj, Parameter) else _reduce_tensor(obj)
+        if isinstance(obj, Module):
+            return _reduce_module(obj)
         if isinstance(obj, Size):
             return Size, (tuple(obj),)
         if isinstance(obj, Device):
@@ -121,3 +125,10 @@ def _reduce_parameter(parameter: Parameter) -> tuple[Any, ...]:
     if attributes := own_attributes(parameter):
         return rebuilding.parameter_with_state, (*arguments, attributes)
     return rebuilding.parameter, arguments
+
+
+def _reduce_module(module: Module) -> Any:
+    match module.__reduce_ex__(2):
+        case (create, arguments, dict(state), *items):
+            return create, arguments, pytorch_attributes(module) | state, *items
+    return NotImplemented

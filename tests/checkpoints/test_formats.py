@@ -252,3 +252,13 @@ def test_no_storage_is_held_twice(tmp_path, options):
     finally:
         tracemalloc.stop()
     assert saving < 0.2 * size and size < loading < 1.2 * size
+
+
+@pytest.mark.parametrize("dtype", [reftorch.complex64, reftorch.complex128])
+def test_complex_tensors_and_their_parts(dtype):
+    z = reftorch.tensor([1 + 2j, 3 - 4j], dtype=dtype)
+    for twin in (
+        pickle.loads(pickle.dumps([z, z.imag])),
+        loaded(pytorch, saved(reftorch, [z, z.imag])),
+    ):
+        assert [x.tolist() for x in twin] == [[1 + 2j, 3 - 4j], [2, -4]]

@@ -113,3 +113,30 @@ def test_asarray_keeps_a_history_unless_told_not_to():
         return x.grad, torch.asarray(x) is x, torch.asarray(x * 2, requires_grad=False)
 
     agree(program)
+
+
+@pytest.mark.filterwarnings("ignore:__array_wrap__")
+@pytest.mark.parametrize(
+    "text",
+    ["np.exp(x)", "np.sqrt(x[0, 0].abs())", "np.isnan(x)", "np.transpose(x, (1, 0))"],
+)
+def test_numpys_functions_give_tensors_back(text):
+    agree(lambda torch: eval(text, {"np": np, "x": sample(torch, 2, 3)}))
+
+
+def test_a_read_only_array_is_copied_when_it_is_first_written():
+    (array := np.zeros(3, np.int32)).flags.writeable = False
+    x = reftorch.from_numpy(array)
+    tail = x[1:]
+    assert x.data_ptr() == array.ctypes.data
+    x.view(reftorch.uint8)[4] = 7
+    assert (tail.tolist(), array.tolist()) == ([7, 0], [0, 0, 0])
+
+
+def test_a_bare_capsule_shares_memory():
+    def program(torch):
+        x = sample(torch, 2, 3).cpu()
+        twin = torch.from_dlpack(torch.utils.dlpack.to_dlpack(x.t()))
+        return twin.add_(1), x, x.nbytes, x.itemsize
+
+    agree(program, strides=True)

@@ -1,0 +1,52 @@
+"""Attributes that PyTorch's layers rely on and ours do without.
+
+Unpickling runs no `__init__`, so a whole model works in PyTorch only if its file has them.
+"""
+
+from collections import OrderedDict
+from typing import Any
+
+from reftorch import nn
+from reftorch.nn.modules.conv import _ConvNd
+
+# PyTorch fills in its other tables of hooks itself.
+_HOOK_TABLES = ("_backward_hooks", "_forward_hooks", "_state_dict_pre_hooks")
+
+
+def pytorch_attributes(layer: nn.Module) -> dict[str, Any]:
+    return {table: OrderedDict() for table in _HOOK_TABLES} | _own_attributes(layer)
+
+
+def _own_attributes(layer: nn.Module) -> dict[str, Any]:
+    match layer:
+        case _ConvNd():
+            margins = layer._margins()
+            return {"transposed": layer.transposed, "_reversed_padding_repeated_twice": margins}
+        case nn.RNNBase():
+            return _weight_lists(layer)
+        case nn.MultiheadAttention():
+            is_packed = layer.kdim == layer.vdim == layer.embed_dim
+            unset = [name for name in ("bias_k", "bias_v") if name not in layer._parameters]
+            return {"_qkv_same_embed_dim": is_packed, **dict.fromkeys(unset)}
+        case nn.TransformerEncoderLayer():
+            return {"activation_relu_or_gelu": _activation_number(layer.activation)}
+        case nn.ZeroPad1d() | nn.ZeroPad2d() | nn.ZeroPad3d():
+            return {"value": 0.0}
+    return {}
+
+
+def _weight_lists(layer: nn.RNNBase) -> dict[str, Any]:
+    groups = [
+        [f"{name}_l{depth}{'_reverse' if reverse else ''}" for name in layer._weight_shapes(depth)]
+        for depth in range(layer.num_layers)
+        for reverse in layer._directions()
+    ]
+    names = [name for group in groups for name in group]
+    weights = [getattr(layer, name, None) for name in names]
+    return {"_all_weights": groups, "_flat_weights_names": names, "_flat_weights": weights}
+
+
+def _activation_number(activation: object) -> int:
+    if activation is nn.functional.relu or isinstance(activation, nn.ReLU):
+        return 1
+    return 2 if activation is nn.functional.gelu or isinstance(activation, nn.GELU) else 0
