@@ -30,10 +30,10 @@ def examine(entry, brief, counts):
     for case in cases(entry, brief):
         theirs = outcome(pytorch, case)
         refused = isinstance(theirs, Exception)
-        if refused and case.kind == "in place":
-            continue  # such as a result that would outgrow its tensor; `tests/op_db` has these
+        if refused and case.kind != "error":
+            continue  # such as an in-place call that would outgrow its tensor
         found = difference(case, theirs)
-        kind = "error inputs" if refused and case.kind == "error" else "calls"
+        kind = "error inputs" if refused else "calls"
         counts.update([(kind, found is None)])
         if found and kind == "calls":
             problems.append(f"{case}: {found}")

@@ -1,8 +1,17 @@
 """Sums, products, quotients and powers."""
 
 from reftorch.base import errors
-from reftorch.base.dtypes import FLOATS, INTEGERS, NUMERIC, Number, bool_, convert, dtype_of_number
-from reftorch.base.promotion import INT_TO_FLOAT
+from reftorch.base.dtypes import (
+    FLOATS,
+    INTEGERS,
+    NUMERIC,
+    Number,
+    bool_,
+    convert,
+    dtype_of_number,
+    int32,
+)
+from reftorch.base.promotion import INT_TO_FLOAT, promote_types
 from reftorch.compute.formula import Array, Namespace
 from reftorch.core.tensor import Tensor
 from reftorch.ops.declare import operator
@@ -194,7 +203,9 @@ def gcd(input: Tensor, other: Tensor) -> Tensor:
 def lcm(input: Tensor, other: Tensor) -> Tensor:
     """The least common multiple."""
     divisor = gcd(input, other)
-    return (input // divisor.masked_fill(divisor == 0, 1) * other).abs()
+    wide = promote_types(divisor.dtype, int32)  # as in C, which decides how it overflows
+    cofactor = input.to(divisor.dtype).to(wide) // divisor.masked_fill(divisor == 0, 1).to(wide)
+    return (cofactor * other.to(wide)).abs().to(divisor.dtype)
 
 
 def base_rule(xp: Namespace, grad: Array, input: Array, exponent: Array) -> Array:

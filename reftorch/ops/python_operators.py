@@ -1,6 +1,5 @@
 """Python's operators, as other names for ours."""
 
-import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -52,21 +51,6 @@ def _binary(function: Callable[..., Tensor], reflected: bool = False) -> Callabl
     return checked(apply)
 
 
-def _product(reflected: bool) -> Callable[..., Tensor]:
-    """PyTorch leaves `@` with an array to NumPy, which promotes where `matmul` would refuse."""
-    multiply = _binary(matmul, reflected)
-
-    @functools.wraps(multiply)
-    def apply(self: Tensor, other: Any) -> Tensor:
-        if isinstance(other, np.ndarray):
-            other = tensor(other, device=self.device)
-            dtype = promote_types(self.dtype, other.dtype)
-            self, other = self.to(dtype), other.to(dtype)
-        return multiply(self, other)
-
-    return apply
-
-
 def _unary(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def apply(self: Tensor) -> Tensor:
         return function(self)
@@ -88,6 +72,17 @@ def divide(self: Tensor, other: Any) -> Tensor:
     return elementary.reciprocal(self) * other  # type: ignore[no-any-return]
 
 
+_matmul_of_tensors = _binary(matmul)
+
+
+def _matmul(self: Tensor, other: Any) -> Tensor:
+    if isinstance(other, np.ndarray):  # PyTorch leaves this to NumPy, which promotes
+        other = tensor(other, device=self.device)
+        dtype = promote_types(self.dtype, other.dtype)
+        self, other = self.to(dtype), other.to(dtype)
+    return _matmul_of_tensors(self, other)
+
+
 def _invert(self: Tensor) -> Tensor:
     if self.dtype.is_inexact:
         raise errors.argument("~", f"only integers and bools have bits to invert, not {self.dtype}")
@@ -102,8 +97,8 @@ for _name, _function in ARITHMETIC.items():
 for _function in COMPARISONS:
     attach(f"__{_function.__name__}__")(_binary(_function))
 attach("__rtruediv__", "__rdiv__")(_binary(divide))
-attach("__matmul__")(_product(reflected=False))
-attach("__rmatmul__")(_product(reflected=True))
+attach("__matmul__")(_matmul)
+attach("__rmatmul__")(_binary(matmul, reflected=True))
 attach("__neg__")(_unary(arithmetic.neg))
 attach("__pos__")(_unary(positive))
 attach("__abs__")(_unary(elementary.abs))

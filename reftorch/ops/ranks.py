@@ -17,7 +17,7 @@ from reftorch.ops.primitive import differentiable
 from reftorch.ops.reductions import check_not_empty
 from reftorch.ops.reshaping import as_own
 from reftorch.ops.selecting import at_least_1d
-from reftorch.ops.sorting import along, argsort, count_before
+from reftorch.ops.sorting import along, argsort
 
 
 def _lines(name: str, input: Tensor, dim: int) -> Tensor:
@@ -84,9 +84,9 @@ def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> Any:
     lines = _lines("mode", input, dim).detach()
     order, last = argsort(lines), lines.ndim - 1
     ordered = along(lines, last, order)
-    # How far into its run of equal values each element is. A NaN equals nothing.
-    depth = positions(lines._shape, (last,), lines._backend) - count_before(ordered, ordered, False)
-    end_of_longest = depth.argmax(-1, keepdim=True)
+    steps = positions(lines._shape, (last,), lines._backend)
+    start_of_run = where(ordered != ordered.roll(1, -1), steps, 0).cummax(-1).values
+    end_of_longest = (steps - start_of_run).argmax(-1, keepdim=True)
     return _chosen(results.mode, input, dim, keepdim, along(order, last, end_of_longest))
 
 

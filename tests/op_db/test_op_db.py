@@ -25,7 +25,8 @@ def check(entry, known):
     unused = {one for one in known if entry.full_name in one.entries.split()}
     for case in cases(entry):
         theirs = outcome(pytorch, case)
-        if case.kind == "sample" and isinstance(theirs, Exception):
+        is_reflected = case.name.startswith("__r")  # some samples call these on a number
+        if case.kind == "sample" and isinstance(theirs, Exception) and not is_reflected:
             problems.append(f"{case}: PyTorch refuses its own sample, as we call it: {theirs!r}")
         found = difference(case, theirs)
         listed = next((one for one in known if one.covers(entry, case)), None)

@@ -142,7 +142,8 @@ declare("type_as", EXACT, lambda d: call(d.operand(), d.tensor((), dtypes.float3
 
 declare("isposinf isneginf signbit", EXACT)
 declare("fmax fmin", CHOICE)
-declare("gcd lcm", EXACT, lambda d: call(x := d.operand(), d.operand(x)))
+declare("gcd lcm", EXACT, widens=False)
+declare("sinc", POINTWISE, only=dtypes.FLOATS)  # at a whole number, only rounding error is left
 declare("deg2rad rad2deg", QUOTIENT)
 declare("hypot", ELEMENTARY)
 declare("erfc erfinv", SMOOTH)
