@@ -81,3 +81,11 @@ def test_the_default_dtype_decides_what_floats_become():
             torch.set_default_dtype(torch.float32)
 
     agree(run)
+
+
+def test_the_limits_of_dtypes_print_as_in_pytorch():
+    def program(torch):
+        floats = [torch.finfo(x) for x in (torch.half, torch.bfloat16, torch.float, torch.cdouble)]
+        return repr([*floats, torch.iinfo(torch.uint8), torch.iinfo(torch.int64)])
+
+    agree(program)

@@ -127,6 +127,9 @@ class iinfo:
         self.min = -(1 << self.bits - 1) if type.is_signed else 0
         self.max = self.min + (1 << self.bits) - 1
 
+    def __repr__(self) -> str:
+        return _described(self, "min max")
+
 
 # For each float: the bits after the binary point, and the largest exponent.
 _FLOAT_FORMATS = {float16: (10, 15), bfloat16: (7, 127), float32: (23, 127), float64: (52, 1023)}
@@ -147,6 +150,14 @@ class finfo:
         self.min = -self.max
         self.tiny = self.smallest_normal = math.ldexp(1, 1 - largest_exponent)
         self.resolution = 10.0 ** math.ceil(math.log10(self.eps))
+
+    def __repr__(self) -> str:
+        return _described(self, "resolution min max eps smallest_normal tiny")
+
+
+def _described(info: iinfo | finfo, fields: str) -> str:
+    numbers = ", ".join(f"{field}={getattr(info, field):g}" for field in fields.split())
+    return f"{type(info).__name__}({numbers}, dtype={info.dtype})"
 
 
 _INTEGER_RANGES = {dtype: iinfo(dtype) for dtype in INTEGERS}

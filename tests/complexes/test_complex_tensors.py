@@ -8,9 +8,9 @@ import warnings
 import numpy as np
 import pytest
 import torch as pytorch
-from oracle import agree, both_refuse, gradients, sample
 
 import reftorch
+from oracle import agree, both_refuse, gradients, sample
 
 
 def running(code):
@@ -170,7 +170,7 @@ FUNCTIONS = {
     "inverses": lambda torch, z, w, x: z.acosh() + z.asin() + w.atanh() + w.sqrt() + z.sinc(),
     "casts": lambda torch, z, w, x: x.cdouble() * torch.cat([z[:1], x[1:]]),
     "write to a part": lambda torch, z, w, x: (y := z * w, y.imag.mul_(x))[0] ** 2,
-    "part of a write": lambda torch, z, w, x: (y := z * 1, part := y.real, y.mul_(w))[1] ** 2,
+    "part of a write": lambda torch, z, w, x: ((y := z * 1).real, y.mul_(w))[0] ** 2,
 }
 
 

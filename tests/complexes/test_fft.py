@@ -4,9 +4,9 @@ import types
 
 import numpy as np
 import pytest
-from oracle import agree, both_refuse, gradients, sample
 
 import reftorch
+from oracle import agree, both_refuse, gradients, sample
 from reftorch.compute import selection
 from reftorch.compute.backend import Backend
 
@@ -38,7 +38,8 @@ def running(code):
 @pytest.mark.parametrize(
     "code",
     [
-        "fft.fftfreq(5), fft.fftfreq(4, d=0.1), fft.rfftfreq(5, 2), fft.fftfreq(0), fft.rfftfreq(0)",
+        "fft.fftfreq(5), fft.fftfreq(4, d=0.1), fft.rfftfreq(5, 2)",
+        "fft.fftfreq(0), fft.rfftfreq(0)",
         "fft.fftfreq(3, dtype=torch.double), fft.rfftfreq(4, requires_grad=True, device='cpu')",
         "fft.fftfreq(3, out=torch.zeros(0))",
         "fft.fftshift(x), fft.ifftshift(x), fft.fftshift(x, 0), fft.ifftshift(x, dim=[-2])",
@@ -89,5 +90,5 @@ def test_a_namespace_without_the_extension_or_the_dtypes_says_so():
         with pytest.raises(NotImplementedError, match="no fft extension"):
             reftorch.fft.rfft(x)
         for make in (reftorch.view_as_complex, lambda x: reftorch.polar(x, x), lambda x: x * 1j):
-            with pytest.raises(NotImplementedError, match="not implemented for torch.complex64"):
+            with pytest.raises(NotImplementedError, match=r"not implemented for torch\.complex64"):
                 make(x)

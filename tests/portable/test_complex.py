@@ -1,6 +1,7 @@
 """Complex tensors and Fourier transforms, from end to end, on every backend."""
 
 import pytest
+
 from oracle import agree, gradients, sample
 
 pytestmark = pytest.mark.filterwarnings("ignore::reftorch_kernels.fallback.FallbackWarning")
