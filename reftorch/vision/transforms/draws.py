@@ -1,11 +1,12 @@
 """Single numbers from the default random stream. They are drawn on the cpu, whatever the image."""
 
+from reftorch.base import dtypes
+from reftorch.core.generator import default_generator, integers, permutation, uniforms
 from reftorch.ops.creation import empty
-from reftorch.ops.sampling import rand, randint, randperm
 
 
 def chance(p: float) -> bool:
-    return bool(rand(1, device="cpu") < p)
+    return bool(uniforms(default_generator, 1, dtypes.float32)[0] < p)
 
 
 def uniform(low: float, high: float) -> float:
@@ -14,9 +15,8 @@ def uniform(low: float, high: float) -> float:
 
 def up_to(last: int) -> int:
     """An integer from 0 to `last`, which is included."""
-    return int(randint(last + 1, (1,), device="cpu"))
+    return int(integers(default_generator, 1, 0, last + 1, long=False)[0])
 
 
 def order(count: int) -> list[int]:
-    shuffled: list[int] = randperm(count, device="cpu").tolist()
-    return shuffled
+    return permutation(default_generator, count)

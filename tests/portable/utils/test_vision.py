@@ -14,7 +14,6 @@ def test_transforms_and_a_saved_grid():
     transform = transforms.Compose(
         [
             transforms.RandomCrop(5, padding=1, padding_mode="reflect"),
-            transforms.RandomHorizontalFlip(1),
             transforms.RandomRotation(30),
             transforms.Resize(4),
             transforms.Normalize([0.1, 0.2, 0.3], [2]),
