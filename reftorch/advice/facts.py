@@ -53,7 +53,7 @@ def earlier_reshapes(tensor: Tensor) -> Iterable[tuple[Shape, Shape]]:
     for node in topological_order([tensor._edge.node] if tensor._edge else []):
         edges += node.edges
         if isinstance(node, OperatorNode) and node.saved:
-            seen += [x.tensor for x in node.saved.values() if isinstance(x, SavedTensor)]
+            seen += [x.tensor for x in node.saved.values() if type(x) is SavedTensor]
     for edge in edges:
         if edge and edge.node._name == "ViewBackward0" and (source := edge.node.edges[0]):
             yield source.shape, edge.shape

@@ -56,6 +56,7 @@ def test_layer(kind, options, form):
         inputs = [x, *layer.parameters(), *([] if hx is None else parts(hx))]
         grads = all_gradients(torch, [values, *parts(state)], *inputs)
         described = repr(layer), layer.state_dict(), layer.all_weights, values.stride()
+        described += (type(values.grad_fn).__name__,)
         return described, out, state, grads, layer.eval()(given, hx), torch.rand(1)
 
     agree(program)
@@ -155,7 +156,8 @@ def test_packing_and_padding(lengths, batch_first):
         again = rnn.pack_sequence(rows, enforce_sorted=False)
         rebuilt = rnn.PackedSequence(*packed[:3]).double()
         grads = gradients(torch, padded, x)
-        return packed, padded, padded.stride(), counts, rows, again, rebuilt, grads
+        names = [type(y.grad_fn).__name__ for y in (packed.data, padded)]
+        return packed, padded, padded.stride(), names, counts, rows, again, rebuilt, grads
 
     agree(program)
 

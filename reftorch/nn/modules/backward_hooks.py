@@ -25,28 +25,33 @@ class BackwardHookFunction(Function):
     """An identity whose backward passes the gradients through `watcher`."""
 
     @staticmethod
-    def forward(ctx: Any, watcher: Watcher, *tensors: Tensor) -> tuple[Tensor, ...]:
+    def forward(ctx: Any, watcher: Watcher, zeros: bool, *tensors: Tensor) -> tuple[Tensor, ...]:
         ctx.watcher = watcher
-        ctx.set_materialize_grads(False)
+        ctx.set_materialize_grads(zeros)
+        ctx.mark_non_differentiable(*[x for x in tensors if not x.requires_grad])
         return tensors
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Any, ...]:
-        return None, *ctx.watcher(grads)
+        return None, None, *ctx.watcher(grads)
 
 
-def _border(values: Sequence[Any], watcher: Watcher) -> tuple[Any, ...]:
-    """`values` again. In backward `watcher` gets an entry for each, None if it has no gradient."""
+def _border(values: Sequence[Any], watcher: Watcher, zeros: bool) -> tuple[Any, ...]:
+    """`values` again. In backward `watcher` gets an entry for each: its gradient, or else None.
+
+    With `zeros`, a tensor that has no gradient gets zeros instead.
+    """
     if not will_record(*values):
         return tuple(values)
-    count, places = len(values), [n for n, x in enumerate(values) if will_record(x)]
+    count, places = len(values), [n for n, x in enumerate(values) if isinstance(x, Tensor)]
 
     def watch(grads: tuple[Any, ...]) -> Gradients:
         by_place = dict(zip(places, grads))
         changed = watcher(tuple(by_place.get(place) for place in range(count)))
         return [changed[place] for place in places]
 
-    marked = dict(zip(places, BackwardHookFunction.apply(watch, *[values[n] for n in places])))
+    tensors = BackwardHookFunction.apply(watch, zeros, *[values[place] for place in places])
+    marked = dict(zip(places, tensors))
     return tuple(marked.get(place, value) for place, value in enumerate(values))
 
 
@@ -57,13 +62,13 @@ class WatchedCall:
 
     def enter(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         self.input_count, self.inputs_have_grad = len(args), will_record(*args)
-        return _border(args, self._at_inputs)
+        return _border(args, self._at_inputs, zeros=True)
 
     def leave(self, output: Any) -> Any:
         if isinstance(output, Tensor):
-            return _border([output], self._at_outputs)[0]
+            return _border([output], self._at_outputs, zeros=False)[0]
         if isinstance(output, tuple):
-            return getattr(output, "_make", tuple)(_border(output, self._at_outputs))
+            return getattr(output, "_make", tuple)(_border(output, self._at_outputs, zeros=False))
         problem = f"the module returned a {type(output).__name__}, not a tensor or a tuple"
         warnings.warn(f"backward hooks will not be called: {problem}", stacklevel=4)
         return output

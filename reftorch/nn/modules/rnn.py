@@ -5,14 +5,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from reftorch.base import errors
+from reftorch.base import dtypes, errors
 from reftorch.base.dtypes import DType
 from reftorch.base.shapes import Shape
 from reftorch.core.device import DeviceLike
 from reftorch.core.tensor import Tensor
 from reftorch.nn import functional as F
 from reftorch.nn import init
-from reftorch.nn.functional.recurrent import KINDS, Cell, State, sweep
+from reftorch.nn.functional.recurrent import KINDS, Cell, State, printed_as, sweep
 from reftorch.nn.modules import rnn_checks as checks
 from reftorch.nn.modules.module import Module
 from reftorch.nn.modules.printing import settings
@@ -77,7 +77,7 @@ class RNNBase(_Recurrent):
         self.bidirectional, self.proj_size = bidirectional, proj_size
         self.dropout = checks.checked_dropout(type(self).__name__, dropout, num_layers)
         checks.check_settings(self)
-        for layer, reverse in itertools.product(range(num_layers), self._directions()):
+        for layer, reverse in self._places():
             for name, shape in self._weight_shapes(layer).items():
                 add_parameter(self, name + _suffix(layer, reverse), shape, device, dtype)
         self.reset_parameters()
@@ -85,6 +85,9 @@ class RNNBase(_Recurrent):
     def _directions(self) -> tuple[bool, ...]:
         """For each sweep of a layer, whether it runs in reverse."""
         return (False, True) if self.bidirectional else (False,)
+
+    def _places(self) -> list[tuple[int, bool]]:
+        return list(itertools.product(range(self.num_layers), self._directions()))
 
     def _weight_shapes(self, layer: int) -> dict[str, Shape]:
         gates, out = KINDS[self.mode].gates * self.hidden_size, self.proj_size or self.hidden_size
@@ -103,8 +106,17 @@ class RNNBase(_Recurrent):
     @property
     def all_weights(self) -> list[list[Tensor]]:
         """The parameters of each layer in each direction."""
-        places = itertools.product(range(self.num_layers), self._directions())
-        return [list(self._weights(*place).values()) for place in places]
+        return [list(self._weights(*place).values()) for place in self._places()]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """PyTorch can open a pickled layer only if it lists its weights."""
+        names = [
+            [name + _suffix(*place) for name in self._weights(*place)] for place in self._places()
+        ]
+        flat = [name for group in names for name in group]
+        weights = [getattr(self, name) for name in flat]
+        listed = {"_all_weights": names, "_flat_weights_names": flat, "_flat_weights": weights}
+        return vars(self) | listed
 
     def flatten_parameters(self) -> None:
         """A hint for cuDNN, which does nothing here."""
@@ -129,7 +141,15 @@ class RNNBase(_Recurrent):
         output, state = self._run_layers(
             steps, None, self._first_state(steps, hx, (batch,), length)
         )
-        return output.transpose(0, 1) if self.batch_first else output, state
+        return self._as_returned(output), state
+
+    def _as_returned(self, output: Tensor) -> Tensor:
+        """In the input's order, and with the name that PyTorch prints for its `grad_fn`."""
+        is_fused = self.mode == "LSTM" and output.dtype is dtypes.float32 and not self.proj_size
+        if self.batch_first:
+            return printed_as(f"TransposeBackward{0 if is_fused else 1}", output.transpose(0, 1))
+        keeps_name = self.bidirectional or not is_fused
+        return output if keeps_name else printed_as("MkldnnRnnLayerBackward0", output)
 
     def _run_packed(self, input: PackedSequence, hx: Any) -> tuple[PackedSequence, State]:
         """The user's states are in the batch's own order, and the data is sorted by length."""
@@ -143,7 +163,7 @@ class RNNBase(_Recurrent):
     def _first_state(
         self, input: Tensor, hx: Any, batch: Shape, length: int | None = None
     ) -> State:
-        name, sweeps = type(self).__name__, self.num_layers * len(self._directions())
+        name, sweeps = type(self).__name__, len(self._places())
         checks.check_dtype(name, "input", input, self.weight_ih_l0)
         shapes = [(sweeps, *batch, self.proj_size or self.hidden_size)]
         if self.mode == "LSTM":

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Self
 from reftorch.base import dtypes, errors
 from reftorch.base.frames import entry_point
 from reftorch.core.tensor import Tensor
+from reftorch.nn.functional.recurrent import printed_as
 from reftorch.ops.creation import arange, tensor
 from reftorch.ops.declare import checked
 from reftorch.ops.joining import cat, stack, tensor_list
@@ -103,7 +104,7 @@ def pack_padded_sequence(
         raise errors.runtime("pack_padded_sequence", problem, "pass enforce_sorted=False")
     batch_sizes = _filled_cells(descending).sum(0)
     steps, ranks = _filled_cells(batch_sizes).nonzero(as_tuple=True)
-    data = padded[steps, order[ranks]]
+    data = printed_as("PackPaddedSequenceBackward0", padded[steps, order[ranks]])
     return PackedSequence(data, batch_sizes, None if enforce_sorted else order.to(input.device))
 
 
@@ -154,6 +155,7 @@ def pad_packed_sequence(
         raise errors.value("pad_packed_sequence", problem)
     padded = data.new_full((room, batch, *data._shape[1:]), padding_value)
     padded[cells.nonzero(as_tuple=True)] = data
+    printed_as("CopySlices", padded)
     padded, lengths = padded.transpose(0, 1) if batch_first else padded, cells.sum(0)
     if order is None:
         return padded, lengths
@@ -182,7 +184,7 @@ def pad_sequence(
         padding = first.new_full((longest - len(sequence), *first._shape[1:]), padding_value)
         parts = [sequence.to(first.dtype), padding]
         rows.append(cat(parts if padding_side == "right" else parts[::-1]))
-    return stack(rows, dim=0 if batch_first else 1)
+    return printed_as("CopySlices", stack(rows, dim=0 if batch_first else 1))
 
 
 @checked
