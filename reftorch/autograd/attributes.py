@@ -18,7 +18,7 @@ from reftorch.ops.declare import attribute, method
 def _grad_fn(self: Tensor) -> Node | None:
     """The node that made this tensor, or None for a leaf."""
     edge = history(self)
-    return None if edge is None else edge.node
+    return None if edge is None else edge.node.shown()
 
 
 @attribute("is_leaf")

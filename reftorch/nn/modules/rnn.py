@@ -145,11 +145,11 @@ class RNNBase(_Recurrent):
 
     def _as_returned(self, output: Tensor) -> Tensor:
         """In the input's order, and with the name that PyTorch prints for its `grad_fn`."""
-        is_fused = self.mode == "LSTM" and output.dtype is dtypes.float32 and not self.proj_size
+        is_lstm = self.mode == "LSTM"
         if self.batch_first:
-            return printed_as(f"TransposeBackward{0 if is_fused else 1}", output.transpose(0, 1))
-        keeps_name = self.bidirectional or not is_fused
-        return output if keeps_name else printed_as("MkldnnRnnLayerBackward0", output)
+            return printed_as(f"TransposeBackward{0 if is_lstm else 1}", output.transpose(0, 1))
+        is_plain = output.dtype is dtypes.float32 and not (self.proj_size or self.bidirectional)
+        return printed_as("MkldnnRnnLayerBackward0", output) if is_lstm and is_plain else output
 
     def _run_packed(self, input: PackedSequence, hx: Any) -> tuple[PackedSequence, State]:
         """The user's states are in the batch's own order, and the data is sorted by length."""
