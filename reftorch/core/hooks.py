@@ -4,11 +4,14 @@ import itertools
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 # An OrderedDict, because a plain dict cannot be referred to weakly.
-Hooks = OrderedDict[int, Callable[..., Any]]
-Flags = OrderedDict[int, bool]  # the ids of the hooks that have some option
+if TYPE_CHECKING:
+    Hooks = OrderedDict[int, Callable[..., Any]]
+    Flags = OrderedDict[int, bool]  # the ids of the hooks that have some option
+else:  # an instance of a subscripted class keeps its type, which would end up in saved models
+    Hooks = Flags = OrderedDict
 
 _ids = itertools.count()
 

@@ -3,21 +3,13 @@
 Unpickling runs no `__init__`, so a whole model works in PyTorch only if its file has them.
 """
 
-from collections import OrderedDict
 from typing import Any
 
 from reftorch import nn
 from reftorch.nn.modules.conv import _ConvNd
 
-# PyTorch fills in its other tables of hooks itself.
-_HOOK_TABLES = ("_backward_hooks", "_forward_hooks", "_state_dict_pre_hooks")
-
 
 def pytorch_attributes(layer: nn.Module) -> dict[str, Any]:
-    return {table: OrderedDict() for table in _HOOK_TABLES} | _own_attributes(layer)
-
-
-def _own_attributes(layer: nn.Module) -> dict[str, Any]:
     match layer:
         case _ConvNd():
             margins = layer._margins()

@@ -91,7 +91,11 @@ def _unpickle(
         def find_class(self, module: str, name: str) -> Any:
             if names.is_pytorchs(module):
                 return names.find(module, name)
-            return super().find_class(module, name)
+            try:
+                return super().find_class(module, name)
+            except (AttributeError, ImportError) as error:
+                error.add_note(f"hint: a file holds no code, so {module}.{name} must exist first")
+                raise
 
         def persistent_load(self, fields: Any) -> Any:
             return storages.load(fields)

@@ -5,6 +5,7 @@ confined so: it lets a file set the attributes of any class that it may name, an
 amount of memory.
 """
 
+import _compat_pickle
 import abc
 import pickletools
 from collections.abc import Iterator
@@ -19,8 +20,6 @@ _LITERALS = frozenset(
 )
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
 _CONTAINERS = {"EMPTY_LIST": list, "EMPTY_DICT": dict, "EMPTY_SET": set}
-_PYTHON_2_MODULES = {"__builtin__": "builtins", "copy_reg": "copyreg"}
-_PYTHON_2_BUILTINS = {"long": "int", "unicode": "str", "xrange": "range"}
 _LARGEST_KEY = 1000
 
 
@@ -157,9 +156,8 @@ def _instructions(source: Source) -> Iterator[tuple[str, Any]]:
 
 def _modern(module: str, name: str) -> tuple[str, str]:
     """Protocol 2, which checkpoints use, spells paths as Python 2 did."""
-    if module == "__builtin__":
-        name = _PYTHON_2_BUILTINS.get(name, name)
-    return _PYTHON_2_MODULES.get(module, module), name
+    moved = _compat_pickle.IMPORT_MAPPING.get(module, module), name
+    return _compat_pickle.NAME_MAPPING.get((module, name), moved)
 
 
 def _pairs(items: list[Any]) -> Iterator[tuple[Any, Any]]:

@@ -73,8 +73,14 @@ _MODULES = {
     "reftorch": "reftorch",
 }
 _RENAMED = {"log_sigmoid": "logsigmoid", "_threshold": "threshold"}
-# The layers that PyTorch keeps in a file of another name than ours.
-_LAYER_FILES = {"MultiheadAttention": "activation"}
+# The layers that PyTorch keeps in another file than we do, by how their names begin.
+_LAYER_FILES = {
+    "MultiheadAttention": "torch.nn.modules.activation",
+    "LazyLinear": "torch.nn.modules.linear",
+    "LazyConv": "torch.nn.modules.conv",
+    "LazyBatchNorm": "torch.nn.modules.batchnorm",
+    "DataParallel": "torch.nn.parallel.data_parallel",
+}
 
 
 def is_pytorchs(module: str) -> bool:
@@ -121,9 +127,10 @@ def pytorch_path(value: Any) -> str | None:
     module, name = str(value.__module__), value.__name__
     if module.partition(".")[0] != "reftorch" or name.startswith("_"):
         return None
-    if module.startswith("reftorch.nn.modules.") and _members(module).get(name) is value:
+    if isinstance(value, type) and module.startswith("reftorch.nn."):
         # PyTorch's `safe_globals` knows a layer only by its file.
-        return f"torch.nn.modules.{_LAYER_FILES.get(name, module.rpartition('.')[2])}.{name}"
+        files = [file for start, file in _LAYER_FILES.items() if name.startswith(start)]
+        return f"{files[0] if files else module.removeprefix('ref')}.{name}"
     for home in (*_packages(module), "reftorch.nn.functional"):
         if _members(home).get(name) is value and not home.startswith("reftorch.ops"):
             return f"{home.replace('reftorch.vision', 'torchvision').removeprefix('ref')}.{name}"

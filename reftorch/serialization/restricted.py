@@ -8,7 +8,7 @@ from typing import Any
 from reftorch.base import errors
 from reftorch.base.shapes import Size
 from reftorch.base.version import TorchVersion
-from reftorch.core.device import Device
+from reftorch.core.device import PYTORCH_TYPES, Device
 from reftorch.core.tensor import Tensor
 from reftorch.nn.parameter import Parameter
 from reftorch.serialization import listed, names, rebuilding
@@ -47,10 +47,10 @@ def _is_plain_call(function: Any, args: tuple[Any, ...]) -> bool:
             return function in (codecs.encode, bytearray)
         case (float(), float()):
             return function is complex
+        case (str(name),) | (str(name), int()) if function is Device:
+            return name in PYTORCH_TYPES  # the name of a backend can be that of any module
         case (str(),):
-            return function in (Device, TorchVersion)
-        case (str(), int()):
-            return function is Device
+            return function is TorchVersion
         case (Tensor(), bool()):
             return function is Parameter
     return False

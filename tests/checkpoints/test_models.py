@@ -28,7 +28,7 @@ MODELS = {
     "MultiheadAttention(4, 2, kdim=3, vdim=3, add_bias_kv=True)": [(2, 4), (2, 3), (2, 3)],
     "Transformer(4, 2, 1, 1, 8, activation='gelu', batch_first=True)": [(1, 3, 4), (1, 2, 4)],
     "CrossEntropyLoss(torch.ones(3))": [(2, 3), (2, 3)],
-    "LazyLinear(2)": [(2, 3)],
+    "DataParallel(Linear(3, 2))": [(2, 3)],
 }
 
 
@@ -42,7 +42,7 @@ def used(torch, model, shapes):
     inputs = [sample(torch, *shape) for shape in shapes]
     training = model(*inputs)
     model.load_state_dict(model.state_dict())
-    return training, model.eval()(*inputs), repr(model), model.double().state_dict()
+    return training, model.eval()(*inputs), repr(model), model.cpu().state_dict()
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -59,6 +59,11 @@ def test_a_whole_model_works_as_one_built_by_its_reader(text, writer, reader):
         for torch in (reftorch, pytorch)
     ]
     assert_same(ours, theirs)
+
+
+def test_a_lazy_layer_that_has_not_run_yet():
+    layer = loaded(reftorch, saved(reftorch, reftorch.nn.LazyLinear(2)), weights_only=False)
+    assert layer(reftorch.ones(3)).shape == (2,) and type(layer) is reftorch.nn.Linear
 
 
 def test_every_layer_has_pytorchs_path():

@@ -97,6 +97,7 @@ FORBIDDEN = {
     "a set of a tensor": b"c__builtin__\nset\n" + HUGE + b"\x85R",
     "a dict of a tensor": b"ccollections\nOrderedDict\n]" + HUGE + b"a\x85R",
     "items for a tensor": HUGE + b"K\x00K\x01s",
+    "a device that imports": b"ctorch\ndevice\n" + literal(("array-api:colorsys",)) + b"R",
     "another codec": b"c_codecs\nencode\n" + literal(("a", "rot13")) + b"R",
     "altering a dtype": b"ctorch\nfloat32\n" + literal({"itemsize": 1}) + b"b",
     "altering a class": b"ctorch\nTensor\n" + literal((None, {"numel": 1})) + b"b",
@@ -119,6 +120,11 @@ def test_a_hostile_pickle_is_refused(instructions):
 def test_a_trusted_file_has_its_layouts_checked_too():
     with pytest.raises(RuntimeError, match="reaches outside"):
         loaded(reftorch, program(tensor(offset=1)), weights_only=False)
+
+
+def test_a_class_that_is_not_defined_here():
+    with pytest.raises(AttributeError, match=r"__main__\.Net must exist first"):
+        loaded(reftorch, program(b"c__main__\nNet\n"), weights_only=False)
 
 
 def test_a_far_place_in_the_memo_costs_nothing():
