@@ -13,7 +13,13 @@ from reftorch.base.names import explain_missing
 
 __all__ = ["GradScaler", "autocast", "custom_bwd", "custom_fwd", "is_autocast_available"]
 
-TOP_LEVEL = ("autocast", "get_autocast_dtype", "is_autocast_cache_enabled", "is_autocast_enabled")
+TOP_LEVEL = (
+    "GradScaler",
+    "autocast",
+    "get_autocast_dtype",
+    "is_autocast_cache_enabled",
+    "is_autocast_enabled",
+)
 
 
 __getattr__ = explain_missing(__name__)

@@ -1,5 +1,6 @@
 """Limited-memory BFGS (Liu and Nocedal, 1989). It treats all parameters as one long vector."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -123,7 +124,7 @@ def _iterate(objective: _Objective, loss: float, grad: Tensor, state: State, gro
             return
         if group["line_search_fn"]:
             retries = group["max_eval"] - objective.evaluations
-            line = LineSearch(lambda t, d=direction: objective.probe(d, t), start, retries)
+            line = LineSearch(functools.partial(objective.probe, direction), start, retries)
             length, loss, _, grad = line.search(length, _largest(direction))
             state["t"] = length
         objective.move(direction, length)

@@ -10,6 +10,7 @@ import torch as pytorch
 
 import reftorch
 from oracle import agree, assert_same, both_refuse, sample
+from reftorch.compute import selection
 
 DECAYING = {"weight_decay": 0.3, "maximize": True}
 DECOUPLED = {"weight_decay": 0.3, "decoupled_weight_decay": True}
@@ -272,3 +273,17 @@ def test_a_required_option_must_be_given():
         torch.optim.Optimizer([torch.ones(1)], {"lr": required})
 
     both_refuse(program)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "options"), RICHEST)
+def test_later_steps_and_new_rates_compile_nothing(name, options):
+    compiled = selection.load("opencl").device.driver._compiled
+    param = reftorch.ones(3, device="opencl")
+    param.grad = reftorch.ones_like(param)
+    optimizer, counts = getattr(reftorch.optim, name)([param], **options), set()
+    for step in range(8):  # RAdam changes its rule at the sixth
+        optimizer.param_groups[0]["lr"] = 0.1 / (step + 1)
+        optimizer.step()
+        counts.add(len(compiled))
+    assert len(counts) == 1
