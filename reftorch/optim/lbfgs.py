@@ -157,7 +157,9 @@ def _remember(s: Tensor, y: Tensor, state: State, history_size: int) -> None:
     curvature = y.dot(s)
     if curvature > 1e-10:  # otherwise the estimate would not stay positive definite
         for name, new in (("old_stps", s), ("old_dirs", y), ("ro", 1 / curvature)):
-            state[name] = [*state[name], new][-history_size:]
+            state[name].append(new)
+            if len(state[name]) > history_size:
+                del state[name][0]
         state["H_diag"] = curvature / y.dot(y)
 
 
@@ -168,7 +170,7 @@ def _times_inverse_hessian(vector: Tensor, state: State, history_size: int) -> T
     for s, y, rho in reversed(history):
         alphas.insert(0, s.dot(vector) * rho)
         vector = vector - alphas[0] * y
-    vector = vector * state["H_diag"]
+    vector = vector.mul(state["H_diag"])
     for (s, y, rho), alpha in zip(history, alphas):
         vector = vector + (alpha - y.dot(vector) * rho) * s
     state["al"] = alphas + [None] * (history_size - len(alphas))  # only PyTorch reads it again

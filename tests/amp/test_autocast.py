@@ -1,3 +1,4 @@
+import importlib
 import threading
 import warnings
 
@@ -127,6 +128,24 @@ def test_backward_within_the_block_keeps_the_dtypes_of_forward():
     with reftorch.autocast("cpu"):
         loss.backward()
     assert reftorch.equal(x.grad, expected)
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_a_checkpoint_recomputes_under_the_same_settings(reentrant):
+    def program(torch):
+        module = importlib.import_module(f"{torch.__name__}.utils.checkpoint")
+        x, weight, seen = sample(torch, 2, 2, grad=True), sample(torch, 2, 2, seed=1, grad=True), []
+
+        def part(x):
+            seen.append(settings(torch))
+            return (x @ weight).sin()
+
+        with torch.autocast("cpu", torch.float16):
+            out = module.checkpoint(part, x, use_reentrant=reentrant) @ weight
+        out.sum().backward()
+        return seen, out, x.grad.half(), weight.grad.half()
+
+    agree(program)
 
 
 @pytest.mark.parametrize("cast_inputs", [None, "float32"])
