@@ -31,6 +31,18 @@ def test_scheduled_steps(name, options):
     agree(program)
 
 
+def test_a_complex_parameter_and_its_state_are_written_through():
+    def program(torch):
+        param = torch.view_as_complex(sample(torch, 3, 4, 2)).t()
+        optimizer = torch.optim.Adamax([param], lr=0.5)
+        for step in range(2):
+            param.grad = torch.view_as_complex(sample(torch, 4, 3, 2, seed=step + 1))
+            optimizer.step()
+        return param, optimizer.state_dict()
+
+    agree(program)
+
+
 def test_lbfgs():
     def program(torch):
         param, weights = sample(torch, 4, grad=True), sample(torch, 4, low=1, high=3)
