@@ -1,5 +1,6 @@
 """From one declaration: `reftorch.name`, `Tensor.name`, `Tensor.name_` and `out=`."""
 
+import enum
 import functools
 import inspect
 import threading
@@ -23,6 +24,14 @@ _NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
 Call = Callable[[Sequence[Any], dict[str, Any]], Any]  # takes the arguments and the keywords
 
 
+class Out(enum.Enum):
+    """What an operator asks of its `out=`."""
+
+    CASTS = enum.auto()  # any dtype that can hold the result's kind; it may be an input itself
+    SETS_DTYPE = enum.auto()  # its dtype stands for the `dtype` argument
+    STRICT = enum.auto()  # exactly the result's dtype, and no memory in common with an input
+
+
 class _Autocasting(threading.local):
     """Within `autocast`, `run` is given each public function's name, and makes the call."""
 
@@ -38,6 +47,7 @@ def operator(
     saves_input: bool = True,
     method: bool = True,
     name: str | None = None,
+    out: Out = Out.CASTS,
 ) -> Callable[[F], F]:
     """Publish a function as `reftorch.<name>` and, unless `method` is False, as a Tensor method.
 
@@ -48,7 +58,7 @@ def operator(
 
     def decorate(body: F) -> F:
         body.__name__ = name or body.__name__
-        public = checked(body)
+        public = checked(body, out)
         if not hasattr(body, "__qualname__"):  # pickle finds a function by its module and this name
             public.__module__, public.__qualname__ = "reftorch", body.__name__
         names = (body.__name__, *aliases)
@@ -62,9 +72,9 @@ def operator(
     return decorate
 
 
-def function(*aliases: str) -> Callable[[F], F]:
+def function(*aliases: str, out: Out = Out.CASTS) -> Callable[[F], F]:
     """Publish a function as `reftorch.<name>` only."""
-    return operator(*aliases, method=False)
+    return operator(*aliases, method=False, out=out)
 
 
 def method(*names: str) -> Callable[[F], F]:
@@ -77,7 +87,7 @@ def attribute(*names: str) -> Callable[[Callable[[Tensor], Any]], property]:
     return lambda getter: attach(*names)(property(getter))
 
 
-def checked(body: F) -> F:
+def checked(body: F, rule: Out = Out.CASTS) -> F:
     """`body` as a public function.
 
     It refuses non-tensors where its signature says Tensor, accepts `out=`, and explains its errors.
@@ -98,8 +108,11 @@ def checked(body: F) -> F:
             if spelling in kwargs and spelling not in parameters and ours not in kwargs:
                 kwargs[ours] = kwargs.pop(spelling)
         out = kwargs.pop("out", None)
-        result = body(*args, **kwargs)
-        return result if out is None else _into(name, out, result, [*args, *kwargs.values()])
+        if out is None:
+            return body(*args, **kwargs)
+        if rule is Out.SETS_DTYPE and isinstance(out, Tensor) and kwargs.get("dtype") is None:
+            kwargs["dtype"] = out.dtype
+        return _into(name, out, body(*args, **kwargs), [*args, *kwargs.values()], rule)
 
     @functools.wraps(body)
     def public(*args: Any, **kwargs: Any) -> Any:
@@ -162,15 +175,20 @@ def _fitted(name: str, result: Tensor, destination: Tensor, shape: Shape | None 
     return transfer.move(transfer.cast(result, destination.dtype), destination._backend)
 
 
-def _into(name: str, out: Any, result: Any, sources: Sequence[object]) -> Any:
+def _into(name: str, out: Any, result: Any, sources: Sequence[object], rule: Out) -> Any:
     """Deliver `result` in `out`, which is resized if need be."""
     if isinstance(result, tuple) and isinstance(out, (tuple, list)) and len(out) == len(result):
-        filled = [_into(name, one, part, sources) for one, part in zip(out, result)]
+        filled = [_into(name, one, part, sources, rule) for one, part in zip(out, result)]
         return getattr(result, "_make", tuple)(filled)
     if not isinstance(out, Tensor) or not isinstance(result, Tensor):
         raise errors.wrong_type(name, "out", "a Tensor for each result", out)
     if will_record(out, result, *sources):
         raise errors.autograd(f"{name}: out= has no gradient, but an argument requires grad")
+    if rule is not Out.CASTS and out.dtype is not result.dtype:
+        raise errors.dtype(name, f"out must be {result.dtype} like the result, not {out.dtype}")
+    for source in sources:
+        if rule is Out.STRICT and isinstance(source, Tensor):
+            writes.check_no_overlap(name, out, source)
     check_write(name, out, sources)
     result = _fitted(name, result, out, result._shape)
     if result._shape == out._shape:
