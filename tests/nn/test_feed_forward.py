@@ -1,6 +1,7 @@
 """The feed-forward layers against PyTorch: seeded weights, second derivatives, 16-bit floats."""
 
 import itertools
+import math
 import re
 
 import numpy as np
@@ -245,10 +246,11 @@ def test_antialiasing_one_column_is_the_transpose_of_one_row():
 
 
 @pytest.mark.parametrize("antialias", [False, True])
-def test_a_nan_spreads_only_as_far_as_the_filter_reaches(antialias):
+@pytest.mark.parametrize("value", [math.nan, math.inf])
+def test_a_pixel_that_is_not_finite_spreads_as_far_as_the_filter_reaches(value, antialias):
     def program(torch):
         x = sample(torch, 1, 1, 11, 11)
-        x[..., 5, 7] = torch.nan
+        x[..., 5, 7] = value
         return torch.nn.functional.interpolate(x, (4, 7), mode="bilinear", antialias=antialias)
 
     agree(program)

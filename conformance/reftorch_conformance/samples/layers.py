@@ -129,9 +129,11 @@ declare("F.binary_cross_entropy", COMPOUND, lambda d: probabilities(d, "unit"))
 declare("F.binary_cross_entropy_with_logits F.kl_div", COMPOUND, probabilities)
 declare("F.multilabel_soft_margin_loss", COMPOUND, lambda d: call(*vectors(d, 2)))
 declare("F.poisson_nll_loss", COMPOUND, poisson)
-declare("F.gaussian_nll_loss", COMPOUND, gaussian)
+declare("F.gaussian_nll_loss", COMPOUND, gaussian, only=FLOATS)
 declare("pairwise_distance cosine_similarity", COMPOUND, lambda d: call(*vectors(d, 2)))
-declare("F.soft_margin_loss F.hinge_embedding_loss", COMPOUND, partial(with_signs, count=1))
+declare(
+    "F.soft_margin_loss F.hinge_embedding_loss", COMPOUND, partial(with_signs, count=1), only=FLOATS
+)
 declare("F.margin_ranking_loss", COMPOUND, partial(with_signs, count=2))
 declare("F.cosine_embedding_loss", COMPOUND, partial(with_signs, count=2, per_vector=True))
 declare("F.triplet_margin_loss F.triplet_margin_with_distance_loss", COMPOUND, triplets)

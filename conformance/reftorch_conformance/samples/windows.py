@@ -72,15 +72,15 @@ def adaptive(ndim: int, d: Draw) -> Call:
 
 def resize(d: Draw, ndim: int, mode: str, **options: bool) -> Call:
     """The factors are powers of two, so that the new pixels' places are exact in any dtype."""
-    image = [4 * size for size in window(d, ndim).image]
-    factors = [d.pick(2.0, 0.5, 0.25) for _ in image]
-    return call(d.tensor([2, d.small(), *image]), None, factors, mode, **options)
+    image = [4, d.upto(65) + 3][-ndim:]
+    factors = [d.pick(2.0, 0.5, 4.0) for _ in image]
+    return call(d.tensor([1, 2, *image]), None, factors, mode, **options)
 
 
 declare("F.unfold", EXACT, unfold)
 declare("F.fold", COMPOUND, fold)
-declare("pixel_shuffle", EXACT, lambda d: call(d.tensor([2, 8, d.small(), d.size]), 2))
-declare("pixel_unshuffle", EXACT, lambda d: call(d.tensor([2, 3, 4, 2 * d.size]), 2))
+declare("pixel_shuffle", EXACT, lambda d: call(d.tensor([8, d.small(), d.size]), 2))
+declare("pixel_unshuffle", EXACT, lambda d: call(d.tensor([3, 2, 2 * d.size]), 2))
 declare(
     "F.interpolate",
     COMPOUND,

@@ -75,5 +75,6 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
         )
     check_same_dtype("bilinear", input1, input2, weight, bias)
     wide = weight.dtype.computed_in  # so that 16-bit products aren't rounded before they add up
-    products = (cast(input1, wide).unsqueeze(-1) * cast(input2, wide).unsqueeze(-2)).flatten(-2)
-    return cast(_linear(products, cast(weight, wide).flatten(1), bias), weight.dtype)
+    rows = _linear(cast(input1, wide), cast(weight, wide).mT.flatten(0, 1), None)
+    out = (rows.unflatten(-1, weight._shape[::2]) * input2.unsqueeze(-2)).sum(-1)
+    return cast(out if bias is None else out + bias, weight.dtype)

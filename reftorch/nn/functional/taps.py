@@ -84,10 +84,13 @@ def antialiasing(row: Row, filter: Filter, dtype: DType) -> Taps:
     centres = (_counting(row.new, dtype) + 0.5) * row.step
     start = (centres - reach + 0.5).floor().clamp_min(0)
     stop = (centres + reach + 0.5).floor().clamp_max(row.old)
-    pixels = start + _counting(int((stop - start).max()), dtype).unsqueeze(1)
-    distances = (pixels - centres + 0.5).abs() / stretch
-    weights = filter.weight(distances).masked_fill(pixels >= stop, 0)
-    return Taps(pixels.minimum(stop - 1).long(), weights / weights.sum(0))
+    pixels = (start + _counting(int((stop - start).max()), dtype).unsqueeze(1)).minimum(stop - 1)
+    weights = filter.weight((pixels - centres + 0.5).abs() / stretch)
+    # A short column repeats its last pixel, and the copies share its weight. A weight of zero
+    # would turn an infinite pixel into NaN.
+    is_last = pixels == stop - 1
+    weights = (weights / is_last.sum(0)).where(is_last, weights)
+    return Taps(pixels.long(), weights / weights.sum(0))
 
 
 def in_fixed_point(taps: Taps) -> tuple[Taps, int]:

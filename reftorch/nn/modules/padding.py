@@ -14,7 +14,7 @@ class _PadNd(Module):
 
     _ndim: int
     _mode = "constant"
-    value: float | None = None
+    value = 0.0
 
     def __init__(self, padding: Sizes) -> None:
         super().__init__()
