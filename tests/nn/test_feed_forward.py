@@ -278,6 +278,14 @@ def test_in_place_activations(name, arguments):
     agree(program)
 
 
+def test_threshold_can_write_to_an_expanded_tensor():
+    def program(torch):
+        row = sample(torch, 1, 4)
+        return torch.nn.functional.threshold_(row.expand(3, 4), 0.5, -1), row
+
+    agree(program)
+
+
 def test_a_zero_vector_has_no_cosine_even_in_float16():
     zero, other = reftorch.zeros(1, 3).half(), reftorch.ones(1, 3).half()
     assert reftorch.cosine_similarity(zero, other).tolist() == [0]

@@ -85,12 +85,6 @@ QUIRKS = [
         "raised RuntimeError.*doesn't fit into",
         "No in-place operator makes its tensor grow. In PyTorch this one does.",
     ),
-    Known(
-        "nn.functional.hardsigmoid",
-        lambda case: case.dtype == "float64" and (case.input.abs() < 3).any(),
-        r"gradients\[0\].*relative difference among violations: 2\.98\d*e-08",
-        "PyTorch's slope in float64 is 1/6 rounded to float32.",
-    ),
 ]
 
 MORE_LENIENT = [

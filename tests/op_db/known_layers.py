@@ -11,10 +11,4 @@ KNOWN = [
         by_processor=True,
         by_chance=True,
     ),
-    Known(
-        "nn.functional.threshold",
-        lambda case: case.kind == "in place" and 0 in case.input.stride(),
-        "raised RuntimeError.*single memory location",
-        "No operator writes to an expanded tensor. PyTorch makes an exception for this one.",
-    ),
 ]

@@ -25,7 +25,6 @@ INTENDED = {
     ("floor_divide", ""): "PyTorch refuses backward; we give zeros, as both do for div",
     ("__floordiv__", ""): "as for floor_divide",
     ("__rfloordiv__", ""): "as for floor_divide",
-    ("F.hardsigmoid", "a.grad"): "PyTorch rounds 1/6 to float32, even for float64",
     ("F.soft_margin_loss", "a.grad"): "PyTorch's exp overflows, and gives NaN for a slope of 1",
     ("F.max_pool1d", ""): "PyTorch refuses integers in one dimension only",
 }

@@ -233,7 +233,10 @@ def _ramp(xp: Namespace, x: Array) -> Array:
     return xp.minimum(xp.maximum(x + 3, 0.0), 6.0) / 6
 
 
-@pointwise(grad=lambda xp, grad, x: xp.where((x > -3) & (x < 3), grad / 6, 0.0))
+_SIXTH = 0.1666666716337204  # rounded to float32, as PyTorch's slope is even in float64
+
+
+@pointwise(grad=lambda xp, grad, x: xp.where((x > -3) & (x < 3), grad * _SIXTH, 0.0))
 def _hardsigmoid(xp: Namespace, x: Array) -> Array:
     return _ramp(xp, x)
 
@@ -270,7 +273,12 @@ def _threshold(xp: Namespace, x: Array, limit: Array, value: Array) -> Array:
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """`input` where it is above `threshold`, and `value` elsewhere."""
     numbers = [dtypes.convert(as_number("threshold", n), input.dtype) for n in (threshold, value)]
-    return (inplace_of(_threshold) if inplace else _threshold)(input, *numbers)
+    if not inplace:
+        return _threshold(input, *numbers)
+    # PyTorch lets this one operator write to an expanded tensor, whose repeats all end up alike.
+    once = tuple(slice(1 if step == 0 else None) for step in input.stride())
+    inplace_of(_threshold)(input[once] if 0 in input.stride() else input, *numbers)
+    return input
 
 
 def _shrink_rule(xp: Namespace, grad: Array, x: Array, lambd: Array) -> Array:
@@ -361,5 +369,10 @@ def _in_place(activation: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return checked(write)
 
 
-relu_, hardtanh_, leaky_relu_, threshold_ = map(_in_place, (relu, hardtanh, leaky_relu, threshold))
-elu_, selu_, celu_ = map(_in_place, (elu, selu, celu))
+relu_ = _in_place(relu)
+hardtanh_ = _in_place(hardtanh)
+leaky_relu_ = _in_place(leaky_relu)
+threshold_ = _in_place(threshold)
+elu_ = _in_place(elu)
+selu_ = _in_place(selu)
+celu_ = _in_place(celu)
