@@ -16,7 +16,7 @@ from reftorch.core import transfer
 from reftorch.core.device import DeviceLike, backend_for
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.ops import host
-from reftorch.ops.declare import function, method
+from reftorch.ops.declare import Out, function, method
 from reftorch.ops.operands import as_number, as_operand, common_dtype
 
 Sizes = int | Sequence[int]
@@ -100,7 +100,7 @@ def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike | None =
     return tensor(data, dtype=dtype, device=device)
 
 
-@function()
+@function(out=Out.SETS_DTYPE)
 def full(
     size: Sequence[int],
     fill_value: Number,
@@ -181,19 +181,19 @@ def _constant(name: str, value: float, size: Sequence[Any], options: dict[str, A
     return out if memory_format is None else full_like(out, value, memory_format=memory_format)
 
 
-@function()
+@function(out=Out.SETS_DTYPE)
 def zeros(*size: Sizes, **options: Any) -> Tensor:
     """A tensor of zeros. The options are those of `full`."""
     return _constant("zeros", 0.0, size, options)
 
 
-@function()
+@function(out=Out.SETS_DTYPE)
 def ones(*size: Sizes, **options: Any) -> Tensor:
     """A tensor of ones. The options are those of `full`."""
     return _constant("ones", 1.0, size, options)
 
 
-@function()
+@function(out=Out.SETS_DTYPE)
 def empty(*size: Sizes, **options: Any) -> Tensor:
     """A tensor whose values are yet to be written. Programs must not rely on what it holds."""
     return _constant("empty", 0.0, size, options)
@@ -223,7 +223,7 @@ def new_ones(self: Tensor, *size: Sizes, **options: Any) -> Tensor:
     return ones(*size, **_defaults_from(self, options))
 
 
-@function()
+@function(out=Out.SETS_DTYPE)
 def arange(
     start: Number | None = None,
     end: Number | None = None,
@@ -256,7 +256,7 @@ def arange(
     return as_leaf(from_host(values, dtype, backend_for(device)), requires_grad)
 
 
-@function()
+@function(out=Out.SETS_DTYPE)
 def linspace(
     start: Number,
     end: Number,
@@ -275,7 +275,7 @@ def linspace(
     return as_leaf(from_host(values, dtype, backend_for(device)), requires_grad)
 
 
-@function()
+@function(out=Out.SETS_DTYPE)
 def logspace(
     start: Number,
     end: Number,
@@ -318,7 +318,7 @@ def _evenly_spaced(name: str, start: Number, end: Number, steps: int, dtype: DTy
     return np.linspace(start, end, steps)
 
 
-@function()
+@function(out=Out.SETS_DTYPE)
 def eye(
     n: int,
     m: int | None = None,

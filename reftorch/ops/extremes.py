@@ -9,7 +9,7 @@ from reftorch.core.tensor import Tensor
 from reftorch.ops import results
 from reftorch.ops.comparison import maximum, minimum, where
 from reftorch.ops.creation import positions
-from reftorch.ops.declare import operator
+from reftorch.ops.declare import Out, operator
 from reftorch.ops.evaluate import evaluate
 from reftorch.ops.operands import check_real
 from reftorch.ops.primitive import differentiable
@@ -145,7 +145,7 @@ def min(
     return _max_or_min("min", input, dim, keepdim, other)
 
 
-@operator()
+@operator(out=Out.STRICT)
 def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> Any:
     """`amin` and `amax`."""
     axis = _axis("aminmax", input, None if dim is None else [dim])

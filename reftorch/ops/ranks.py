@@ -10,7 +10,7 @@ from reftorch.core.tensor import Tensor
 from reftorch.ops import results
 from reftorch.ops.comparison import where
 from reftorch.ops.creation import filled, positions
-from reftorch.ops.declare import operator
+from reftorch.ops.declare import Out, operator
 from reftorch.ops.extremes import tie_rule
 from reftorch.ops.operands import Operand, as_operand, check_same_dtype
 from reftorch.ops.primitive import differentiable
@@ -41,7 +41,7 @@ def _refuse_bools(name: str, input: Tensor) -> None:
         raise errors.dtype_not_implemented(name, input.dtype)
 
 
-@operator()
+@operator(out=Out.STRICT)
 def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any:
     """The `k`-th smallest values along `dim`, counting from 1, and their indices."""
     lines, k = _lines("kthvalue", input, dim), shapes.integer("kthvalue", "k", k)

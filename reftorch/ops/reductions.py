@@ -10,7 +10,7 @@ from reftorch.compute.formula import Array, Formula, Namespace, formula, total
 from reftorch.core.history import will_record
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.ops.creation import in_dtype
-from reftorch.ops.declare import method, operator
+from reftorch.ops.declare import Out, method, operator
 from reftorch.ops.evaluate import evaluate
 from reftorch.ops.operands import check_real
 from reftorch.ops.primitive import differentiable
@@ -60,7 +60,7 @@ def _sum(x: Tensor, axis: Shape, keepdim: bool) -> Tensor:
     return reduce(total, x, axis=axis, keepdim=keepdim, compute=compute)
 
 
-@operator()
+@operator(out=Out.SETS_DTYPE)
 def sum(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -94,7 +94,7 @@ def _mean(x: Tensor, axis: Shape, keepdim: bool) -> Tensor:
     return reduce(_average, x, count(x._shape, axis), axis=axis, keepdim=keepdim)
 
 
-@operator()
+@operator(out=Out.SETS_DTYPE)
 def mean(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -106,7 +106,7 @@ def mean(
     return out if dim is None else named("MeanBackward1", out)
 
 
-@operator()
+@operator(out=Out.SETS_DTYPE)
 def nansum(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
@@ -116,7 +116,7 @@ def nansum(
     return named("NansumBackward0", sum(numbers, dim, keepdim, dtype=dtype))
 
 
-@operator()
+@operator(out=Out.SETS_DTYPE)
 def nanmean(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:

@@ -17,7 +17,7 @@ from reftorch.core.generator import Generator, stream
 from reftorch.core.history import Rule, record, will_record
 from reftorch.core.tensor import Tensor
 from reftorch.ops.creation import Sizes, as_leaf, empty, from_host, zeros_like
-from reftorch.ops.declare import FUNCTIONS, check_write, function, method, operator
+from reftorch.ops.declare import FUNCTIONS, Out, check_write, function, method, operator
 from reftorch.ops.host import to_host
 from reftorch.ops.operands import Operand, as_number, as_operand, check_floating, check_real
 
@@ -159,7 +159,7 @@ def _whole_range(dtype: DType) -> tuple[Any, Any]:
 # New tensors. Their options are those of `full` and `full_like`.
 
 
-@function()
+@function(out=Out.SETS_DTYPE)
 def rand(
     *size: Sizes, generator: Generator | None = None, requires_grad: bool = False, **options: Any
 ) -> Tensor:
@@ -179,7 +179,7 @@ def rand_like(
     return as_leaf(uniform_(zeros_like(input, **options), generator=generator), requires_grad)
 
 
-@function()
+@function(out=Out.SETS_DTYPE)
 def randn(
     *size: Sizes, generator: Generator | None = None, requires_grad: bool = False, **options: Any
 ) -> Tensor:
@@ -199,7 +199,7 @@ def randn_like(
     return as_leaf(normal_(zeros_like(input, **options), generator=generator), requires_grad)
 
 
-@function()
+@function(out=Out.SETS_DTYPE)
 def randint(
     *args: Any,
     generator: Generator | None = None,
@@ -239,7 +239,7 @@ def _after_optional_low(
     return given if len(given) > len(required) else [0, *given]
 
 
-@function()
+@function(out=Out.SETS_DTYPE)
 def randperm(
     n: int,
     *,
@@ -307,7 +307,7 @@ def _depending_on(node: str, out: Tensor, *parameters: Tensor) -> Tensor:
     return out
 
 
-@operator()
+@operator(out=Out.STRICT)
 def multinomial(
     input: Tensor,
     num_samples: int,

@@ -13,7 +13,7 @@ from reftorch.core import transfer
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.ops import results
 from reftorch.ops.creation import positions
-from reftorch.ops.declare import function, operator
+from reftorch.ops.declare import Out, function, operator
 from reftorch.ops.gather import take
 from reftorch.ops.joining import cat
 from reftorch.ops.operands import check_inexact, check_real
@@ -43,7 +43,7 @@ def _cumsum(x: Tensor, dim: int) -> Tensor:
     return _scan("cumulative_sum", x, dim)
 
 
-@operator(in_place=True, saves_input=False)
+@operator(in_place=True, saves_input=False, out=Out.SETS_DTYPE)
 def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     """The sum of each element and all before it along `dim`."""
     return _cumsum(accumulated("cumsum", input, dtype), wrap_dim("cumsum", dim, input.ndim))
@@ -86,7 +86,7 @@ def _cumprod(x: Tensor, dim: int) -> Tensor:
     return _scan("cumulative_prod", x, dim)
 
 
-@operator(in_place=True)
+@operator(in_place=True, out=Out.SETS_DTYPE)
 def cumprod(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
     """The product of each element and all before it along `dim`."""
     return _cumprod(accumulated("cumprod", input, dtype), wrap_dim("cumprod", dim, input.ndim))
@@ -112,7 +112,7 @@ def _prod(x: Tensor, axis: Shape, keepdim: bool) -> Tensor:
     return reduce(_product, x, axis=axis, keepdim=keepdim, compute=compute)
 
 
-@operator()
+@operator(out=Out.SETS_DTYPE)
 def prod(
     input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:

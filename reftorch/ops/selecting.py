@@ -10,7 +10,7 @@ from reftorch.core.tensor import Tensor
 from reftorch.ops import gather as primitives
 from reftorch.ops.combining import REDUCTIONS
 from reftorch.ops.creation import Sizes, filled, positions
-from reftorch.ops.declare import function, operator
+from reftorch.ops.declare import Out, function, operator
 from reftorch.ops.gather import check_bounds
 from reftorch.ops.joining import cat
 from reftorch.ops.operands import Operand, as_number, check_real, check_same_dtype
@@ -72,7 +72,7 @@ def _checked_coordinates(name: str, x: Tensor, dim: int, index: Tensor) -> list[
     return coordinates(index, dim)
 
 
-@operator()
+@operator(out=Out.STRICT)
 def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Tensor:
     """Each element's place along `dim` comes from `index`, whose shape the result has."""
     if sparse_grad:
@@ -196,7 +196,7 @@ def _slices(name: str, x: Tensor, dim: int, index: Tensor, source: Tensor) -> Te
     return transfer.join(name, x, source)
 
 
-@operator()
+@operator(out=Out.STRICT)
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """The slices along `dim` that a vector of indices names."""
     x = at_least_1d(input)
@@ -242,7 +242,7 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor
 # Indices into the flattened tensor, and masks.
 
 
-@operator()
+@operator(out=Out.STRICT)
 def take(input: Tensor, index: Tensor) -> Tensor:
     """The elements at `index`, counting through `input` in reading order."""
     index = _index("take", input, index, only_long=True)
@@ -250,7 +250,7 @@ def take(input: Tensor, index: Tensor) -> Tensor:
     return primitives.take(input.flatten(), [index], 0, None)
 
 
-@operator()
+@operator(out=Out.STRICT)
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     """A vector of the elements where `mask` holds. The two broadcast together."""
     if mask.dtype is not dtypes.bool_:

@@ -40,12 +40,6 @@ def out_overlaps_an_input(case):
     return out.untyped_storage().data_ptr() in memory
 
 
-def out_is_wider(case):
-    outs = tensors_in(torch, case.kwargs.get("out"))
-    result = torch.int64 if case.name == "multinomial" else case.input.dtype
-    return any(out.dtype == torch.float64 != result for out in outs)
-
-
 def first_is_a_number(case):
     return not torch.is_tensor(case.input)
 
@@ -115,17 +109,11 @@ MORE_LENIENT = [
         by_chance=True,
     ),
     Known(
-        "cat gather masked_select take",
+        "cat gather",
         out_overlaps_an_input,
         "expected RuntimeError.*got no error",
-        "A result is complete before it is written to out, so out may overlap an input.",
+        "The out of cat may overlap an input, and an out that must grow gets new memory.",
         by_chance=True,
-    ),
-    Known(
-        "aminmax gather multinomial",
-        out_is_wider,
-        "expected RuntimeError.*got no error",
-        "Every operator casts its result to a wider out. In PyTorch only some do.",
     ),
 ]
 

@@ -83,6 +83,23 @@ def test_refusals(expression):
     check_refused(expression)
 
 
+@each("""
+    torch.zeros(2, out=picks); torch.arange(4, out=picks[:0].float()); torch.eye(2, out=mask)
+    torch.sum(x, 0, out=picks[:0].clone()); torch.cumsum(x, 0, out=y.double())
+    torch.mean(x, 1, out=vector.double()); torch.gather(x, 0, index, out=y)
+""")
+def test_out_may_set_the_dtype(expression):
+    agree(program(expression))
+
+
+@each("""
+    torch.zeros(3, dtype=torch.float64, out=vector); torch.gather(x, 0, index, out=y.double())
+    torch.gather(x, 0, index, out=x); torch.index_select(x, 0, picks, out=x)
+""")
+def test_out_is_refused(expression):
+    check_refused(expression)
+
+
 @pytest.mark.parametrize("name", ["erfc", "erfinv", "lgamma", "digamma"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_a_fitted_function_is_right_across_its_range(name, dtype):
