@@ -86,5 +86,5 @@ def _relayout(view_of: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return change
 
 
-for _view_of in (reshaping.squeeze, reshaping.unsqueeze, reshaping.t, reshaping.transpose):
-    attach(f"{_view_of.__name__}_")(_relayout(_view_of))
+for _name in ("squeeze", "unsqueeze", "t", "transpose", "swapaxes"):
+    attach(f"{_name}_")(_relayout(getattr(reshaping, _name)))

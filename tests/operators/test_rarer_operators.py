@@ -60,6 +60,7 @@ def test_gradients_at_nan_and_ties(expression):
     torch.ones(1).as_strided([1] * 8, [2**10] * 8); torch.zeros(2, layout=torch.strided)
     torch.arange(3, layout=torch.strided); x @ np.ones(4)
     (x * 1).addr_(vector, row); (x * 1).masked_scatter_(mask, y); (x * 1).ldexp_(index)
+    (torch.clamp_(x, 0, 1), x); (torch.relu_(x), x); (x.swapaxes_(0, 1), x)
 """)
 def test_values(expression):
     agree(program(expression))
