@@ -305,7 +305,8 @@ def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 
 
 def _weight(name: str, value: object, *tensors: Tensor) -> Number:
     number = as_number(name, value)
-    return convert(number, common_dtype(tensors))
+    weight: Number = convert(number, common_dtype(tensors))
+    return weight
 
 
 @pointwise(
