@@ -6,17 +6,17 @@ from collections.abc import Callable
 from typing import Any
 
 from reftorch.base import dtypes, errors
-from reftorch.base.dtypes import FLOATS, NUMERIC, DType, Number
+from reftorch.base.dtypes import COMPLEX, FLOATS, NUMERIC, DType, Number
 from reftorch.compute.formula import Array, Namespace
 from reftorch.core.tensor import Tensor
 from reftorch.ops.declare import checked, operator
-from reftorch.ops.operands import as_number, check_floating, check_same_dtype
+from reftorch.ops.operands import as_number, check_floating, check_inexact, check_same_dtype
 from reftorch.ops.pointwise import inplace_of, pointwise
 
 
 def run(declared: Callable[..., Tensor], inplace: bool, input: Tensor, *rest: object) -> Tensor:
     """Apply a pointwise operator to a floating-point tensor, perhaps in place."""
-    check_floating(declared.__name__, input)
+    check_inexact(declared.__name__, input)
     return (inplace_of(declared) if inplace else declared)(input, *rest)
 
 
@@ -170,7 +170,7 @@ def _silu_rule(xp: Namespace, grad: Array, x: Array) -> Array:
     return grad * s * (1 + x * (1 - s))
 
 
-@pointwise(grad=_silu_rule)
+@pointwise(accepts=(*FLOATS, *COMPLEX), grad=_silu_rule)
 def _silu(xp: Namespace, x: Array) -> Array:
     return x / (1 + xp.exp(-x))
 

@@ -8,7 +8,7 @@ from reftorch.nn.functional.activations import logsigmoid
 from reftorch.nn.functional.losses import at_least
 from reftorch.nn.functional.reduction import chosen_reduction, reduced
 from reftorch.ops.declare import checked
-from reftorch.ops.operands import as_number
+from reftorch.ops.operands import as_number, check_real
 
 
 @checked
@@ -23,6 +23,7 @@ def soft_margin_loss(
     name = "soft_margin_loss"
     if not shapes.stretches_to(target._shape, input._shape):
         raise errors.shape(name, f"a target of shape {target._shape} doesn't fit {input._shape}")
+    check_real(name, target)
     losses = -logsigmoid(input * target.to(input.dtype))
     return reduced(name, losses, chosen_reduction(size_average, reduce, reduction))
 

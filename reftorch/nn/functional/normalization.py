@@ -12,7 +12,7 @@ from reftorch.nn.functional.layout import like_image
 from reftorch.nn.functional.standardizing import Statistics, standardizer
 from reftorch.ops.declare import checked
 from reftorch.ops.evaluate import evaluate, update
-from reftorch.ops.operands import Operand, check_floating
+from reftorch.ops.operands import Operand, check_floating, check_real
 from reftorch.ops.reductions import count
 from reftorch.ops.reshaping import as_own
 
@@ -29,6 +29,7 @@ def _check(name: str, input: Tensor, shape: Shape, **companions: Tensor | None) 
     for role, tensor in companions.items():
         if tensor is None:
             continue
+        check_real(name, tensor)
         if tensor._shape != shape:
             raise errors.shape(name, f"{role} needs shape {shape}, got {tensor._shape}")
         if name != "rms_norm" and tensor.dtype not in (input.dtype, input.dtype.computed_in):

@@ -12,7 +12,7 @@ from reftorch.nn.functional.layout import batched, like_image
 from reftorch.ops import windows
 from reftorch.ops.creation import Sizes
 from reftorch.ops.declare import checked, function
-from reftorch.ops.operands import check_floating
+from reftorch.ops.operands import check_inexact
 from reftorch.ops.reshaping import as_own
 from reftorch.ops.results import named
 
@@ -32,7 +32,7 @@ def _window(
     stride: Sizes,
 ) -> Window:
     if x.dtype is not dtypes.bool_:
-        check_floating(name, x)
+        check_inexact(name, x)
     given = {"kernel_size": kernel, "stride": stride, "padding": padding, "dilation": dilation}
     size, steps, margins, gaps = (windows.per_dim(name, *item, 2) for item in given.items())
     return windows.slide(name, image, size, steps, margins, gaps)
@@ -67,7 +67,7 @@ def fold(
         wanted = f"{window.taps} rows for each channel, and a column for each of {count} windows"
         raise errors.shape("fold", f"expected {wanted}; got {rows} rows and {columns} columns")
     patches = x.reshape(batch, rows // window.taps, window.taps, *window.output).movedim(2, -1)
-    sums = windows.fold(patches if x.is_floating_point() else patches.int(), window)
+    sums = windows.fold(patches if x.dtype.is_inexact else patches.int(), window)
     shape = (*input._shape[:-2], *sums._shape[1:])
     return named("Col2ImBackward0", as_own(cast(sums, x.dtype).view(shape)))
 
