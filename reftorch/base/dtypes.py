@@ -165,12 +165,14 @@ _INTEGER_RANGES = {dtype: iinfo(dtype) for dtype in INTEGERS}
 
 def convert(number: complex, dtype: DType) -> Any:
     """`number` as a Python value of `dtype`'s kind. Integers wrap around, as they do in C."""
+    if dtype.is_complex:
+        return complex(number)
+    if type(number) is complex:
+        check_fits("a number", number, dtype)
     if dtype.is_floating_point:
         return float(number.real)
     if dtype is bool_:
         return bool(number)
-    if dtype.is_complex:
-        return complex(number)
     limits = _INTEGER_RANGES[dtype]
     return (int(number.real) - limits.min) % (1 << limits.bits) + limits.min
 

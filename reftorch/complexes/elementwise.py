@@ -77,8 +77,12 @@ def _distance(xp: Namespace, z: Array) -> Array:
     return xp.abs(z)
 
 
+def _modulus_rule(grad: Tensor, z: Tensor) -> Tensor:
+    return grad * _direction(z)
+
+
 @instead_of("abs")
-@differentiable("Abs", z=lambda grad, z: grad * sgn(z))
+@differentiable("Abs", z=_modulus_rule)
 def _modulus(z: Tensor) -> Tensor:
     out: Tensor = evaluate(_distance, z, dtype=z.dtype.to_real(), compute=z.dtype)
     out._strides = out._storage.strides = result_strides(z._shape, [z])

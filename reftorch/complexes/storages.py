@@ -6,7 +6,7 @@
 These storages hold nothing. They translate each read and write for the storage that does.
 """
 
-from reftorch.base.layout import Layout
+from reftorch.base.layout import Layout, contiguous
 from reftorch.compute.formula import Array
 from reftorch.core.storage import Storage
 
@@ -21,10 +21,6 @@ class Translation(Storage):
     @property
     def generation(self) -> int:  # type: ignore[override]
         return self.source.generation
-
-    @property
-    def array(self) -> Array:  # type: ignore[override]
-        return self.cells()
 
     def address(self) -> int:
         return self.source.address()
@@ -55,14 +51,13 @@ class ComplexCells(Translation):
         return self.source.size() // 2
 
     def cells(self) -> Array:
-        return self.read(Layout((self.size(),), (1,)))
+        return self.read(contiguous((self.size(),)))
 
     def read(self, layout: Layout) -> Array:
         return self.backend.join_complex(self.source.read(layout.in_parts()))
 
     def replace(self, array: Array) -> None:
-        whole = Layout((self.size(),), (1,))
-        self.write(whole, array)
+        self.write(contiguous((self.size(),)), array)
 
     def write(self, layout: Layout, values: Array) -> None:
         self.source.write(layout.in_parts(), self.backend.split_complex(values))

@@ -81,7 +81,7 @@ def normal_(
         normal_(FUNCTIONS["view_as_real"](self), mean, std / math.sqrt(2), generator=generator)
         return self
     check_floating("normal_", self)
-    mean, std = as_number("normal_", mean), as_number("normal_", std)
+    mean, std = float(as_number("normal_", mean)), float(as_number("normal_", std))
     if not std >= 0:
         raise errors.runtime("normal_", f"std cannot be negative, got {std}")
     generator, count = stream("normal_", generator), self.numel()

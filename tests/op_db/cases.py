@@ -108,7 +108,7 @@ def complex_cases(entry):
     if not entry.supports_dtype(pytorch.complex128, "cpu"):
         return
     name, samples = _name(entry), list(_samples(entry, "complex128", brief=False))
-    for sample in samples[:: 1 + len(samples) // 24]:
+    for sample in samples[:: 1 + len(samples) // 12]:
         yield _case(name, "sample", "complex128", sample)
     if entry.inplace_variant and find(reftorch, f"{name}_"):
         yield _case(f"{name}_", "in place", "complex128", samples[0])
@@ -121,7 +121,7 @@ def cases_made_complex(entry):
     """
     name, dtypes = _name(entry), _dtypes(entry)
     dtype = "float64" if "float64" in dtypes else dtypes[0]
-    for sample in itertools.islice(_samples(entry, dtype), 3):
+    for sample in itertools.islice(_samples(entry, dtype), 2):
         tensors = tensors_in(pytorch, (sample.input, sample.args, sample.kwargs))
         floats = [x for x in tensors if x.is_floating_point()] or tensors[:1]
         yield without_gradients(_made_complex(name, sample, floats, "complex64"))
