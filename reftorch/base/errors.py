@@ -102,7 +102,10 @@ def _how_to_get_a_tensor(got: object) -> list[str]:
         if fields := getattr(got, "_fields", ()):
             return [f"pick one of its parts: {' or '.join(f'.{name}' for name in fields)}"]
         if "Tensor" in [kind.__name__ for kind in type(got[0]).__mro__]:
-            return ["it holds tensors; pick one, or join them with torch.stack(...)"]
+            hints = ["it holds tensors; pick one, or join them with torch.stack(...)"]
+            if type(got) is tuple and len(got) == 2:
+                hints.append("recurrent and attention layers return a pair: out, _ = layer(...)")
+            return hints
         return ["convert it with torch.tensor(...)"]
     return []
 

@@ -55,9 +55,7 @@ def _leaf(cls: type[Tensor], data: Tensor | None) -> Tensor:
 
 
 _NOT_YET = "it has no shape or values until its lazy layer first runs"
-_RUN_FIRST = (
-    "call the model on a sample batch first, and then initialise, count or save its weights"
-)
+_RUN_FIRST = "call the model on a sample batch first, and then initialise or count its weights"
 
 
 class UninitializedTensorMixin(Tensor):
@@ -109,7 +107,8 @@ class UninitializedTensorMixin(Tensor):
         return type(self), (self.requires_grad, None, self.dtype)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
-        return type(self)(self.requires_grad, self.device, self.dtype)
+        twin: Tensor = type(self)(self.requires_grad, self.device, self.dtype)
+        return twin
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"

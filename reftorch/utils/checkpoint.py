@@ -192,7 +192,7 @@ class CheckpointFunction(Function):
         live = [(out, grad) for out, grad in pairs if isinstance(out, Tensor) and out.requires_grad]
         if not live:
             raise errors.autograd("checkpoint: none of the function's outputs requires grad")
-        gradients.backward(*zip(*live))  # type: ignore[arg-type]
+        gradients.backward(*zip(*live))
         return None, None, *[x.grad if isinstance(x, Tensor) else None for x in args]
 
 

@@ -56,7 +56,7 @@ def test_layer(kind, options, form):
         inputs = [x, *layer.parameters(), *([] if hx is None else parts(hx))]
         grads = all_gradients(torch, [values, *parts(state)], *inputs)
         described = repr(layer), layer.state_dict(), layer.all_weights, values.stride()
-        described += (type(values.grad_fn).__name__,)
+        described += type(values.grad_fn).__name__, layer._all_weights
         return described, out, state, grads, layer.eval()(given, hx), torch.rand(1)
 
     agree(program)
@@ -241,7 +241,8 @@ def test_refusal(code, advice):
 @pytest.mark.parametrize(
     ("code", "kind", "advice"),
     [
-        ("nn.Sequential(nn.GRU(2, 2), nn.GRU(2, 2))(ones(1, 2))", TypeError, "only the output"),
+        ("nn.Sequential(nn.GRU(2, 2), nn.GRU(2, 2))(ones(1, 2))", TypeError, "return a pair"),
+        ("nn.Sequential(nn.LSTM(2, 2), nn.Linear(2, 2))(ones(1, 2))", TypeError, "return a pair"),
         ("nn.GRU(2, 3)(ones(4, 2), (ones(1, 3),) * 2)", TypeError, "only an LSTM"),
         ("nn.LSTM(2, 3)(ones(4, 5).long())", RuntimeError, "nn.Embedding"),
         ("rnn.pack_padded_sequence(ones(3, 2), [4, 2])", RuntimeError, "exceeds"),
@@ -250,6 +251,14 @@ def test_refusal(code, advice):
 def test_mistakes_that_pytorch_only_stumbles_over(code, kind, advice):
     with pytest.raises(kind, match=advice):
         run(code, reftorch)
+
+
+def test_a_state_kept_from_the_last_step_is_told_to_detach():
+    lstm, state = reftorch.nn.LSTM(2, 3), None
+    with pytest.raises(RuntimeError, match="Detach it between steps"):
+        for _ in range(2):
+            out, state = lstm(reftorch.ones(4, 2), state)
+            out.sum().backward()
 
 
 def test_dropout_without_a_second_layer_warns_at_the_users_line():

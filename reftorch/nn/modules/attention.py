@@ -18,6 +18,8 @@ class MultiheadAttention(Module):
     no batch. In its masks, unlike those of `scaled_dot_product_attention`, True means "ignore".
     """
 
+    batch_first = False  # for pickles from before it existed
+
     def __init__(
         self,
         embed_dim: int,

@@ -48,6 +48,7 @@ class RNNBase(_Recurrent):
     PackedSequence. The state is (layers * directions, batch, hidden_size), and starts at zero.
     """
 
+    proj_size = 0  # for pickles from before it existed
     _usual_settings = {  # noqa: RUF012
         "proj_size": 0,
         "num_layers": 1,
@@ -77,17 +78,17 @@ class RNNBase(_Recurrent):
         self.bidirectional, self.proj_size = bidirectional, proj_size
         self.dropout = checks.checked_dropout(type(self).__name__, dropout, num_layers)
         checks.check_settings(self)
-        for layer, reverse in self._places():
-            for name, shape in self._weight_shapes(layer).items():
-                add_parameter(self, name + _suffix(layer, reverse), shape, device, dtype)
+        self._all_weights: list[list[str]] = []  # programs go through these to set the biases
+        for layer, reverse in itertools.product(range(num_layers), self._directions()):
+            shapes, suffix = self._weight_shapes(layer), _suffix(layer, reverse)
+            for name, shape in shapes.items():
+                add_parameter(self, name + suffix, shape, device, dtype)
+            self._all_weights.append([name + suffix for name in shapes])
         self.reset_parameters()
 
     def _directions(self) -> tuple[bool, ...]:
         """For each sweep of a layer, whether it runs in reverse."""
         return (False, True) if self.bidirectional else (False,)
-
-    def _places(self) -> list[tuple[int, bool]]:
-        return list(itertools.product(range(self.num_layers), self._directions()))
 
     def _weight_shapes(self, layer: int) -> dict[str, Shape]:
         gates, out = KINDS[self.mode].gates * self.hidden_size, self.proj_size or self.hidden_size
@@ -99,24 +100,21 @@ class RNNBase(_Recurrent):
             shapes["weight_hr"] = (out, self.hidden_size)
         return shapes
 
-    def _weights(self, layer: int, reverse: bool) -> dict[str, Tensor]:
+    def _cell(self, layer: int, reverse: bool) -> Cell:
         suffix = _suffix(layer, reverse)
-        return {name: getattr(self, name + suffix) for name in self._weight_shapes(layer)}
+        weights = {name: getattr(self, name + suffix) for name in self._weight_shapes(layer)}
+        return Cell(self.mode, **weights)
 
     @property
     def all_weights(self) -> list[list[Tensor]]:
         """The parameters of each layer in each direction."""
-        return [list(self._weights(*place).values()) for place in self._places()]
+        return [[getattr(self, name) for name in group] for group in self._all_weights]
 
     def __getstate__(self) -> dict[str, Any]:
         """PyTorch can open a pickled layer only if it lists its weights."""
-        names = [
-            [name + _suffix(*place) for name in self._weights(*place)] for place in self._places()
-        ]
-        flat = [name for group in names for name in group]
-        weights = [getattr(self, name) for name in flat]
-        listed = {"_all_weights": names, "_flat_weights_names": flat, "_flat_weights": weights}
-        return vars(self) | listed
+        names = [name for group in self._all_weights for name in group]
+        weights = [getattr(self, name) for name in names]
+        return vars(self) | {"_flat_weights_names": names, "_flat_weights": weights}
 
     def flatten_parameters(self) -> None:
         """A hint for cuDNN, which does nothing here."""
@@ -163,7 +161,7 @@ class RNNBase(_Recurrent):
     def _first_state(
         self, input: Tensor, hx: Any, batch: Shape, length: int | None = None
     ) -> State:
-        name, sweeps = type(self).__name__, len(self._places())
+        name, sweeps = type(self).__name__, len(self._all_weights)
         checks.check_dtype(name, "input", input, self.weight_ih_l0)
         shapes = [(sweeps, *batch, self.proj_size or self.hidden_size)]
         if self.mode == "LSTM":
@@ -187,7 +185,7 @@ class RNNBase(_Recurrent):
                 x = F.dropout(x, self.dropout, self.training)
             outputs = []
             for reverse in self._directions():
-                cell = Cell(self.mode, **self._weights(layer, reverse))
+                cell = self._cell(layer, reverse)
                 output, last = sweep(cell, x, batch_sizes, next(first_states), reverse)
                 outputs.append(output)
                 last_states.append(last)

@@ -48,9 +48,6 @@ def checked_dropout(name: str, dropout: object, num_layers: int) -> float:
 def check_input(layer: Any, input: object, layouts: dict[int, str]) -> None:
     """`layouts` describes the shapes that are accepted, by their number of dimensions."""
     name, wanted = type(layer).__name__, layer.input_size
-    if isinstance(input, tuple):
-        hint = "a recurrent layer returns (output, state): pass on only the output"
-        raise errors.argument(name, "input must be a Tensor, not tuple", hint)
     if not isinstance(input, Tensor):
         raise errors.wrong_type(name, "input", "a Tensor", input)
     if input.ndim not in layouts:

@@ -36,6 +36,7 @@ _ACTIVATIONS: dict[str, Block] = {"relu": F.relu, "gelu": F.gelu}
 class _TransformerLayer(Module):
     """One or two attention blocks and a feed-forward block, each with a norm and a dropout."""
 
+    norm_first = False  # for pickles from before it existed
     _attentions: tuple[str, ...]
     linear2: Block
     norm1: Block
@@ -179,6 +180,8 @@ class TransformerEncoder(Module):
     That changes a mean over the positions, so this returns the same zeros in the same cases.
     """
 
+    use_nested_tensor = False  # for pickles from before it existed
+
     def __init__(
         self,
         encoder_layer: Module,
@@ -212,7 +215,7 @@ class TransformerEncoder(Module):
 
     def _skipped(self, src: Tensor, padding: Mask) -> Mask:
         """The positions that PyTorch would leave out: padding at the ends of the sequences."""
-        if padding is None or not getattr(self, "use_nested_tensor", False):
+        if padding is None or not self.use_nested_tensor:
             return None
         first = self.layers[0]
         if first.training or will_record(src, *first.parameters()) or current_settings().enabled:
@@ -294,16 +297,16 @@ class Transformer(Module):
         dtype: DType | None = None,
     ) -> None:
         super().__init__()
-        sizes = d_model, nhead, dim_feedforward
-        options = dropout, activation, layer_norm_eps, batch_first, norm_first, bias, device, dtype
+        design = d_model, nhead, dim_feedforward, dropout, activation, layer_norm_eps
+        options = (*design, batch_first, norm_first, bias, device, dtype)
         norm = functools.partial(
             LayerNorm, d_model, layer_norm_eps, bias=bias, device=device, dtype=dtype
         )
         if custom_encoder is None:
-            encoder_layer = TransformerEncoderLayer(*sizes, *options)
+            encoder_layer = TransformerEncoderLayer(*options)
             custom_encoder = TransformerEncoder(encoder_layer, num_encoder_layers, norm())
         if custom_decoder is None:
-            decoder_layer = TransformerDecoderLayer(*sizes, *options)
+            decoder_layer = TransformerDecoderLayer(*options)
             custom_decoder = TransformerDecoder(decoder_layer, num_decoder_layers, norm())
         self.encoder, self.decoder = custom_encoder, custom_decoder
         self.d_model, self.nhead, self.batch_first = d_model, nhead, batch_first
