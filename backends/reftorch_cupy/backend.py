@@ -105,7 +105,7 @@ class CupyBackend(Backend):
     def join_complex(self, parts: Array) -> Array:
         return self._cupys(self.kernels.join_complex(self._ours(parts)))
 
-    def unfold(self, images: Array, window: Window, fill: Number) -> Array:
+    def unfold(self, images: Array, window: Window, fill: Number, by_tap: bool = False) -> Array:
         return self._cupys(self.kernels.unfold(self._ours(images), window, fill))
 
     def fold(self, patches: Array, window: Window) -> Array:

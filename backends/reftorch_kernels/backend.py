@@ -1,7 +1,5 @@
 """A backend made of a driver and our own kernels."""
 
-import functools
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,7 +15,7 @@ from reftorch_kernels import formulas
 from reftorch_kernels.device import Device
 from reftorch_kernels.driver import Driver
 from reftorch_kernels.fallback import declared, on_host
-from reftorch_kernels.manipulation import by_parts, concat, contiguous, join_complex, reshape
+from reftorch_kernels.manipulation import by_parts, contiguous, join_complex, reshape
 from reftorch_kernels.namespace import DeviceNamespace
 from reftorch_kernels.templates import indexing, windows
 
@@ -32,6 +30,7 @@ class KernelBackend(Backend):
         self.device.xp = DeviceNamespace(self.device)
         super().__init__(name, self.device.xp, index)
         self.is_gpu = driver.is_gpu
+        self.patch_bytes = driver.largest_buffer
         if dtypes.float64 in driver.lacks:
             self.widest_float = dtypes.float32
 
@@ -117,7 +116,7 @@ class KernelBackend(Backend):
     def join_complex(self, parts: Array) -> Array:
         return join_complex(parts)
 
-    def unfold(self, images: Array, window: Window, fill: Number) -> Array:
+    def unfold(self, images: Array, window: Window, fill: Number, by_tap: bool = False) -> Array:
         if images.dtype.is_complex:  # only zeros ever surround these
             return by_parts(self.unfold, images, window, fill)
         return windows.unfold(images, window, fill)
@@ -128,34 +127,3 @@ class KernelBackend(Backend):
         if patches.dtype in self.device.driver.lacks:
             return on_host(self.device, "float64", selection.host().fold, patches, window)
         return windows.fold(patches, window)
-
-    # Unfolded images are many times their own size, so a batch may have to go in parts.
-
-    def convolve(self, images: Array, weight: Array, window: Window, groups: int) -> Array:
-        whole, parts = super().convolve, self._parts(images, images.shape[1], window)
-        return _joined([whole(images[part], weight, window, groups) for part in parts])
-
-    def convolve_image_grad(self, grad: Array, weight: Array, window: Window, groups: int) -> Array:
-        whole, channels = super().convolve_image_grad, groups * weight.shape[1]
-        parts = self._parts(grad, channels, window)
-        return _joined([whole(grad[part], weight, window, groups) for part in parts])
-
-    def convolve_weight_grad(
-        self, grad: Array, images: Array, window: Window, groups: int
-    ) -> Array:
-        whole, parts = super().convolve_weight_grad, self._parts(images, images.shape[1], window)
-        terms = (whole(grad[part], images[part], window, groups) for part in parts)
-        return functools.reduce(self.xp.add, terms)
-
-    def _parts(self, batch: Array, channels: int, window: Window) -> list[slice]:
-        """Runs of images whose patches fit in one buffer."""
-        count, room = batch.shape[0], self.device.driver.largest_buffer
-        each = math.prod(window.output) * window.taps * channels * batch.dtype.itemsize
-        if room is None or count * each <= room:
-            return [slice(None)]
-        step = max(1, room // each)
-        return [slice(start, start + step) for start in range(0, count, step)]
-
-
-def _joined(parts: Sequence[Array]) -> Array:
-    return parts[0] if len(parts) == 1 else concat(parts)

@@ -33,6 +33,8 @@ def numpy_dtype(dtype: DType) -> np.dtype[Any]:
 
 
 class NumpyBackend(Backend):
+    patch_bytes = 2 * 1024 * 1024  # so that they are still in the cache for the product
+
     def __init__(self) -> None:
         super().__init__("cpu", np, index=None)
         self.formula_xp = NumpyFormulaNamespace()
@@ -156,8 +158,8 @@ class NumpyBackend(Backend):
     def join_complex(self, parts: Array) -> Array:
         return parts.view(np.result_type(parts, np.complex64))[..., 0]
 
-    def unfold(self, images: Array, window: Window, fill: Number) -> Array:
-        return windows.unfold(images, window, fill)
+    def unfold(self, images: Array, window: Window, fill: Number, by_tap: bool = False) -> Array:
+        return windows.unfold(images, window, fill, by_tap)
 
     @quietly
     def fold(self, patches: Array, window: Window) -> Array:

@@ -24,12 +24,13 @@ MODULES = {"F": functional, "special": special, "linalg": linalg, "fft": fft}
 # What is declared, and asks nothing of a backend that the other operators don't.
 NOT_COMPUTING = {
     "describes a tensor without reading it": """is_floating_point is_complex numel nelement
-        is_tensor is_contiguous is_cuda element_size __len__ broadcast_shapes result_type""",
+        is_tensor is_contiguous is_cuda element_size __len__ broadcast_shapes result_type
+        layout nbytes itemsize untyped_storage""",
     "keeps autograd's books": """grad_fn is_leaf retains_grad grad data requires_grad_ retain_grad
         register_hook backward detach_""",
     "leaves the values unspecified": "empty empty_like new_empty",
-    "stays on the host": """from_numpy frombuffer from_dlpack __dlpack__ __dlpack_device__ set_printoptions
-        __repr__ __format__ __reduce_ex__ __copy__""",
+    "stays on the host": """from_numpy frombuffer from_dlpack to_dlpack __dlpack__ __dlpack_device__
+        __array_wrap__ set_printoptions __repr__ __format__ __reduce_ex__ __copy__""",
     "is another name for an upload": """cuda asarray new __new__ BoolTensor ByteTensor CharTensor
         ShortTensor IntTensor LongTensor HalfTensor BFloat16Tensor FloatTensor DoubleTensor""",
 }

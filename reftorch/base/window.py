@@ -23,3 +23,13 @@ class Window(NamedTuple):
     @property
     def taps(self) -> int:
         return math.prod(self.kernel)
+
+    @property
+    def reach(self) -> Shape:
+        """How many pixels, padding included, lie between the first tap and the last."""
+        each = zip(self.output, self.kernel, self.stride, self.dilation)
+        return tuple((n - 1) * stride + (k - 1) * dilation + 1 for n, k, stride, dilation in each)
+
+    @property
+    def sees_padding(self) -> bool:
+        return any(self.padding) or any(far > size for far, size in zip(self.reach, self.image))

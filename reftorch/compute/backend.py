@@ -45,6 +45,7 @@ class Backend:
     """One device, and the means to compute on it."""
 
     compiles = False  # whether the first use of each formula and dtype costs a compilation
+    patch_bytes: int | None = None  # the most that a convolution unfolds at once
     is_gpu = False  # real graphics hardware, and not a CPU that imitates it
 
     def __init__(self, device_type: str, xp: Namespace, index: int | None = 0) -> None:
@@ -204,8 +205,11 @@ class Backend:
         """The reverse of `split_complex`, for parts that lie side by side as it leaves them."""
         return complex_from(self.xp, parts[..., 0], parts[..., 1])
 
-    def unfold(self, images: Array, window: Window, fill: Number) -> Array:
-        """What each tap sees: (batch, *image, channels) to (batch, *output, taps, channels)."""
+    def unfold(self, images: Array, window: Window, fill: Number, by_tap: bool = False) -> Array:
+        """What each tap sees: (batch, *image, channels) to (batch, *output, taps, channels).
+
+        `by_tap` is a hint that the result is read a tap at a time, and not a window at a time.
+        """
         return convolution.unfold(self, images, window, fill)
 
     def fold(self, patches: Array, window: Window) -> Array:

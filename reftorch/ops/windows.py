@@ -62,15 +62,17 @@ def smallest_image(positions: int, kernel: int, stride: int, padding: int, dilat
 
 @differentiable("Unfold", x=lambda grad, window: fold(grad, window))  # type: ignore[has-type]
 def unfold(x: Tensor, window: Window, fill: Number) -> Tensor:
-    """What each tap sees: (batch, channels, *image) to (batch, channels, *output, taps)."""
+    """What each tap sees: (batch, channels, *image) to (batch, taps, channels, *output)."""
     backend, xp = x._backend, x._backend.xp
-    patches = backend.unfold(channels_last(xp, x._array), window, fill)
-    return wrap(channels_first(xp, patches), x.dtype, backend)
+    patches = backend.unfold(channels_last(xp, x._array), window, fill, by_tap=True)
+    order = (0, x.ndim - 1, x.ndim, *range(1, x.ndim - 1))
+    return wrap(xp.permute_dims(patches, order), x.dtype, backend)
 
 
 @differentiable("Fold", patches=lambda grad, window: unfold(grad, window, 0))
 def fold(patches: Tensor, window: Window) -> Tensor:
     """The transpose of `unfold`: each tap's value is added to the pixel that it saw."""
     backend, xp = patches._backend, patches._backend.xp
-    images = backend.fold(channels_last(xp, widened(patches)), window)
+    order = (0, *range(3, patches.ndim), 1, 2)
+    images = backend.fold(xp.permute_dims(widened(patches), order), window)
     return narrowed(channels_first(xp, images), patches)

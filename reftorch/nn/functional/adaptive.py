@@ -95,7 +95,7 @@ def _declare_max(ndim: int) -> Callable[..., Any]:
         x = _batched(name, input, ndim, output_size)
         spans = _spans(name, x, output_size)
         spread = _spread(x, spans)
-        largest, winners = max_pool(spread, _side_by_side(name, spread, spans))
+        largest, winners = max_pool(spread, _side_by_side(name, spread, spans), return_indices)
         out = unbatched(like_image(largest, x), input)
         if not return_indices:
             return out

@@ -46,7 +46,7 @@ def unfold(
     x = batched("unfold", input, 2)
     window = _window("unfold", x, x._shape[2:], kernel_size, dilation, padding, stride)
     shape = (*input._shape[:-3], x._shape[1] * window.taps, math.prod(window.output))
-    return named("Im2ColBackward0", _packed(windows.unfold(x, window, 0).movedim(-1, 2), shape))
+    return named("Im2ColBackward0", _packed(windows.unfold(x, window, 0).transpose(1, 2), shape))
 
 
 @checked
@@ -66,7 +66,7 @@ def fold(
     if rows % window.taps or columns != count:
         wanted = f"{window.taps} rows for each channel, and a column for each of {count} windows"
         raise errors.shape("fold", f"expected {wanted}; got {rows} rows and {columns} columns")
-    patches = x.reshape(batch, rows // window.taps, window.taps, *window.output).movedim(2, -1)
+    patches = x.reshape(batch, rows // window.taps, window.taps, *window.output).transpose(1, 2)
     sums = windows.fold(patches if x.dtype.is_inexact else patches.int(), window)
     shape = (*input._shape[:-2], *sums._shape[1:])
     return named("Col2ImBackward0", as_own(cast(sums, x.dtype).view(shape)))

@@ -58,7 +58,7 @@ def _declare_max(ndim: int) -> Callable[..., Any]:
         """Each window's largest value, and if asked its position in the flattened image."""
         x = batched(name, input, ndim)
         window = _window(name, x, kernel_size, stride, padding, dilation, ceil_mode)
-        largest, winners = max_pool(x, window)
+        largest, winners = max_pool(x, window, return_indices)
         out = unbatched(largest, input)
         return (out, unbatched(winners.long(), input)) if return_indices else out
 
