@@ -90,6 +90,9 @@ class _Call:
 
     def blocks(self, output: Tensor) -> Any:
         """The Jacobian of one output by each input, from a backward pass for each element."""
+        if output.dtype.is_complex:
+            hint = "return torch.view_as_real(...) of it, for the derivatives of both parts"
+            raise errors.autograd(f"{self.name}: a complex result has no real Jacobian", hint)
         rows = []
         for position in range(output.numel()):
             unit = output.new_zeros(output.numel())

@@ -84,6 +84,7 @@ def test_an_empty_output_has_an_empty_jacobian():
         "vjp(lambda x: 3.0, x, x)",
         "vjp(sin, x.long(), x)",
         "hessian(sin, x)",
+        "jacobian(lambda z: z * z, x * 1j)",
         "hvp(lambda x: (x.sum(),), x, x)",
         "hessian(lambda x: x.sum(), x, strict=True)",
         "jacobian(lambda x: ones(1), x, strict=True)",
