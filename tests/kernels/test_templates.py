@@ -7,7 +7,7 @@ from reftorch.base import dtypes
 from reftorch.base.layout import Layout
 from reftorch.base.window import Window
 from reftorch.compute import selection
-from reftorch_kernels.templates import matmul
+from reftorch_kernels.templates import matmul_blocks, matmul_cpu, matmul_gpu
 
 RNG = np.random.default_rng
 
@@ -27,9 +27,9 @@ def whole_numbers(shape, dtype="float32", seed=0):
     [
         (1, 1, 1),
         (5, 0, 3),
-        (12, matmul.DEPTH, 32),
-        (13, matmul.DEPTH + 1, 33),
-        (2 * matmul.BLOCK_ROWS + 1, 17, matmul.BLOCK_COLUMNS + 1),
+        (12, matmul_blocks.DEPTH, 32),
+        (13, matmul_blocks.DEPTH + 1, 33),
+        (2 * matmul_cpu.BLOCK_ROWS + 1, 17, matmul_cpu.BLOCK_COLUMNS + 1),
         (65, 530, 63),
         (3, 9000, 7),
     ],
@@ -50,8 +50,11 @@ def test_matmul_of_broadcast_and_stepped_batches(device_backend, dtype):
 
 
 def test_matmul_of_long_rows_on_a_device_that_is_already_busy(device_backend, monkeypatch):
-    result = matmul._result
-    monkeypatch.setattr(matmul, "_result", lambda a, b, blocks, enough: result(a, b, blocks, 1))
+    def undivided(a, b, blocks, enough):
+        return matmul_blocks.result(a, b, blocks, 1)
+
+    for shape in (matmul_cpu, matmul_gpu):
+        monkeypatch.setattr(shape, "result", undivided)
     a, b = whole_numbers((1, 50_000)), whole_numbers((50_000, 1), seed=1)
     np.testing.assert_array_equal(up(device_backend, a) @ up(device_backend, b), a @ b)
 

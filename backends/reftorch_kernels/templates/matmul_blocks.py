@@ -1,0 +1,59 @@
+"""Cutting a product into blocks of its result, as both shapes of matmul do."""
+
+from typing import Any
+
+from reftorch_kernels.array import DeviceArray
+from reftorch_kernels.device import split_index
+from reftorch_kernels.dialect import Dialect
+
+DEPTH = 512  # the CPU takes K in blocks this deep, so that a strip of A stays in the cache
+
+
+def named_strides(name: str, x: DeviceArray) -> dict[str, int]:
+    return {
+        f"{name}_{dim}": s for dim, s in zip(("outer", "inner", "row", "column"), x.layout.strides)
+    }
+
+
+def result(
+    a: DeviceArray, b: DeviceArray, blocks: int, enough: int
+) -> tuple[DeviceArray, dict[str, Any]]:
+    """Room for the result, and the arguments that both shapes take.
+
+    A small result of a long sum has too few blocks to keep a device busy. Then K is cut into
+    spans, and each gets a result of its own, along a new first dimension.
+    """
+    (outer, inner, m, k), n = a.shape, b.shape[-1]
+    span = max(2, ceil(k, DEPTH * ceil(enough, outer * inner * blocks))) * DEPTH
+    if turns := a.device.driver.longest_loop:  # a step along K costs fewer than three
+        span = min(span, turns // 3)
+    c = a.device.empty((ceil(k, span), outer * inner, m, n), a.dtype)
+    sizes = {"batches": outer * inner, "inners": inner, "m": m, "n": n, "k": k, "span": span}
+    return c, {
+        "items": c.shape[0] * c.shape[1] * blocks,
+        "a": a,
+        "c": c,
+        **sizes,
+        **named_strides("a", a),
+    }
+
+
+def locate(code: Dialect, block_rows: int, block_columns: int) -> None:
+    """Declare the block of the result that `item` stands for, and where its matrices start."""
+    across, down = (
+        f"((n + {block_columns - 1}) / {block_columns})",
+        f"((m + {block_rows - 1}) / {block_rows})",
+    )
+    split_index(
+        code, "item", {"block_row": down, "block_column": across, "batch": "batches"}, "part"
+    )
+    code.let("top", f"block_row * {block_rows}")
+    code.let("left", f"block_column * {block_columns}")
+    code.let("k_first", "part * span")
+    code.let("k_end", "min(k_first + span, k)")
+    code.let("a_start", "batch / inners * a_outer + batch % inners * a_inner")
+    code.let("c_start", "(part * batches + batch) * m * n")
+
+
+def ceil(a: int, b: int) -> int:
+    return -(-a // b)

@@ -1,0 +1,132 @@
+"""The CPU shape of matmul: packed panels, and a tile of explicit vectors."""
+
+import itertools
+from typing import NamedTuple
+
+from reftorch_kernels.array import DeviceArray
+from reftorch_kernels.device import Device, each_item, split_index
+from reftorch_kernels.dialect import Dialect
+from reftorch_kernels.templates.matmul_blocks import DEPTH, ceil, locate, named_strides, result
+
+BLOCK_ROWS, BLOCK_COLUMNS = 48, 1024  # the part of the result that is one CPU task
+
+
+class Tile(NamedTuple):
+    """The part of the result that a CPU keeps in registers: `rows` by two vectors."""
+
+    rows: int
+    width: int
+
+    @property
+    def columns(self) -> int:
+        return 2 * self.width
+
+
+def multiply(device: Device, a: DeviceArray, b: DeviceArray) -> DeviceArray:
+    # Two vectors of B and one of A leave the other registers for the tile. With vectors of
+    # 16 floats come 32 registers, and otherwise there are 16.
+    width = max(2, device.width * 4 // max(a.dtype.itemsize, 4))
+    tile = Tile(12 if device.width == 16 else 6, width)
+    (outer, inner, m, k), n = a.shape, b.shape[-1]
+    panels = device.empty((outer * inner, ceil(n, tile.columns), k, tile.columns), a.dtype)
+    items = outer * inner * panels.shape[1] * ceil(k, DEPTH)
+    sizes = {"inners": inner, "n": n, "k": k, **named_strides("b", b)}
+    cost = min(k, DEPTH) * tile.columns
+    device.launch(pack_panels, tile, items=items, cost=cost, b=b, panels=panels, **sizes)
+
+    c, arguments = result(a, b, ceil(m, BLOCK_ROWS) * ceil(n, BLOCK_COLUMNS), enough=8)
+    cost = min(m, BLOCK_ROWS) * min(n, BLOCK_COLUMNS) * k // 16
+    by_column = a.layout.strides[2] == 1 and a.layout.strides[3] != 1
+    device.launch(cpu_matmul, tile, by_column, cost=cost, panels=panels, **arguments)
+    return c
+
+
+def pack_panels(code: Dialect, tile: Tile) -> None:
+    """Copy B into panels as wide as a tile, which the product then reads straight through."""
+    dtype, columns = code.dtypes["b"], tile.columns
+    with each_item(code):
+        code.let("panel_count", f"(n + {columns - 1}) / {columns}")
+        blocks = f"((k + {DEPTH - 1}) / {DEPTH})"
+        split_index(code, "item", {"panel": "panel_count", "block": blocks}, "batch")
+        code.let("left", f"panel * {columns}")
+        code.let("source", "batch / inners * b_outer + batch % inners * b_inner + left * b_column")
+        code.let("target", f"(batch * panel_count + panel) * k * {columns}")
+        code.let("first", f"block * {DEPTH}")
+        code.let("end", f"min(first + {DEPTH}, k)")
+        # Read along whichever direction is contiguous. Columns past the edge become zeros.
+        with code.when("b_column == 1"), code.loop("i", "first", "end"):
+            for j in (0, tile.width):
+                row = code.load("b", f"source + i * b_row + {j}", tile.width, 1, f"n - left - {j}")
+                code.store("panels", f"target + i * {columns} + {j}", row, tile.width)
+        with code.otherwise(), code.loop("j", 0, columns):
+            with code.when("left + j < n"), code.loop("i", "first", "end"):
+                element = code.load("b", "source + i * b_row + j * b_column")
+                code.store("panels", f"target + i * {columns} + j", element)
+            with code.otherwise(), code.loop("i", "first", "end"):
+                code.store("panels", f"target + i * {columns} + j", code.literal(0, dtype))
+
+
+def cpu_matmul(code: Dialect, tile: Tile, by_column: bool) -> None:
+    """A strip of A stays in the first-level cache, while the panels of B stream past it."""
+    height = ceil(tile.rows, tile.width) * tile.width
+    code.scratch("strip", code.dtypes["a"], height * DEPTH)
+    with each_item(code):
+        locate(code, BLOCK_ROWS, BLOCK_COLUMNS)
+        code.let("panel_count", f"(n + {tile.columns - 1}) / {tile.columns}")
+        with code.loop("k_block", "k_first", "k_end", DEPTH):
+            code.let("depth", f"min(k_block + {DEPTH}, k_end) - k_block")
+            with code.loop("row", "top", f"min(top + {BLOCK_ROWS}, m)", tile.rows):
+                steps = _pack_strip(code, tile, height, by_column)
+                with code.loop("column", "left", f"min(left + {BLOCK_COLUMNS}, n)", tile.columns):
+                    _multiply_tile(code, tile, *steps)
+
+
+def _pack_strip(code: Dialect, tile: Tile, height: int, by_column: bool) -> tuple[int, int]:
+    """Copy a tile's rows of A, in the order that A has. Returns the copy's row and column steps."""
+    code.let("source", "a_start + row * a_row + k_block * a_column")
+    if by_column:
+        with code.loop("i", 0, "depth"):
+            for r in range(0, height, tile.width):
+                part = code.load(
+                    "a", f"source + i * a_column + {r}", tile.width, 1, f"m - row - {r}"
+                )
+                code.store("strip", f"i * {height} + {r}", part, tile.width)
+        return 1, height
+    with code.loop("r", 0, tile.rows), code.loop("i", 0, "depth", tile.width):
+        # Rows past the edge repeat the last one. Their results are never stored.
+        at = "source + min(r, m - row - 1) * a_row + i * a_column"
+        part = code.load("a", at, tile.width, "a_column", "depth - i")
+        code.store("strip", f"r * {DEPTH} + i", part, tile.width)
+    return DEPTH, 1
+
+
+def _multiply_tile(code: Dialect, tile: Tile, row_step: int, column_step: int) -> None:
+    dtype, width = code.dtypes["c"], tile.width
+    cells = list(itertools.product(range(tile.rows), range(2)))
+    for r, half in cells:
+        code.var(f"sum{r}_{half}", code.literal(0, dtype, width), dtype, width)
+    code.let(
+        "panel", f"((batch * panel_count + column / {tile.columns}) * k + k_block) * {tile.columns}"
+    )
+    with code.loop("i", 0, "depth"):
+        for half in range(2):
+            at = f"panel + i * {tile.columns} + {half * width}"
+            code.let(f"b{half}", code.load("panels", at, width), dtype, width)
+        for r in range(tile.rows):
+            element = code.load("strip", f"{r * row_step} + i * {column_step}")
+            code.let(f"a{r}", code.spread(element, dtype, width), dtype, width)
+            for half in range(2):
+                code.assign(f"sum{r}_{half}", f"a{r} * b{half} + sum{r}_{half}")
+    # The sums go by way of memory, so that one short loop can deal with the result's edges.
+    code.scratch("sums", dtype, tile.rows * tile.columns)
+    for r, half in cells:
+        code.store("sums", r * tile.columns + half * width, f"sum{r}_{half}", width)
+    with code.loop("r", 0, f"min(row + {tile.rows}, m) - row"):
+        for j in (0, width):
+            at, count = f"c_start + (row + r) * n + column + {j}", f"n - column - {j}"
+            value = code.var(
+                f"value{j}", code.load("sums", f"r * {tile.columns} + {j}", width), dtype, width
+            )
+            with code.when("k_block > k_first"):
+                code.assign(value, f"{value} + {code.load('c', at, width, 1, count)}")
+            code.store("c", at, value, width, 1, count)
