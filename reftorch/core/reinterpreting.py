@@ -45,7 +45,8 @@ def cells_as(tensor: Tensor, dtype: DType) -> Tensor:
     """A 1-d tensor of `dtype` that shares all of `tensor`'s storage, and has no history."""
     storage, stored = tensor._storage, tensor.dtype
     if isinstance(storage, _Reinterpreted):
-        storage, stored = storage.source, storage.source_dtype
+        stored = storage.source_dtype
+        storage = storage.source
     if dtype is not stored:
         storage = _Reinterpreted(storage, stored, dtype)
     cells = alias(tensor, contiguous((storage.size(),)))

@@ -31,9 +31,10 @@ class Categorical(Distribution):
         name, given = utils.the_one_given(self, probs=probs, logits=logits)
         utils.check_dimensions(self, name, given, 1)
         if name == "probs":
-            self.probs = self._given = given / given.sum(-1, keepdim=True)
+            self._given: Tensor = given / given.sum(-1, keepdim=True)
         else:
-            self.logits = self._given = given - given.logsumexp(-1, keepdim=True)
+            self._given = given - given.logsumexp(-1, keepdim=True)
+        setattr(self, name, self._given)
         self._count: int = given.size(-1)
         super().__init__(given.shape[:-1], validate_args=validate_args)
 

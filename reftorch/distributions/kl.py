@@ -90,11 +90,11 @@ def _normal_from_uniform(p: Normal, q: Uniform) -> Tensor:
 @register_kl(MultivariateNormal, MultivariateNormal)
 def _multivariate_normal(p: MultivariateNormal, q: MultivariateNormal) -> Tensor:
     if p.event_shape != q.event_shape:
-        sizes = f"{p.event_shape[0]} and {q.event_shape[0]}"
+        sizes = f"{p.event_shape.numel()} and {q.event_shape.numel()}"
         raise errors.value("kl_divergence", f"the distributions are of vectors of {sizes} numbers")
     spread = sum_last((lower_inverse(q._L) @ p._L).square(), 2)
     mean_square = spread + q._squared_distance(p.loc)
-    return (mean_square - p.event_shape[0]) / 2 + q._log_volume() - p._log_volume()
+    return (mean_square - p.event_shape.numel()) / 2 + q._log_volume() - p._log_volume()
 
 
 @register_kl(Independent, Independent)

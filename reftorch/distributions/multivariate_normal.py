@@ -88,10 +88,10 @@ class MultivariateNormal(Distribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         distance = self._squared_distance(self._checked(value))
-        return -distance / 2 - self._log_volume() - self.event_shape[0] * LOG_SQRT_TAU
+        return -distance / 2 - self._log_volume() - self.event_shape.numel() * LOG_SQRT_TAU
 
     def entropy(self) -> Tensor:
-        standard = self.event_shape[0] * (0.5 + LOG_SQRT_TAU)
+        standard = self.event_shape.numel() * (0.5 + LOG_SQRT_TAU)
         return (standard + self._log_volume()).expand(self.batch_shape)
 
     def _squared_distance(self, value: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ class Source:
     """The rest of a file. No read asks for more than is there, whatever size the file claims."""
 
     def __init__(self, file: IO[bytes], mmap: bool = False) -> None:
-        self._file, self._start = file, file.tell()
+        self._file, self._start, self._position = file, file.tell(), 0
         file.seek(0, os.SEEK_END)
         self.size = file.tell() - self._start
         self.is_mapped = mmap and self.size > 0

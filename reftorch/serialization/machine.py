@@ -125,7 +125,8 @@ class Machine(abc.ABC):
                 cls, *args = self._take_to_mark()
                 return self.create(cls, tuple(args), {})
             case "NEWOBJ":
-                return self.create(*self._take_typed(object, tuple), kwargs={})
+                cls, args = self._take_typed(object, tuple)
+                return self.create(cls, tuple(args), {})
             case "NEWOBJ_EX":
                 return self.create(*self._take_typed(object, tuple, dict))
         raise errors.damaged(f"its pickle has the instruction {name}, which checkpoints don't use")

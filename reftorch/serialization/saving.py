@@ -108,10 +108,14 @@ def _pickler_class(pickle_module: ModuleType) -> type[_Pickler]:
     return type("Pickler", (_Pickler, pickle_module.Pickler), {})
 
 
+def _no_hooks() -> OrderedDict[int, Any]:
+    return OrderedDict()
+
+
 def _reduce_tensor(tensor: Tensor) -> tuple[Any, ...]:
     shape, strides, offset = tensor._layout
-    storage, hooks = tensor.untyped_storage(), OrderedDict()
-    arguments = (storage, offset, shape, strides, tensor.requires_grad, hooks)
+    storage = tensor.untyped_storage()
+    arguments = (storage, offset, shape, strides, tensor.requires_grad, _no_hooks())
     cls, attributes = type(tensor), own_attributes(tensor)
     if cls is Buffer:  # PyTorch's are plain tensors with a mark
         cls, attributes = Tensor, {**attributes, "_is_buffer": True}
@@ -121,7 +125,7 @@ def _reduce_tensor(tensor: Tensor) -> tuple[Any, ...]:
 
 
 def _reduce_parameter(parameter: Parameter) -> tuple[Any, ...]:
-    arguments = (parameter.detach(), parameter.requires_grad, OrderedDict())
+    arguments = (parameter.detach(), parameter.requires_grad, _no_hooks())
     if attributes := own_attributes(parameter):
         return rebuilding.parameter_with_state, (*arguments, attributes)
     return rebuilding.parameter, arguments

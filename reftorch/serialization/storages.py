@@ -40,7 +40,8 @@ def reference(fields: Any) -> Reference:
     """What a pickle's persistent id says: ("storage", its type, key, location, length)."""
     if type(fields) is not tuple or len(fields) not in (5, 6):
         raise errors.damaged("it refers to something that is not a storage")
-    tag, kind, key, location, length, view = (*map(_text, fields), None)[:6]
+    tag, kind, key, location, length = map(_text, fields[:5])
+    view = fields[5] if len(fields) == 6 else None
     if kind is UntypedStorage:
         kind = StorageType(dtypes.uint8)
     types = tuple(map(type, (tag, kind, key, location)))
@@ -64,11 +65,7 @@ def _part(view: Any, length: int) -> slice | None:
 
 def is_module_class(fields: Any) -> bool:
     """The legacy format wraps the class of a module as ("module", class, file name, source)."""
-    return type(fields) is tuple and len(fields) == 4 and _is(fields[0], "module")
-
-
-def _is(field: Any, text: str) -> bool:
-    return type(field) in (str, bytes) and _text(field) == text
+    return type(fields) is tuple and len(fields) == 4 and _text(fields[0]) == "module"
 
 
 class Storages:

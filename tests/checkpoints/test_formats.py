@@ -75,12 +75,14 @@ def test_our_files_can_be_mapped_and_then_saved_over(tmp_path, reader):
 
 
 @EACH_WAY
-@pytest.mark.parametrize("name", ["SGD", "Adam", "AdamW"])
+@pytest.mark.parametrize(
+    "name", ["SGD", "Adam", "AdamW", "Adamax", "NAdam", "RAdam", "Adagrad", "Adadelta", "RMSprop"]
+)
 def test_training_resumes_in_the_other_library(writer, reader, name):
     def start(torch, seed):
         torch.manual_seed(seed)
         model = torch.nn.Sequential(torch.nn.BatchNorm1d(3), torch.nn.Linear(3, 2))
-        options = {"momentum": 0.9} if name == "SGD" else {"amsgrad": True}
+        options = {"SGD": {"momentum": 0.9}, "Adam": {"amsgrad": True}}.get(name, {})
         return model, getattr(torch.optim, name)(model.parameters(), lr=0.1 / seed, **options)
 
     model, optimizer = start(writer, 1)

@@ -2,6 +2,7 @@
 
 import io
 import pickle
+from pathlib import Path
 
 import pytest
 import safetensors.torch
@@ -59,6 +60,13 @@ def test_a_whole_model_works_as_one_built_by_its_reader(text, writer, reader):
         for torch in (reftorch, pytorch)
     ]
     assert_same(ours, theirs)
+
+
+def test_a_model_saved_earlier_still_works():
+    path = Path(__file__).parents[1] / "fixtures" / "model-ours-zip.pt"
+    text = "Sequential(Conv1d(2, 2, 1), BatchNorm1d(2), ReLU(), Linear(2, 2), GRU(2, 1))"
+    model, shapes = reftorch.load(path, weights_only=False), [(2, 2, 2)]
+    assert_same(used(reftorch, model, shapes), used(pytorch, built(pytorch, text), shapes))
 
 
 def test_a_lazy_layer_that_has_not_run_yet():
