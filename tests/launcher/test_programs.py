@@ -153,3 +153,15 @@ def test_a_trainer_with_the_usual_trimmings(tmp_path):
         print(list(state), raw.load_state_dict({k[len("_orig_mod.") :]: state[k] for k in state}))
     """
     same_under_both(tmp_path, source)
+
+
+def test_matplotlib_needs_no_launcher(tmp_path):
+    source = """
+        import reftorch as torch
+        from matplotlib.figure import Figure
+
+        x, axes = torch.arange(3.0), Figure().subplots()
+        print(axes.plot(x, x * x)[0].get_xydata().tolist(), axes.imshow(x[None]).get_array())
+    """
+    printed = output(python(write(tmp_path, source)))
+    assert printed == "[[0.0, 0.0], [1.0, 1.0], [2.0, 4.0]] [[0. 1. 2.]]\n"
