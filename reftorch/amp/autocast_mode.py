@@ -13,7 +13,7 @@ from reftorch.base import dtypes, errors
 from reftorch.base.dtypes import DType
 from reftorch.base.frames import entry_point
 from reftorch.core.device import Device, accelerator, has_accelerator
-from reftorch.ops.declare import autocasting
+from reftorch.core.interception import interception
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -39,7 +39,7 @@ _thread = _Thread()
 
 def current_settings() -> Settings:
     """The settings in force. Inside an operator or a backward pass, autocast is off."""
-    if autocasting.run is None:
+    if interception.caster is None:
         return replace(_thread.settings, enabled=frozenset())
     return _thread.settings
 
@@ -47,17 +47,18 @@ def current_settings() -> Settings:
 @contextlib.contextmanager
 def using(settings: Settings) -> Iterator[None]:
     """Put `settings` in force, such as those under which a forward pass ran."""
-    outer = _thread.settings, _thread.cache, autocasting.run
+    outer, outer_caster = (_thread.settings, _thread.cache), interception.caster
     _thread.settings = settings
     if _thread.cache is None:
         _thread.cache = {}
     halves = {device_type: settings.dtypes[device_type] for device_type in settings.enabled}
     cache = _thread.cache if settings.cache_enabled else None
-    autocasting.run = Caster(halves, cache) if halves else None
+    interception.set_caster(Caster(halves, cache) if halves else None)
     try:
         yield
     finally:
-        _thread.settings, _thread.cache, autocasting.run = outer
+        _thread.settings, _thread.cache = outer
+        interception.set_caster(outer_caster)
 
 
 class autocast:

@@ -9,8 +9,8 @@ from reftorch.base import dtypes
 from reftorch.base.dtypes import DType
 from reftorch.core import transfer
 from reftorch.core.grad_mode import is_grad_enabled
+from reftorch.core.interception import Body, interception
 from reftorch.core.tensor import Tensor
-from reftorch.ops.declare import Call, autocasting
 
 # The last cast of each weight, with what it was made under. Tensors hash by identity.
 Cache = dict[Tensor, tuple[object, Tensor]]
@@ -23,7 +23,7 @@ class Caster:
     halves: Mapping[str, DType]  # for each device type on which autocast is on
     cache: Cache | None
 
-    def __call__(self, name: str, call: Call, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def __call__(self, name: str, call: Body, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         policy = policy_for(name, args, kwargs)
         if policy is Policy.BY_STEPS:
             return call(args, kwargs)
@@ -33,11 +33,11 @@ class Caster:
             policy = Policy.FLOAT32 if has_float32 else Policy.HALF
         if policy is not Policy.UNCHANGED:
             args, kwargs = map_tensors(lambda x: self._cast(x, policy), (args, kwargs))
-        autocasting.run = None
+        interception.set_caster(None)
         try:
             return call(args, kwargs)
         finally:
-            autocasting.run = self
+            interception.set_caster(self)
 
     def _cast(self, tensor: Tensor, policy: Policy) -> Tensor:
         if not is_castable(tensor, self.halves):

@@ -5,6 +5,7 @@ than their inputs, so going from the youngest to the oldest is always such an or
 """
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from operator import attrgetter
 
 from reftorch.autograd.anomaly import check_for_nan
@@ -14,6 +15,7 @@ from reftorch.core import transfer
 from reftorch.core.grad_mode import GradMode, mode
 from reftorch.core.graph import AccumulateGrad, Edge, Gradients, Node, anomaly
 from reftorch.core.history import history
+from reftorch.core.interception import interception, run_node
 from reftorch.core.tensor import Tensor
 
 Inbox = dict[Node, list[Tensor | None]]  # for each node, the gradients of its outputs so far
@@ -51,10 +53,11 @@ def run_backward(
                 _run_hooks(node, grads)
             if node in targets:
                 captured[node] = grads
-            if accumulate and isinstance(node, AccumulateGrad) and grads[0] is not None:
-                _accumulate(node.variable, grads[0])
-            if True in needed:
-                results = _backward(node, grads, needed)
+            if True in needed or (accumulate and isinstance(node, AccumulateGrad)):
+                if interception.observers:
+                    results = run_node(node, grads, partial(_backward, node, grads, needed))
+                else:
+                    results = _backward(node, grads, needed)
                 if anomaly.is_on:
                     check_for_nan(node, results)
                 for edge, need, grad in zip(node.edges, needed, results):
@@ -71,6 +74,10 @@ def _backward(node: Node, grads: Gradients, needed: Sequence[bool]) -> Gradients
     A complex gradient is dL/d(real) + i * dL/d(imag), so that descent subtracts it as usual. Where
     a rule says `grad * slope`, that calls for `grad * conj(slope)`, or `conj(conj(grad) * slope)`.
     """
+    if isinstance(node, AccumulateGrad):
+        if grads[0] is not None:
+            _accumulate(node.variable, grads[0])
+        return ()
     if not node.is_holomorphic:
         return node.backward(grads, needed)
     return _conjugates(node.backward(_conjugates(grads), needed))

@@ -3,7 +3,6 @@
 import enum
 import functools
 import inspect
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
@@ -13,6 +12,7 @@ from reftorch.base.shapes import Shape
 from reftorch.core import failures, transfer, writes
 from reftorch.core.graph_errors import note_cut
 from reftorch.core.history import will_record
+from reftorch.core.interception import Call, interception, run_call
 from reftorch.core.tensor import Tensor, attach, point_at
 from reftorch.ops.labels import labelled
 
@@ -21,8 +21,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 FUNCTIONS: dict[str, Callable[..., Any]] = {}  # all that becomes `reftorch.<name>`
 _NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
 
-Call = Callable[[Sequence[Any], dict[str, Any]], Any]  # takes the arguments and the keywords
-
 
 class Out(enum.Enum):
     """What an operator asks of its `out=`."""
@@ -30,15 +28,6 @@ class Out(enum.Enum):
     CASTS = enum.auto()  # any dtype that can hold the result's kind; it may be an input itself
     SETS_DTYPE = enum.auto()  # its dtype stands for the `dtype` argument
     STRICT = enum.auto()  # exactly the result's dtype, and no memory in common with an input
-
-
-class _Autocasting(threading.local):
-    """Within `autocast`, `run` is given each public function's name, and makes the call."""
-
-    run: Callable[[str, Call, Sequence[Any], dict[str, Any]], Any] | None = None
-
-
-autocasting = _Autocasting()
 
 
 def operator(
@@ -79,7 +68,12 @@ def function(*aliases: str, out: Out = Out.CASTS) -> Callable[[F], F]:
 
 def method(*names: str) -> Callable[[F], F]:
     """Publish a function as a Tensor method only, under these names or else its own."""
-    return lambda body: attach(*names or [body.__name__])(checked(body))
+
+    def decorate(body: F) -> F:
+        name = names[0] if names and body.__name__.startswith("_") else body.__name__
+        return attach(*names or [name])(checked(body, name=name))
+
+    return decorate
 
 
 def attribute(*names: str) -> Callable[[Callable[[Tensor], Any]], property]:
@@ -87,12 +81,12 @@ def attribute(*names: str) -> Callable[[Callable[[Tensor], Any]], property]:
     return lambda getter: attach(*names)(property(getter))
 
 
-def checked(body: F, rule: Out = Out.CASTS) -> F:
+def checked(body: F, rule: Out = Out.CASTS, name: str = "") -> F:
     """`body` as a public function.
 
     It refuses non-tensors where its signature says Tensor, accepts `out=`, and explains its errors.
     """
-    name, body = body.__name__, labelled(body)
+    name, body = name or body.__name__, labelled(body)
     parameters = inspect.signature(body).parameters
     tensors = [
         (position, parameter.name)
@@ -120,10 +114,10 @@ def checked(body: F, rule: Out = Out.CASTS) -> F:
             for position, parameter in tensors:
                 if position < len(args) and not isinstance(args[position], Tensor):
                     raise errors.wrong_type(name, parameter, "a Tensor", args[position])
-            if autocasting.run is None:
-                result = with_keywords(args, kwargs) if kwargs else body(*args)
+            if interception.is_on:
+                result = run_call(Call(name, public, args, kwargs), with_keywords)
             else:
-                result = autocasting.run(name, with_keywords, args, kwargs)
+                result = with_keywords(args, kwargs) if kwargs else body(*args)
         except MemoryError as error:
             raise failures.out_of_host_memory(error) from None
         except Exception as error:

@@ -37,18 +37,31 @@ COMPARISONS = (
     comparison.gt,
     comparison.ge,
 )
+_OPERANDS = (Tensor, int, float, complex, np.number, np.bool_)
 
 
-def _binary(function: Callable[..., Tensor], reflected: bool = False) -> Callable[..., Tensor]:
+def _binary(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def apply(self: Any, other: Any) -> Tensor:
-        if not isinstance(other, (Tensor, int, float, complex, np.number, np.bool_)):
+        if not isinstance(other, _OPERANDS):
             if not isinstance(other, np.ndarray):
                 return NotImplemented  # type: ignore[no-any-return]
             other = tensor(other, device=self.device)
-        return function(other, self) if reflected else function(self, other)
+        return function(self, other)
 
     apply.__name__ = function.__name__
     return checked(apply)
+
+
+def _reflected(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """For `2 - x`. Errors and observers get the operands in the order that they were written."""
+    in_order = _binary(function)
+
+    def apply(self: Tensor, other: Any) -> Tensor:
+        if isinstance(other, np.ndarray):
+            other = tensor(other, device=self.device)
+        return in_order(other, self) if isinstance(other, _OPERANDS) else NotImplemented
+
+    return apply
 
 
 def _unary(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -67,7 +80,7 @@ def positive(input: Tensor) -> Tensor:
     return input
 
 
-def divide(self: Tensor, other: Any) -> Tensor:
+def divide(other: Any, self: Tensor) -> Tensor:
     """`other / self`. As in PyTorch, backward saves the reciprocal, so self may be overwritten."""
     return elementary.reciprocal(self) * other  # type: ignore[no-any-return]
 
@@ -92,13 +105,13 @@ def _invert(self: Tensor) -> Tensor:
 for _name, _function in ARITHMETIC.items():
     _body = labelled(inspect.unwrap(_function))  # `_binary` has its own checks
     attach(f"__{_name}__")(_binary(_body))
-    attach(f"__r{_name}__")(_binary(_body, reflected=True))
+    attach(f"__r{_name}__")(_reflected(_body))
     attach(f"__i{_name}__")(_binary(getattr(Tensor, f"{_function.__name__}_")))
 for _function in COMPARISONS:
     attach(f"__{_function.__name__}__")(_binary(_function))
-attach("__rtruediv__", "__rdiv__")(_binary(divide))
+attach("__rtruediv__", "__rdiv__")(_reflected(divide))
 attach("__matmul__")(_matmul)
-attach("__rmatmul__")(_binary(matmul, reflected=True))
+attach("__rmatmul__")(_reflected(matmul))
 attach("__neg__")(_unary(arithmetic.neg))
 attach("__pos__")(_unary(positive))
 attach("__abs__")(_unary(elementary.abs))
