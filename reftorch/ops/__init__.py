@@ -21,6 +21,7 @@ from reftorch.ops import (  # noqa: F401
     in_place,
     indexing,
     joining,
+    legacy,
     logic,
     matmul,
     memory,
