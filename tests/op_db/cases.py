@@ -224,7 +224,7 @@ def _samples(entry, dtype, brief=False):
 
 
 def _seed():
-    pytorch.manual_seed(0)
+    pytorch.default_generator.manual_seed(0)
     np.random.seed(0)
     random.seed(0)
 

@@ -22,7 +22,7 @@ def outcome(torch, case, widen=False):
             warnings.simplefilter("ignore", FutureWarning)
             args, kwargs = rebuild(torch, (case.args, case.kwargs), {}, widen)
             inputs = tensors_in(torch, (args, kwargs))
-            torch.manual_seed(0)
+            torch.default_generator.manual_seed(0)  # manual_seed takes longer than most calls
             result = find(torch, case.name)(*args, **kwargs)
             gradients = _gradients(torch, tensors_in(torch, result), inputs)
     except Exception as error:
