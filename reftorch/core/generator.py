@@ -2,6 +2,9 @@
 
 A Mersenne Twister gives 32-bit words, and each distribution turns words into numbers just as
 PyTorch does. All of it happens on the host, so a seed means the same on every backend.
+
+Under `REFTORCH_RNG=device` the commonest draws take only a key from this stream, and a kernel
+makes the numbers (`compute/threefry.py`). So the stream's state is still all that there is to save.
 """
 
 import math
@@ -125,6 +128,21 @@ def stream(operator: str, generator: Generator | None) -> Generator:
     if generator is not None and not isinstance(generator, Generator):
         raise errors.wrong_type(operator, "generator", "a torch.Generator", generator)
     return generator or default_generator
+
+
+def draws_on_device() -> bool:
+    """What REFTORCH_RNG says."""
+    setting = os.environ.get("REFTORCH_RNG", "").strip().lower()
+    if setting not in ("", "host", "device"):
+        problem = f"REFTORCH_RNG is {setting!r}; set it to host or device, or leave it unset"
+        raise errors.value("random", problem)
+    return setting == "device"
+
+
+def key(generator: Generator) -> list[int]:
+    """Two signed words, from which a device makes one tensor's worth of numbers."""
+    drawn: list[int] = words(generator, 2).view(np.int32).tolist()
+    return drawn
 
 
 # Draws. Each returns a flat array of `count` numbers.

@@ -1,4 +1,7 @@
-"""Random tensors. They are drawn on the host and then uploaded, so every backend gets the same."""
+"""Random tensors. They are drawn on the host and then uploaded, so every backend gets the same.
+
+Under `REFTORCH_RNG=device`, uniform, normal and Bernoulli draws are made where the tensor is.
+"""
 
 import math
 from typing import Any
@@ -9,13 +12,14 @@ from reftorch.base import dtypes, errors, shapes
 from reftorch.base.dtypes import DType
 from reftorch.base.layout import dimension_order
 from reftorch.base.shapes import Shape
-from reftorch.compute import selection
+from reftorch.compute import selection, threefry
 from reftorch.compute.backend import HostArray
+from reftorch.compute.formula import Formula
 from reftorch.core import generator as draws
 from reftorch.core import transfer, writes
 from reftorch.core.generator import Generator, stream
 from reftorch.core.history import Rule, record, will_record
-from reftorch.core.tensor import Tensor
+from reftorch.core.tensor import Tensor, wrap
 from reftorch.ops.creation import Sizes, as_leaf, empty, from_host, zeros_like
 from reftorch.ops.declare import FUNCTIONS, Out, check_write, function, method, operator
 from reftorch.ops.host import to_host
@@ -34,7 +38,22 @@ def _fill(name: str, self: Tensor, drawn: HostArray) -> Tensor:
     order = _memory_order(self)
     values = drawn.reshape([self._shape[dim] for dim in order])
     values = values.transpose(shapes.inverse_permutation(order))
-    result = from_host(values, self.dtype, self._backend)
+    return _overwrite(name, self, from_host(values, self.dtype, self._backend))
+
+
+def _on_device(
+    sampler: Formula, like: Tensor, dtype: DType, generator: Generator, *parameters: float
+) -> Tensor:
+    """Draws of `dtype` that `like`'s own device makes, in the order in which `like` lies."""
+    backend, xp, order = like._backend, like._backend.xp, _memory_order(like)
+    compute = dtypes.float64 if dtype is dtypes.float64 else dtypes.float32
+    key = draws.key(generator)
+    drawn = threefry.draw(backend, sampler, like.numel(), key, parameters, compute, dtype)
+    values = xp.reshape(drawn, tuple([like._shape[dim] for dim in order]))
+    return wrap(xp.permute_dims(values, shapes.inverse_permutation(order)), dtype, backend)
+
+
+def _overwrite(name: str, self: Tensor, result: Tensor) -> Tensor:
     if check_write(name, self, ()):
         record(f"{name[:-1].title()}Backward0", result, {"self": _NO_GRADIENT}, {"self": self})
     writes.assign(self, result)
@@ -56,10 +75,14 @@ def uniform_(
     low, high, largest = as_number("uniform_", from_), as_number("uniform_", to), _max(self.dtype)
     if not -largest <= low <= high <= largest or high - low > largest:
         raise errors.runtime("uniform_", f"[{low}, {high}) is not a range within {self.dtype}")
-    unit = draws.uniforms(stream("uniform_", generator), self.numel(), self.dtype)
+    generator, excluded = stream("uniform_", generator), _rounded(np.array(high), self.dtype)
+    if draws.draws_on_device():
+        drawn = _on_device(threefry.uniform, self, self.dtype, generator, low, high)
+        return _overwrite("uniform_", self, drawn.masked_fill(drawn >= float(excluded), low))
+    unit = draws.uniforms(generator, self.numel(), self.dtype)
     start, end = unit.dtype.type(low), unit.dtype.type(high)
     values = _rounded(unit * np.float64(end - start) + start, self.dtype)
-    values[values == _rounded(np.array(high), self.dtype)] = start
+    values[values == excluded] = start
     return _fill("uniform_", self, values)
 
 
@@ -85,6 +108,9 @@ def normal_(
     if not std >= 0:
         raise errors.runtime("normal_", f"std cannot be negative, got {std}")
     generator, count = stream("normal_", generator), self.numel()
+    if draws.draws_on_device():
+        drawn = _on_device(threefry.normal, self, self.dtype, generator, mean, std)
+        return _overwrite("normal_", self, drawn)
     if count >= draws.NORMAL_BLOCK and self.is_contiguous():
         standard = draws.normals_in_blocks(generator, count, self.dtype)
     else:
@@ -98,15 +124,33 @@ def bernoulli_(self: Tensor, p: Operand = 0.5, *, generator: Generator | None = 
     """Fill with ones, with probability `p`, and otherwise zeros."""
     check_real("bernoulli_", self)
     p, generator = as_operand("bernoulli_", p), stream("bernoulli_", generator)
+    if isinstance(p, Tensor):
+        check_floating("bernoulli_", p)
+        p = p.detach().expand(self._shape)
+    if draws.draws_on_device():
+        return _overwrite("bernoulli_", self, _coins_on_device(self, p, generator))
     chance: Any = p
     precision = dtypes.float64
     if isinstance(p, Tensor):
-        check_floating("bernoulli_", p)
-        stretched = p.detach().expand(self._shape)
-        chance, precision = to_host(stretched).transpose(_memory_order(self)).ravel(), p.dtype
-    if not np.all((chance >= 0) & (chance <= 1)):
-        raise errors.runtime("bernoulli_", "a probability must lie between 0 and 1")
+        chance, precision = to_host(p).transpose(_memory_order(self)).ravel(), p.dtype
+    _check_chance(chance)
     return _fill("bernoulli_", self, draws.uniforms(generator, self.numel(), precision) < chance)
+
+
+def _check_chance(p: Any) -> None:
+    is_valid = (p >= 0) & (p <= 1)
+    if not (is_valid if isinstance(is_valid, bool) else is_valid.all()):
+        raise errors.runtime("bernoulli_", "a probability must lie between 0 and 1")
+
+
+def _coins_on_device(like: Tensor, p: Any, generator: Generator) -> Tensor:
+    _check_chance(p)
+    if isinstance(p, Tensor):
+        unit = _on_device(threefry.uniform, like, dtypes.float32, generator, 0, 1)
+        heads = unit < p.to(like.device)
+    else:
+        heads = _on_device(threefry.bernoulli, like, dtypes.bool_, generator, p)
+    return transfer.cast(heads, like.dtype)
 
 
 @method()
