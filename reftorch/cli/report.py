@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from reftorch.base import errors
-from reftorch.cli import doctor
+from reftorch.cli import bench, doctor
 from reftorch.compute import probe, selection
 
 # The settings under which a backend is timed, where it has more than one way to do the work.
@@ -82,16 +82,19 @@ def _bench(device: str, settings: dict[str, str], arguments: argparse.Namespace)
         return _unfinished(title, done)
     method = f"`reftorch {' '.join(command)}`. The peer runs on {timed['threads']} CPU threads."
     headings = ["Workload", "reftorch ms", "Peer", "Peer ms", "Ratio (range)", "Same results"]
+    headings += ["reftorch MiB", "Peer MiB"]
     table = _table(headings, [_timing(row) for row in timed["results"]])
     return Section(title, f"{method}\n\n{table}", not done.returncode)
 
 
 def _timing(row: dict[str, Any]) -> list[str]:
     start = [row["workload"], f"{row['ms']:.2f}", row["peer"]]
+    peaks = [bench.mebibytes(row, key) for key in ("peak_mib", "peer_peak_mib")]
     if "ratio" not in row:
-        return [*start, "not installed", "", ""]
+        return [*start, "not installed", "", "", *peaks]
     ratio = "{:.2f} ({:.2f} to {:.2f})".format(row["ratio"], *row["range"])
-    return [*start, f"{row['peer_ms']:.2f}", ratio, "yes" if row["agrees"] else "**no**"]
+    same = {True: "yes", False: "**no**", None: "not compared"}[row["agrees"]]
+    return [*start, f"{row['peer_ms']:.2f}", ratio, same, *peaks]
 
 
 def _reftorch(

@@ -1,4 +1,4 @@
-"""Time one workload on one library, and print JSON. Run as a process of its own.
+"""Measure one workload on one library, and print JSON. Run as a process of its own.
 
 Each library keeps a pool of threads that spin for a while after their work. In one process they
 would take the cores from each other.
@@ -6,12 +6,15 @@ would take the cores from each other.
 
 import importlib
 import json
+import re
 import sys
 import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+import reftorch
 from reftorch.cli.bench.workloads import WORKLOADS, Step
 from reftorch.compute import selection
 
@@ -19,22 +22,50 @@ WARM_UP_STEPS = 3
 FEWEST_STEPS = 5
 
 
-def measure(workload: str, library_name: str, seconds: float) -> dict[str, Any]:
-    library = importlib.import_module(library_name)
+def steady_steps(workload: str, library: Any, seconds: float) -> dict[str, Any]:
+    _start(library)
+    idle = _resident("VmRSS")
+    step = _prepare(workload, library)
+    for _ in range(WARM_UP_STEPS - 1):
+        step()
+    sample = _sample(step())
+    return {"sample": sample, "times": _times(step, seconds), "peak": _peak(library, idle)}
+
+
+def first_step(workload: str, library: Any) -> dict[str, Any]:
+    """All from the import to the end of one step: starting the device, the model, compiling."""
+    start = time.perf_counter()
+    result = _prepare(workload, library)()
+    return {"times": [time.perf_counter() - start], "sample": _sample(result)}
+
+
+def _start(library: Any) -> None:
+    """Load what is loaded on first use and is no part of a step: a driver, the optimizers' code."""
+    np.random.default_rng()
+    if library is not np:
+        weight = library.ones(1, requires_grad=True)
+        weight.sum().backward()
+        library.optim.AdamW([weight]).step()
+        weight.item()
+
+
+def _prepare(workload: str, library: Any) -> Step:
     if library is not np:
         library.manual_seed(0)
     unfinished = WORKLOADS[workload].prepare(library)
 
     def step() -> Any:
         result = unfinished()
-        if library_name == "reftorch":
+        if library is reftorch:
             selection.chosen().synchronize()
         return result
 
-    for _ in range(WARM_UP_STEPS):
-        result = step()
+    return step
+
+
+def _sample(result: Any) -> Any:
     flat = np.asarray(result).reshape(-1)
-    return {"sample": flat[:: max(1, flat.size // 997)].tolist(), "times": _times(step, seconds)}
+    return flat[:: max(1, flat.size // 997)].tolist()
 
 
 def _times(step: Step, seconds: float) -> list[float]:
@@ -46,5 +77,30 @@ def _times(step: Step, seconds: float) -> list[float]:
     return times
 
 
+def _peak(library: Any, idle: int | None) -> int | None:
+    """The most that the process has grown by. A GPU's memory is not part of that, and is added."""
+    highest = _resident("VmHWM")
+    if idle is None or highest is None:
+        return None
+    on_gpu = library is reftorch and selection.chosen().is_gpu and selection.chosen().memory()
+    return highest - idle + (on_gpu[1] if on_gpu else 0)
+
+
+def _resident(field: str) -> int | None:
+    """The process's size now (VmRSS) or at its peak (VmHWM), in bytes. Only Linux tells."""
+    status = Path("/proc/self/status")
+    found = status.exists() and re.search(rf"{field}:\s*(\d+) kB", status.read_text())
+    return 1024 * int(found[1]) if found else None
+
+
+def main(workload: str, library_name: str, length: str) -> None:
+    """`length` is the seconds to measure for, or "first"."""
+    library = importlib.import_module(library_name)
+    if length == "first":
+        print(json.dumps(first_step(workload, library)))
+    else:
+        print(json.dumps(steady_steps(workload, library, float(length))))
+
+
 if __name__ == "__main__":
-    print(json.dumps(measure(sys.argv[1], sys.argv[2], float(sys.argv[3]))))
+    main(*sys.argv[1:])

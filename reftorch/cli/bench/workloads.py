@@ -16,6 +16,7 @@ Step = Callable[[], Any]
 class Workload(NamedTuple):
     prepare: Callable[[Any], Step]
     peer: str = "torch"
+    random_stream: str = "host"  # REFTORCH_RNG. Only the host's gives the peer's numbers
 
 
 def _values(library: Any, *shape: int, seed: int = 0) -> Any:
@@ -90,7 +91,7 @@ def cnn(torch: Any) -> Step:
     return _training(torch, model, _values(torch, 64, 3, 32, 32), torch.randint(10, (64,)))
 
 
-def gpt(torch: Any) -> Step:
+def gpt(torch: Any, dropout: float = 0.0) -> Step:
     nn, width, heads, vocabulary = torch.nn, 384, 6, 256
 
     class Block(nn.Module):  # type: ignore[name-defined,misc]
@@ -104,9 +105,9 @@ def gpt(torch: Any) -> Step:
         def forward(self, x: Any) -> Any:
             parts = self.qkv(x).split(width, dim=2)
             q, k, v = (part.unflatten(2, (heads, -1)).transpose(1, 2) for part in parts)
-            seen = nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
-            x = x + self.mix(seen.transpose(1, 2).flatten(2))
-            return x + self.mlp(x)
+            seen = nn.functional.scaled_dot_product_attention(q, k, v, None, dropout, True)
+            x = x + nn.functional.dropout(self.mix(seen.transpose(1, 2).flatten(2)), dropout)
+            return x + nn.functional.dropout(self.mlp(x), dropout)
 
     body = [nn.Embedding(vocabulary, width), *[Block() for _ in range(4)], nn.LayerNorm(width)]
     model = nn.Sequential(*body, nn.Linear(width, vocabulary), nn.Flatten(0, 1))
@@ -131,4 +132,6 @@ WORKLOADS = {
     "mlp": Workload(mlp),
     "cnn": Workload(cnn),
     "gpt": Workload(gpt),
+    "gpt-dropout": Workload(functools.partial(gpt, dropout=0.1)),
+    "gpt-dropout-device": Workload(functools.partial(gpt, dropout=0.1), random_stream="device"),
 }

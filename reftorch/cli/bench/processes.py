@@ -1,0 +1,57 @@
+"""Taking one measurement of one library, in a fresh process."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from typing import Any
+
+from reftorch.cli.bench.workloads import WORKLOADS
+from reftorch.compute.threads import get_num_threads
+
+STARTS = ("import", "first-cnn-step-cold", "first-cnn-step-warm")
+
+# The variables by which NumPy, PyTorch and PoCL learn how many threads to use.
+THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POCL_MAX_PTHREAD_COUNT")
+# Those by which we, CuPy and the drivers learn where to keep compiled kernels.
+CACHE_SETTINGS = (
+    "REFTORCH_CACHE_DIR",
+    "XDG_CACHE_HOME",
+    "POCL_CACHE_DIR",
+    "MESA_SHADER_CACHE_DIR",
+    "CUPY_CACHE_DIR",
+    "CUDA_CACHE_PATH",
+)
+WORKER = ("-m", "reftorch.cli.bench.worker")
+TIMED_IMPORT = """
+import time
+start = time.perf_counter()
+import {library}
+print('{{"times": [%r]}}' % (time.perf_counter() - start))
+"""
+
+
+def measure(name: str, library: str, seconds: float) -> Any:
+    """The `times` in seconds; and for a workload a `sample` of its result, and its `peak` bytes."""
+    if name in WORKLOADS:
+        settings = {"REFTORCH_RNG": WORKLOADS[name].random_stream}
+        return _python(settings, *WORKER, name, library, str(seconds))
+    with tempfile.TemporaryDirectory() as folder:
+        if name == "import":
+            # Both libraries get compiled bytecode, whether or not they were installed with it.
+            settings = {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
+            arguments = ["-c", TIMED_IMPORT.format(library=library)]
+        else:
+            settings = {"REFTORCH_RNG": "host", **dict.fromkeys(CACHE_SETTINGS, folder)}
+            arguments = [*WORKER, "cnn", library, "first"]
+        if not name.endswith("cold"):
+            _python(settings, *arguments)  # which fills the folder
+        return _python(settings, *arguments)
+
+
+def _python(settings: Mapping[str, str], *arguments: str) -> Any:
+    threads = dict.fromkeys(THREAD_SETTINGS, str(get_num_threads()))
+    environment = {**os.environ, **threads, **settings}
+    return json.loads(subprocess.check_output([sys.executable, *arguments], env=environment))
