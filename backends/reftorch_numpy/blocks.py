@@ -5,13 +5,8 @@ travels to main memory and back; on a block they all stay in the cache. NumPy al
 interpreter's lock while it works, so blocks can go to several threads.
 """
 
-import contextvars
-import functools
-import itertools
 import math
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -19,7 +14,7 @@ import numpy as np
 from reftorch.base.layout import dimension_order
 from reftorch.base.shapes import Shape
 from reftorch.compute.formula import Array
-from reftorch.compute.threads import get_num_threads
+from reftorch_numpy.parallel import in_parallel
 
 BLOCK_SIZE = 128 * 1024  # elements
 
@@ -103,29 +98,6 @@ def store(out: Sequence[Array], results: Array, block: Block = ()) -> None:
         )
     for whole, piece in zip(out, pieces):
         whole[(*block, ...)] = piece
-
-
-def in_parallel(work: Callable[[Sequence[Any]], None], items: Sequence[Any]) -> None:
-    """Share `items` out between this thread and the pool's, which get its NumPy settings."""
-    threads = min(get_num_threads(), len(items))
-    if threads <= 1:
-        work(items)
-        return
-    bounds = [len(items) * thread // threads for thread in range(threads + 1)]
-    mine, *theirs = [items[start:stop] for start, stop in itertools.pairwise(bounds)]
-    pool = _pool(get_num_threads() - 1, os.getpid())
-    pending = [pool.submit(contextvars.copy_context().run, work, share) for share in theirs]
-    try:
-        work(mine)
-    finally:
-        for future in pending:
-            future.result()
-
-
-@functools.lru_cache(maxsize=1)
-def _pool(count: int, process: int) -> ThreadPoolExecutor:
-    """The pool is keyed by process, since threads don't survive a fork."""
-    return ThreadPoolExecutor(count, thread_name_prefix="reftorch")
 
 
 def _part(operand: Array, block: Block) -> Array:

@@ -8,6 +8,7 @@ import sys
 from typing import Any
 
 from reftorch.base import errors
+from reftorch.compute.threads import get_num_threads
 
 POCL = "Portable Computing Language"
 
@@ -27,6 +28,7 @@ def check_process() -> None:
 def import_pyopencl() -> Any:
     # PoCL would otherwise compile each kernel again for the first launch, and for large ones.
     os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
+    os.environ.setdefault("POCL_MAX_PTHREAD_COUNT", str(get_num_threads()))
     try:
         importlib.import_module("pyopencl.tools")
     except ImportError as error:

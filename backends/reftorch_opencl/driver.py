@@ -18,6 +18,11 @@ from reftorch_opencl.dialect import OpenCLC
 
 # How many launches the host may be ahead of the device. Each holds on to memory while it waits.
 LONGEST_QUEUE = 1024
+LARGEST_QUEUE = 64 * 2**20  # and how many uploaded bytes
+
+# The pool reuses a buffer only for a like size, so changing sizes would make it grow without end.
+# It gives back its idle buffers once it has `SLACK` times the most ever used, plus `SPARE` bytes.
+SLACK, SPARE = 2, 16 * 2**20
 
 # The compiler is asked, not the device. On CPUs newer than itself, PoCL reports 16 lanes but
 # compiles for 8, and a call such as exp(float16) then crashes the process.
@@ -48,7 +53,7 @@ class OpenCLDriver(Driver):
         self.queue = cl.CommandQueue(self.context)
         # The queue runs in order, so a buffer can be reused while earlier kernels still read it.
         self.pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(self.queue))
-        self.peak = 0  # of `in_use`
+        self.peak = self._earlier_peak = 0  # of `in_use`, since and before `reset_peak`
         self._uploaded = 0  # bytes in buffers that are not the pool's
         self._upload_type = type("Upload", (cl.Buffer,), {})  # which allows weak references
         self._options = ["-cl-std=CL1.2", "-w"]
@@ -57,7 +62,7 @@ class OpenCLDriver(Driver):
         self._largest_buffer, self._memory = device.max_mem_alloc_size, device.global_mem_size
         self._compiled: dict[str, Compiled] = {}
         self._launching = threading.Lock()  # a kernel's arguments are shared between threads
-        self._queued = 0
+        self._queued = self._queued_bytes = 0
         self.vector_width = 4 if self.is_gpu else self._ask_vector_width()
 
     @property
@@ -74,7 +79,7 @@ class OpenCLDriver(Driver):
         return len(devices.available(self.cl))
 
     def reset_peak(self) -> None:
-        self.peak = self.in_use
+        self.peak, self._earlier_peak = self.in_use, max(self.peak, self._earlier_peak)
 
     def memory(self) -> tuple[int, int]:
         return self.in_use, self.peak
@@ -86,12 +91,17 @@ class OpenCLDriver(Driver):
         except self.cl.Error as error:
             raise self._out_of_memory(size) from error
         self.peak = max(self.peak, self.in_use)
+        if self.pool.managed_bytes > SLACK * max(self.peak, self._earlier_peak) + SPARE:
+            self.pool.free_held()
         return buffer
 
     def upload(self, host: HostArray) -> Buffer:
         if not host.size:
             return self.allocate(0)
         self._make_room(host.nbytes)
+        if self._queued_bytes > LARGEST_QUEUE:
+            self.synchronize()
+        self._queued_bytes += host.nbytes
         # Unlike a copy through the queue, this doesn't wait for the work before it.
         flags = self.cl.mem_flags.READ_WRITE | self.cl.mem_flags.COPY_HOST_PTR
         try:
@@ -105,7 +115,7 @@ class OpenCLDriver(Driver):
     def download(self, buffer: Buffer, offset: int, host: HostArray) -> None:
         devices.check_process()
         self.cl.enqueue_copy(self.queue, host, buffer, src_offset=offset)
-        self._queued = 0
+        self._queued = self._queued_bytes = 0
 
     def compile(self, code: Dialect) -> Compiled:
         devices.check_process()
@@ -128,7 +138,7 @@ class OpenCLDriver(Driver):
     def synchronize(self) -> None:
         devices.check_process()
         self.queue.finish()
-        self._queued = 0
+        self._queued = self._queued_bytes = 0
 
     def _ask_vector_width(self) -> int:
         answer, buffer = np.zeros(1, np.int32), self.allocate(4)

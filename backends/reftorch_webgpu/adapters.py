@@ -8,6 +8,7 @@ import sys
 from typing import Any
 
 from reftorch.base import errors
+from reftorch.compute.threads import get_num_threads
 
 _DRIVERS = {
     "linux": "install your GPU's Vulkan driver, or Mesa's, which can also run on the CPU "
@@ -33,6 +34,7 @@ def import_wgpu() -> Any:
     if sys.platform == "linux" and not {"XDG_RUNTIME_DIR", "MESA_VK_DEVICE_SELECT"} & {*os.environ}:
         # With no desktop, Mesa's search for the GPU that has the screen only prints errors.
         os.environ.setdefault("NODEVICE_SELECT", "1")
+    os.environ.setdefault("LP_NUM_THREADS", str(get_num_threads()))  # for Mesa's software device
     try:
         wgpu = importlib.import_module("wgpu")
         extras = importlib.import_module("wgpu.backends.wgpu_native.extras")
