@@ -26,6 +26,7 @@ Operand = DeviceArray | Number
 # The most steps that one work-item adds up in a row. It bounds the rounding error of a sum, and
 # leaves enough spans to keep a device busy.
 LONGEST_SPAN = 1024
+SHORT_SPAN, CACHED = 16, 128 * 1024  # for a CPU, across more elements than its cache holds
 
 _COMPLEX = frozenset(dtypes.COMPLEX)
 
@@ -186,7 +187,7 @@ def _plan(
     row_count = _count(rows, width if along == ROW else 1)
     step_count = _count(steps, width if along == STEP else 1)
 
-    span = LONGEST_SPAN * (team or 1)
+    span = _span(device, along, team, math.prod(shape))
     if in_spans:
         spans = max(1, -(-step_count // span))
         size = math.prod(outputs[0].shape)
@@ -230,6 +231,14 @@ def _lanes(
     width = device.width // 2 if dtypes.float64 in program.dtypes else device.width
     # Mostly empty vectors are slower than scalars, but a small call isn't worth another kernel.
     return (1 if 2 * innermost < width and total > 4096 else width), 0
+
+
+def _span(device: Device, along: str, team: int, total: int) -> int:
+    """How many steps of a row are reduced together."""
+    if along == ROW and not device.is_gpu and total > CACHED:
+        # Each step is a jump in memory. With few of them, the next row finds the same cache lines.
+        return SHORT_SPAN
+    return LONGEST_SPAN * (team or 1)
 
 
 def _count(loops: Sequence[Loop], width: int) -> int:

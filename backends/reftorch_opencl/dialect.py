@@ -33,14 +33,14 @@ CONVERT = """\
 VECTOR_ACCESS = """\
 typedef {vector} unaligned_{vector} __attribute__((aligned({size})));
 
-__attribute__((noinline))
+__attribute__((noinline, cold))
 {vector} gather_{vector}(__global const {scalar} *p, long stride, long count) {{
     {scalar} lanes[{width}] = {{0}};
     for (int i = 0; i < {width} && i < count; i++) lanes[i] = p[i * stride];
     return *(unaligned_{vector} *)lanes;
 }}
 
-__attribute__((noinline))
+__attribute__((noinline, cold))
 void scatter_{vector}(__global {scalar} *p, long stride, long count, {vector} v) {{
     {scalar} lanes[{width}];
     *(unaligned_{vector} *)lanes = v;
@@ -57,6 +57,25 @@ __attribute__((always_inline))
 void store_{vector}(__global {scalar} *p, long stride, long count, {vector} v) {{
     if (stride == 1 && count >= {width}) *(__global unaligned_{vector} *)p = v;
     else scatter_{vector}(p, stride, count, v);
+}}
+"""
+# PoCL's exp is a call, which costs more than the arithmetic. This is exp(r) * 2^n for a small r.
+EXPONENTIAL = """\
+__attribute__((always_inline))
+float{width} exp_float{width}(float{width} x) {{
+    x = x < -104.0f ? -104.0f : x > 89.0f ? 89.0f : x;
+    float{width} rounded = x * 1.44269504f + 0x1.8p23f, n = rounded - 0x1.8p23f;
+    float{width} r = x - n * 0.693359375f + n * 2.12194440e-4f;  // log(2), in two parts
+    float{width} p = 1.0f / 5040;
+    p = p * r + 1.0f / 720;
+    p = p * r + 1.0f / 120;
+    p = p * r + 1.0f / 24;
+    p = p * r + 1.0f / 6;
+    p = p * r + 0.5f;
+    p = p * (r * r) + r + 1.0f;
+    // 2^n may be out of range where the result isn't, so it comes in two halves.
+    int{width} power = as_int{width}(rounded) - 0x4b400000, low = power >> 1;
+    return p * as_float{width}((low + 127) << 23) * as_float{width}((power - low + 127) << 23);
 }}
 """
 # If one lane of a vector is huge, PoCL's sin, cos and tan get the small lanes wrong.
@@ -162,6 +181,9 @@ class OpenCLC(CFamily):
             names = {"function": operation, "scalar": "float", "vector": f"float{width}"}
             self._helpers[TRIGONOMETRY.format(width=width, **names)] = None
             return f"lanewise_{operation}_float{width}({operands[0]})"
+        if width > 1 and operation == "exp" and dtype is dtypes.float32:
+            self._helpers[EXPONENTIAL.format(width=width)] = None
+            return f"exp_float{width}({operands[0]})"
         value = super().apply(operation, operands, dtype, width)
         if width > 1 and operation in TESTS:
             return f"-{self._convert(value, 'int', width)}"

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from reftorch.base import dtypes
 from reftorch.base.dtypes import DType
-from reftorch_kernels.device import each_item, split_index
+from reftorch_kernels.device import split_index
 from reftorch_kernels.dialect import INDEX, Dialect, Parameter
 from reftorch_kernels.symbols import COMBINE, Symbol, neutral
 from reftorch_kernels.trace import Program, steps_to
@@ -91,9 +91,12 @@ class _Writer:
         if team:
             code.let("item", code.work_id("group"))
             code.let("member", code.work_id("local"))
-        with contextlib.nullcontext() if team else each_item(code):
-            self._locate(ROW, "item", self.variant.row_loops)
+            self._locate(ROW, self._split(ROW, "item"))
             yield
+        else:
+            code.let("first_item", f"{code.work_id('global')} * share")
+            with self._walk(ROW, "item", "first_item", "min(first_item + share, items)"):
+                yield
 
     @contextlib.contextmanager
     def _each_step(self, wanted: Sequence[Symbol]) -> Iterator[Names]:
@@ -102,24 +105,58 @@ class _Writer:
         self._compute([symbol for symbol in needed if symbol not in self.varying], self.row_names)
         first = f"{ROW}0 * span" if self.in_spans else "0"
         start = f"{first} + member" if self.variant.team else first
-        with self.code.loop("s", start, f"min({first} + span, steps)", self.variant.team or 1):
-            self._locate(STEP, "s", self.variant.step_loops)
+        with self._walk(STEP, "s", start, f"min({first} + span, steps)", self.variant.team or 1):
             names = dict(self.row_names)
             self._compute(wanted, names)
             yield names
 
-    def _locate(self, kind: str, index: str, count: int) -> None:
-        """Declare the coordinates for a flat `index`, and where each array has that element."""
-        code, loops = self.code, [f"{kind}{i}" for i in range(count)]
-        sizes: dict[str, str | int] = {loop: f"{loop}_size" for loop in reversed(loops[1:])}
-        terms = list(loops)
-        in_vectors = self.width > 1 and kind == self.variant.vectors_along
-        if in_vectors:  # the innermost loop counts vectors, of which the last may be short
+    @contextlib.contextmanager
+    def _walk(self, kind: str, index: str, start: str, stop: str, step: int = 1) -> Iterator[None]:
+        """Count a flat `index` through the loops of one kind, and locate each element."""
+        code, loops = self.code, self._loops(kind)
+        if code.group_size > 1 or len(loops) == 1:
+            with code.loop(index, start, stop, step):
+                self._locate(kind, self._split(kind, index))
+                yield
+            return
+        # Splitting takes divisions, so a CPU splits once and then runs along the innermost loop.
+        with code.block(""):
+            code.var(index, start)
+            code.let(f"{index}_end", stop)
+            with code.repeat_while(f"{index} < {index}_end"):
+                first = self._split(kind, index, f"{kind}_first")[-1]
+                code.let(f"{kind}_run", f"min({index}_end - {index}, {self._size(kind)} - {first})")
+                with code.loop(loops[-1], first, f"{first} + {kind}_run"):
+                    self._locate(kind, loops)
+                    yield
+                code.assign(index, f"{index} + {kind}_run")
+
+    def _loops(self, kind: str) -> list[str]:
+        count = self.variant.row_loops if kind == ROW else self.variant.step_loops
+        return [f"{kind}{i}" for i in range(count)]
+
+    def _in_vectors(self, kind: str) -> bool:
+        return self.width > 1 and kind == self.variant.vectors_along
+
+    def _size(self, kind: str) -> str:
+        """The turns of the innermost loop. It may count vectors, of which the last may be short."""
+        size = f"{self._loops(kind)[-1]}_size"
+        return f"(({size} + {self.width - 1}) / {self.width})" if self._in_vectors(kind) else size
+
+    def _split(self, kind: str, index: str, innermost: str = "") -> list[str]:
+        """Declare the coordinates for a flat `index`, and return their names."""
+        *outer, inner = self._loops(kind)
+        names = [*outer, innermost or inner]
+        sizes: dict[str, str | int] = {names[-1]: self._size(kind)} if outer else {}
+        sizes |= {loop: f"{loop}_size" for loop in reversed(outer[1:])}
+        split_index(self.code, index, sizes, names[0])
+        return names
+
+    def _locate(self, kind: str, loops: Sequence[str]) -> None:
+        """Declare where each array has the element at the present coordinates."""
+        code, terms = self.code, list(loops)
+        if self._in_vectors(kind):
             terms[-1] = f"{loops[-1]} * {self.width}"
-            if count > 1:
-                sizes[loops[-1]] = f"(({loops[-1]}_size + {self.width - 1}) / {self.width})"
-        split_index(code, index, sizes, loops[0])
-        if in_vectors:
             code.let("lanes", f"{loops[-1]}_size - {terms[-1]}")
         for array in self.arrays:
             parts = [f"{term} * {array}_{loop}" for term, loop in zip(terms, loops)]

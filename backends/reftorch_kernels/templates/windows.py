@@ -81,28 +81,26 @@ def fold(patches: DeviceArray, window: Window) -> DeviceArray:
 def fold_taps(code: Dialect, width: int, ndim: int) -> None:
     """Each pixel adds up the taps that saw it, by solving the window's equation for the place."""
     dtype, dims = code.dtypes["out"], range(ndim)
-    with each_row(code):
+    with each_row(code), contextlib.ExitStack() as loops:
         split_index(code, "row", {f"pixel{d}": f"image{d}" for d in reversed(dims)}, "batch")
+        target = "row * columns + column"
         with each_column(code, width):
-            code.var("total", code.literal(0, dtype, width), dtype, width)
-            with contextlib.ExitStack() as loops:
-                tap = "0"
-                for d in dims:
-                    loops.enter_context(code.loop(f"tap{d}", 0, f"kernel{d}"))
-                    code.let(f"start{d}", f"pixel{d} + padding{d} - tap{d} * dilation{d}")
-                    code.let(
-                        f"place{d}",
-                        code.choose(f"stride{d} == 1", f"start{d}", f"start{d} / stride{d}"),
-                    )
-                    saw = (
-                        f"start{d} >= 0 && place{d} * stride{d} == start{d} && place{d} < output{d}"
-                    )
-                    loops.enter_context(code.when(saw))
-                    tap = f"({tap} * kernel{d} + tap{d})"
-                places = [f"place{d} * x_step{d}" for d in dims]
-                at = " + ".join(
-                    ["batch * x_batch", *places, f"{tap} * x_step{ndim}", "column * x_channel"]
-                )
-                code.let("term", code.load("x", at, width, "x_channel", LANES), dtype, width)
-                code.assign("total", code.apply("add", ["total", "term"], dtype, width))
-            code.store("out", "row * columns + column", "total", width, 1, LANES)
+            code.store("out", target, code.literal(0, dtype, width), width, 1, LANES)
+        tap = "0"
+        for d in dims:
+            loops.enter_context(code.loop(f"tap{d}", 0, f"kernel{d}"))
+            code.let(f"start{d}", f"pixel{d} + padding{d} - tap{d} * dilation{d}")
+            code.let(
+                f"place{d}", code.choose(f"stride{d} == 1", f"start{d}", f"start{d} / stride{d}")
+            )
+            saw = f"start{d} >= 0 && place{d} * stride{d} == start{d} && place{d} < output{d}"
+            loops.enter_context(code.when(saw))
+            tap = f"({tap} * kernel{d} + tap{d})"
+        places = [f"place{d} * x_step{d}" for d in dims]
+        code.let("source", " + ".join(["batch * x_batch", *places, f"{tap} * x_step{ndim}"]))
+        with each_column(code, width):
+            term = code.load("x", "source + column * x_channel", width, "x_channel", LANES)
+            code.let("term", term, dtype, width)
+            code.let("total", code.load("out", target, width, 1, LANES), dtype, width)
+            total = code.apply("add", ["total", "term"], dtype, width)
+            code.store("out", target, total, width, 1, LANES)
