@@ -32,6 +32,12 @@ from reftorch import (
     version,
     xpu,
 )
+from reftorch.amp import GradScaler, autocast
+from reftorch.amp.autocast_mode import (
+    get_autocast_dtype,
+    is_autocast_cache_enabled,
+    is_autocast_enabled,
+)
 from reftorch.autograd.anomaly import is_anomaly_enabled
 from reftorch.backends.settings import (
     are_deterministic_algorithms_enabled,
@@ -46,6 +52,8 @@ from reftorch.backends.settings import (
 from reftorch.base.dtypes import DType as dtype
 from reftorch.base.dtypes import (
     bfloat16,
+    complex64,
+    complex128,
     finfo,
     float16,
     float32,
@@ -62,11 +70,13 @@ from reftorch.base.dtypes import (
 from reftorch.base.dtypes import bool_ as bool
 from reftorch.base.errors import BackendError, OutOfMemoryError
 from reftorch.base.memory_format import MemoryFormat as memory_format
+from reftorch.base.memory_format import TensorLayout as layout
 from reftorch.base.memory_format import (
     channels_last,
     channels_last_3d,
     contiguous_format,
     preserve_format,
+    strided,
 )
 from reftorch.base.names import explain_missing
 from reftorch.base.promotion import can_cast, promote_types
@@ -94,21 +104,27 @@ from reftorch.core.grad_mode import (
 )
 from reftorch.core.tensor import Tensor
 from reftorch.launcher import install
+from reftorch.ops.untyped import UntypedStorage
+from reftorch.serialization import load, save
 
 short, int, long = int16, int32, int64
 half, float, double = float16, float32, float64
+cfloat, cdouble = complex64, complex128
 newaxis = None
 
 # fmt: off
 __all__ = [  # noqa: RUF022
     "accelerator", "autograd", "cuda", "nn", "optim", "utils",
+    "amp", "distributions", "fft", "linalg", "serialization", "special",
     "Tensor", "Size", "device", "get_default_device", "set_default_device",
     "dtype", "finfo", "iinfo", "get_default_dtype", "set_default_dtype",
     "can_cast", "promote_types",
     "bool", "uint8", "int8", "int16", "int32", "int64", "short", "int", "long",
     "float16", "bfloat16", "float32", "float64", "half", "float", "double",
+    "complex64", "complex128", "cfloat", "cdouble", "layout", "strided", "UntypedStorage",
     "memory_format", "contiguous_format", "channels_last", "channels_last_3d", "preserve_format",
-    "is_anomaly_enabled",
+    "is_anomaly_enabled", "save", "load", "autocast", "GradScaler", "get_autocast_dtype",
+    "is_autocast_enabled", "is_autocast_cache_enabled",
     "no_grad", "enable_grad", "inference_mode", "is_grad_enabled", "set_grad_enabled",
     "Generator", "default_generator", "manual_seed", "seed", "initial_seed",
     "get_rng_state", "set_rng_state", "get_num_threads", "set_num_threads",
@@ -120,11 +136,6 @@ __all__ = [  # noqa: RUF022
     "BackendError", "OutOfMemoryError", "e", "inf", "nan", "pi", "newaxis", "__version__",
 ]
 # fmt: on
-
-for _package in (amp, complexes, serialization):
-    for _name in getattr(_package, "TOP_LEVEL", ()):
-        globals()[_name] = getattr(_package, _name)
-        __all__.append(_name)
 
 # Operators declare themselves. Editors and type checkers read a generated list of them.
 if TYPE_CHECKING:

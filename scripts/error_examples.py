@@ -24,7 +24,8 @@ to one. Messages are the same on every backend. Their wording is not part of the
 - The traceback ends at your line, or just inside the constructor that you called.
   `REFTORCH_TRACEBACK=full` keeps reftorch's own lines.
 - A refused call changes nothing. `backward` checks the whole graph before it adds to any `.grad`.
-  An error from a hook, a custom `Function` or `detect_anomaly` does stop it halfway.
+  An error from a hook, a custom `Function` or `detect_anomaly` does stop it halfway, and a
+  model's own loading hooks can stop `load_state_dict` halfway.
 - An explanation is worked out only after a failure, and never runs your code. A call that succeeds
   records the operator that cut the graph, the line of an in-place write, and the last layer to run.
 
@@ -62,6 +63,10 @@ MISTAKES = {
         "nn.Conv2d(3, 16, 3)(torch.ones(8, 32, 32, 3))",
         "nn.Conv2d(1, 16, 3)(torch.ones(64, 28, 28))",
         "nn.MaxPool2d(2)(torch.ones(8, 64, 1, 1))",
+    ],
+    "Sequences": [
+        "nn.GRU(8, 16)(torch.ones(32, 10, 8), torch.zeros(1, 32, 16))",
+        "nn.TransformerEncoderLayer(8, 2)(torch.ones(32, 10, 8), torch.zeros(10, 10))",
     ],
     "Dimensions and indices": [
         "torch.ones(4, 3).sum(dim=2)",
@@ -140,7 +145,7 @@ MISTAKES = {
         """
     ],
     "Memory": ["torch.ones(1_000_000, 1).expand(-1, 1_000_000_000) * 2"],
-    "Names": ["torch.ones(2).unsqeeze(0)", "nn.Liner(2, 2)", "torch.jit"],
+    "Names": ["torch.ones(2).unsqeeze(0)", "nn.Liner(2, 2)", "torch.profiler"],
 }
 
 

@@ -5,24 +5,15 @@ from pathlib import Path
 
 import torch
 
-MODULES = (
-    "torch",
-    "torch.accelerator",
-    "torch.autograd",
-    "torch.cuda",
-    "torch.nn",
-    "torch.nn.functional",
-    "torch.nn.init",
-    "torch.nn.utils",
-    "torch.optim",
-    "torch.utils",
-    "torch.utils.data",
-)
+MODULES = """accelerator amp autograd autograd.graph backends backends.cuda backends.cudnn compiler
+    cuda distributed distributions fft jit linalg nn nn.functional nn.init nn.parallel nn.utils
+    optim optim.lr_scheduler random serialization special testing utils utils.checkpoint utils.data
+""".split()  # noqa: SIM905
 
 
 def listing() -> str:
-    owners = {name: importlib.import_module(name) for name in MODULES}
-    owners |= {"torch.Tensor": torch.Tensor, "torch.nn.Module": torch.nn.Module}
+    owners = {f"torch.{name}": importlib.import_module(f"torch.{name}") for name in MODULES}
+    owners |= {"torch": torch, "torch.Tensor": torch.Tensor, "torch.nn.Module": torch.nn.Module}
     public = {
         key: [n for n in dir(owner) if not n.startswith("_")] for key, owner in owners.items()
     }
