@@ -9,7 +9,7 @@ from reftorch.complexes.storages import ComplexCells, RealCells, translated
 from reftorch.core.parts import join_parts, split_parts
 from reftorch.core.tensor import Tensor, attach
 from reftorch.core.views import make_view
-from reftorch.ops.declare import function
+from reftorch.ops.declare import Out, function
 from reftorch.ops.joining import stack
 from reftorch.ops.operands import Operand
 from reftorch.ops.results import named
@@ -88,7 +88,7 @@ def _check_parts(name: str, first: Tensor, second: Tensor) -> None:
         raise errors.dtype(name, f"expected one dtype, got {first.dtype} and {second.dtype}")
 
 
-@function()
+@function(out=Out.STRICT)
 def complex(real: Tensor, imag: Tensor) -> Tensor:
     """`real + 1j * imag`."""
     _check_parts("complex", real, imag)
@@ -97,7 +97,7 @@ def complex(real: Tensor, imag: Tensor) -> Tensor:
     return named("ComplexBackward0", join_parts(pairs))
 
 
-@function()
+@function(out=Out.STRICT)
 def polar(abs: Tensor, angle: Tensor) -> Tensor:
     """The complex numbers at these distances from zero, and at these angles in radians."""
     _check_parts("polar", abs, angle)

@@ -8,28 +8,11 @@ These storages hold nothing. They translate each read and write for the storage 
 
 from reftorch.base.layout import Layout, contiguous
 from reftorch.compute.formula import Array
-from reftorch.core.storage import Storage
+from reftorch.core.storage import Borrowed, Storage
 
 
-class Translation(Storage):
-    __slots__ = ("source",)
-
-    def __init__(self, source: Storage) -> None:
-        self.source = source
-        self.backend, self.strides, self.is_flat = source.backend, None, True
-
-    @property
-    def generation(self) -> int:  # type: ignore[override]
-        return self.source.generation
-
-    def address(self) -> int:
-        return self.source.address()
-
-
-class RealCells(Translation):
+class RealCells(Borrowed):
     """The parts of a storage's complex numbers."""
-
-    __slots__ = ()
 
     def size(self) -> int:
         return 2 * self.source.size()
@@ -42,10 +25,8 @@ class RealCells(Translation):
         self.source.replace(self.backend.join_complex(pairs))
 
 
-class ComplexCells(Translation):
+class ComplexCells(Borrowed):
     """A storage's real numbers, taken in pairs. An odd one at the end is left out."""
-
-    __slots__ = ()
 
     def size(self) -> int:
         return self.source.size() // 2
@@ -63,6 +44,6 @@ class ComplexCells(Translation):
         self.source.write(layout.in_parts(), self.backend.split_complex(values))
 
 
-def translated(storage: Storage, kind: type[Translation]) -> Storage:
+def translated(storage: Storage, kind: type[Borrowed]) -> Storage:
     """`storage` seen the other way. Translating twice leads back to the original."""
-    return storage.source if isinstance(storage, Translation) else kind(storage)
+    return storage.source if isinstance(storage, (RealCells, ComplexCells)) else kind(storage)

@@ -165,8 +165,8 @@ class Backend:
             array, source = self.split_complex(array)[..., 0], source.to_real()
         if target.is_inexact:
             through = target.computed_in
-        elif source.is_floating_point and target is not dtypes.bool_:
-            through = dtypes.int64  # so that a value too large for `target` wraps around
+        elif source.is_floating_point and target not in (dtypes.bool_, dtypes.int32):
+            through = dtypes.int64  # so that a value too large for 8 or 16 bits wraps around
         else:
             through = target
         return self.run(identity, [array], through, target)

@@ -9,7 +9,7 @@ from reftorch.base.layout import contiguous
 from reftorch.compute import selection
 from reftorch.compute.backend import HostArray
 from reftorch.compute.formula import Array
-from reftorch.core.storage import Storage
+from reftorch.core.storage import Borrowed, Storage
 from reftorch.core.tensor import Tensor, alias, wrap
 
 
@@ -54,26 +54,19 @@ def cells_as(tensor: Tensor, dtype: DType) -> Tensor:
     return cells
 
 
-class _Reinterpreted(Storage):
-    """Cells that live in another storage.
+class _Reinterpreted(Borrowed):
+    """The same bytes as cells of any dtype.
 
     NumPy can show the same memory in two dtypes. The Array API standard can't, so on a device
     every read and write goes through the host.
     """
 
     def __init__(self, source: Storage, source_dtype: DType, dtype: DType) -> None:
-        self.source, self.source_dtype, self.dtype = source, source_dtype, dtype
-        self.backend, self.is_flat = source.backend, True
-
-    @property
-    def generation(self) -> int:  # type: ignore[override]
-        return self.source.generation
+        super().__init__(source)
+        self.source_dtype, self.dtype = source_dtype, dtype
 
     def size(self) -> int:
         return self.source.size() * self.source_dtype.itemsize // self.dtype.itemsize
-
-    def address(self) -> int:
-        return self.source.address()
 
     def cells(self) -> Array:
         return self._on_backend(host_bytes(self.source, self.source_dtype), self.dtype)

@@ -64,6 +64,21 @@ class Storage:
         self.generation += 1
 
 
+class Borrowed(Storage):
+    """Cells that live in another storage, under another dtype. A subclass translates them."""
+
+    def __init__(self, source: Storage) -> None:
+        self.source = source
+        self.backend, self.is_flat = source.backend, True
+
+    @property
+    def generation(self) -> int:  # type: ignore[override]
+        return self.source.generation
+
+    def address(self) -> int:
+        return self.source.address()
+
+
 class Version:
     """Counts the in-place writes to a tensor and its views, so that backward can notice them."""
 

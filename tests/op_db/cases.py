@@ -219,8 +219,9 @@ def _samples(entry, dtype, brief=False):
     if dtype in ("float32", "int64") and entry.reference_inputs_func and not brief:
         make = entry.reference_inputs_func  # a wider set, with extreme values and mixed dtypes
     grad = entry.supports_autograd and dtype in ("float32" if brief else "float64", "complex128")
+    has_gaps = dtype == "float32" and entry.name != "view_as_complex"  # whose pairs allow none
     for sample in make(entry, "cpu", getattr(pytorch, dtype), grad):
-        yield sample.noncontiguous() if dtype == "float32" else sample
+        yield sample.noncontiguous() if has_gaps else sample
 
 
 def _seed():

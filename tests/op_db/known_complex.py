@@ -49,12 +49,6 @@ WITH_COMPLEX_INPUT = [
         "The gradient is Hermitian, as the input must stay. It is the Hermitian part of PyTorch's.",
     ),
     Known(
-        "linalg.pinv",
-        lambda case: case.kind == "made complex" and len(tensors(case)) > 1,
-        "rtol tensor of complex type.*got no error",
-        "A complex tolerance is cast to a real one, with a warning.",
-    ),
-    Known(
         "cov",
         lambda case: case.kind == "sample" and case.kwargs.get("aweights") is not None,
         r"rtol=2e-05, atol=2e-06 gradients\[1\]",

@@ -62,14 +62,6 @@ UNSPECIFIED = [
         by_processor=True,
         by_chance=True,
     ),
-    Known(
-        "int",
-        lambda case: not (case.input.double().abs() < 2**31).all(),
-        "not equal result",
-        "What a float becomes in an integer type that can't hold it depends on the processor.",
-        by_processor=True,
-        by_chance=True,
-    ),
 ]
 
 QUIRKS = [
