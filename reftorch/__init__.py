@@ -1,7 +1,8 @@
 """PyTorch that a person can read. Use it as `import reftorch as torch`."""
 
+import importlib as _importlib
 from math import e, inf, nan, pi
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from reftorch import (
     _dynamo,
@@ -145,4 +146,9 @@ else:
     __all__ += list(ops.declare.FUNCTIONS)
 
 
-__getattr__ = explain_missing(__name__)
+_missing = explain_missing(__name__)
+
+
+def __getattr__(name: str) -> Any:
+    """`explain` is loaded on first use."""
+    return _importlib.import_module("reftorch.explain") if name == "explain" else _missing(name)

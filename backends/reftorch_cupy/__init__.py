@@ -6,6 +6,7 @@ from reftorch.base import errors
 from reftorch_cupy import devices
 from reftorch_cupy.backend import MATMULS, CupyBackend
 from reftorch_cupy.driver import CupyDriver
+from reftorch_kernels.dry import DryBackend
 
 
 def create(index: int | None) -> CupyBackend:
@@ -17,3 +18,8 @@ def create(index: int | None) -> CupyBackend:
     devices.check(cupy, index or 0)
     xp = devices.import_module("array_api_compat.cupy")
     return CupyBackend(CupyDriver(cupy, index or 0), xp, matmul)
+
+
+def create_dry(kernel_shape: str) -> DryBackend:
+    """For `reftorch.explain.kernel`."""
+    return DryBackend("cupy", CupyDriver, kernel_shape)

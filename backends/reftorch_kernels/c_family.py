@@ -75,7 +75,8 @@ class CFamily(Dialect):
 
     def _kernel(self, prefix: str) -> str:
         declared = ",\n".join(f"    {self._parameter(parameter)}" for parameter in self.parameters)
-        return "\n".join([f"{prefix} {self.entry_point}(", f"{declared})", "{", *self.lines, "}"])
+        name = f"{self.entry_point}_{self.suffix}" if self.suffix else self.entry_point
+        return "\n".join([f"{prefix} {name}(", f"{declared})", "{", *self.lines, "}"])
 
     def _parameter(self, parameter: Parameter) -> str:
         name, scalar = parameter.name, self.types[parameter.dtype]
@@ -169,6 +170,8 @@ class CFamily(Dialect):
             text = str(number) + ("f" if dtype is dtypes.float32 else "")
         else:
             text = self.nan if math.isnan(number) else ("-" if number < 0 else "") + self.infinity
+        if width == 1 and text[0].isdigit():
+            return text
         return f"({self._type(dtype, width)})({text})"
 
     def spread(self, scalar: str, dtype: DType, width: int) -> str:

@@ -29,6 +29,7 @@ class Dialect(ABC):
     """The source of one kernel, growing line by line."""
 
     index = INDEX  # a dialect with another type for positions makes it the default of let and var
+    suffix = ""  # for the names that it declares, if it is to share a file with other kernels
 
     def __init__(self, name: str, parameters: Sequence[Parameter], group_size: int) -> None:
         self.name = name

@@ -25,7 +25,8 @@ class Driver(ABC):
     largest_buffer: int | None = None  # bytes, if that is little enough to work around
     longest_loop: int | None = None  # the turns that one work-item may make, in all its loops
 
-    def stored_as(self, dtype: DType) -> DType:
+    @staticmethod
+    def stored_as(dtype: DType) -> DType:
         """The dtype that holds `dtype`'s values in the device's memory."""
         return dtype
 

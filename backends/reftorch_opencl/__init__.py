@@ -1,6 +1,7 @@
 """The OpenCL backend: a PyOpenCL driver and the OpenCL C dialect, under the shared kernels."""
 
 from reftorch_kernels.backend import KernelBackend
+from reftorch_kernels.dry import DryBackend
 from reftorch_opencl import devices
 from reftorch_opencl.driver import OpenCLDriver
 
@@ -9,3 +10,8 @@ def create(index: int | None, kernel_shape: str | None = None) -> KernelBackend:
     cl = devices.import_pyopencl()
     driver = OpenCLDriver(cl, devices.choose(cl, index or 0))
     return KernelBackend("opencl", index or 0, driver, kernel_shape)
+
+
+def create_dry(kernel_shape: str) -> DryBackend:
+    """For `reftorch.explain.kernel`."""
+    return DryBackend("opencl", OpenCLDriver, kernel_shape)

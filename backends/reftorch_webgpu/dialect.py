@@ -47,16 +47,15 @@ OPERATORS = {
 # Groups come in a grid, since one dimension can't count them all. Its last row may be too long.
 # A driver may compile again with the arguments' values, so the zero depends on the work-item too.
 KERNEL = """\
+var<private> unknown_zero: u32;
+
 struct Arguments {{
     zero: u32,
     groups: i32,
 {fields}
 }}
-
 @group(0) @binding(0) var<uniform> arguments: Arguments;
 {arrays}
-var<private> unknown_zero: u32;
-
 @compute @workgroup_size({group_size})
 fn main(
     @builtin(workgroup_id) place: vec3<u32>,
@@ -121,6 +120,10 @@ class WGSL(Dialect):
             group_size=self.group_size,
             body=self._renamed(self.lines),
         )
+        if self.suffix:
+            arrays = [re.findall(r"(\w+): array", line)[0] + "_" for line in self._arrays]
+            declared = "|".join(["Arguments", "arguments", "main", *arrays])
+            kernel = re.sub(rf"\b({declared})\b", lambda name: name[0] + self.suffix, kernel)
         return "\n\n".join([*library.needed_by(kernel), kernel])
 
     def _renamed(self, lines: Sequence[str]) -> str:

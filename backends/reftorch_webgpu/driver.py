@@ -75,7 +75,8 @@ class WebGPUDriver(Driver):
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._never_release)
 
-    def stored_as(self, dtype: DType) -> DType:
+    @staticmethod
+    def stored_as(dtype: DType) -> DType:
         return dtypes.int32 if dtype.itemsize < 4 else dtype
 
     def departures(self) -> dict[str, str]:

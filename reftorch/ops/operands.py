@@ -59,10 +59,10 @@ def alike(operands: Iterable[object]) -> tuple[list[Any], Tensor | None]:
 
 
 def common_dtype(operands: Iterable[Operand]) -> DType:
-    return promotion.common_dtype([_dtype_and_rank(operand) for operand in operands])
+    return promotion.common_dtype([dtype_and_rank(operand) for operand in operands])
 
 
-def _dtype_and_rank(operand: Operand) -> tuple[DType, int]:
+def dtype_and_rank(operand: Operand) -> tuple[DType, int]:
     if isinstance(operand, Tensor):
         return operand.dtype, promotion.DIMENSIONED if operand._shape else promotion.ZERO_DIM
     return dtypes.dtype_of_number(operand), promotion.NUMBER

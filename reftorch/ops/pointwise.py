@@ -162,6 +162,7 @@ def _rule(derivative: Derivative, keep: Collection[str], kinked: bool) -> Rule:
         return Rule(lambda grad: grad)
     formula, wanted_flags = Formula(derivative, keep), flag_names(derivative)
 
+    @functools.wraps(derivative)  # which lets `explain.trace` show its source
     def apply(grad: Tensor, flags: dict[str, Any], *saved: Operand) -> Any:
         if not mode.recording and not wanted_flags:
             return evaluate(formula, grad, *saved)

@@ -21,6 +21,14 @@ from reftorch_kernels.symbols import COMBINE, Symbol, neutral
 from reftorch_kernels.trace import Program, steps_to
 
 ROW, STEP = "row", "step"
+NOUNS = {
+    "operand": "loaded",
+    "add": "sum",
+    "subtract": "difference",
+    "multiply": "product",
+    "divide": "quotient",
+    "where": "chosen",
+}
 Names = dict[Symbol, str]  # the variable that holds each symbol computed so far
 
 
@@ -181,7 +189,8 @@ class _Writer:
             if symbol.operation == "constant":
                 names[symbol] = value
             else:
-                names[symbol] = self.code.let(self._new_name(), value, symbol.dtype, self.width)
+                name = self._new_name(_noun(symbol))
+                names[symbol] = self.code.let(name, value, symbol.dtype, self.width)
 
     def _expression(self, symbol: Symbol, names: Names) -> str:
         code, width, inputs = self.code, self.width, [names[x] for x in symbol.inputs]
@@ -199,9 +208,9 @@ class _Writer:
             return code.cast(inputs[0], symbol.inputs[0].dtype, symbol.dtype, width)
         return code.apply(symbol.operation, inputs, symbol.inputs[-1].dtype, width)
 
-    def _new_name(self) -> str:
+    def _new_name(self, noun: str) -> str:
         self.variables += 1
-        return f"v{self.variables}"
+        return f"{noun}_{self.variables}"
 
     # Reductions
 
@@ -209,14 +218,17 @@ class _Writer:
         """One pass along the row, for reductions that don't need each other."""
         code, width = self.code, self.width
         starts = {r: code.literal(neutral(r.detail, r.dtype), r.dtype, width) for r in group}
-        totals = {r: code.var(self._new_name(), starts[r], r.dtype, width) for r in group}
+        totals = {r: code.var(self._new_name(_noun(r)), starts[r], r.dtype, width) for r in group}
         across_lanes = width > 1 and self.variant.vectors_along == STEP
         with self._each_step([reduction.inputs[0] for reduction in group]) as names:
             for reduction in group:
                 term = names[reduction.inputs[0]]
                 if across_lanes:
                     valid = code.let(
-                        self._new_name(), code.first_lanes("lanes", width), dtypes.bool_, width
+                        self._new_name("valid"),
+                        code.first_lanes("lanes", width),
+                        dtypes.bool_,
+                        width,
                     )
                     term = code.apply(
                         "where", [valid, term, starts[reduction]], reduction.dtype, width
@@ -231,7 +243,10 @@ class _Writer:
 
     def _combine(self, reduction: Symbol, total: str, term: str) -> None:
         a, b = Symbol("operand", reduction.dtype), Symbol("operand", reduction.dtype)
-        names = {a: total, b: self.code.let(self._new_name(), term, reduction.dtype, self.width)}
+        names = {
+            a: total,
+            b: self.code.let(self._new_name("term"), term, reduction.dtype, self.width),
+        }
         combined = COMBINE[reduction.detail](a, b)
         self._compute([combined], names)
         self.code.assign(total, names[combined])
@@ -241,7 +256,7 @@ class _Writer:
         code, shared = self.code, self._shared(reduction)
         code.store(shared, "member", total)
         code.barrier()
-        distance = code.var(self._new_name(), self.variant.team // 2)
+        distance = code.var(self._new_name("distance"), self.variant.team // 2)
         with code.repeat_while(f"{distance} > 0"):
             with code.when(f"member < {distance}"):
                 self._combine(reduction, total, code.load(shared, f"member + {distance}"))
@@ -271,6 +286,13 @@ class _Writer:
         for position, output in outputs:
             at, stride, count = self._access(f"out{position}", output in self.varying)
             self.code.store(f"out{position}", at, names[output], self.width, stride, count)
+
+
+def _noun(symbol: Symbol) -> str:
+    """What to call a symbol's variable, for those who read the kernel."""
+    if symbol.operation == "reduce":
+        return f"row_{symbol.detail}"
+    return NOUNS.get(symbol.operation, symbol.operation)
 
 
 def _halvings(size: int) -> list[int]:
