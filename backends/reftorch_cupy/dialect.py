@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from reftorch.base import dtypes
 from reftorch.base.dtypes import DType
 from reftorch_kernels.c_family import CFamily
+from reftorch_kernels.dialect import Expression
 
 C_TYPES = {
     dtypes.bool_: "unsigned char",
@@ -54,6 +55,17 @@ class CudaC(CFamily):
 
     def barrier(self) -> None:
         self.line("__syncthreads();")
+
+    def starts_four(self, array: str, at: Expression) -> str:
+        # CuPy's views start anywhere, so only the address can tell.
+        size = 4 * self.dtypes[array].itemsize
+        return f"(unsigned long long)&{self._element(array, at)} % {size} == 0"
+
+    def load_four(self, name: str, array: str, at: Expression) -> list[str]:
+        dtype = self.dtypes[array]
+        self.line(f"struct alignas({4 * dtype.itemsize}) Four {{ {C_TYPES[dtype]} lanes[4]; }};")
+        self.line(f"const Four {name} = *(const Four *)&{self._element(array, at)};")
+        return [f"{name}.lanes[{lane}]" for lane in range(4)]
 
     def first_lanes(self, count: str, width: int) -> str:
         raise AssertionError("kernels of the GPU shape have no vectors")

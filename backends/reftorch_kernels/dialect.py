@@ -115,6 +115,14 @@ class Dialect(ABC):
     ) -> str:
         """Elements `stride` apart. Only the first `count` lanes touch memory."""
 
+    def starts_four(self, array: str, at: Expression) -> str:
+        """Whether `load_four` may read there. A GPU's vector loads must be aligned."""
+        return f"({array}_offset + {at}) % 4 == 0"
+
+    @abstractmethod
+    def load_four(self, name: str, array: str, at: Expression) -> list[str]:
+        """Read four neighbouring numbers into `name` in one access, and return each as a scalar."""
+
     @abstractmethod
     def store(
         self,

@@ -125,6 +125,12 @@ class OpenCLC(CFamily):
 
     # Memory
 
+    def load_four(self, name: str, array: str, at: Expression) -> list[str]:
+        dtype = self.dtypes[array]
+        pointer = f"(__global const {self._type(dtype, 4)} *)&{self._element(array, at)}"
+        self.let(name, f"*{pointer}", dtype, 4)
+        return [f"{name}.s{lane}" for lane in range(4)]
+
     def _read(
         self, array: str, at: Expression, width: int, stride: Expression, count: Expression | None
     ) -> str:

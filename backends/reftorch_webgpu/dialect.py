@@ -96,7 +96,8 @@ class WGSL(Dialect):
         self._names = set(self.dtypes)
         self._scratch: set[str] = set()
         self._fields: list[str] = []
-        self._arrays: list[str] = []
+        self._arrays: dict[str, str] = {}  # each one's declaration
+        self._in_fours: set[str] = set()
         for parameter in parameters:
             self._receive(*parameter)
 
@@ -104,7 +105,7 @@ class WGSL(Dialect):
         if is_array:
             # Read-only bindings would stop an output from sharing an operand's buffer.
             binding = f"@group(0) @binding({len(self._arrays) + 1}) var<storage, read_write>"
-            self._arrays.append(f"{binding} {name}: array<{_stored_type(dtype)}>;")
+            self._arrays[name] = f"{binding} {name}: array<{_stored_type(dtype)}>;"
             self._receive(f"{name}_offset", self.index, False)
         elif dtype is dtypes.int64:  # in two fields, which need no padding
             self._fields += [f"{name}_low: u32", f"{name}_high: u32"]
@@ -116,7 +117,7 @@ class WGSL(Dialect):
     def source(self) -> str:
         kernel = KERNEL.format(
             fields="\n".join(f"    {field}," for field in self._fields),
-            arrays=self._renamed(self._arrays),
+            arrays=self._renamed([*self._arrays.values()]),
             group_size=self.group_size,
             body=self._renamed(self.lines),
         )
@@ -154,7 +155,7 @@ class WGSL(Dialect):
         self._scratch.add(name)
         self.dtypes[name] = dtype
         space = "workgroup" if shared else "private"
-        self._arrays.append(f"var<{space}> {name}: array<{_stored_type(dtype)}, {size}>;")
+        self._arrays[name] = f"var<{space}> {name}: array<{_stored_type(dtype)}, {size}>;"
 
     def loop(
         self, name: str, start: Expression, stop: Expression, step: Expression = 1
@@ -189,7 +190,25 @@ class WGSL(Dialect):
         is_bool = self.dtypes[array] is dtypes.bool_
         self.assign(self._element(array, at), f"i32({value})" if is_bool else value)
 
+    def load_four(self, name: str, array: str, at: Expression) -> list[str]:
+        """WGSL casts no pointers, so the array is declared as one of vectors.
+
+        That changes how its elements are spelt, so this must be the kernel's first access to it.
+        """
+        dtype = self.dtypes[array]
+        if dtype is dtypes.int64:  # which is a vector itself
+            return [self.load(array, f"{at} + {lane}") for lane in range(4)]
+        self._in_fours.add(array)
+        self._names.add(name)
+        scalar = _stored_type(dtype)
+        vectors = f"array<vec4<{scalar}>>"
+        self._arrays[array] = self._arrays[array].replace(f"array<{scalar}>", vectors)
+        self.line(f"let {name} = {array}[({array}_offset + {at}) / 4];")
+        return [f"{name}[{lane}]" for lane in range(4)]
+
     def _element(self, array: str, at: Expression) -> str:
+        if array in self._in_fours:
+            return f"{array}[({array}_offset + {at}) / 4][({array}_offset + {at}) & 3]"
         return f"{array}[{at}]" if array in self._scratch else f"{array}[{array}_offset + {at}]"
 
     # Expressions

@@ -58,7 +58,7 @@ class WebGPUDriver(Driver):
         if "llvmpipe" in self.description:
             self.longest_loop = LLVMPIPE_TURNS
         largest = min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"], 2**31)
-        self.largest_buffer = largest // 8 * 8
+        self.largest_buffer = largest // 16 * 16  # whole vectors
         self.pool = Pool(self._new_buffer, self.largest_buffer)
         self._lock = threading.RLock()
         self._compiled: dict[str, Pipeline] = {}

@@ -430,6 +430,13 @@ def test_clang_compiles_every_kernel_for_amd():
     assert compilers.clang_for_amd("\n".join(renamed)).count(".amdhsa_kernel ") == len(kernels)
 
 
+def test_matmul_loads_four_floats_in_one_instruction():
+    kernels = cuda_on_cpu.sources.items()
+    source = next(s for s, name in kernels if name == "run_gpu_matmul" and "float" in s)
+    assert re.search(rb"ld\.global(\.nc)?\.v4\.", compilers.nvrtc(source, "compute_80"))
+    assert "global_load_dwordx4" in compilers.clang_for_amd(source)
+
+
 @formula
 def affine(xp, x, y):
     return x * y + y

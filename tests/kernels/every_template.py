@@ -45,6 +45,8 @@ def exercise(backend):
     for a, b in [
         (floats(13, 19), floats(19, 35)),
         (floats(19, 13).mT, floats(35, 19).mT),
+        (floats(12, 20), floats(20, 36)),
+        (floats(20, 13)[:, 1:].mT, floats(36, 20).mT),
         (floats(2, 3, 5), floats(5, 2)),
         (floats(2, 1030), floats(1030, 3)),
     ]:

@@ -49,6 +49,14 @@ def test_matmul_of_broadcast_and_stepped_batches(device_backend, dtype):
     np.testing.assert_array_equal(np.asarray(product), a[..., 1::2, 1::2] @ b[..., ::2])
 
 
+@pytest.mark.parametrize("start", range(4))
+def test_matmul_of_rows_that_start_between_vectors(device_backend, start):
+    x = whole_numbers((40, 44))
+    part, rest = up(device_backend, x)[:, start : start + 38], x[:, start : start + 38]
+    np.testing.assert_array_equal(part @ part.mT, rest @ rest.T)
+    np.testing.assert_array_equal(part.mT @ part, rest.T @ rest)
+
+
 def test_matmul_of_long_rows_on_a_device_that_is_already_busy(device_backend, monkeypatch):
     def undivided(a, b, blocks, enough):
         return matmul_blocks.result(a, b, blocks, 1)

@@ -59,12 +59,32 @@ def gpu_matmul(code: Dialect, side: int) -> None:
 def _load_slab(
     code: Dialect, name: str, first: str, size: str, along: str, deep: str, block: int, dtype: DType
 ) -> None:
-    """Neighbouring members read neighbouring addresses. What lies past an edge becomes zero."""
-    with code.loop("e", "member", block * GPU_DEPTH, code.group_size):
-        code.let("i", code.choose(f"{deep} == 1", f"e % {GPU_DEPTH}", f"e / {block}"))
-        code.let("j", code.choose(f"{deep} == 1", f"e / {GPU_DEPTH}", f"e % {block}"))
-        code.var("value", code.literal(0, dtype), dtype)
-        with code.when(f"{first} + j < {size} && k_block + i < k_end"):
-            at = f"{name}_start + ({first} + j) * {along} + (k_block + i) * {deep}"
-            code.assign("value", code.load(name, at))
-        code.store(f"{name}_slab", f"i * {block + 1} + j", "value")
+    """Each member copies runs of four, in the direction in which the matrix is contiguous.
+
+    So neighbouring members read neighbouring addresses, which a GPU merges into few transfers.
+    `i` counts along K and `j` across it, and a run goes in steps of (`di`, `dj`).
+    """
+    by_depth, runs_deep, runs_across = f"{deep} == 1", GPU_DEPTH // 4, block // 4
+
+    def is_inside(t: int) -> str:
+        return f"{first} + j + {t} * dj < {size} && k_block + i + {t} * di < k_end"
+
+    def store(t: int, value: str) -> None:
+        code.store(f"{name}_slab", f"(i + {t} * di) * {block + 1} + j + {t} * dj", value)
+
+    with code.loop("e", "member", block * runs_deep, code.group_size):
+        code.let("i", code.choose(by_depth, f"e % {runs_deep} * 4", f"e / {runs_across}"))
+        code.let("j", code.choose(by_depth, f"e / {runs_deep}", f"e % {runs_across} * 4"))
+        code.let("di", code.choose(by_depth, 1, 0))
+        code.let("dj", "1 - di")
+        code.let("gap", f"di * {deep} + dj * {along}")
+        code.let("at", f"{name}_start + ({first} + j) * {along} + (k_block + i) * {deep}")
+        with code.when(f"gap == 1 && {is_inside(3)} && {code.starts_four(name, 'at')}"):
+            for t, value in enumerate(code.load_four("run", name, "at")):
+                store(t, value)
+        with code.otherwise():
+            for t in range(4):
+                value = code.var(f"value{t}", code.literal(0, dtype), dtype)  # past an edge
+                with code.when(is_inside(t)):
+                    code.assign(value, code.load(name, f"at + {t} * gap"))
+                store(t, value)
