@@ -3,6 +3,7 @@
 import argparse
 import gzip
 import time
+from collections.abc import Callable
 from importlib import resources
 from typing import Any
 
@@ -12,19 +13,23 @@ from reftorch import nn, optim
 from reftorch.core.device import backend_for
 from reftorch.core.generator import manual_seed
 from reftorch.core.grad_mode import no_grad
+from reftorch.core.tensor import Tensor
 from reftorch.ops.creation import tensor
 from reftorch.utils.data import DataLoader, Subset, TensorDataset, random_split
 
 HELD_OUT = 357  # which leaves 30 whole batches
 BATCH_SIZE = 48
+EPOCHS = 8
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--epochs", type=_up_to(1000, 1), default=8, help="default: %(default)s")
-    parser.add_argument("--seed", type=_up_to(2**32 - 1), default=0, help="default: %(default)s")
+    parser.add_argument(
+        "--epochs", type=up_to(1000, 1), default=EPOCHS, help="default: %(default)s"
+    )
+    parser.add_argument("--seed", type=up_to(2**32 - 1), default=0, help="default: %(default)s")
 
 
-def _up_to(most: int, least: int = 0) -> Any:
+def up_to(most: int, least: int = 0) -> Any:
     def integer(text: str) -> int:
         if not least <= int(text) <= most:
             raise argparse.ArgumentTypeError(f"must be from {least} to {most}")
@@ -37,19 +42,10 @@ def run(arguments: argparse.Namespace) -> None:
     backend = backend_for(None)
     print(f"Device: {backend} ({backend.describe()})", flush=True)
     manual_seed(arguments.seed)
-    digits = load_digits()
-    training, held_out = random_split(digits, [len(digits) - HELD_OUT, HELD_OUT])
-    model = nn.Sequential(
-        nn.Conv2d(1, 16, kernel_size=3, padding=1),
-        nn.ReLU(),
-        nn.Conv2d(16, 32, kernel_size=3, padding=1),
-        nn.ReLU(),
-        nn.MaxPool2d(2),
-        nn.Flatten(),
-        nn.Linear(32 * 4 * 4, 10),
-    )
+    training, held_out = split_digits()
+    model = network()
     start = time.perf_counter()
-    train(model, training, arguments.epochs)
+    train(model, adam(model), training, arguments.epochs)
     backend.synchronize()
     seconds = time.perf_counter() - start
     print(f"Trained on {len(training):,} digits (UCI, Alpaydin and Kaynak) in {seconds:.1f} s")
@@ -65,13 +61,42 @@ def load_digits() -> TensorDataset:
     return TensorDataset(table[:, :64].reshape(-1, 1, 8, 8) / 16, table[:, 64])
 
 
-def train(model: nn.Module, digits: Subset[Any], epochs: int) -> None:
+def split_digits() -> list[Subset[Any]]:
+    """The digits to train on, and those that are held out."""
+    digits = load_digits()
+    return random_split(digits, [len(digits) - HELD_OUT, HELD_OUT])
+
+
+def network(
+    activation: Callable[[], nn.Module] = nn.ReLU, linear: type[nn.Linear] = nn.Linear
+) -> nn.Module:
+    return nn.Sequential(
+        nn.Conv2d(1, 16, kernel_size=3, padding=1),
+        activation(),
+        nn.Conv2d(16, 32, kernel_size=3, padding=1),
+        activation(),
+        nn.MaxPool2d(2),
+        nn.Flatten(),
+        linear(32 * 4 * 4, 10),
+    )
+
+
+def adam(model: nn.Module) -> optim.Optimizer:
+    return optim.Adam(model.parameters(), lr=5e-3)
+
+
+def train(
+    model: nn.Module,
+    optimizer: optim.Optimizer,
+    digits: Subset[Any],
+    epochs: int,
+    loss_of: Callable[[Tensor, Tensor], Tensor] = nn.functional.cross_entropy,
+) -> None:
     loader: DataLoader[Any] = DataLoader(digits, BATCH_SIZE, shuffle=True)
-    optimizer = optim.Adam(model.parameters(), lr=5e-3)
     with tqdm(total=epochs * len(loader), desc="Training", unit="batch") as progress:
         for _ in range(epochs):
             for images, labels in loader:
-                loss = nn.functional.cross_entropy(model(images), labels)
+                loss = loss_of(model(images), labels)
                 optimizer.zero_grad()
                 loss.backward()
                 optimizer.step()

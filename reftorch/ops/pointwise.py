@@ -60,6 +60,7 @@ class Pointwise:
         self.formula = formula
         self.promote = promote
         self.accepts = accepts
+        self.derivatives = derivatives
         self.as_they_are = [  # the dtypes that need no cast, on the way in or out
             dtype
             for dtype in (dtypes.float32, dtypes.float64)

@@ -75,9 +75,12 @@ def sum_to_size(self: Tensor, *size: Any) -> Tensor:
     shape = shapes.new_shape("sum_to_size", size)
     if not shapes.stretches_to(shape, self._shape):
         raise errors.shape("sum_to_size", f"{shape} doesn't broadcast to {self._shape}")
-    if shape and shape == self._shape:
-        return self
-    return _with_shape(sum(self, shapes.stretched_dims(shape, self._shape), keepdim=True), shape)
+    return self if shape and shape == self._shape else unbroadcast(self, shape)
+
+
+def unbroadcast(x: Tensor, shape: Shape) -> Tensor:
+    """`x` summed down to the `shape` that broadcasting stretched to make it."""
+    return _with_shape(x.sum(shapes.stretched_dims(shape, x._shape), keepdim=True), shape)
 
 
 @formula
