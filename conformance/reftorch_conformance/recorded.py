@@ -1,4 +1,4 @@
-"""PyTorch's answers to a few small cases of each operator, to which the oracle is held.
+"""PyTorch's answer to a small case of each operator, to which the oracle is held.
 
     python -m reftorch_conformance.recorded
 
@@ -6,11 +6,12 @@ records them again. That is the only part of the suite that needs PyTorch.
 """
 
 import functools
-import gzip
 import importlib
 import itertools
 import json
+import lzma
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -26,26 +27,33 @@ from reftorch_conformance.operators import Operator, Role
 from reftorch_conformance.running import Outcome, Value, run
 from reftorch_conformance.values import Values, numpy_dtype, rounded
 
-FILE = Path(__file__).with_name("recorded.json.gz")
-PLANS = (
-    (dtypes.float64, Plan(3, 2)),
-    (dtypes.float32, Plan(5, 1, "ties", "stepped")),
-    (dtypes.float32, Plan(6, 1, "special")),
-    (dtypes.int64, Plan(3, 1)),
-)
+FILE = Path(__file__).with_name("recorded.json.xz")
 MOST_ELEMENTS = 100
 # How an operand can take part in promotion.
 RANKS = ("tensor", "0-d", "number")
 
 
-def cases(operator: Operator) -> Iterator[Case]:
-    """A small case for each plan. PyTorch has none of a backend's kernels."""
-    if operator.name.startswith("Backend."):
-        return
-    for dtype, plan in PLANS[:1] if operator.role is Role.SPELLING else PLANS:
-        tries = (list(operator.cases(plan._replace(seed=seed), dtype)) for seed in range(20))
-        fitting = (x for x in tries if max(map(_elements, x)) <= MOST_ELEMENTS)
-        yield from next(fitting, []) if dtype in operator.only else []
+def cases(operator: Operator, dtype: DType, plan: Plan) -> list[Case]:
+    """A small case for each of the operator's samples. PyTorch has none of a backend's kernels."""
+    if operator.name.startswith("Backend.") or dtype not in operator.only:
+        return []
+    tries = (list(operator.cases(plan._replace(seed=seed), dtype)) for seed in range(20))
+    return next((x for x in tries if max(map(_elements, x)) <= MOST_ELEMENTS), [])
+
+
+def _cases_to_record(operator: Operator) -> list[Case]:
+    """Few cases, with few digits, since the file goes into the wheel."""
+    if operator.role is Role.SPELLING:
+        return []
+    found = cases(operator, dtypes.float32, Plan(3, 1))[:1]
+    if not found or run(found[0], "cpu").error:
+        found = cases(operator, dtypes.int64, Plan(3, 1))[:1] or found
+    return [replace(case, inputs=_shortened(case.inputs)) for case in found]
+
+
+def _shortened(inputs: dict[str, Data]) -> dict[str, Data]:
+    floats = {name: x for name, x in inputs.items() if x.dtype.is_floating_point}
+    return inputs | {name: x.with_values(x.values.round(2)) for name, x in floats.items()}
 
 
 def _elements(case: Case) -> int:
@@ -70,7 +78,7 @@ def _promoted(torch: ModuleType, *pair: Any) -> str:
 
 def record(torch: ModuleType) -> dict[str, Any]:
     answers = {
-        name: [_encode(case, run(case, "cpu", torch)) for case in cases(operator)]
+        name: [_encode(case, run(case, "cpu", torch)) for case in _cases_to_record(operator)]
         for name, operator in catalogue.operators().items()
     }
     table = {_key(*pair): _promoted(torch, *pair) for pair in promotions()}
@@ -79,7 +87,7 @@ def record(torch: ModuleType) -> dict[str, Any]:
 
 @functools.cache
 def _stored() -> Any:
-    return json.loads(gzip.decompress(FILE.read_bytes()))
+    return json.loads(lzma.decompress(FILE.read_bytes()))
 
 
 def names() -> list[str]:
@@ -128,7 +136,7 @@ def _unpack(packed: list[Any]) -> Value:
 
 def main() -> None:
     text = json.dumps(record(importlib.import_module("torch")), separators=(",", ":"))
-    FILE.write_bytes(gzip.compress(text.encode(), mtime=0))
+    FILE.write_bytes(lzma.compress(text.encode()))
     print(f"wrote {FILE.stat().st_size} bytes to {FILE}")
 
 

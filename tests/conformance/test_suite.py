@@ -19,6 +19,7 @@ from reftorch_conformance.case import LAYOUTS, Case, Data
 from reftorch_conformance.checks import test_derivatives as derivatives
 from reftorch_conformance.checks import test_formulas as formulas
 from reftorch_conformance.comparing import Standard, departure
+from reftorch_conformance.draws import Plan
 from reftorch_conformance.effort import Cell
 from reftorch_conformance.findings import Finding
 from reftorch_conformance.running import Outcome, Value, run
@@ -120,7 +121,7 @@ def test_the_manual_lists_each_tolerance():
 
 def test_pytorch_can_be_recorded_again():
     torch = pytest.importorskip("torch")
-    case = next(recorded.cases(catalogue.operators()["softmax"]))
+    case = recorded.cases(catalogue.operators()["softmax"], dtypes.float64, Plan(3))[0]
     live = run(case, "cpu", torch)
     stored_case, stored = recorded._decode(recorded._encode(case, live))
     assert stored_case.code == case.code

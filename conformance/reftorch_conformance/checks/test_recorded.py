@@ -1,6 +1,7 @@
 """The oracle against PyTorch's recorded answers. A failure here is reftorch's, not a backend's."""
 
 import builtins
+from collections.abc import Iterable
 
 import pytest
 
@@ -32,7 +33,11 @@ INTENDED = {
 
 @pytest.mark.parametrize("name", recorded.names())
 def test_recorded(name: str) -> None:
-    for case, answer in recorded.answers(name):
+    check_answers(name, recorded.answers(name))
+
+
+def check_answers(name: str, answers: Iterable[tuple[Case, Outcome]]) -> None:
+    for case, answer in answers:
         found = _departure(case, catalogue.operators()[name].standard, answer)
         if found and (name, found.label) not in INTENDED:
             raise _finding(case, found)
