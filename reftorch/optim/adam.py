@@ -89,9 +89,6 @@ class Adam(Parameterwise):
         root_correction = math.sqrt(1 - beta2**step)
         step_size = lr * root_correction / (1 - beta1**step)
         eps = number(group["eps"]) * root_correction
-        descend(
-            *(adam, group, param, grad, [mean, square, peak]),
-            *(1 - beta1, 1 - beta2, beta2, step_size, eps),
-            decoupled=bool(group["decoupled_weight_decay"]),
-            amsgrad=amsgrad,
-        )
+        numbers = (1 - beta1, 1 - beta2, beta2, step_size, eps)
+        flags = {"decoupled": bool(group["decoupled_weight_decay"]), "amsgrad": amsgrad}
+        descend(adam, group, param, grad, [mean, square, peak], *numbers, **flags)

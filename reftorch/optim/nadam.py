@@ -88,9 +88,6 @@ class NAdam(Parameterwise):
         mean_step = lr * next_mu / (1 - product.item() * next_mu)
 
         moments = [buffer(state, param, "exp_avg"), buffer(state, param, "exp_avg_sq")]
-        descend(
-            *(nadam, group, param, grad, moments),
-            *(1 - beta1, 1 - beta2, beta2, grad_step, mean_step),
-            *(1 - beta2**step, number(group["eps"])),
-            decoupled=bool(group["decoupled_weight_decay"]),
-        )
+        eps, decoupled = number(group["eps"]), bool(group["decoupled_weight_decay"])
+        numbers = (1 - beta1, 1 - beta2, beta2, grad_step, mean_step, 1 - beta2**step, eps)
+        descend(nadam, group, param, grad, moments, *numbers, decoupled=decoupled)

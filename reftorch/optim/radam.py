@@ -87,8 +87,6 @@ class RAdam(Parameterwise):
             step_size *= math.sqrt(trust * correction)
 
         moments = [buffer(state, param, "exp_avg"), buffer(state, param, "exp_avg_sq")]
-        descend(
-            *(radam, group, param, grad, moments),
-            *(1 - beta1, 1 - beta2, beta2, step_size, float(adapts), number(group["eps"])),
-            decoupled=bool(group["decoupled_weight_decay"]),
-        )
+        eps, decoupled = number(group["eps"]), bool(group["decoupled_weight_decay"])
+        numbers = (1 - beta1, 1 - beta2, beta2, step_size, float(adapts), eps)
+        descend(radam, group, param, grad, moments, *numbers, decoupled=decoupled)

@@ -87,9 +87,6 @@ class RMSprop(Parameterwise):
         square = buffer(state, param, "square_avg")
         velocity = buffer(state, param, "momentum_buffer") if momentum > 0 else None
         mean = buffer(state, param, "grad_avg") if group["centered"] else None
-        descend(
-            *(rmsprop, group, param, grad, [square, velocity, mean]),
-            *(number(group["lr"]), alpha, 1 - alpha, momentum, number(group["eps"])),
-            has_momentum=velocity is not None,
-            centered=mean is not None,
-        )
+        numbers = (number(group["lr"]), alpha, 1 - alpha, momentum, number(group["eps"]))
+        flags = {"has_momentum": velocity is not None, "centered": mean is not None}
+        descend(rmsprop, group, param, grad, [square, velocity, mean], *numbers, **flags)

@@ -76,9 +76,5 @@ class SGD(Parameterwise):
             if state.get("momentum_buffer") is None:
                 gain = 1.0  # the velocity starts as the first gradient, undamped
             velocity = buffer(state, param, "momentum_buffer")
-        descend(
-            *(sgd, group, param, grad, [velocity]),
-            *(number(group["lr"]), momentum, gain),
-            has_momentum=momentum != 0,
-            nesterov=bool(group["nesterov"]),
-        )
+        flags = {"has_momentum": momentum != 0, "nesterov": bool(group["nesterov"])}
+        descend(sgd, group, param, grad, [velocity], number(group["lr"]), momentum, gain, **flags)
