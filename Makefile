@@ -8,7 +8,7 @@ JOBS ?= 2
 SUITES := test-main test-opencl conformance-opencl test-planted test-kernels test-webgpu \
 	conformance-webgpu test-strict conformance-strict conformance-numpy
 
-.PHONY: demo test quick lint declarations
+.PHONY: demo test quick lint declarations site
 
 demo: .venv/has-reftorch
 	$(BIN)/reftorch demo
@@ -61,6 +61,9 @@ lint: .venv/has-lint
 declarations: .venv/has-lint
 	$(BIN)/python scripts/declarations.py
 	$(BIN)/python scripts/error_examples.py
+
+site: .venv/has-docs
+	$(BIN)/mkdocs build --strict
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

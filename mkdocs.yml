@@ -1,0 +1,37 @@
+site_name: reftorch
+site_dir: build/site
+use_directory_urls: false  # so that the pages also open straight from the disk
+hooks: [scripts/site_hooks.py]
+
+theme:
+  name: readthedocs
+  highlightjs: false  # it would come from another host. Pygments colours the code instead
+  navigation_depth: 2
+extra_css: [pygments.css, site.css]
+
+markdown_extensions:
+  - pymdownx.highlight: {pygments_lang_class: true}
+  - pymdownx.superfences
+  - toc: {permalink: true}
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - Home: index.md
+  - Book:
+      - book/README.md
+      - book/1-storage.md
+      - book/2-broadcasting.md
+      - book/3-promotion.md
+      - book/4-backward.md
+      - book/5-views.md
+      - book/6-modules.md
+      - book/7-kernels.md
+      - book/8-matmul.md
+      - book/reading-order.md
+  - Manual: []  # the hooks put every other page of docs/ here
+  - API: [api.md, operators.md]

@@ -1,0 +1,73 @@
+"""The site that MkDocs builds from the README, the book and the manual."""
+
+import re
+import runpy
+import subprocess
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+class Page(HTMLParser):
+    """The addresses that a browser fetches by itself, and those that a reader may follow."""
+
+    def __init__(self, path):
+        super().__init__()
+        self.fetched, self.followed = [], []
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        addresses = [value for name, value in attributes if name in ("href", "src", "srcset")]
+        (self.followed if tag == "a" else self.fetched).extend(addresses)
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", folder]
+    build = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert build.returncode == 0, build.stderr
+    return folder
+
+
+def test_every_page_of_the_docs_is_in_the_navigation(site):
+    pages = [path.relative_to(ROOT / "docs") for path in ROOT.glob("docs/**/*.md")]
+    built = {page.with_suffix(".html").as_posix().replace("README", "index") for page in pages}
+    assert built <= set(Page(site / "index.html").followed)
+
+
+def test_a_page_fetches_only_files_of_the_site(site):
+    for path in set(site.rglob("*.html")) - {site / "404.html"}:  # whose addresses start at /
+        for address in Page(path).fetched:
+            assert (path.parent / urlsplit(address).path).is_file(), (path, address)
+            assert not urlsplit(address).netloc, (path, address)
+    for path in site.rglob("*.css"):
+        assert not re.search(r"""@import|url\(["']?(https?:)?//""", path.read_text("utf-8")), path
+
+
+def test_a_link_to_the_source_leads_to_its_listing(site):
+    listing = "source/reftorch/autograd/engine.py.html"
+    assert f"../{listing}" in Page(site / "book/4-backward.html").followed
+    assert "topological_order" in (site / listing).read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("written", "built"),
+    [
+        ("[a](docs/api.md#top)", "[a](api.md#top)"),
+        ("[a](docs/book)", "[a](book/README.md)"),
+        ("[`a`](Makefile)", "[`a`](source/Makefile.md)"),
+        ("[a](missing.py)", None),
+        ("[a](https://example.org/Makefile)", None),
+        ("`kernels[a](Makefile)`", None),
+        ("```python\nkernels[a](Makefile)\n```", None),
+    ],
+)
+def test_links_of_the_readme(written, built):
+    relinked = runpy.run_path(str(ROOT / "scripts/site_hooks.py"))["relinked"]
+    assert relinked(written, "README.md", "index.md", set()) == (built or written)
