@@ -144,12 +144,14 @@ class NumpyBackend(Backend):
 
     @quietly
     def scatter_add(self, values: Array, index: Array, size: int) -> Array:
-        outer, _, inner = values.shape
+        outer, count, inner = values.shape
         sums = np.zeros(outer * size * inner, values.dtype)
-        # np.add.at is only fast on flat arrays.
-        rows = np.arange(outer)[:, None] * size + index
-        addresses = rows[:, :, None] * inner + np.arange(inner)
-        np.add.at(sums, addresses.ravel(), values.ravel())
+        # np.add.at is only fast on flat arrays. Their addresses are large, so they come in blocks.
+        step = max(1, blocks.BLOCK_SIZE // max(outer * inner, 1))
+        for start in range(0, count, step):
+            rows = np.arange(outer)[:, None] * size + index[start : start + step]
+            addresses = rows[:, :, None] * inner + np.arange(inner)
+            np.add.at(sums, addresses.ravel(), values[:, start : start + step].ravel())
         return sums.reshape(outer, size, inner)
 
     def split_complex(self, array: Array) -> Array:

@@ -111,7 +111,7 @@ def test_nonzero(device_backend, shape):
     np.testing.assert_array_equal(device_backend.xp.nonzero(up(device_backend, x)), np.nonzero(x))
 
 
-@pytest.mark.parametrize("shape", [(2, 0, 3), (1, 300, 1), (3, 70, 37)])
+@pytest.mark.parametrize("shape", [(2, 0, 3), (1, 300, 1), (3, 70, 37), (2, 2000, 37)])
 def test_scatter_add(backend, shape):
     values, index = whole_numbers(shape), RNG(1).integers(0, 9, shape[1])
     expected = np.zeros((shape[0], 11, shape[2]), np.float32)

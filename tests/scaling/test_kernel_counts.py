@@ -1,0 +1,59 @@
+"""A kernel costs PoCL about 0.3 s to compile, so a program must need few."""
+
+import pytest
+
+import reftorch as torch
+import small_models
+from reftorch.cli.bench import workloads
+
+FEW = 6  # a longer sum or a wider product needs another kind of kernel, once
+
+
+def test_the_first_step_of_the_benchmarks_cnn(tally):
+    assert 20 < tally.compiled_by(lambda: workloads.cnn(torch)()) <= 55
+
+
+def test_a_new_batch_size(tally):
+    step = small_models.trainer(small_models.cnn())
+
+    def compiled(*batches):
+        return sum(tally.compiled_by(step, *small_models.examples(n, 3, 16, 16)) for n in batches)
+
+    assert compiled(32) > 20
+    assert compiled(31, 17, 24) == 0
+    assert compiled(48, 320, 1000) <= FEW
+
+
+@pytest.mark.parametrize("stream", ["host", "device"])
+def test_a_new_sequence_length(tally, monkeypatch, stream):
+    monkeypatch.setenv("REFTORCH_RNG", stream)
+    step = small_models.trainer(small_models.Transformer(width=64, dropout=0.1))
+
+    def compiled(*sizes):
+        return sum(tally.compiled_by(step, *small_models.tokens(*size)) for size in sizes)
+
+    assert compiled((8, 32)) > 20
+    assert compiled(*[(8, length) for length in range(33, 40)], (7, 32), (3, 64)) == 0
+    assert compiled((3, 17), (16, 128)) <= FEW
+
+
+def test_a_new_seed_or_size_of_draw(tally, monkeypatch):
+    def draw(size):
+        torch.manual_seed(size)
+        torch.empty(size).uniform_(0, size).normal_(size, size).bernoulli_(1 / size)
+
+    monkeypatch.setenv("REFTORCH_RNG", "device")
+    assert tally.compiled_by(draw, 10) >= 3
+    assert [tally.compiled_by(draw, size) for size in (1, 256, 513, 70_000, 10**6)] == [0] * 5
+
+
+@pytest.mark.parametrize("tally", ["gpu"], indirect=True)
+def test_on_a_gpu_whole_groups_reduce_each_row(tally):
+    x = torch.empty(300, 1000)
+    for reduce in (torch.sum, torch.amax, torch.softmax):
+        tally.launches.clear()
+        reduce(x, 1)
+        assert tally.launches == [(300, 64)]
+    tally.launches.clear()
+    x.sum()
+    assert tally.launches[0] == (5, 64)  # each member adds at most 1,024 numbers
