@@ -160,6 +160,10 @@ class SymbolNamespace(DTypeNames):
         saturated = self.abs(x) > math.log(8 / dtypes.finfo(x.dtype).eps) / 2
         return self.where(saturated, self.copysign(1, x), _primitive("tanh", x))
 
+    def log1p(self, x: Array) -> Array:
+        # Some drivers give 0 for the smallest subnormal, and infinity times that would be NaN.
+        return self.where(self.abs(x) < dtypes.finfo(x.dtype).tiny, x, _primitive("log1p", x))
+
     def erf(self, x: Array) -> Array:
         return special.erf(self, x)
 

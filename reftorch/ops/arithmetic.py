@@ -23,7 +23,7 @@ from reftorch.ops.operands import (
     check_same_dtype,
     common_dtype,
 )
-from reftorch.ops.pointwise import flat, pointwise, unchanged
+from reftorch.ops.pointwise import EITHER, flat, pointwise, unchanged
 
 
 def is_integer(xp: Namespace, x: Array) -> bool:
@@ -141,7 +141,9 @@ def floor_divide(input: Operand, other: Operand) -> Tensor:
 
 
 @pointwise(
-    accepts=NUMERIC, grad=(unchanged, lambda xp, grad, input, other: -grad * (input // other))
+    accepts=NUMERIC,
+    grad=(unchanged, lambda xp, grad, input, other: -grad * (input // other)),
+    tensors=EITHER,
 )
 def _remainder(xp: Namespace, input: Array, other: Array) -> Array:
     return input % other
@@ -165,7 +167,7 @@ def remainder(input: Operand, other: Operand) -> Tensor:
 
 
 @operator(in_place=True)
-def fmod(input: Operand, other: Operand) -> Tensor:
+def fmod(input: Tensor, other: Operand) -> Tensor:
     """What is left after dividing toward zero, which has the sign of `input`."""
     _check_divisor("fmod", input, other)
     return _fmod(input, other)
@@ -218,7 +220,7 @@ def _exponent_rule(xp: Namespace, grad: Array, input: Array, exponent: Array, ou
     return grad * xp.where((input == 0) & (exponent >= 0), 0.0, out * xp.log(input))
 
 
-@pointwise(accepts=NUMERIC, grad=(base_rule, _exponent_rule))
+@pointwise(accepts=NUMERIC, grad=(base_rule, _exponent_rule), tensors=EITHER)
 def _pow(xp: Namespace, input: Array, exponent: Array) -> Array:
     if not is_integer(xp, input):
         return input**exponent

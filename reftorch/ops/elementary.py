@@ -8,7 +8,7 @@ from reftorch.compute.formula import Array, Namespace
 from reftorch.core.tensor import Tensor
 from reftorch.ops.arithmetic import is_integer
 from reftorch.ops.declare import operator
-from reftorch.ops.pointwise import flat, pointwise, unchanged
+from reftorch.ops.pointwise import EITHER, flat, pointwise, unchanged
 
 
 @pointwise(promote=INT_TO_FLOAT, grad=lambda xp, grad, out: grad * out)
@@ -111,7 +111,7 @@ def ldexp(input: Tensor, other: Tensor) -> Tensor:
         ),
         lambda xp, grad, input, other: grad * input / other,
     ),
-    tensors=0,
+    tensors=EITHER,
 )
 def xlogy(xp: Namespace, input: Array, other: Array) -> Array:
     """`input * log(other)`, taken as 0 where `input` is 0."""

@@ -3,7 +3,7 @@
 from reftorch.base.dtypes import INTEGERS, bool_
 from reftorch.base.promotion import BITWISE, LOGICAL
 from reftorch.compute.formula import Array, Namespace
-from reftorch.ops.pointwise import pointwise
+from reftorch.ops.pointwise import EITHER, pointwise
 
 HAVE_BITS = (bool_, *INTEGERS)
 
@@ -38,19 +38,19 @@ def bitwise_not(xp: Namespace, input: Array) -> Array:
     return ~input
 
 
-@pointwise(promote=BITWISE, accepts=HAVE_BITS, tensors=0)
+@pointwise(promote=BITWISE, accepts=HAVE_BITS, tensors=EITHER)
 def bitwise_and(xp: Namespace, input: Array, other: Array) -> Array:
     """`input & other`."""
     return input & other
 
 
-@pointwise(promote=BITWISE, accepts=HAVE_BITS, tensors=0)
+@pointwise(promote=BITWISE, accepts=HAVE_BITS, tensors=EITHER)
 def bitwise_or(xp: Namespace, input: Array, other: Array) -> Array:
     """`input | other`."""
     return input | other
 
 
-@pointwise(promote=BITWISE, accepts=HAVE_BITS, tensors=0)
+@pointwise(promote=BITWISE, accepts=HAVE_BITS, tensors=EITHER)
 def bitwise_xor(xp: Namespace, input: Array, other: Array) -> Array:
     """`input ^ other`."""
     return input ^ other
@@ -61,14 +61,14 @@ def _valid_shift(xp: Namespace, count: Array) -> Array:
     return (count >= 0) & (count < xp.iinfo(count.dtype).bits)
 
 
-@pointwise(accepts=INTEGERS, tensors=0)
+@pointwise(accepts=INTEGERS, tensors=EITHER)
 def bitwise_left_shift(xp: Namespace, input: Array, other: Array) -> Array:
     """`input << other`."""
     valid = _valid_shift(xp, other)
     return xp.where(valid, input << xp.where(valid, other, 0), 0)
 
 
-@pointwise(accepts=INTEGERS, tensors=0)
+@pointwise(accepts=INTEGERS, tensors=EITHER)
 def bitwise_right_shift(xp: Namespace, input: Array, other: Array) -> Array:
     """`input >> other`."""
     valid = _valid_shift(xp, other)

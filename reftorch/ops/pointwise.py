@@ -30,6 +30,7 @@ from reftorch.ops.evaluate import evaluate
 from reftorch.ops.operands import Operand, alike, as_operand, common_dtype
 
 Derivative = Callable[..., Any]
+EITHER = -1  # for `tensors`: any operand may be a number, but not all of them
 POINTWISE: dict[str, "Pointwise"] = {}
 
 
@@ -92,6 +93,8 @@ class Pointwise:
         name = self.__name__
         operands = transfer.meet(name, [as_operand(name, value) for value in given])
         tensors = [operand for operand in operands if isinstance(operand, Tensor)]
+        if not tensors and self.tensors == EITHER:
+            raise errors.argument(name, "at least one operand must be a tensor")
         backend = tensors[0]._backend if tensors else selection.host()
         common = self._common_dtype(operands)
         if common not in self.accepts:

@@ -6,7 +6,7 @@ from reftorch.base.names import explain_missing
 from reftorch.base.promotion import INT_TO_FLOAT
 from reftorch.compute.formula import Array, Namespace
 from reftorch.ops.declare import FUNCTIONS, checked
-from reftorch.ops.pointwise import pointwise
+from reftorch.ops.pointwise import EITHER, pointwise
 
 # fmt: off
 __all__ = [
@@ -45,7 +45,7 @@ def _ndtr(xp: Namespace, input: Array) -> Array:
         ),
         lambda xp, grad, input, other: grad * input / (other + 1),
     ),
-    tensors=0,
+    tensors=EITHER,
 )
 def _xlog1py(xp: Namespace, input: Array, other: Array) -> Array:
     """`input * log1p(other)`, taken as 0 where `input` is 0."""

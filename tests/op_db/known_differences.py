@@ -81,20 +81,7 @@ MORE_LENIENT = [
         "Every in-place operator has a derivative. PyTorch lacks these three.",
     ),
     Known(
-        "bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift "
-        "pow remainder xlogy special.xlog1py",
-        lambda case: not tensors(case),
-        "expected TypeError.*got no error",
-        "Two numbers give a 0-d tensor, as they do in PyTorch's add and mul.",
-    ),
-    Known(
-        "fmod",
-        first_is_a_number,
-        "expected TypeError.*got no error",
-        "The first operand may be a number, as it may in remainder.",
-    ),
-    Known(
-        "__radd__ __rsub__ __rmul__ __rdiv__ __rmod__ __rpow__ __rand__ __ror__ __rxor__",
+        "__radd__ __rsub__ __rmul__ __rdiv__ __rand__ __ror__ __rxor__",
         first_is_a_number,
         "expected (Type|Attribute)Error.*got (no error|TypeError)",
         "The method is called on a number, which no operator of Python does.",

@@ -79,6 +79,7 @@ def test_values(expression):
     x.scatter(0, index, y, reduce="max"); x.masked_scatter(mask, row); x.split([5, -2])
     index.addr(picks, index[0], beta=0.5); torch.atleast_1d(3); torch.zeros(2, layout="strided")
     torch.arange(0, 5, 0.5, dtype=torch.int64); x.narrow(0, picks[:1], 1); x.tensor_split()
+    torch.pow(2, 3); torch.xlogy(2, 3); torch.bitwise_and(2, 3); torch.fmod(2, x)
 """)
 def test_refusals(expression):
     check_refused(expression)
