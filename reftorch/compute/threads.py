@@ -28,7 +28,8 @@ def get_num_threads() -> int:
 def set_num_threads(count: int, /) -> None:
     """Set the number of threads over which large formulas and matrix products are spread.
 
-    A device that runs on the CPU keeps the number that held when it started.
+    NumPy's BLAS rounds differently for each number. A device that runs on the CPU keeps the
+    number that held when it started.
     """
     global _count
     if not isinstance(count, int) or count < 1:

@@ -19,9 +19,9 @@ def test_a_new_batch_size(tally):
     def compiled(*batches):
         return sum(tally.compiled_by(step, *small_models.examples(n, 3, 16, 16)) for n in batches)
 
-    assert compiled(32) > 20
-    assert compiled(31, 17, 24) == 0
-    assert compiled(48, 320, 1000) <= FEW
+    assert compiled(40) > 20
+    assert compiled(41, 37, 64) == 0
+    assert compiled(17, 320, 1000) <= FEW
 
 
 @pytest.mark.parametrize("stream", ["host", "device"])

@@ -1,4 +1,4 @@
-"""set_num_threads is obeyed, and changes no result."""
+"""set_num_threads is obeyed. It changes no result but the rounding in BLAS's products."""
 
 import os
 import subprocess
