@@ -1,5 +1,6 @@
 """`graph`: the nodes that backward would visit."""
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -14,13 +15,14 @@ from reftorch.explain import canvas, flowchart
 from reftorch.explain.explanation import Picture
 from reftorch.explain.naming import Names, named_tensors
 from reftorch.explain.saved import saved_by
-from reftorch.explain.words import counted, described, kind_of, one_line, table
+from reftorch.explain.words import counted, described, kind_of, names_of, table
 
 
 class Vertex(NamedTuple):
     """A node in words, so that a picture keeps no tensor alive."""
 
     operator: str  # empty for a leaf
+    remark: str
     name: str  # of the tensor that it stands for, if that is known
     results: list[str]
     saved: list[str]
@@ -59,13 +61,14 @@ def _vertices(nodes: Sequence[Node], root: Edge, names: Mapping[Tensor, str]) ->
 
     vertices = []
     for node in nodes:
-        is_leaf = isinstance(node, AccumulateGrad)
+        operator, remark = ("", "") if isinstance(node, AccumulateGrad) else names_of(node)
         held = node.variable if isinstance(node, AccumulateGrad) else made_by.get(node)
         results = [outputs[node][output] for output in sorted(outputs[node])]
         sources = [edge.node for edge in node.edges if edge]
         vertices.append(
             Vertex(
-                operator="" if is_leaf else one_line(node.name()),
+                operator=operator,
+                remark=remark,
                 name="" if held is None else names.get(held, ""),
                 results=list(dict.fromkeys(results)) if held is None else [described(held)],
                 saved=saved_by(node, names),
@@ -79,17 +82,19 @@ def _vertices(nodes: Sequence[Node], root: Edge, names: Mapping[Tensor, str]) ->
 class Graph(Picture):
     def __init__(self, vertices: Sequence[Vertex], left_out: int) -> None:
         self._vertices = vertices  # oldest first
-        self._notes = [f"{counted(left_out, 'earlier node')} left out; see limit="] * bool(left_out)
+        note = f"{counted(left_out, 'earlier node')} left out: raise limit= to see more."
+        self._notes = [note] if left_out else []
 
     def text(self) -> str:
         labels = [vertex.name or f"#{n}" for n, vertex in enumerate(self._vertices, 1)]
         rows = [["tensor", "node", "dtype and shape", "saved for backward"]]
         for label, vertex in zip(labels, self._vertices):
-            inputs = [labels[position] for position in vertex.inputs] + ["..."] * vertex.is_cut
+            inputs = [labels[position] for position in vertex.inputs]
+            if vertex.is_cut:
+                inputs.append("...")
             node = f"{vertex.operator}({', '.join(inputs)})" if vertex.operator else "leaf"
-            first, *rest = vertex.saved or [""]
-            rows.append([label, node, ", ".join(vertex.results), first])
-            rows += [["", "", "", line] for line in rest]
+            cells = [label], [node, *filter(None, [vertex.remark])], vertex.results, vertex.saved
+            rows += map(list, itertools.zip_longest(*cells, fillvalue=""))
         return "\n".join([*table(rows), *self._notes])
 
     def svg(self) -> str:
@@ -121,8 +126,12 @@ def _box(vertex: Vertex) -> flowchart.Box:
     if not vertex.operator:
         return flowchart.Box(vertex.name or "leaf", vertex.results, [], canvas.BLUE, [])
     prefix = f"{vertex.name}: " if vertex.name else ""
-    lines = [prefix + result for result in vertex.results] + ["(inputs left out)"] * vertex.is_cut
+    lines = [prefix + result for result in vertex.results]
+    if vertex.is_cut:
+        lines.append("(inputs left out)")
     notes = [f"saved {line}" if " = " in line else line for line in vertex.saved]
+    if vertex.remark:
+        notes.append(vertex.remark)
     return flowchart.Box(vertex.operator, lines, notes, canvas.GREY, vertex.inputs)
 
 

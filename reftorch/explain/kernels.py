@@ -29,15 +29,6 @@ DIALECTS = {
 }
 
 
-class KernelSource(str):
-    """A string that shows as lines of code at a prompt too."""
-
-    __slots__ = ()
-
-    def __repr__(self) -> str:
-        return str(self)
-
-
 @entry_point
 def kernel(fn: Callable[..., Any], /, *args: Any, dialect: str = "opencl", **kwargs: Any) -> str:
     """One program with every kernel that `fn(*args, **kwargs)` launches. None of them is run.
@@ -60,9 +51,10 @@ def kernel(fn: Callable[..., Any], /, *args: Any, dialect: str = "opencl", **kwa
         raise errors.device("kernel", problem, "pass that tensor, or its module, as one") from None
     finally:
         set_rng_state(random_state)
-    if source := backend.listing():
-        return KernelSource(source)
-    raise errors.value("kernel", "this call launches no kernel", "a view, for one, needs none")
+    source: str = backend.listing()
+    if not source:
+        raise errors.value("kernel", "this call launches no kernel", "a view, for one, needs none")
+    return source
 
 
 def _dry_backend(dialect: str) -> Any:

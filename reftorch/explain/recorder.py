@@ -3,7 +3,7 @@
 import bisect
 import linecache
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from reftorch.base import frames
@@ -12,7 +12,7 @@ from reftorch.core.interception import Call, Observer
 from reftorch.core.tensor import Tensor
 from reftorch.explain.sources import rule_of
 from reftorch.explain.steps import Detail, Label, Phrase, Step
-from reftorch.explain.words import described, kind_of, one_line
+from reftorch.explain.words import described, names_of, one_line
 
 WITHOUT_RESULT = ("backward", "setitem")  # other calls that return no tensor only ask a question
 MOST_ITEMS = 8  # of a list that are shown
@@ -74,19 +74,23 @@ class Recorder(Observer):
             return [self._label(value)]
         if isinstance(value, (list, tuple)):
             opening, closing = "[]" if isinstance(value, list) else "()"
-            items = [self._spelt(item) for item in value[:MOST_ITEMS]]
-            return [opening, *_listed(items + [["..."]] * (len(value) > MOST_ITEMS)), closing]
+            return [opening, *self._items(value), closing]
         if isinstance(value, slice):
-            ends = [value.start, value.stop] + [value.step] * (value.step is not None)
+            ends = [value.start, value.stop, *([] if value.step is None else [value.step])]
             return _listed([[] if end is None else self._spelt(end) for end in ends], ":")
         return ["..." if value is Ellipsis else one_line(repr(value))]
+
+    def _items(self, values: Sequence[Any]) -> Phrase:
+        shown = values if len(values) <= MOST_ITEMS else [*values[:MOST_ITEMS], ...]
+        return _listed([self._spelt(value) for value in shown])
 
     # Forward
 
     def call(self, call: Call, proceed: Callable[[], Any]) -> Any:
         if len(self.steps) >= self.limit:
             result = proceed()
-            self.left_out += call.name in WITHOUT_RESULT or any(True for _ in _tensors(result))
+            if call.name in WITHOUT_RESULT or list(_tensors(result)):
+                self.left_out += 1
             return result
         line = frames.user_line()
         step = self._add(call.name, False, line, one_line(linecache.getline(*line).strip(), 100))
@@ -103,8 +107,7 @@ class Recorder(Observer):
         finally:
             self._senders.clear()  # any backward pass is over
         if made := list(_tensors(result)):
-            labels = [self._spelt(tensor) for tensor in made[:MOST_ITEMS]]
-            step.heading[:0] = [*_listed(labels + [["..."]] * (len(made) > MOST_ITEMS)), " = "]
+            step.heading = [*self._items(made), " = ", *step.heading]
             step.details += self._described("-> ", made)
         elif call.name not in WITHOUT_RESULT and self.steps[-1] is step:
             self.steps.pop()
@@ -128,9 +131,11 @@ class Recorder(Observer):
         if isinstance(node, AccumulateGrad):
             return self._accumulate(node, grads, proceed)
         maker = self._maker(node)
-        name = one_line(node.name())
+        name, remark = names_of(node)
         step = self._add(name, True, maker and maker.line, maker.code if maker else "")
-        step.heading = [f"{name}, from step {maker.number}" if maker else name]
+        step.heading = [name, f" ({remark})" if remark else ""]
+        if maker:
+            step.heading.append(f", from step {maker.number}")
         step.details = self._arrivals(node, grads)
         results = proceed()
         for position, (edge, grad) in enumerate(zip(node.edges, results)):
@@ -176,9 +181,8 @@ class Recorder(Observer):
 
 def _fitting(grad: Tensor, edge: Edge) -> str:
     """What the engine does to a rule's result, to undo broadcasting and promotion."""
-    changes = [f", summed to {kind_of(grad.dtype, edge.shape)}"] * (grad._shape != edge.shape)
-    changes += [f", cast to {edge.dtype.name}"] * (grad.dtype is not edge.dtype)
-    return "".join(changes)
+    summed = "" if grad._shape == edge.shape else f", summed to shape {edge.shape}"
+    return summed if grad.dtype is edge.dtype else f"{summed}, cast to {edge.dtype.name}"
 
 
 def _tensors(value: Any) -> Iterator[Tensor]:

@@ -83,7 +83,7 @@ def as_html(steps: Sequence[Step], notes: Sequence[str]) -> str:
     parts = []
     for caption, group in _groups(steps):
         colour = BACKWARD if group[0].is_backward else FORWARD
-        tint = f"background:rgba({colour},0.16);padding:2px 8px"
+        tint = f"background:rgba({colour},0.16);padding:2px 8px;white-space:pre-wrap"
         inside = _div(tint, escape(caption)) + "".join(map(_step_html, group))
         parts.append(_div(f"border-left:3px solid rgb({colour});margin:6px 0", inside))
     return _div(FONT, "\n".join([*parts, *[_div("", escape(note)) for note in notes]]))

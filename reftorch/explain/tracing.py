@@ -70,5 +70,5 @@ class Trace(Explanation):
 
     def _notes(self) -> list[str]:
         if left_out := self._recorder.left_out:
-            return [f"{counted(left_out, 'later step')} left out; see limit="]
+            return [f"{counted(left_out, 'later step')} left out: raise limit= to see more."]
         return [] if len(self) else ["No steps yet. They are recorded in `with trace() as steps:`"]

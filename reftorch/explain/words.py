@@ -6,6 +6,7 @@ from typing import Any
 
 from reftorch.base.dtypes import DType
 from reftorch.base.shapes import Shape
+from reftorch.core.graph import Node
 from reftorch.core.tensor import Tensor, alias
 from reftorch.ops.host import to_host
 
@@ -41,6 +42,12 @@ def one_line(text: str, longest: int = LONGEST) -> str:
     """A user's text, cut to length, with line breaks and control characters spelt out."""
     shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[: longest + 1])
     return shown if len(shown) <= longest else shown[: longest - 3] + "..."
+
+
+def names_of(node: Node) -> tuple[str, str]:
+    """The step that a node really takes, and a remark if `grad_fn` has PyTorch's name instead."""
+    remark = "" if node.name() == node._name else f"prints as {node.name()}"
+    return one_line(node._name), remark
 
 
 def counted(count: int, noun: str) -> str:

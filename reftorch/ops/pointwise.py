@@ -163,7 +163,7 @@ def result_strides(shape: Shape, operands: Sequence[Operand]) -> Shape | None:
 
 def _rule(derivative: Derivative, keep: Collection[str], kinked: bool) -> Rule:
     if derivative is unchanged:
-        return Rule(lambda grad: grad)
+        return Rule(functools.wraps(unchanged)(lambda grad: grad))
     formula, wanted_flags = Formula(derivative, keep), flag_names(derivative)
 
     @functools.wraps(derivative)  # which lets `explain.trace` show its source
