@@ -11,13 +11,14 @@ from importlib import metadata
 from types import ModuleType
 
 from reftorch.base.errors import BackendError
-from reftorch.cli import bench, conformance, demo, doctor, report, run
+from reftorch.cli import bench, conformance, demo, doctor, exercise, report, run
 
 COMMANDS: dict[str, ModuleType] = {
     "run": run,
     "demo": demo,
     "bench": bench,
     "conformance": conformance,
+    "exercise": exercise,
     "doctor": doctor,
     "report": report,
 }

@@ -1,0 +1,154 @@
+"""Each exercise fails blank, fails with a slip, and passes solved: our way, and another way."""
+
+import contextlib
+
+import pytest
+
+import reftorch as torch
+from exercise_answers import ANSWERS, filled
+from reftorch.cli.exercise import catalogue, cutting, training
+from reftorch.cli.exercise.failure import Failure
+from reftorch.cli.exercise.submission import Submission
+from reftorch.compute import selection
+
+NAMES = list(catalogue.EXERCISES)
+ON_THE_CPU = [name for name in NAMES if catalogue.EXERCISES[name].backend == "numpy"]
+
+
+@pytest.fixture
+def submit(tmp_path):
+    def submit(name, text):
+        path = tmp_path / "answer.py"
+        path.write_text(text, encoding="utf-8")
+        return Submission(path, catalogue.named(name).piece)
+
+    return submit
+
+
+@pytest.fixture
+def grade(submit):
+    def grade(name, text):
+        with contextlib.ExitStack() as stack:
+            if name not in ON_THE_CPU:  # a new device, which has compiled no other answer
+                stack.enter_context(selection.substituted(selection.load("opencl").shapes()["gpu"]))
+            submission = submit(name, text)
+            return catalogue.named(name).grade(submission), submission.calls
+
+    return grade
+
+
+def refusal(function, *arguments):
+    with pytest.raises(Failure) as caught:
+        function(*arguments)
+    return str(caught.value)
+
+
+def solved(name):
+    return cutting.cut(catalogue.named(name), solved=True)
+
+
+def test_every_exercise_has_answers():
+    assert list(ANSWERS) == NAMES and len(NAMES) >= 10
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_blank_fails(name, grade):
+    message = refusal(grade, name, cutting.cut(catalogue.named(name)))
+    assert "actual:   NotImplementedError" in message and "answer.py, line" in message
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_slip_fails(name, grade):
+    message = refusal(grade, name, filled(name, ANSWERS[name].wrong))
+    assert all(part in message for part in ANSWERS[name].shown), message
+    assert len(message) < 900, message
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_ours_passes(name, grade):
+    cases, calls = grade(name, solved(name))
+    assert cases > 50 and calls > 0
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_another_right_answer_passes(name, grade):
+    cases, calls = grade(name, filled(name, ANSWERS[name].right))
+    assert cases > 50 and calls > 0
+
+
+@pytest.mark.parametrize("name", ON_THE_CPU)
+def test_the_demo_learns_by_the_students_code(name, submit):
+    submission = submit(name, solved(name) if name == "view" else filled(name, ANSWERS[name].right))
+    report = training.train(submission, catalogue.named(name).recipe, epochs=1)
+    assert submission.calls > 0 and f"{submission.calls:,}. Held-out accuracy" in report
+
+
+def test_training_on_a_wrong_piece_fails(submit):
+    submission = submit("adam", filled("adam", "return param + step_size * grad, mean, square"))
+    assert "did not learn" in refusal(training.train, submission, training.Recipe(), 1)
+
+
+def test_training_that_never_reaches_the_piece_fails(submit):
+    submission = submit("sgd", solved("sgd"))
+    assert "never called sgd" in refusal(training.train, submission, training.Recipe(), 1)
+
+
+def test_an_error_in_training_names_the_line(submit):
+    submission = submit("relu-grad", filled("relu-grad", "return grad.oops"))
+    message = refusal(training.train, submission, training.Recipe(), 1)
+    assert "training raised AttributeError" in message and "return grad.oops" in message
+
+
+SOFTMAX_IN_PLACE = """
+x -= x.max(axis, keepdims=True)
+return xp.exp(x) / xp.exp(x).sum(axis, keepdims=True)
+"""
+RECURSIVE_SORT = """
+order = []
+def visit(node):
+    if node not in order:
+        for edge in filter(None, node.edges):
+            visit(edge.node)
+        order.insert(0, node)
+for root in roots:
+    visit(root)
+return order
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "body", "shown"),
+    [
+        ("topological-sort", RECURSIVE_SORT, "RecursionError"),
+        ("topological-sort", "return list(roots)", "exactly once"),
+        ("topological-sort", "pass", "None, which is not a list of nodes"),
+        ("relu-grad", "grad *= out > 0\nreturn grad", "torch.relu(a) + a"),
+        ("relu-grad", "pass", "torch.relu(a)"),
+        ("softmax", SOFTMAX_IN_PLACE, "not be written"),
+        ("broadcast", "return list(a)", "actual:   []"),
+        ("unbroadcast", "return x.sum_to_size(shape)", "which is now your code"),
+    ],
+)
+def test_other_faults(name, body, shown, grade):
+    assert shown in refusal(grade, name, filled(name, body))
+
+
+@pytest.mark.parametrize(
+    ("part", "slip"), [('"k_first", "k_end"', '0, "k"'), ("batch % inners * b_inner", "0")]
+)
+def test_a_kernel_must_mind_spans_and_batches(part, slip, grade):
+    text = filled("matmul-kernel", ANSWERS["matmul-kernel"].right.replace(part, slip))
+    assert "expected:" in refusal(grade, "matmul-kernel", text)
+
+
+def test_a_kernel_that_does_not_compile_gets_the_compilers_words(grade):
+    text = filled("matmul-kernel", 'code.let("x", "no_such_name")')
+    assert "undeclared identifier 'no_such_name'" in refusal(grade, "matmul-kernel", text)
+
+
+def test_the_library_is_itself_again_afterwards(submit):
+    submission = submit("promotion", filled("promotion", "return dtypes.bool_"))
+    assert torch.promote_types(torch.int8, torch.uint8) is torch.int16
+    with submission.in_place(""):
+        assert torch.promote_types(torch.int8, torch.uint8) is torch.bool
+    assert torch.promote_types(torch.int8, torch.uint8) is torch.int16
