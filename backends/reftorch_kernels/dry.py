@@ -72,7 +72,7 @@ class DryBackend(KernelBackend):
         self.driver = DryDriver(real)
         super().__init__(name, INDEX, self.driver, kernel_shape)
 
-    def run(self, formula: Formula, *args: Any, **kwargs: Any) -> Array:  # type: ignore[override]
+    def run(self, formula: Formula, *args: Any, **kwargs: Any) -> Array:
         self.driver.formula = formula
         try:
             return super().run(formula, *args, **kwargs)
@@ -84,7 +84,7 @@ class DryBackend(KernelBackend):
 
     def listing(self) -> str:
         """The kernels launched so far as one program, in which each helper stands once."""
-        launches = {}
+        launches: dict[str, tuple[Dialect, Launch]] = {}
         for code, launch in self.driver.first_launches.items():
             launches.setdefault(code.source(), (code, launch))
         paragraphs: list[str] = []

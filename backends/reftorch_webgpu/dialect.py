@@ -122,7 +122,7 @@ class WGSL(Dialect):
             body=self._renamed(self.lines),
         )
         if self.suffix:
-            arrays = [re.findall(r"(\w+): array", line)[0] + "_" for line in self._arrays]
+            arrays = [f"{name}_" for name in self._arrays]
             declared = "|".join(["Arguments", "arguments", "main", *arrays])
             kernel = re.sub(rf"\b({declared})\b", lambda name: name[0] + self.suffix, kernel)
         return "\n\n".join([*library.needed_by(kernel), kernel])

@@ -53,7 +53,8 @@ def kernel(fn: Callable[..., Any], /, *args: Any, dialect: str = "opencl", **kwa
         set_rng_state(random_state)
     source: str = backend.listing()
     if not source:
-        raise errors.value("kernel", "this call launches no kernel", "a view, for one, needs none")
+        hint = "views need none, and some operators and dtypes run on the host"
+        raise errors.value("kernel", "this call launches no kernel", hint)
     return source
 
 

@@ -106,12 +106,14 @@ class Recorder(Observer):
             raise
         finally:
             self._senders.clear()  # any backward pass is over
+        births = range(start + 1, next(clock))
         if made := list(_tensors(result)):
             step.heading = [*self._items(made), " = ", *step.heading]
             step.details += self._described("-> ", made)
-        elif call.name not in WITHOUT_RESULT and self.steps[-1] is step:
+        elif call.name not in WITHOUT_RESULT and not births and self.steps[-1] is step:
             self.steps.pop()
-        self._calls.append((range(start, next(clock)), step))
+            return result
+        self._calls.append((births, step))
         return result
 
     def _add(self, name: str, is_backward: bool, line: frames.Line | None, code: str) -> Step:
@@ -132,7 +134,8 @@ class Recorder(Observer):
             return self._accumulate(node, grads, proceed)
         maker = self._maker(node)
         name, remark = names_of(node)
-        step = self._add(name, True, maker and maker.line, maker.code if maker else "")
+        line, code = (maker.line, maker.code) if maker else (None, "")
+        step = self._add(name, True, line, code)
         step.heading = [name, f" ({remark})" if remark else ""]
         if maker:
             step.heading.append(f", from step {maker.number}")

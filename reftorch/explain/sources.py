@@ -59,7 +59,7 @@ def _definition(code: CodeType) -> ast.Lambda | ast.FunctionDef | None:
             if any((part.lineno, part.col_offset) in starts for part in parts):
                 return node
         elif isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            first_line = min(part.lineno for part in (node, *node.decorator_list))
+            first_line = (node.decorator_list[0] if node.decorator_list else node).lineno
             if first_line == code.co_firstlineno:
                 return node
     return None

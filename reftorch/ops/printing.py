@@ -12,7 +12,7 @@ from reftorch.base.shapes import Shape
 from reftorch.compute import selection
 from reftorch.compute.backend import HostArray
 from reftorch.core.history import history
-from reftorch.core.tensor import Tensor, attach
+from reftorch.core.tensor import Tensor, alias, attach
 from reftorch.ops.declare import function
 from reftorch.ops.host import to_host
 from reftorch.ops.joining import cat
@@ -174,7 +174,7 @@ def _repr(self: Tensor) -> str:
     if self.numel():
         longest = 2 * _options.edgeitems if self.numel() > _options.threshold else math.inf
         cut = tuple(dim for dim, size in enumerate(self._shape) if size > longest)
-        values = _edges(self.detach(), cut)
+        values = _edges(alias(self), cut)
         style = _ComplexStyle(values) if self.dtype.is_complex else _Style(values)
         text = _OPENING + (_nested(values, style, cut) if values.size else "[...]")
     used = len(text.rpartition("\n")[2]) + 2  # PyTorch leaves the numbers' last line this margin

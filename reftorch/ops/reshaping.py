@@ -174,7 +174,7 @@ def t(input: Tensor) -> Tensor:
 @attribute("T")
 def _reversed_dims(self: Tensor) -> Tensor:
     """A view with all the dimensions reversed."""
-    return _reordered("PermuteBackward0", self, range(self.ndim)[::-1])
+    return permute(self, tuple(reversed(range(self.ndim))))
 
 
 @attribute("mT")

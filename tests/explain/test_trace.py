@@ -119,10 +119,20 @@ def test_a_name_stays_with_the_tensor_that_was_used_under_it():
     assert "#1 = add(x, 1)" in str(steps) and "y = neg(#1)" in str(steps) and y[0] == -2
 
 
+def test_transposing_and_iterating_are_steps():
+    w = torch.ones(1, 2, requires_grad=True)
+    with explain.trace() as steps:
+        first, _ = w.T
+        first.backward()
+    assert [step.name for step in steps][:3] == ["permute", "__iter__", "backward"]
+    assert "UnbindBackward0, from step 2" in str(steps)
+
+
 def test_questions_are_left_out_and_errors_are_noted():
     x = torch.ones(2)
     with pytest.raises(RuntimeError), explain.trace() as steps:
         x[0] = len(x) + x.is_contiguous()
+        repr(x)
         x.view(3)
     x.neg()
     assert [step.name for step in steps] == ["setitem", "view"]
