@@ -19,6 +19,9 @@ from reftorch_kernels.manipulation import by_parts, contiguous, join_complex, re
 from reftorch_kernels.namespace import DeviceNamespace
 from reftorch_kernels.templates import indexing, windows
 
+# The most that a convolution unfolds at once. A GPU needs more work to keep it busy.
+CPU_PATCH_BYTES, GPU_PATCH_BYTES = 8 * 2**20, 256 * 2**20
+
 
 class KernelBackend(Backend):
     compiles = True
@@ -30,7 +33,8 @@ class KernelBackend(Backend):
         self.device.xp = DeviceNamespace(self.device)
         super().__init__(name, self.device.xp, index)
         self.is_gpu = driver.is_gpu
-        self.patch_bytes = driver.largest_buffer
+        room = GPU_PATCH_BYTES if driver.is_gpu else CPU_PATCH_BYTES
+        self.patch_bytes = min(room, driver.largest_buffer or room)
         if dtypes.float64 in driver.lacks:
             self.widest_float = dtypes.float32
 

@@ -100,7 +100,7 @@ def test_the_largest_tensor_works_and_a_larger_one_is_refused(fresh):
 
 
 def test_a_batch_whose_patches_exceed_a_buffer_is_convolved_in_parts(fresh):
-    fresh.device.driver.largest_buffer = 12_000  # the patches of two images
+    fresh.patch_bytes = fresh.device.driver.largest_buffer = 12_000  # the patches of two images
     window, random = (
         Window((6, 6), (6, 6), (3, 3), (1, 1), (1, 1), (1, 1)),
         np.random.default_rng(0),

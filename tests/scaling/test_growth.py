@@ -75,6 +75,14 @@ def test_backward_takes_work_in_proportion_to_the_depth():
     assert 8 < calls_made_by(chain(1000)) / calls_made_by(chain(100)) <= 10
 
 
+def test_attentions_memory_grows_with_the_length_and_not_its_square():
+    def peak(length):
+        x = torch.ones(1, 8, length, 16, requires_grad=True, device="cpu")
+        return host_peak(lambda: F.scaled_dot_product_attention(x, x, x).sum().backward())
+
+    assert peak(1200) < 2.2 * peak(600)
+
+
 def embedding_backward():
     """Its gradient has 2.5 MB and the table's 2.5 MB. A one-hot matrix would have 400 MB."""
     table = torch.zeros(10_000, 64, requires_grad=True)

@@ -1,23 +1,29 @@
 """Attention: each query takes an average of the values, weighted by its match with their keys."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
+from reftorch.autograd.function import Function
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.memory_format import strides_like
 from reftorch.base.shapes import Shape
 from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core.tensor import Tensor
-from reftorch.core.transfer import cast
+from reftorch.core.transfer import cast, meet
 from reftorch.nn.functional.dropping import dropout
 from reftorch.nn.functional.layout import with_strides
 from reftorch.ops.creation import positions
 from reftorch.ops.declare import checked
 from reftorch.ops.evaluate import evaluate
+from reftorch.ops.joining import cat
 from reftorch.ops.operands import Operand, check_floating, check_same_dtype
 from reftorch.ops.primitive import differentiable
 
 _NAME = "scaled_dot_product_attention"
+
+# With more scores than this, long sequences go in parts of so many queries.
+MOST_SCORES, QUERIES_IN_A_PART = 2**21, 128
 
 
 @formula
@@ -65,10 +71,73 @@ def _additive_mask(scores: Tensor, mask: Tensor | None) -> Operand:
     return mask
 
 
-def _past(scores: Tensor) -> Tensor:
-    """Whether each key comes no later than each query."""
+def _past(scores: Tensor, first: int = 0) -> Tensor:
+    """Whether each key comes no later than each query. The queries count from `first`."""
     query, key = (positions(scores._shape[-2:], (dim,), scores._backend) for dim in (0, 1))
-    return key <= query
+    return key <= (query + first if first else query)
+
+
+class _AttentionInParts(Function):
+    """Attention that never holds all its weights, which grow with the square of the length.
+
+    It takes a few queries at a time, and backward computes their weights again.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, *args: Any) -> Any:
+        q, k, v, mask, ctx.scale, ctx.is_causal = args
+        ctx.save_for_backward(q, k, v, mask)
+        parts = _parts(q, k, mask, ctx.scale, ctx.is_causal)
+        return cat([weights @ v[..., keys, :] for _, keys, weights in parts], -2)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> Any:
+        q, k, v, mask = ctx.saved_tensors
+        q_grad, k_grad, v_grad = (x.new_zeros(x._shape) for x in (q, k, v))
+        for queries, keys, weights in _parts(q, k, mask, ctx.scale, ctx.is_causal):
+            grad = grads[0][..., queries, :]
+            scores_grad = _scores_rule(grad @ v[..., keys, :].mT, weights, ctx.scale)
+            q_grad[..., queries, :] = scores_grad @ k[..., keys, :]
+            k_grad[..., keys, :] += scores_grad.mT @ q[..., queries, :]
+            v_grad[..., keys, :] += weights.mT @ grad
+        return q_grad, k_grad, v_grad, None, None, None
+
+
+def _parts(
+    q: Tensor, k: Tensor, mask: Tensor | None, scale: float, is_causal: bool
+) -> Iterator[tuple[slice, slice, Tensor]]:
+    """Each run of queries, the keys that any of them may see, and their weights."""
+    for first in range(0, q.size(-2), QUERIES_IN_A_PART):
+        queries = slice(first, first + QUERIES_IN_A_PART)
+        keys = slice(queries.stop if is_causal else None)
+        scores = q[..., queries, :] @ k[..., keys, :].mT
+        added = 0.0 if mask is None else mask[..., queries, keys]
+        if is_causal:
+            added = added + _additive_mask(scores, _past(scores, first))
+        yield queries, keys, _weights(scores, scale, added)
+
+
+def _goes_in_parts(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> bool:
+    is_long = q.size(-2) > QUERIES_IN_A_PART and math.prod(q._shape[:-1]) * k.size(-2) > MOST_SCORES
+    is_plain = q._shape[:-2] == k._shape[:-2] and k._shape[:-1] == v._shape[:-1]
+    return is_long and is_plain and (mask is None or not mask.requires_grad)
+
+
+def _in_parts(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, scale: float, is_causal: bool
+) -> Any:
+    like_scores = q.new_zeros(()).expand(*q._shape[:-1], k.size(-2))
+    added = _additive_mask(like_scores, mask)
+    mask = added.expand(like_scores._shape) if isinstance(added, Tensor) else None
+    return _AttentionInParts.apply(*meet(_NAME, (q, k, v, mask)), scale, is_causal)
+
+
+def _all_weights(q: Tensor, k: Tensor, mask: Tensor | None, scale: float, is_causal: bool) -> Any:
+    scores = q @ k.mT
+    added = _additive_mask(scores, mask)
+    if is_causal:
+        added = added + _additive_mask(scores, _past(scores))
+    return _weights(scores, scale, added)
 
 
 def _repeat_heads(x: Tensor, heads: int) -> Tensor:
@@ -102,13 +171,12 @@ def scaled_dot_product_attention(
     q, k, v = (cast(x, x.dtype.computed_in) for x in (query, key, value))
     if enable_gqa:
         k, v = _repeat_heads(k, q.size(-3)), _repeat_heads(v, q.size(-3))
-    scores = q @ k.mT
     scale = 1 / math.sqrt(q.size(-1) or 1) if scale is None else scale
-    mask = _additive_mask(scores, attn_mask)
-    if is_causal:
-        mask = mask + _additive_mask(scores, _past(scores))
-    weights = _weights(scores, scale, mask)
-    out = cast(dropout(weights, dropout_p) @ v, query.dtype)
+    if not dropout_p and _goes_in_parts(q, k, v, attn_mask):
+        out = _in_parts(q, k, v, attn_mask, scale, is_causal)
+    else:
+        out = dropout(_all_weights(q, k, attn_mask, scale, is_causal), dropout_p) @ v
+    out = cast(out, query.dtype)
     # PyTorch's fused kernel keeps the query's order, so programs join the heads with a `view`.
     fused = out.ndim == 4 and out._shape == query._shape and query.stride(-1) == 1 and not dropout_p
     return with_strides(out, strides_like(query._layout)) if fused and query._strides else out

@@ -1,0 +1,57 @@
+"""Attention in parts of a few queries, which long sequences get, here on short ones."""
+
+import pytest
+
+from oracle import agree, gradients, sample
+from reftorch.nn.functional import attention
+
+
+@pytest.fixture(autouse=True)
+def small_parts(monkeypatch):
+    monkeypatch.setattr(attention, "MOST_SCORES", 0)
+    monkeypatch.setattr(attention, "QUERIES_IN_A_PART", 3)
+
+
+@pytest.fixture
+def only_in_parts(monkeypatch):
+    monkeypatch.delattr(attention, "_all_weights")
+
+
+def mask_of(torch, kind, keys):
+    if kind == "bool":  # the first query sees nothing
+        return sample(torch, 7, keys, dtype="bool") & (torch.arange(7) > 0)[:, None]
+    return sample(torch, 2, 1, 1, keys) if kind == "float" else None
+
+
+@pytest.mark.parametrize("keys", [4, 9])
+@pytest.mark.parametrize("kind", ["none", "causal", "bool", "float"])
+def test_values_and_gradients(only_in_parts, kind, keys):
+    def program(torch):
+        q = sample(torch, 2, 7, 2, 4, grad=True)
+        k, v = (sample(torch, 2, 2, keys, 4, grad=True, seed=seed) for seed in (1, 2))
+        out = torch.nn.functional.scaled_dot_product_attention(
+            q.transpose(1, 2), k, v, mask_of(torch, kind, keys), is_causal=kind == "causal"
+        )
+        return out.transpose(1, 2).view(2, 7, 8), gradients(torch, out, q, k, v)
+
+    agree(program)
+
+
+def test_second_derivatives_of_self_attention(only_in_parts):
+    def program(torch):
+        x = sample(torch, 2, 7, 4, grad=True, low=-1, high=1)
+        out = torch.nn.functional.scaled_dot_product_attention(x, x, x, is_causal=True)
+        (grad,) = gradients(torch, out, x, create_graph=True)
+        return grad, gradients(torch, grad, x)
+
+    agree(program)
+
+
+def test_a_mask_that_learns_gets_its_gradient():
+    def program(torch):
+        x, mask = sample(torch, 2, 7, 4), sample(torch, 7, 7, grad=True)
+        return gradients(
+            torch, torch.nn.functional.scaled_dot_product_attention(x, x, x, mask), mask
+        )
+
+    agree(program)
