@@ -59,7 +59,7 @@ def test_the_wheel_holds_every_file_of_the_packages(wheel, repository):
 
 
 @pytest.mark.parametrize("source", ["wheel", "repository"])
-def test_an_installed_copy_runs_the_demo(source, request, tmp_path):
+def test_an_installed_copy_runs_the_demo_and_an_exercise(source, request, tmp_path):
     path = request.getfixturevalue(source)
     requirement = path if source == "wheel" else f"git+{path.as_uri()}"
     run(sys.executable, "-m", "venv", "fresh", cwd=tmp_path)
@@ -67,3 +67,9 @@ def test_an_installed_copy_runs_the_demo(source, request, tmp_path):
     run(scripts / "python", "-m", "pip", "install", "--no-compile", requirement, cwd=tmp_path)
     assert "\ntorch==" not in run(scripts / "python", "-m", "pip", "freeze", cwd=tmp_path)
     assert "Held-out accuracy: 9" in run(scripts / "reftorch", "demo", "--epochs=3", cwd=tmp_path)
+
+    run(scripts / "reftorch", "exercise", "start", "relu-grad", "mine.py", cwd=tmp_path)
+    head, _ = (tmp_path / "mine.py").read_text().split("raise NotImplementedError")
+    (tmp_path / "mine.py").write_text(f"{head}return grad * (out > 0)\n")
+    checked = run(scripts / "reftorch", "exercise", "check", "mine.py", "--epochs=1", cwd=tmp_path)
+    assert "Passed" in checked

@@ -1,6 +1,7 @@
 """`reftorch exercise`, as a student meets it."""
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -35,6 +36,14 @@ def test_list(capsys):
     lines = capsys.readouterr().out.splitlines()
     assert [line.split()[0] for line in lines] == list(catalogue.EXERCISES)
     assert "Write a step of Adam." in lines[-2]
+
+
+def test_the_docs_name_every_exercise_and_no_other():
+    docs = Path(__file__).parents[2] / "docs"
+    table = re.findall(r"^\| `([a-z][a-z-]*)` \|", (docs / "exercises.md").read_text("utf-8"), re.M)
+    assert table == list(catalogue.EXERCISES)
+    pages = "\n".join(page.read_text("utf-8") for page in docs.rglob("*.md"))
+    assert set(re.findall(r"exercise start ([a-z-]+)", pages)) <= set(table)
 
 
 def test_start_leaves_the_piece_blank_and_never_overwrites(tmp_path, capsys):

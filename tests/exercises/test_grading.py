@@ -1,7 +1,5 @@
 """Each exercise fails blank, fails with a slip, and passes solved: our way, and another way."""
 
-import contextlib
-
 import pytest
 
 import reftorch as torch
@@ -9,7 +7,6 @@ from exercise_answers import ANSWERS, filled
 from reftorch.cli.exercise import catalogue, cutting, training
 from reftorch.cli.exercise.failure import Failure
 from reftorch.cli.exercise.submission import Submission
-from reftorch.compute import selection
 
 NAMES = list(catalogue.EXERCISES)
 ON_THE_CPU = [name for name in NAMES if catalogue.EXERCISES[name].backend == "numpy"]
@@ -28,11 +25,8 @@ def submit(tmp_path):
 @pytest.fixture
 def grade(submit):
     def grade(name, text):
-        with contextlib.ExitStack() as stack:
-            if name not in ON_THE_CPU:  # a new device, which has compiled no other answer
-                stack.enter_context(selection.substituted(selection.load("opencl").shapes()["gpu"]))
-            submission = submit(name, text)
-            return catalogue.named(name).grade(submission), submission.calls
+        submission = submit(name, text)
+        return catalogue.named(name).grade(submission), submission.calls
 
     return grade
 
@@ -78,7 +72,7 @@ def test_another_right_answer_passes(name, grade):
 
 @pytest.mark.parametrize("name", ON_THE_CPU)
 def test_the_demo_learns_by_the_students_code(name, submit):
-    submission = submit(name, solved(name) if name == "view" else filled(name, ANSWERS[name].right))
+    submission = submit(name, filled(name, ANSWERS[name].right))
     report = training.train(submission, catalogue.named(name).recipe, epochs=1)
     assert submission.calls > 0 and f"{submission.calls:,}. Held-out accuracy" in report
 
@@ -91,6 +85,11 @@ def test_training_on_a_wrong_piece_fails(submit):
 def test_training_that_never_reaches_the_piece_fails(submit):
     submission = submit("sgd", solved("sgd"))
     assert "never called sgd" in refusal(training.train, submission, training.Recipe(), 1)
+
+
+def test_grading_that_never_reaches_the_piece_fails(submit):
+    submission = submit("sgd", solved("sgd"))
+    assert "never called sgd" in refusal(catalogue.named("adam").grade, submission)
 
 
 def test_an_error_in_training_names_the_line(submit):

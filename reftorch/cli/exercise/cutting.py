@@ -14,7 +14,7 @@ from reftorch.cli.exercise.piece import Piece
 from reftorch.cli.exercise.submission import MARKER
 
 BLANK = '    raise NotImplementedError("replace this line with your code")'
-FOOTER = """Any imports below are those that our version uses. Drop them, or add others.
+FOOTER = """Any imports below come from our version. Drop them, or add others.
 To have this file graded: reftorch exercise check FILE"""
 
 
@@ -44,9 +44,11 @@ def cut(exercise: Exercise, solved: bool = False) -> str:
     tree = ast.parse(source)
     node = _definition(piece, tree)
     head, body = _head_and_body(piece.name, node, source)
+    # Our private helpers would give the answer away, and may be gone from the next release.
+    used = {name for name in _free_names(node) if solved or not name.startswith("_")}
     paragraphs = [
         f'"""{exercise.statement}\n\n{FOOTER}\n"""',
-        "\n".join(_imports(node, tree, module)),
+        "\n".join(_imports(used, tree, module)),
         f'{MARKER} = "{exercise.name}"\n',
         f"{head}\n{body if solved else BLANK}\n",
     ]
@@ -74,11 +76,9 @@ def _head_and_body(name: str, node: ast.FunctionDef | ast.Lambda, source: str) -
     return "\n".join(lines[node.lineno - 1 : split]), "\n".join(lines[split : node.end_lineno])
 
 
-def _imports(
-    node: ast.FunctionDef | ast.Lambda, tree: ast.Module, module: ModuleType
-) -> Iterator[str]:
-    """What the piece uses of its module's imports, and then of the module's own names."""
-    used = _free_names(node) & vars(module).keys()
+def _imports(names: set[str], tree: ast.Module, module: ModuleType) -> Iterator[str]:
+    """Those of `names` that the module imports, and then those that it defines."""
+    used = names & vars(module).keys()
     for statement in tree.body:
         if isinstance(statement, (ast.Import, ast.ImportFrom)):
             statement.names = [alias for alias in statement.names if _bound(alias) in used]

@@ -12,6 +12,7 @@ from reftorch.base.dtypes import DType
 from reftorch.cli.exercise.rules import shapes_of
 from reftorch.cli.exercise.submission import Submission
 from reftorch.cli.exercise.trials import Trial, hold_to_ours
+from reftorch.compute import selection
 from reftorch_conformance import catalogue, tolerances
 from reftorch_conformance.case import Case, call, case_of
 from reftorch_conformance.comparing import Standard
@@ -72,7 +73,9 @@ def matmul_kernel(submission: Submission) -> int:
     sizes = (1, 2, 3, 15, 16, 17, 31, 32, 33, 63, 64, 65, 129, 1100)
     plans = [Plan(size, 2, "ties", layout) for layout in ("contiguous", "mixed") for size in sizes]
     trials = [_of_operator(name, 0, plans, [dtypes.float32]) for name in ("mm", "bmm", "matmul")]
-    return hold_to_ours(submission, itertools.chain(*trials), device="opencl")
+    backend = selection.load("opencl").shapes()["gpu"]  # a new one, which has compiled nothing
+    with selection.substituted(backend):
+        return hold_to_ours(submission, itertools.chain(*trials), str(backend))
 
 
 def unbroadcast(submission: Submission) -> int:
@@ -98,7 +101,8 @@ def adam(submission: Submission) -> int:
 
 def _steps(optimizer: str, *choices: list[str]) -> Iterator[Trial]:
     """One step, then more, with each mix of options. State shows in the steps that follow."""
-    for count, *options in itertools.product((1, 2, 3), ["", "maximize=True"], *choices[::-1]):
+    mixes = itertools.product(["", "maximize=True"], *choices[::-1])
+    for count, options in itertools.product((1, 2, 3), mixes):
         names = "abcd"[: 1 + count]
         arguments = ", ".join(["[result]", "lr=0.5", *filter(None, options[::-1])])
         lines = ["result = a.clone()", f"optimizer = torch.optim.{optimizer}({arguments})"]

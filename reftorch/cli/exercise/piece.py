@@ -2,8 +2,8 @@
 
 import inspect
 import pkgutil
-from types import FunctionType
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from reftorch.compute.formula import Formula
 from reftorch.ops.pointwise import Pointwise
@@ -11,7 +11,7 @@ from reftorch.ops.pointwise import Pointwise
 
 class Piece(NamedTuple):
     name: str
-    function: FunctionType
+    function: Callable[..., Any]
 
     @property
     def place(self) -> str:
@@ -27,6 +27,4 @@ def find(address: str) -> Piece:
         found, name = found.derivatives[0], f"{name}_grad"
     elif isinstance(found, Formula):
         found = found.function
-    function = inspect.unwrap(found)
-    assert isinstance(function, FunctionType)
-    return Piece(name, function)
+    return Piece(name, inspect.unwrap(found))

@@ -110,6 +110,11 @@ class Submission:
             self.error = error
             raise
 
+    def check_called(self, stage: str) -> None:
+        """A stage that went round the student's function has shown nothing about it."""
+        if not self.calls:
+            raise Failure(f"The {stage} never called {self.piece.name}: a fault of reftorch's")
+
     def describe(self, error: Exception) -> str:
         """The error, and the last line of the student's that it passed through."""
         text = f"{type(error).__name__}: {error}"

@@ -27,7 +27,8 @@ class Recipe(NamedTuple):
 class WrittenOutLinear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         assert self.bias is not None
-        return input @ self.weight.T + self.bias
+        out: Tensor = input @ self.weight.T + self.bias
+        return out
 
 
 def brier_score(logits: Tensor, labels: Tensor) -> Tensor:
@@ -46,15 +47,13 @@ def train(submission: Submission, recipe: Recipe, epochs: int) -> str:
     model = demo.network(recipe.activation, recipe.linear)
     optimizer = recipe.optimizer(model)
     optimizer.register_step_post_hook(lambda *_: submission.watch(DOING))
-    before = submission.calls
     try:
         with submission.in_place(DOING):
             demo.train(model, optimizer, training, epochs, recipe.loss)
     except Exception as error:
         raise Failure(f"Not yet. The training raised {submission.describe(error)}") from None
-    name, calls = submission.piece.name, submission.calls - before
-    if not calls:
-        raise Failure(f"The training never called {name}. That is reftorch's fault, and not yours.")
+    submission.check_called("training")
+    name, calls = submission.piece.name, submission.calls
     accuracy = demo.count_correct(model, held_out) / len(held_out)
     report = f"Calls to your {name}: {calls:,}. Held-out accuracy: {accuracy:.1%}"
     if accuracy < LEAST_ACCURACY:

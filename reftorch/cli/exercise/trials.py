@@ -22,6 +22,7 @@ def hold_to_ours(submission: Submission, trials: Iterable[Trial], device: str = 
     for case, standard in trials:
         if found := _departure(submission, case, standard, device):
             raise _smallest(submission, Trial(case, standard), device, found)
+    submission.check_called("grading")
     return len(trials)
 
 
