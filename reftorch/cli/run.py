@@ -1,8 +1,11 @@
 """Run a program that says `import torch`, unedited."""
 
 import argparse
+import contextlib
 import sys
 
+from reftorch.checking.mistakes.checker import checked_for_mistakes
+from reftorch.checking.shadow.observer import shadowed
 from reftorch.launcher import install, program
 
 
@@ -11,6 +14,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     # An abbreviation among the program's own options could otherwise be refused as ambiguous.
     parser.allow_abbrev = False
     parser.add_argument("-m", action="store_true", help="run a module, as python -m does")
+    parser.add_argument(
+        "--check", action="store_true", help="warn of mistakes on which PyTorch is silent"
+    )
+    parser.add_argument(
+        "--shadow",
+        action="store_true",
+        help="run each operator on NumPy too, and stop where the backend first differs",
+    )
     parser.add_argument(
         "program",
         nargs=argparse.REMAINDER,
@@ -29,4 +40,9 @@ def run(arguments: argparse.Namespace) -> int:
         return 2
     install()
     start = program.run_module if arguments.m else program.run_script
-    return start(words[0], words[1:])
+    with contextlib.ExitStack() as watchers:
+        if arguments.check:
+            watchers.enter_context(checked_for_mistakes())
+        if arguments.shadow:
+            watchers.enter_context(shadowed())
+        return start(words[0], words[1:])

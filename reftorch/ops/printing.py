@@ -13,7 +13,7 @@ from reftorch.compute import selection
 from reftorch.compute.backend import HostArray
 from reftorch.core.history import history
 from reftorch.core.tensor import Tensor, alias, attach
-from reftorch.ops.declare import function
+from reftorch.ops.declare import function, method
 from reftorch.ops.host import to_host
 from reftorch.ops.joining import cat
 
@@ -168,7 +168,7 @@ def _remarks(tensor: Tensor) -> list[str]:
     return remarks
 
 
-@attach("__repr__")
+@method("__repr__")
 def _repr(self: Tensor) -> str:
     text = _OPENING + "[]"
     if self.numel():

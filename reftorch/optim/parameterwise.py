@@ -8,6 +8,7 @@ from reftorch.base.frames import entry_point
 from reftorch.complexes.parts import view_as_real
 from reftorch.compute.formula import Array, Formula
 from reftorch.core.grad_mode import enable_grad, no_grad
+from reftorch.core.interception import Call, interception, run_call
 from reftorch.core.tensor import Tensor
 from reftorch.ops.creation import tensor, zeros_like
 from reftorch.ops.evaluate import update
@@ -95,7 +96,11 @@ def descend(
         state = [None if part is None else view_as_real(part) for part in state]
     written = [param, *(part for part in state if part is not None)]
     operands = [0.0 if part is None else part for part in state]
-    update(written, formula, param, grad, *operands, *numbers, decay, **flags)
+    args = (written, formula, param, grad, *operands, *numbers, decay)
+    if interception.observers:  # to them, it is a call like any other
+        run_call(Call(formula.name, update, args, flags), lambda a, k: update(*a, **k))
+    else:
+        update(*args, **flags)
 
 
 def buffer(state: State, param: Tensor, name: str) -> Tensor:

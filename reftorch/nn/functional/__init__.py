@@ -24,12 +24,14 @@ from reftorch.nn.functional.activations import (
     relu_,
     selu,
     selu_,
+    sigmoid,
     silu,
     softmax,
     softmin,
     softplus,
     softshrink,
     softsign,
+    tanh,
     tanhshrink,
     threshold,
     threshold_,
@@ -91,7 +93,6 @@ from reftorch.nn.functional.pooling import (
     max_pool3d,
 )
 from reftorch.nn.functional.resizing import interpolate
-from reftorch.ops.activations import sigmoid, tanh
 from reftorch.ops.convolution import (
     conv1d,
     conv2d,

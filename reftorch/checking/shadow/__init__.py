@@ -1,0 +1,1 @@
+"""`--shadow`: each operator again on NumPy, until the first one that differs."""
