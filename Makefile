@@ -55,12 +55,14 @@ lint: .venv/has-lint
 	$(BIN)/ruff format --check
 	$(BIN)/python scripts/declarations.py --check
 	$(BIN)/python scripts/error_examples.py --check
+	$(BIN)/python scripts/book.py --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
 declarations: .venv/has-lint
 	$(BIN)/python scripts/declarations.py
 	$(BIN)/python scripts/error_examples.py
+	$(BIN)/python scripts/book.py
 
 site: .venv/has-docs
 	$(BIN)/mkdocs build --strict
