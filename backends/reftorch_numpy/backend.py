@@ -76,7 +76,8 @@ class NumpyBackend(Backend):
         out: Sequence[Array] | None,
     ) -> Array:
         working, stored = numpy_dtype(compute), numpy_dtype(result)
-        arrays, is_large, is_loaded = [], False, True
+        arrays: list[Array] = []
+        is_large, is_loaded = False, True
         for x in operands:
             if not isinstance(x, np.ndarray):
                 x = _scalar(x, None if len(arrays) in formula.kept else compute)

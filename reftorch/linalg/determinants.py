@@ -24,9 +24,8 @@ class _Det(Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> Tensor:
         A, out = ctx.saved_tensors
-        if (out == 0).any():
-            return grads[0][..., None, None] * _cofactors(A).conj()
-        return (grads[0] * out.conj())[..., None, None] * inv(A).mH
+        cofactors: Tensor = _cofactors(A) if (out == 0).any() else out[..., None, None] * inv(A).mT
+        return grads[0][..., None, None] * cofactors.conj()
 
 
 def _cofactors(A: Tensor) -> Tensor:

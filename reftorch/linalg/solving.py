@@ -31,7 +31,7 @@ class _Inverse(Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> Tensor:
-        (out,) = ctx.saved_tensors
+        out: Tensor = ctx.saved_tensors[0]
         return -(out.mH @ grads[0] @ out.mH)
 
 
