@@ -44,6 +44,15 @@ def on_files(files: Files, config: MkDocsConfig) -> None:
         files.append(File.generated(config, page_of(source), content=page, inclusion=hidden))
 
 
+def on_page_markdown(markdown: str, **context: object) -> str:
+    """A code host needs a bar in a table's code to be escaped. MkDocs would show the backslash."""
+
+    def unescaped(row: re.Match[str]) -> str:
+        return re.sub("`[^`]*`", lambda code: code[0].replace("\\|", "|"), row[0])
+
+    return re.sub(r"^\|.*", unescaped, markdown, flags=re.MULTILINE)
+
+
 def relinked(markdown: str, origin: str, page: str, sources: set[str]) -> str:
     """The file `origin` with links that work from `page`. Those outside docs/ join `sources`."""
 

@@ -8,9 +8,11 @@ from html.parser import HTMLParser
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import markdown
 import pytest
 
 ROOT = Path(__file__).parents[2]
+HOOKS = runpy.run_path(str(ROOT / "scripts/site_hooks.py"))
 
 
 class Page(HTMLParser):
@@ -56,6 +58,12 @@ def test_a_link_to_the_source_leads_to_its_listing(site):
     assert "topological_order" in (site / listing).read_text(encoding="utf-8")
 
 
+def test_a_bar_in_a_table_is_shown_as_it_is():
+    table = HOOKS["on_page_markdown"]("| A | B |\n|---|---|\n| `a \\| b` | \\|x\\| |")
+    html = markdown.markdown(table, extensions=["tables"])
+    assert re.findall("<td>(.*)</td>", html) == ["<code>a | b</code>", "|x|"]
+
+
 @pytest.mark.parametrize(
     ("written", "built"),
     [
@@ -69,5 +77,4 @@ def test_a_link_to_the_source_leads_to_its_listing(site):
     ],
 )
 def test_links_of_the_readme(written, built):
-    relinked = runpy.run_path(str(ROOT / "scripts/site_hooks.py"))["relinked"]
-    assert relinked(written, "README.md", "index.md", set()) == (built or written)
+    assert HOOKS["relinked"](written, "README.md", "index.md", set()) == (built or written)
