@@ -155,7 +155,7 @@ ANSWERS = {
         return (param, mean, square, peak)[: 3 + amsgrad]
         """,
         ("(peak**0.5 + eps)", "(peak + eps) ** 0.5"),
-        ("torch.optim.Adam([result], lr=0.5", "result[0, 0]"),
+        ("torch.optim.Adam([result], lr=0.5, eps=0.5)", "result[0, 0]"),
     ),
     "matmul-kernel": Answer(
         """

@@ -73,9 +73,14 @@ def matmul_kernel(submission: Submission) -> int:
     sizes = (1, 2, 3, 15, 16, 17, 31, 32, 33, 63, 64, 65, 129, 1100)
     plans = [Plan(size, 2, "ties", layout) for layout in ("contiguous", "mixed") for size in sizes]
     trials = [_of_operator(name, 0, plans, [dtypes.float32]) for name in ("mm", "bmm", "matmul")]
+    in_order = sorted(itertools.chain(*trials), key=_elements)  # since a crash can't be shrunk
     backend = selection.load("opencl").shapes()["gpu"]  # a new one, which has compiled nothing
     with selection.substituted(backend):
-        return hold_to_ours(submission, itertools.chain(*trials), str(backend))
+        return hold_to_ours(submission, in_order, str(backend))
+
+
+def _elements(trial: Trial) -> int:
+    return sum(x.values.size for x in trial.case.inputs.values())
 
 
 def unbroadcast(submission: Submission) -> int:
@@ -102,12 +107,11 @@ def adam(submission: Submission) -> int:
 def _steps(optimizer: str, *choices: list[str]) -> Iterator[Trial]:
     """One step, then more, with each mix of options. State shows in the steps that follow."""
     mixes = itertools.product(["", "maximize=True"], *choices[::-1])
-    for count, options in itertools.product((1, 2, 3), mixes):
+    kinds = zip(FLOATS, ("ties", "ordinary"))
+    for (dtype, palette), count, options in itertools.product(kinds, (1, 2, 3), mixes):
         names = "abcd"[: 1 + count]
         arguments = ", ".join(["[result]", "lr=0.5", *filter(None, options[::-1])])
         lines = ["result = a.clone()", f"optimizer = torch.optim.{optimizer}({arguments})"]
         lines += [f"result.grad = {name}; optimizer.step()" for name in names[1:]]
-        for dtype, palette in zip(FLOATS, ("ties", "ordinary")):
-            draw = Draw(Plan(1, palette=palette), dtype, arguments)
-            inputs = {name: draw.tensor((3, 4)) for name in names}
-            yield Trial(Case("\n".join(lines), inputs), COMPOUND)
+        draw = Draw(Plan(1, palette=palette), dtype, arguments)
+        yield Trial(Case("\n".join(lines), {name: draw.tensor((3, 4)) for name in names}), COMPOUND)

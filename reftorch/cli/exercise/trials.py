@@ -38,6 +38,8 @@ def _departure(
 
 
 def _smallest(submission: Submission, trial: Trial, device: str, first: Departure) -> Failure:
+    if not first.label and device != "cpu":  # a kernel that doesn't compile fails on any case
+        return _explained(trial.case, first)
     found = {trial.case: first}
 
     def fails_alike(case: Case) -> bool:
