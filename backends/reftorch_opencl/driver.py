@@ -13,16 +13,13 @@ from reftorch.base import dtypes, errors
 from reftorch.compute.backend import HostArray
 from reftorch_kernels.dialect import Dialect
 from reftorch_kernels.driver import Buffer, Compiled, Driver
+from reftorch_kernels.pool import Block, Pool
 from reftorch_opencl import cache, devices
 from reftorch_opencl.dialect import OpenCLC
 
 # How many launches the host may be ahead of the device. Each holds on to memory while it waits.
 LONGEST_QUEUE = 1024
 LARGEST_QUEUE = 64 * 2**20  # and how many uploaded bytes
-
-# The pool reuses a buffer only for a like size, so changing sizes would make it grow without end.
-# It gives back its idle buffers once it has `SLACK` times the most ever used, plus `SPARE` bytes.
-SLACK, SPARE = 2, 16 * 2**20
 
 # The compiler is asked, not the device. On CPUs newer than itself, PoCL reports 16 lanes but
 # compiles for 8, and a call such as exp(float16) then crashes the process.
@@ -52,8 +49,9 @@ class OpenCLDriver(Driver):
         self.context = cl.Context([device])
         self.queue = cl.CommandQueue(self.context)
         # The queue runs in order, so a buffer can be reused while earlier kernels still read it.
-        self.pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(self.queue))
-        self.peak = self._earlier_peak = 0  # of `in_use`, since and before `reset_peak`
+        self.pool = Pool(cl.tools.ImmediateAllocator(self.queue), device.max_mem_alloc_size)
+        self._allocating = threading.RLock()
+        self.peak = 0  # of `in_use`
         self._uploaded = 0  # bytes in buffers that are not the pool's
         self._upload_type = type("Upload", (cl.Buffer,), {})  # which allows weak references
         self._options = ["-cl-std=CL1.2", "-w"]
@@ -68,7 +66,8 @@ class OpenCLDriver(Driver):
     @property
     def in_use(self) -> int:
         """The bytes in buffers that are alive."""
-        return int(self.pool.active_bytes) + self._uploaded
+        with self._allocating:
+            return self.pool.in_use() + self._uploaded
 
     def departures(self) -> dict[str, str]:
         if self.device.single_fp_config & self.cl.device_fp_config.DENORM:
@@ -79,7 +78,7 @@ class OpenCLDriver(Driver):
         return len(devices.available(self.cl))
 
     def reset_peak(self) -> None:
-        self.peak, self._earlier_peak = self.in_use, max(self.peak, self._earlier_peak)
+        self.peak = self.in_use
 
     def memory(self) -> tuple[int, int]:
         return self.in_use, self.peak
@@ -87,13 +86,10 @@ class OpenCLDriver(Driver):
     def allocate(self, size: int) -> Buffer:
         self._make_room(size)
         try:
-            buffer = self.pool.allocate(max(size, 1))
+            with self._allocating:
+                return self.pool.take(size)
         except self.cl.Error as error:
             raise self._out_of_memory(size) from error
-        self.peak = max(self.peak, self.in_use)
-        if self.pool.managed_bytes > SLACK * max(self.peak, self._earlier_peak) + SPARE:
-            self.pool.free_held()
-        return buffer
 
     def upload(self, host: HostArray) -> Buffer:
         if not host.size:
@@ -114,7 +110,7 @@ class OpenCLDriver(Driver):
 
     def download(self, buffer: Buffer, offset: int, host: HostArray) -> None:
         devices.check_process()
-        self.cl.enqueue_copy(self.queue, host, buffer, src_offset=offset)
+        self.cl.enqueue_copy(self.queue, host, _handle(buffer), src_offset=offset)
         self._queued = self._queued_bytes = 0
 
     def compile(self, code: Dialect) -> Compiled:
@@ -129,8 +125,9 @@ class OpenCLDriver(Driver):
 
     def launch(self, kernel: Compiled, groups: int, size: int, arguments: Sequence[Any]) -> None:
         devices.check_process()
+        handles = [x.buffer if type(x) is Block else x for x in arguments]
         with self._launching:
-            kernel(self.queue, (groups * size,), (size,), *arguments)
+            kernel(self.queue, (groups * size,), (size,), *handles)
         self._queued += 1
         if self._queued > LONGEST_QUEUE:
             self.synchronize()
@@ -143,7 +140,7 @@ class OpenCLDriver(Driver):
     def _ask_vector_width(self) -> int:
         answer, buffer = np.zeros(1, np.int32), self.allocate(4)
         (kernel,) = self._program(VECTOR_WIDTH).all_kernels()
-        kernel(self.queue, (1,), (1,), buffer)
+        kernel(self.queue, (1,), (1,), _handle(buffer))
         self.download(buffer, 0, answer)
         return int(answer[0])
 
@@ -161,16 +158,24 @@ class OpenCLDriver(Driver):
 
     def _count_upload(self, size: int) -> None:
         self._uploaded += size
-        self.peak = max(self.peak, self.in_use)
 
     def _make_room(self, size: int) -> None:
         """Some drivers promise any amount of memory and fail later, so we keep count."""
         devices.check_process()
-        if size > self._largest_buffer or self.in_use + size > self._memory:
+        needed = self.in_use + size
+        if size > self._largest_buffer or needed > self._memory:
             raise self._out_of_memory(size)
-        if self.pool.managed_bytes + size > self._memory // 2 + self.pool.active_bytes // 2:
-            self.pool.free_held()
+        self.peak = max(self.peak, needed)
+        if self.pool.is_wasteful() or needed + 2 * self.pool.idle > self._memory:
+            self.synchronize()  # or the queue would keep the buffers alive beside their successors
+            with self._allocating:
+                self.pool.release_idle()
 
     def _out_of_memory(self, size: int) -> errors.OutOfMemoryError:
         limit = f"the device has {self._memory:,}, and one array can have {self._largest_buffer:,}"
         return errors.out_of_memory("opencl", size, self.in_use, limit)
+
+
+def _handle(buffer: Buffer) -> Any:
+    """PyOpenCL's own object, for an upload or for a block of the pool."""
+    return buffer.buffer if type(buffer) is Block else buffer

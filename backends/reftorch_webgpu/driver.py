@@ -13,10 +13,10 @@ from reftorch.base.dtypes import DType
 from reftorch.compute.backend import HostArray
 from reftorch_kernels.dialect import Dialect
 from reftorch_kernels.driver import Buffer, Compiled, Driver
+from reftorch_kernels.pool import Block, Pool
 from reftorch_webgpu import adapters
 from reftorch_webgpu.arguments import MOST_ITEMS, Packer, too_many
 from reftorch_webgpu.dialect import WGSL
-from reftorch_webgpu.pool import Block, Pool
 
 BATCH = 64  # launches
 ARGUMENT_BYTES = 4096  # the most that one launch can have
@@ -101,7 +101,7 @@ class WebGPUDriver(Driver):
 
     def reset_peak(self) -> None:
         with self._locked():
-            self.pool.peak = self.pool.in_use()
+            self.pool.reset_peak()
 
     def memory(self) -> tuple[int, int]:
         with self._locked():

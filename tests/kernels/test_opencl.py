@@ -149,10 +149,10 @@ def test_new_sizes_and_numbers_compile_nothing_and_buffers_are_reused():
         return ((x * scale).softmax(1) @ x.T).sum().item()
 
     step(64, 2.0)
-    kernels, memory = len(driver._compiled), driver.pool.managed_bytes
+    kernels, memory = len(driver._compiled), driver.in_use + driver.pool.idle
     for _ in range(20):
         step(64, 2.0)
-    assert driver.pool.managed_bytes == memory
+    assert driver.in_use + driver.pool.idle == memory
     assert step(50, 3.0) == pytest.approx(2500)
     assert len(driver._compiled) == kernels
 

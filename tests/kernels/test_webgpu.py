@@ -17,8 +17,9 @@ from reftorch.base import dtypes
 from reftorch.base.window import Window
 from reftorch.compute import selection
 from reftorch.compute.formula import formula, total
+from reftorch_kernels import pool
 from reftorch_kernels.fallback import FallbackWarning
-from reftorch_webgpu import adapters, pool
+from reftorch_webgpu import adapters
 
 ADD = "import reftorch as torch; print((torch.ones(3) + 1).exp().sum().round().item())"
 F32 = dtypes.float32

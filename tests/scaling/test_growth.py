@@ -9,7 +9,8 @@ import pytest
 import reftorch as torch
 import reftorch.nn.functional as F
 import small_models
-from reftorch_opencl import driver
+from reftorch.cli.bench import workloads
+from reftorch_kernels import pool
 
 SMALL = {"batch": 4, "depth": 1, "vocabulary": 500}
 
@@ -107,9 +108,20 @@ def test_an_embeddings_backward_needs_little_but_its_result_on_a_device(tally):
 @pytest.mark.parametrize("tally", ["cpu"], indirect=True)
 def test_ever_new_sizes_do_not_fill_the_pool(tally):
     for length in range(1, 100):
-        torch.empty(length, 10_000)
-    pool, peak = tally.backend.device.driver.pool, tally.backend.memory()[1]
-    assert pool.managed_bytes <= driver.SLACK * peak + driver.SPARE
+        torch.empty(length, 100_000)
+    peak = tally.backend.memory()[1]
+    assert tally.backend.device.driver.pool.idle <= max(2 * peak, pool.SPARE) + peak
+
+
+@pytest.mark.parametrize("tally", ["cpu"], indirect=True)
+def test_the_pool_settles_at_less_than_twice_what_a_cnn_uses(tally):
+    def held():
+        step()
+        return tally.backend.memory()[0] + tally.backend.device.driver.pool.idle
+
+    step = workloads.cnn(torch)
+    sizes = [held() for _ in range(4)]
+    assert sizes[-2] == sizes[-1] < 2 * tally.backend.memory()[1]
 
 
 def check_flat_over_2000_steps(device_bytes):
@@ -140,4 +152,4 @@ def test_memory_is_flat_on_the_cpu():
 def test_memory_is_flat_on_a_device(tally):
     driver = tally.backend.device.driver
     driver.launch = lambda *arguments: None  # a list of them would grow
-    check_flat_over_2000_steps(lambda: (driver.in_use, driver.pool.managed_bytes))
+    check_flat_over_2000_steps(lambda: (driver.in_use, driver.pool.idle))

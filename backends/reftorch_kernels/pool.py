@@ -1,27 +1,27 @@
-"""Device memory, kept for reuse. That saves making buffers, and above all bind groups for them."""
+"""Device memory, kept for reuse. A new buffer costs page faults, and on WebGPU bind groups too."""
 
 import collections
 from collections.abc import Callable
 from typing import Any
 
 SMALLEST = 256  # bytes; binding an empty buffer would abort the process
-SPARE = 256 * 2**20  # bytes that may lie unused in any case
+SPARE = 64 * 2**20  # bytes that may lie unused in any case
 
 
 class Block:
     """A buffer on loan. It goes back when the last array lets go of it."""
 
-    __slots__ = ("_returned", "buffer", "size")
+    __slots__ = ("_returned", "buffer", "capacity", "size")
 
-    def __init__(self, buffer: Any, size: int, returned: "Returned") -> None:
-        self.buffer, self.size, self._returned = buffer, size, returned
+    def __init__(self, buffer: Any, size: int, capacity: int, returned: "Returned") -> None:
+        self.buffer, self.size, self.capacity, self._returned = buffer, size, capacity, returned
 
     def __del__(self) -> None:
         # This can run at any moment and on any thread, so it takes no lock and calls no driver.
-        self._returned.append((self.buffer, self.size))
+        self._returned.append((self.buffer, self.size, self.capacity))
 
 
-Returned = collections.deque[tuple[Any, int]]
+Returned = collections.deque[tuple[Any, int, int]]
 
 
 class Pool:
@@ -34,12 +34,12 @@ class Pool:
         self._free: dict[int, list[Any]] = collections.defaultdict(list)
         self._returned: Returned = collections.deque()
         self._in_use = 0  # bytes, as the arrays asked for them
-        self.peak = 0
+        self.peak = self._earlier_peak = 0  # since and before `reset_peak`
         self.idle = 0
 
     def take(self, size: int) -> Block:
         self._collect()
-        capacity = self._capacity(size)
+        capacity = self._best_fit(size)
         if self._free[capacity]:
             buffer = self._free[capacity].pop()
             self.idle -= capacity
@@ -48,14 +48,18 @@ class Pool:
             self._owned.add(buffer)
         self._in_use += size
         self.peak = max(self.peak, self._in_use)
-        return Block(buffer, size, self._returned)
+        return Block(buffer, size, capacity, self._returned)
 
     def in_use(self) -> int:
         self._collect()
         return self._in_use
 
+    def reset_peak(self) -> None:
+        self.peak, self._earlier_peak = self.in_use(), max(self.peak, self._earlier_peak)
+
     def is_wasteful(self) -> bool:
-        return self.idle > max(SPARE, 2 * self.peak)
+        """Whether sizes that are no longer asked for have piled up."""
+        return self.idle > SPARE and self.idle > 2 * max(self.peak, self._earlier_peak)
 
     def release_idle(self) -> None:
         self._collect()
@@ -65,10 +69,19 @@ class Pool:
 
     def _collect(self) -> None:
         while self._returned:
-            buffer, size = self._returned.popleft()
-            self._free[buffer.size].append(buffer)
+            buffer, size, capacity = self._returned.popleft()
+            self._free[capacity].append(buffer)
             self._in_use -= size
-            self.idle += buffer.size
+            self.idle += capacity
+
+    def _best_fit(self, size: int) -> int:
+        """The capacity of the smallest idle buffer that is not too large, or else of a new one."""
+        capacity = least = self._capacity(size)
+        while not self._free[capacity]:
+            if capacity >= min(2 * least, self._largest):
+                return least
+            capacity = self._capacity(capacity + 1)
+        return capacity
 
     def _capacity(self, size: int) -> int:
         """Sizes are rounded up by at most a quarter, so that similar arrays share buffers."""
