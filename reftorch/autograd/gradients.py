@@ -1,7 +1,8 @@
 """`backward` and `grad`: the two ways to start a backward pass."""
 
+import contextlib
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from reftorch.autograd.engine import run_backward
@@ -19,6 +20,9 @@ Seeds = Tensor | Sequence[Tensor | None] | None
 
 class _Running(threading.local):
     is_selective = False  # whether the pass that is running is for some inputs only
+    accumulates = False  # whether it adds to `.grad`
+    # Hooks add to this. It is called when the outermost pass ends, with all gradients in place.
+    at_end: list[Callable[[], None]] | None = None
 
 
 running = _Running()
@@ -105,11 +109,23 @@ def _run(
     grads = [_seed(root, seed) for root, seed in zip(roots, given)]
     wanted = None if inputs is None else [watched_edge("differentiate by", x) for x in inputs]
     retain_graph = create_graph if retain_graph is None else retain_graph
-    outer, running.is_selective = running.is_selective, inputs is not None
-    try:
+    with _a_pass(inputs is not None, accumulate):
         return run_backward(edges, grads, retain_graph, create_graph, wanted, accumulate)
+
+
+@contextlib.contextmanager
+def _a_pass(is_selective: bool, accumulates: bool) -> Iterator[None]:
+    """Passes nest, since a `Function` may start one in its backward."""
+    outer = running.is_selective, running.accumulates, running.at_end
+    running.is_selective, running.accumulates = is_selective, accumulates
+    running.at_end = at_end = [] if running.at_end is None else running.at_end
+    try:
+        yield
     finally:
-        running.is_selective = outer
+        running.is_selective, running.accumulates, running.at_end = outer
+    if running.at_end is None:
+        for callback in at_end:
+            callback()
 
 
 def _as_list(name: str, tensors: Tensors) -> list[Tensor]:

@@ -26,6 +26,14 @@ class BackendError(RuntimeError):
     """A backend cannot start, or was asked for something that it cannot do."""
 
 
+class DistError(RuntimeError):
+    """The ranks of a job could not work together."""
+
+
+class DistBackendError(DistError):
+    """Ranks disagree on an operation, or one of them never came to it."""
+
+
 class CheckpointError(RuntimeError, pickle.UnpicklingError):
     """A file can't be loaded. PyTorch raises one or the other of these, by where it stumbles."""
 
@@ -65,6 +73,13 @@ def autograd(problem: str, *hints: str, facts: Sequence[str] = ()) -> RuntimeErr
 def backend(name: str, cause: str, fix: str) -> BackendError:
     headline = f"backend {name!r} is not available: {cause}"
     return reported(BackendError, Report("backend", headline, [f"fix: {fix}"]))
+
+
+def distributed(
+    operator: str, problem: str, *hints: str, facts: Sequence[str] = ()
+) -> DistBackendError:
+    report = Report("distributed", f"{operator}: {problem}", list(facts), list(hints))
+    return reported(DistBackendError, report)
 
 
 def out_of_memory(device: str, size: int, in_use: int, limit: str = "") -> OutOfMemoryError:

@@ -6,7 +6,7 @@ import sys
 
 from reftorch.checking.mistakes.checker import checked_for_mistakes
 from reftorch.checking.shadow.observer import shadowed
-from reftorch.launcher import install, program
+from reftorch.launcher import install, local_job, program, rank
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,11 +23,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="run each operator on NumPy too, and stop where the backend first differs",
     )
     parser.add_argument(
+        "--nproc", type=_ranks, metavar="N", help="start N ranks on this host, as torchrun does"
+    )
+    parser.add_argument(
         "program",
         nargs=argparse.REMAINDER,
         metavar="SCRIPT",
         help="the script or module; all that follows it is passed on to it",
     )
+
+
+def _ranks(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= local_job.MOST_RANKS:
+        raise argparse.ArgumentTypeError(f"{text!r} is not from 1 to {local_job.MOST_RANKS}")
+    return int(text)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -38,6 +47,12 @@ def run(arguments: argparse.Namespace) -> int:
     if not words:
         print("reftorch: name a script to run, or a module after -m", file=sys.stderr)
         return 2
+    if rank.is_expected():
+        return rank.run(lambda: _run_here(arguments, words), arguments.nproc)
+    return local_job.run(arguments.nproc) if arguments.nproc else _run_here(arguments, words)
+
+
+def _run_here(arguments: argparse.Namespace, words: list[str]) -> int:
     install()
     start = program.run_module if arguments.m else program.run_script
     with contextlib.ExitStack() as watchers:

@@ -24,6 +24,7 @@ _NEVER_A_GPU = ("numpy", "strict")
 _started: dict[tuple[str, int | None], Backend] = {}
 _starting = threading.RLock()
 _switched_to: int | None = None
+_local_rank, _local_ranks = 0, 1  # this process, among the ranks of its job on this host
 
 
 @functools.cache
@@ -133,7 +134,34 @@ def named_by_setting() -> tuple[str, int | None]:
 
 def chosen_name() -> tuple[str, int | None]:
     name, index = named_by_setting()
-    return name, index if _switched_to is None else _switched_to
+    if _switched_to is not None:
+        return name, _switched_to
+    return name, shared_index(_local_rank) if _local_rank else index
+
+
+def share_devices(local_rank: int, local_ranks: int) -> None:
+    """Deal the chosen backend's devices out to the ranks on this host. None is started yet."""
+    global _local_rank, _local_ranks
+    _local_rank, _local_ranks = local_rank, local_ranks
+    chosen.cache_clear()
+
+
+def shared_index(index: int) -> int | None:
+    """The device that a program means by `index`, which is most often its LOCAL_RANK.
+
+    Ranks may outnumber the devices, and then take them in turn.
+    """
+    if not 0 <= index < _local_ranks or _local_ranks == 1:
+        return index
+    name, named = named_by_setting()
+    if named is not None:
+        return named
+    first = load(name)
+    count = first.device_count()
+    # GPUs are listed first. A rank on a CPU device would hold all the others up.
+    while count > 1 and first.is_gpu and not load(name, count - 1).is_gpu:
+        count -= 1
+    return index % count if count > 1 else first.index
 
 
 @functools.cache
@@ -141,7 +169,7 @@ def chosen() -> Backend:
     return load(*chosen_name())
 
 
-def choose_index(index: int) -> None:
+def choose_index(index: int | None) -> None:
     """Switch to another device of the chosen backend. If that can't start, nothing changes."""
     global _switched_to
     load(chosen_name()[0], index)

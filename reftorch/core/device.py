@@ -106,7 +106,8 @@ def backend_for(device: DeviceLike | None) -> Backend:
             raise errors.backend("cuda", "no accelerator is chosen", fix)
         if device.index == 0:  # programs hard-code this for "the GPU", so it is the one named
             return selection.load(*selection.named_by_setting())
-        return selection.load(chosen_name, device.index or chosen_index)
+        index = chosen_index if device.index is None else selection.shared_index(device.index)
+        return selection.load(chosen_name, index)
     if device.type == chosen_name and device.index is None:
         return selection.chosen()
     return selection.load(device.type, device.index)

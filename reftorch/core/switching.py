@@ -24,4 +24,4 @@ def set_device(device: DeviceLike) -> None:
     if wanted.type not in ("cuda", current.device_type) or wanted.index is None:
         problem = f"expected an index, or a device such as '{current}', got {device!r}"
         raise errors.value("set_device", problem)
-    selection.choose_index(wanted.index)
+    selection.choose_index(selection.shared_index(wanted.index))

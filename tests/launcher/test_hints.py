@@ -76,8 +76,6 @@ def test_bad_hints_are_refused(call):
 def test_what_cannot_be_honoured_is_refused():
     with pytest.raises(NotImplementedError, match="backend function"):
         reftorch.compile(abs, backend=lambda graph, inputs: graph)
-    with pytest.raises(NotImplementedError, match="one process"):
-        reftorch.distributed.init_process_group(backend="gloo")
     with pytest.raises(NotImplementedError, match="ONNX"):
         reftorch.onnx.export(reftorch.nn.ReLU(), (reftorch.ones(1),), "model.onnx")
 

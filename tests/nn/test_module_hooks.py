@@ -264,5 +264,3 @@ def test_data_parallel():
         return repr(model), model.state_dict(), model(input=sample(torch, 4, 2)), model.device_ids
 
     agree(program)
-    with pytest.raises(NotImplementedError, match="one process"):
-        reftorch.nn.parallel.DistributedDataParallel(reftorch.nn.Linear(1, 1))

@@ -12,6 +12,7 @@ from reftorch.utils.data.dataset import (
     TensorDataset,
     random_split,
 )
+from reftorch.utils.data.distributed import DistributedSampler
 from reftorch.utils.data.sampler import (
     BatchSampler,
     RandomSampler,
@@ -28,6 +29,7 @@ __all__ = [
     "ConcatDataset",
     "DataLoader",
     "Dataset",
+    "DistributedSampler",
     "IterableDataset",
     "RandomSampler",
     "Sampler",

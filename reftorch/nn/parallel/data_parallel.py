@@ -1,15 +1,14 @@
-"""Wrappers that spread a batch over several devices. reftorch runs a model on one."""
+"""PyTorch's wrapper for several devices in one process. reftorch runs the model on one."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from reftorch.base import errors
-from reftorch.base.names import explain_missing
 from reftorch.core.device import Device, DeviceLike, accelerator, accelerator_for, device_of
-from reftorch.core.tensor import Tensor
 from reftorch.nn.modules.module import Module
+from reftorch.nn.parallel.nested import moved
 
-__all__ = ["DataParallel", "DistributedDataParallel"]
+__all__ = ["DataParallel"]
 
 
 class DataParallel(Module):
@@ -39,30 +38,9 @@ class DataParallel(Module):
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         if not self.device_ids or accelerator() is None:
             return self.module(*inputs, **kwargs)
-        inputs, kwargs = _moved((inputs, kwargs), _device(self.device_ids[0]))
-        return _moved(self.module(*inputs, **kwargs), self.output_device)
+        inputs, kwargs = moved((inputs, kwargs), _device(self.device_ids[0]))
+        return moved(self.module(*inputs, **kwargs), self.output_device)
 
 
 def _device(device: DeviceLike | None) -> Device:
     return device_of(accelerator_for("DataParallel", device))
-
-
-def _moved(value: Any, device: DeviceLike) -> Any:
-    if isinstance(value, Tensor):
-        return value.to(device)
-    if type(value) in (tuple, list):
-        return type(value)(_moved(item, device) for item in value)
-    if type(value) is dict:
-        return {key: _moved(item, device) for key, item in value.items()}
-    return value
-
-
-class DistributedDataParallel(Module):
-    """Refused. The name exists since programs import it even when they run in one process."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        hint = "run the program with plain `python`, not torchrun, and use the model unwrapped"
-        raise errors.unsupported("DistributedDataParallel", "reftorch trains in one process", hint)
-
-
-__getattr__ = explain_missing(__name__)

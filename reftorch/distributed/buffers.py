@@ -1,0 +1,66 @@
+"""Tensors of any backend and layout travel as flat NumPy arrays, in a dtype that MPI has."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from reftorch.base import errors
+from reftorch.compute.backend import HostArray
+from reftorch.core import writes
+from reftorch.core.tensor import Tensor
+from reftorch.ops.host import from_numpy, to_host
+
+
+def described(operator: str, tensor: Tensor) -> str:
+    """What the ranks must agree on. Their devices and strides may differ."""
+    if not isinstance(tensor, Tensor):
+        raise errors.wrong_type(operator, "what is sent or received", "a Tensor", tensor)
+    return f"{tensor.dtype} of shape {tensor._shape}"
+
+
+def outgoing(tensor: Tensor) -> HostArray:
+    """A copy of the values. Halves become float32, so that a sum is rounded only once."""
+    return np.ascontiguousarray(to_host(tensor), tensor.dtype.computed_in.name).reshape(-1)
+
+
+def outgoing_rows(tensors: Sequence[Tensor]) -> HostArray:
+    return np.concatenate([outgoing(tensor) for tensor in tensors])
+
+
+def incoming(operator: str, *destinations: Tensor) -> HostArray:
+    """Room for the values of some tensors of one dtype, one after another."""
+    for destination in destinations:
+        writes.check_own_cells(operator, destination)
+    size = sum(destination.numel() for destination in destinations)
+    return np.empty(size, destinations[0].dtype.computed_in.name)
+
+
+def deliver(values: HostArray, *destinations: Tensor) -> None:
+    """Fill the tensors from what `incoming` gave. As in PyTorch, autograd doesn't notice."""
+    start = 0
+    for destination in destinations:
+        part = values[start : start + destination.numel()].reshape(destination._shape)
+        destination.data.copy_(from_numpy(part).to(destination.dtype))
+        start += part.size
+
+
+def check_one_for_each(
+    operator: str, name: str, tensors: Sequence[Tensor] | None, like: Tensor, ranks: int
+) -> Sequence[Tensor]:
+    """`tensors` must be a list with a tensor such as `like` for each rank."""
+    if not isinstance(tensors, (list, tuple)):
+        raise errors.wrong_type(operator, name, "a list of tensors", tensors)
+    if len(tensors) != ranks:
+        raise errors.value(operator, f"{name} has {len(tensors)} tensors, for {ranks} ranks")
+    for position, tensor in enumerate(tensors):
+        if (got := described(operator, tensor)) != (wanted := described(operator, like)):
+            make = errors.shape if tensor.dtype is like.dtype else errors.value
+            raise make(operator, f"{name}[{position}] is {got}, but must be {wanted}")
+    return tensors
+
+
+def check_joined(operator: str, whole: Tensor, part: Tensor, ranks: int) -> None:
+    """`whole` must have room for a `part` from each rank."""
+    got, each = described(operator, whole), described(operator, part)
+    if whole.dtype is not part.dtype or whole.numel() != ranks * part.numel():
+        raise errors.shape(operator, f"{got} does not consist of {ranks} times {each}")
