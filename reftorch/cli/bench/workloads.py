@@ -62,7 +62,7 @@ def small_operators(torch: Any) -> Step:
     return _forward_and_backward(torch, chain, (8,), (8,))
 
 
-def _training(torch: Any, model: Any, inputs: Any, labels: Any) -> Step:
+def training_step(torch: Any, model: Any, inputs: Any, labels: Any) -> Step:
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
 
     def step() -> Any:
@@ -79,16 +79,20 @@ def mlp(torch: Any) -> Step:
     nn = torch.nn
     hidden = [nn.Linear(784, 512), nn.ReLU(), nn.Linear(512, 512), nn.ReLU()]
     model = nn.Sequential(*hidden, nn.Linear(512, 10))
-    return _training(torch, model, _values(torch, 128, 784), torch.randint(10, (128,)))
+    return training_step(torch, model, _values(torch, 128, 784), torch.randint(10, (128,)))
 
 
-def cnn(torch: Any) -> Step:
+def cnn_model(torch: Any) -> Any:
     nn, layers = torch.nn, []
     for before, after in ((3, 32), (32, 64)):
         convolution = nn.Conv2d(before, after, 3, padding=1)
         layers += [convolution, nn.BatchNorm2d(after), nn.ReLU(), nn.MaxPool2d(2)]
-    model = nn.Sequential(*layers, nn.Flatten(), nn.Linear(64 * 8 * 8, 10))
-    return _training(torch, model, _values(torch, 64, 3, 32, 32), torch.randint(10, (64,)))
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(64 * 8 * 8, 10))
+
+
+def cnn(torch: Any) -> Step:
+    model = cnn_model(torch)
+    return training_step(torch, model, _values(torch, 64, 3, 32, 32), torch.randint(10, (64,)))
 
 
 def gpt(torch: Any, dropout: float = 0.0) -> Step:
@@ -112,7 +116,7 @@ def gpt(torch: Any, dropout: float = 0.0) -> Step:
     body = [nn.Embedding(vocabulary, width), *[Block() for _ in range(4)], nn.LayerNorm(width)]
     model = nn.Sequential(*body, nn.Linear(width, vocabulary), nn.Flatten(0, 1))
     tokens = torch.randint(vocabulary, (8, 129))
-    return _training(torch, model, tokens[:, :-1], tokens[:, 1:].flatten())
+    return training_step(torch, model, tokens[:, :-1], tokens[:, 1:].flatten())
 
 
 def _product(m: int, k: int, n: int, transposed: str = "") -> Workload:
