@@ -83,7 +83,7 @@ class DistributedDataParallel(Module):
         return Averager(trained, self.process_group, self.bucket_bytes_cap)
 
     def _start_alike(self, with_buffers: bool) -> None:
-        named = [*self.module.named_parameters()]
+        named: list[tuple[str, Tensor]] = [*self.module.named_parameters()]
         named += self.module.named_buffers() if with_buffers else []
         summary = [(name, described(_NAME, tensor), tensor.requires_grad) for name, tensor in named]
         summaries = from_each(self.process_group, _NAME, summary)

@@ -14,6 +14,9 @@ if is_culprit and way == "raise at once":
 if is_culprit and way == "return at once":
     sys.exit()
 dist.init_process_group()
+if way == "die":  # a loader's workers must not outlive the job either
+    batches = iter(torch.utils.data.DataLoader(range(100), num_workers=1))
+    next(batches)
 dist.barrier()
 if is_culprit:
     if way == "raise":
