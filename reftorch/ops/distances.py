@@ -2,7 +2,7 @@
 
 import warnings
 
-from reftorch.base import dtypes, errors
+from reftorch.base import dtypes, errors, frames
 from reftorch.core.parts import join_parts, split_parts
 from reftorch.core.tensor import Tensor
 from reftorch.ops.declare import function, operator
@@ -76,7 +76,10 @@ def cov(
     lost = correction if aweights is None else correction * (weights * aweights).sum() / total
     freedom = total - lost
     if freedom <= 0:
-        warnings.warn(f"cov: degrees of freedom is <= 0, with {correction=}", stacklevel=3)
+        warnings.warn(
+            f"cov: degrees of freedom is <= 0, with {correction=}",
+            stacklevel=frames.depth_of_user(),
+        )
     return (centered @ (centered * weights).mH / freedom.clamp(min=0)).squeeze()
 
 

@@ -3,7 +3,7 @@
 import warnings
 from typing import Any
 
-from reftorch.base import errors
+from reftorch.base import errors, frames
 from reftorch.base.promotion import INT_TO_FLOAT, compute_and_result
 from reftorch.base.shapes import Dims, Shape, reduced_dims
 from reftorch.compute.formula import Array, Namespace, formula
@@ -86,7 +86,7 @@ def _axis_and_freedom(
     freedom = count(x._shape, axis) - as_number(name, correction)
     if freedom <= 0:
         problem = f"degrees of freedom is <= 0, with shape {x._shape} and correction {correction}"
-        warnings.warn(f"{name}: {problem}", stacklevel=4)
+        warnings.warn(f"{name}: {problem}", stacklevel=frames.depth_of_user())
     return axis, max(float(freedom), 0.0)
 
 

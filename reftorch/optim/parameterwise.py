@@ -96,7 +96,7 @@ def descend(
         state = [None if part is None else view_as_real(part) for part in state]
     written = [param, *(part for part in state if part is not None)]
     operands = [0.0 if part is None else part for part in state]
-    args = (written, formula, param, grad, *operands, *numbers, decay)
+    args: tuple[Any, ...] = (written, formula, param, grad, *operands, *numbers, decay)
     if interception.observers:  # to them, it is a call like any other
         run_call(Call(formula.name, update, args, flags), lambda a, k: update(*a, **k))
     else:

@@ -61,10 +61,21 @@ class HiddenLayers(Check):
             for name, value in vars(module).items():
                 is_table = name in ("_parameters", "_modules", "_buffers")
                 if not is_table and _items(value) and _holds(value, parameter, _DEEPEST):
-                    state = _checksum(parameter), self._backwards, mode.recording
-                    place = frames.user_line(), type(module).__name__, name, type(value)
-                    self._suspects.append(Suspect(parameter, *state, *place))
+                    self._suspect(parameter, module, name)
                     return
+
+    def _suspect(self, parameter: Tensor, owner: Module, attribute: str) -> None:
+        suspect = Suspect(
+            parameter,
+            _checksum(parameter),
+            found_after=self._backwards,
+            is_recorded=mode.recording,
+            line=frames.user_line(),
+            owner=type(owner).__name__,
+            attribute=attribute,
+            container=type(vars(owner)[attribute]),
+        )
+        self._suspects.append(suspect)
 
     def _judge(self, suspect: Suspect) -> None:
         if self._backwards and not suspect.is_recorded:

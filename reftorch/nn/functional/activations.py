@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from reftorch.base import dtypes, errors
+from reftorch.base import dtypes, errors, frames
 from reftorch.base.dtypes import COMPLEX, FLOATS, NUMERIC, DType, Number
 from reftorch.compute.formula import Array, Namespace
 from reftorch.core.tensor import Tensor
@@ -340,7 +340,9 @@ def _softmax_dim(name: str, input: Tensor, dim: int | None) -> int:
     if dim is not None:
         return dim
     guess = 0 if input.ndim in (0, 1, 3) else 1
-    warnings.warn(f"{name}: no dim was given, so dim={guess} is used", stacklevel=4)
+    warnings.warn(
+        f"{name}: no dim was given, so dim={guess} is used", stacklevel=frames.depth_of_user()
+    )
     return guess
 
 

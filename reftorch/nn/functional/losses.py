@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from reftorch.base import errors, shapes
+from reftorch.base import errors, frames, shapes
 from reftorch.compute.formula import Array, Formula, Namespace
 from reftorch.core.tensor import Tensor
 from reftorch.nn.functional.activations import log_one_plus_exp, logistic
@@ -58,7 +58,9 @@ def _paired(name: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         return input, target
     shape = shapes.broadcast(name, input._shape, target._shape)
     sizes = f"the input {input._shape} and the target {target._shape} are broadcast to {shape}"
-    warnings.warn(f"{name}: {sizes}, which is probably a mistake", stacklevel=4)
+    warnings.warn(
+        f"{name}: {sizes}, which is probably a mistake", stacklevel=frames.depth_of_user()
+    )
     return input.expand(shape), target.expand(shape)
 
 

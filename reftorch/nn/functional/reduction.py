@@ -2,7 +2,7 @@
 
 import warnings
 
-from reftorch.base import errors
+from reftorch.base import errors, frames
 from reftorch.core.history import will_record
 from reftorch.core.tensor import Tensor
 
@@ -15,7 +15,10 @@ def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: 
         reduction = "none"
     else:
         reduction = "mean" if size_average is None or size_average else "sum"
-    warnings.warn(f"size_average and reduce are deprecated; use {reduction=}", stacklevel=4)
+    warnings.warn(
+        f"size_average and reduce are deprecated; use {reduction=}",
+        stacklevel=frames.depth_of_user(),
+    )
     return reduction
 
 
