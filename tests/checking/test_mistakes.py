@@ -57,6 +57,10 @@ MISTAKES = {
         error = line(x).squeeze() - target  # here
         (error.abs().sum(1).mean() + w.sum()).backward()
     """),
+    "a model of one weight": ("broadcasts", """
+        inputs, slope = torch.rand(8).unsqueeze(1), torch.tensor(1.0, requires_grad=True)
+        (slope * inputs - y).flatten().pow(2).sum().backward()  # here
+    """),
     "a loss function": ("mse_loss broadcasts", """
         with warnings.catch_warnings(action="ignore"):
             nn.MSELoss()(line(x), y)  # here
@@ -161,6 +165,13 @@ MISTAKES = {
     "NaN on the way to a loss": ("log is the first operator", """
         logs = line(x).log()  # here
         (logs * 2).sqrt().mean().backward()
+    """),
+    "NaN in the loss itself": ("--check: sqrt is the first operator", """
+        (-fit()).sqrt().backward()  # here
+    """),
+    "NaN before the one that matters": ("acos is the first operator", """
+        angles = (x * 9).acos()  # here
+        line(x).log().sum().backward()
     """),
     "NaN that is only printed": ("sqrt is the first operator", """
         x.sqrt_()  # here
@@ -333,6 +344,15 @@ CORRECT = {
         (h @ h.T).masked_fill(nothing, -torch.inf).softmax(1).nan_to_num().sum().backward()
         h = net(x)
         F.scaled_dot_product_attention(h, h, h, future).sum().backward()
+    """,
+    "a transformer": """
+        layer = nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)
+        mask = nn.Transformer.generate_square_subsequent_mask(8)
+        model = lambda x: layer(x[None], mask)[0, :, :3]
+        train(model, list(layer.parameters()))
+        layer.eval()
+        with torch.no_grad():
+            F.cross_entropy(model(x), labels).item()
     """,
     "missing data": """
         gaps = torch.tensor([1.0, torch.nan, 3.0])

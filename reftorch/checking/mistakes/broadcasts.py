@@ -26,7 +26,8 @@ _ALSO_ELEMENTWISE = frozenset(
 _BROADCASTING_LOSSES = frozenset(
     {"mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss", "poisson_nll_loss", "kl_div"}
 )
-_SUMS = frozenset({"sum", "mean", "nansum", "nanmean", "norm", "vector_norm", "stack"})
+_SUMS = frozenset({"sum", "mean", "nansum", "nanmean", "norm", "vector_norm"})
+_REARRANGES = frozenset({"view", "reshape", "flatten", "squeeze", "stack"})
 _ADDS_DIMENSIONS = frozenset({"unsqueeze", "getitem", "view", "reshape"})
 
 
@@ -81,7 +82,7 @@ class AccidentalBroadcast(Check):
     def _is_deliberate(self, column: Tensor, vector: Tensor) -> bool:
         if column._storage is vector._storage:
             return True
-        if vector._requires_grad and vector._edge is None:
+        if _is_weight(vector):
             return True  # a layer's weights, which happen to be as many as the batch has samples
         made = self._columns.get(column)
         if made is None:
@@ -90,7 +91,7 @@ class AccidentalBroadcast(Check):
 
     def _carries_on(self, event: Event) -> bool:
         """Whether a call would do the same with a vector. Meeting a true matrix shows intent."""
-        if not (_is_elementwise(event.name) or event.name in _SUMS):
+        if not (_is_elementwise(event.name) or event.name in _SUMS | _REARRANGES):
             return False
         if event.name in ("min", "max") and len(event.operands) == 1:
             return False
@@ -104,7 +105,7 @@ class AccidentalBroadcast(Check):
             return
         if event.name in _ADDS_DIMENSIONS and event.outputs[0].ndim > event.operands[0].ndim:
             self._columns.put(event.outputs, Column(now, frames.user_line()))
-        elif _is_elementwise(event.name):
+        elif _is_elementwise(event.name) and not any(map(_is_weight, event.operands)):
             sized = [x for x in event.operands if x.ndim]
             if sized and len(made := self._columns.among(sized)) == len(sized):
                 self._columns.put(event.outputs, max(made))
@@ -125,6 +126,10 @@ def _is_elementwise(name: str) -> bool:
         or name in _ALSO_ELEMENTWISE
         or name in _BROADCASTING_LOSSES
     )
+
+
+def _is_weight(tensor: Tensor) -> bool:
+    return tensor._requires_grad and tensor._edge is None
 
 
 def _square_of(column: Shape, vector: Shape) -> Shape | None:

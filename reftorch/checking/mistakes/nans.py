@@ -57,6 +57,9 @@ class FirstNaN(Check):
         self._is_loss_scaled = False
 
     def before(self, call: Call, operands: list[Tensor]) -> None:
+        if call.name in STARTS_BACKWARD:
+            for origin in self._origins.among(operands):
+                self._report(origin)
         overwrites = call.name.endswith("_") and not call.name.endswith("__")
         is_step = any(isinstance(argument, Formula) for argument in call.args)
         if not self._said and (overwrites or is_step):
@@ -141,6 +144,7 @@ class FirstNaN(Check):
             self._report(origin)
 
     def _report(self, origin: Origin) -> None:
+        origin = next(iter(self._unmasked.values()), origin)  # an earlier one comes first
         what = f"the backward of {origin.operator}" if origin.is_backward else origin.operator
         fix = _FIXES.get(origin.operator, "keep its operands within its domain, with clamp")
         if origin.had_infinity and origin.is_backward:
