@@ -26,7 +26,8 @@ def mpiexec(ranks, program, *words):
 @contextlib.contextmanager
 def started(command, cwd=None, **settings):
     """The job has a process group of its own, as in a terminal. A setting of None is removed."""
-    env = os.environ | {"REFTORCH_BACKEND": "numpy"} | settings
+    # Without stored bytecode, compiling reftorch in every rank would be most of a test's time.
+    env = os.environ | {"REFTORCH_BACKEND": "numpy", "PYTHONDONTWRITEBYTECODE": None} | settings
     with subprocess.Popen(
         command,
         cwd=cwd,

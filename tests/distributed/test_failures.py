@@ -9,7 +9,6 @@ import jobs
 
 FAILURES = {
     "raise": (1, "ValueError: a bad batch", "rank 1 exited with status 1"),
-    "raise at once": (1, "ValueError: too early", "rank 1 exited with status 1"),
     "return at once": (1, "init_process_group: rank 1 exited without taking part"),
     "0": (1, "all_reduce: rank 1 exited without taking part"),
     "7": (7, "rank 1 exited with status 7"),

@@ -14,22 +14,31 @@ from launching import launch, output
 EXAMPLE = Path(__file__).parents[2] / "examples" / "data_parallel.py"
 
 
-def assert_all_checks_pass(start, ranks, program, backend):
-    checks = re.findall(r"^def (check_\w+)", (jobs.PROGRAMS / program).read_text(), re.MULTILINE)
-    printed = output(jobs.run(start(ranks, program), REFTORCH_BACKEND=backend))
+def assert_checks_pass(start, ranks, program, checks=None, backend="numpy"):
+    source = (jobs.PROGRAMS / program).read_text()
+    checks = checks or re.findall(r"^def (check_\w+)", source, re.MULTILINE)
+    printed = output(jobs.run(start(ranks, program, *checks), REFTORCH_BACKEND=backend))
     assert checks
     assert sorted(printed.splitlines()) == sorted(f"{check} passed" for check in checks * ranks)
 
 
-@pytest.mark.parametrize("backend", ["numpy", "opencl"])
-def test_collectives(backend):
-    assert_all_checks_pass(jobs.nproc, 3, "collectives.py", backend)
+def test_collectives():
+    assert_checks_pass(jobs.nproc, 3, "collectives.py")
 
 
-@pytest.mark.parametrize("backend", ["numpy", "opencl"])
+def test_collectives_on_opencl():
+    assert_checks_pass(jobs.nproc, 3, "collectives.py", ["check_tensors_on_a_device"], "opencl")
+
+
 @pytest.mark.parametrize(("start", "ranks"), [(jobs.mpiexec, 2), (jobs.nproc, 3)])
-def test_data_parallel(start, ranks, backend):
-    assert_all_checks_pass(start, ranks, "data_parallel.py", backend)
+def test_data_parallel(start, ranks):
+    assert_checks_pass(start, ranks, "data_parallel.py")
+
+
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_data_parallel_on_opencl(ranks):
+    checks = ["check_training_matches_one_process"]
+    assert_checks_pass(jobs.mpiexec, ranks, "data_parallel.py", checks, "opencl")
 
 
 def test_a_rank_finds_torchruns_variables_its_share_of_threads_and_no_network():

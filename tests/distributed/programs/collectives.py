@@ -7,7 +7,7 @@ from datetime import timedelta
 
 import torch
 import torch.distributed as dist
-from checking import RANK, SIZE, refused, run_checks, same
+from asserting import RANK, SIZE, refused, run_checks, same
 from torch.distributed import ReduceOp
 
 INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
@@ -61,6 +61,14 @@ def check_every_dtype_and_layout():
         every_operation(dtype, (2, 3), strided)
     for shape in [(), (0, 3), (300, 1001)]:
         every_operation(torch.float32, shape, lambda x: x.to(torch.get_default_device()))
+
+
+def check_tensors_on_a_device():
+    """Each dtype and layout costs kernels there, so this takes only the awkward ones."""
+    for dtype in (torch.bool, torch.bfloat16):
+        dist.all_reduce(x := held_by(RANK, dtype).to(torch.get_default_device()))
+        same(x, combined(operator.add, dtype))
+    every_operation(torch.float32, (2, 3), strided)
 
 
 def check_every_reduction():

@@ -7,7 +7,7 @@ import os
 
 import torch
 import torch.distributed as dist
-from checking import RANK, SIZE, refused, run_checks, same
+from asserting import RANK, SIZE, refused, run_checks, same
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel as DDP
 from torch.utils.checkpoint import checkpoint

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import sys
 
 import torch
 
@@ -24,7 +25,7 @@ def refused(kind, pattern):
 
 
 def run_checks(namespace):
-    for name, check in list(namespace.items()):
-        if name.startswith("check_"):
-            check()
-            print(name, "passed")
+    """Those that the command line names."""
+    for name in sys.argv[1:]:
+        namespace[name]()
+        print(name, "passed")
