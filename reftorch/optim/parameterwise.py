@@ -96,11 +96,12 @@ def descend(
         state = [None if part is None else view_as_real(part) for part in state]
     written = [param, *(part for part in state if part is not None)]
     operands = [0.0 if part is None else part for part in state]
-    args: tuple[Any, ...] = (written, formula, param, grad, *operands, *numbers, decay)
+    given: list[Tensor | float] = [param, grad, *operands, *numbers, decay]
     if interception.observers:  # to them, it is a call like any other
-        run_call(Call(formula.name, update, args, flags), lambda a, k: update(*a, **k))
+        call = Call(formula.name, update, (written, formula, *given), flags)
+        run_call(call, lambda args, kwargs: update(*args, **kwargs))
     else:
-        update(*args, **flags)
+        update(written, formula, *given, **flags)
 
 
 def buffer(state: State, param: Tensor, name: str) -> Tensor:

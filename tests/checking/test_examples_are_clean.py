@@ -32,6 +32,7 @@ OPTIONS = {
     "mlp.py": ["--epochs=1", "--batch-size=8"],
     "cnn.py": ["--epochs=1", "--batch-size=8"],
     "char_gpt.py": ["--steps=2"],
+    "data_parallel.py": ["--epochs=2"],
     "lstm.py": [],
     "vae.py": [],
     "distilgpt2.py": ["--tokens=1"],
@@ -45,6 +46,8 @@ def said_of(name, folder, *options, backend="numpy"):
     if name in ("mlp.py", "cnn.py"):
         write_made_up_images(folder)
         words.append(f"--data={folder}")
+    if name == "data_parallel.py":
+        options += ("--nproc=2",)
     done = launch(*options, write(folder, SHORT_RUN), *words, cwd=folder, REFTORCH_BACKEND=backend)
     assert done.returncode == 0, done.stderr
     return done.stderr
