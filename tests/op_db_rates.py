@@ -74,7 +74,7 @@ def main():
     print(f"\n{reftorch.get_default_device()} against PyTorch {pytorch.__version__}, in {samples}:")
     for kind in ("entries", "calls", "error inputs"):
         if total := counts[kind, True] + counts[kind, False]:
-            print(f"{counts[kind, True]} of {total} {kind} agree: {counts[kind, True] / total:.1%}")
+            print(f"{counts[kind, True]} of {total} {kind} agree: {counts[kind, True] / total:.2%}")
 
 
 if __name__ == "__main__":
