@@ -17,7 +17,7 @@ from reftorch_kernels.array import DeviceArray
 from reftorch_kernels.device import GPU_GROUP, Device, Kernel
 from reftorch_kernels.fallback import on_host
 from reftorch_kernels.space import Loop
-from reftorch_kernels.symbols import COUNT
+from reftorch_kernels.symbols import COUNT, MATH
 from reftorch_kernels.templates.formula import ROW, STEP, Variant, formula_kernel, parameters
 from reftorch_kernels.trace import Program, trace
 
@@ -26,6 +26,7 @@ Operand = DeviceArray | Number
 # The most steps that one work-item adds up in a row. It bounds the rounding error of a sum, and
 # leaves enough spans to keep a device busy.
 LONGEST_SPAN = 1024
+WIDEST = 16  # lanes, in OpenCL's vector types
 SHORT_SPAN, CACHED = 16, 128 * 1024  # for a CPU, across more elements than its cache holds
 
 _COMPLEX = frozenset(dtypes.COMPLEX)
@@ -229,8 +230,17 @@ def _lanes(
         return 1, GPU_GROUP if along == STEP and innermost >= GPU_GROUP // 2 else 0
     # A register holds half as many doubles. Passing wider vectors to sin() aborts some compilers.
     width = device.width // 2 if dtypes.float64 in program.dtypes else device.width
-    # Mostly empty vectors are slower than scalars, but a small call isn't worth another kernel.
-    return (1 if 2 * innermost < width and total > 4096 else width), 0
+    if total > 4096 and 2 * innermost < width:
+        return 1, 0  # mostly empty vectors are slower, but a small call isn't worth another kernel
+    fills_pairs = total <= 4096 or innermost >= 8 * width or innermost % (2 * width) == 0
+    # A pair of registers gives the CPU two chains of arithmetic, so it seldom waits for a result.
+    return 2 * width if fills_pairs and width < WIDEST and _is_inlined(program) else width, 0
+
+
+def _is_inlined(program: Program) -> bool:
+    """Whether it calls nothing in the maths library. The dialect has its own float32 `exp`."""
+    called = {(x.operation, x.dtype) for x in program.steps if x.operation in (*MATH, "signbit")}
+    return called <= {("exp", dtypes.float32)} and dtypes.float64 not in program.dtypes
 
 
 def _span(device: Device, along: str, team: int, total: int) -> int:
