@@ -55,6 +55,14 @@ MISSING = [
 
 UNSPECIFIED = [
     Known(
+        "nn.functional.conv2d",
+        lambda case: case.dtype == "float32" and case.kwargs.get("groups") == 4,
+        r"Max absolute difference among violations: [23]\.\d*e-06 ",
+        "Terms near 50 cancel, so the order of the sum moves the result by a last digit of theirs.",
+        by_processor=True,
+        by_chance=True,
+    ),
+    Known(
         "nn.functional.scaled_dot_product_attention",
         lambda case: case.dtype == "float32",
         r"Max absolute difference among violations: (\S+e-06|[12]\.\d*e-05) ",

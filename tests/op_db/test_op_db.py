@@ -9,13 +9,13 @@ import pytest
 import torch as pytorch
 
 import reftorch
-from op_db import known_complex, known_differences, known_layers, known_linalg
+from op_db import known_complex, known_differences
 from op_db.cases import Case, cases, entries
 from op_db.comparison import difference, outcome
 from op_db.known_differences import Known
 
 pytestmark = pytest.mark.slow
-KNOWN = [*known_differences.KNOWN, *known_layers.KNOWN, *known_linalg.KNOWN, *known_complex.KNOWN]
+KNOWN = [*known_differences.KNOWN, *known_complex.KNOWN]
 ENTRIES = {entry.full_name: entry for entry in entries()}
 
 

@@ -1,3 +1,0 @@
-"""Known differences: linalg."""
-
-KNOWN = []
