@@ -232,7 +232,7 @@ def _lanes(
     width = device.width // 2 if dtypes.float64 in program.dtypes else device.width
     if total > 4096 and 2 * innermost < width:
         return 1, 0  # mostly empty vectors are slower, but a small call isn't worth another kernel
-    fills_pairs = total <= 4096 or innermost >= 8 * width or innermost % (2 * width) == 0
+    fills_pairs = total <= 4096 or innermost > width
     # A pair of registers gives the CPU two chains of arithmetic, so it seldom waits for a result.
     return 2 * width if fills_pairs and width < WIDEST and _is_inlined(program) else width, 0
 

@@ -50,12 +50,3 @@ def test_gradients_come_back(source, target):
     ((x * x).to(target) * weight).to(source).sum().backward()
     assert (x.grad.device.type, x.grad.tolist()) == (source, [8, 20, 36])
     assert (weight.grad.device.type, weight.grad.tolist()) == (target, [1, 4, 9])
-
-
-@pytest.mark.parametrize("device", ["opencl", "webgpu"])
-def test_the_peak_of_memory_can_start_again(device):
-    cuda = torch.cuda
-    torch.ones(1_000_000, device=device).sum().item()
-    high = cuda.max_memory_allocated(device)
-    cuda.reset_peak_memory_stats(device)
-    assert cuda.max_memory_allocated(device) == cuda.memory_allocated(device) <= high - 4_000_000

@@ -51,7 +51,7 @@ def runs_of(case: Case, target: Target) -> list[Run]:
     ) -> Any:
         before = [x if isinstance(x, (int, float)) else backend.to_host(x) for x in operands]
         outputs = original(formula, operands, compute, result, flags, out)
-        after = [held(backend.to_host(y)) for y in _as_tuple(outputs)]
+        after = [_as_reals(backend.to_host(y)) for y in _as_tuple(outputs)]
         runs.append(Run(formula, before, compute, result, flags, after))
         return outputs
 
@@ -64,10 +64,14 @@ def _as_tuple(outputs: Any) -> tuple[Any, ...]:
     return outputs if isinstance(outputs, tuple) else (outputs,)
 
 
+def _as_reals(values: Values) -> Values:
+    return held(np.stack([values.real, values.imag]) if np.iscomplexobj(values) else values)
+
+
 def _plainly(run: Run, compute: DType, result: DType) -> list[Values]:
     reference: Backend = selection.load(catalogue.REFERENCE)
     outputs = reference.run(run.formula, run.operands, compute, result, run.flags)
-    return [held(y) for y in _as_tuple(outputs)]
+    return [_as_reals(y) for y in _as_tuple(outputs)]
 
 
 def _departure(run: Run) -> Departure | None:
@@ -80,13 +84,13 @@ def _departure(run: Run) -> Departure | None:
         return Departure("", f"{run.formula} to give shapes {shapes[0]}", shapes[1])
     for wide, narrow, actual in zip(exact, plain, run.outputs):
         room: Any = 0
-        if run.result.is_floating_point:
+        if run.result.is_inexact:
             floats = [x for x in [*run.operands, wide] if np.ndim(x) and x.dtype.kind == "f"]
             terms = max([np.abs(x[np.isfinite(x)]).max(initial=1) for x in floats], default=1)
-            room = tolerances.allowed(tolerances.COMPOUND, wide, terms, run.result)
+            room = tolerances.allowed(tolerances.COMPOUND, wide, terms, run.result.to_real())
         wrong = ~(near(wide, actual, room) | near(narrow, actual, room))
         if wrong.any():
-            expected = rounded(wide, run.result)[wrong][:4].tolist()
+            expected = rounded(wide, run.result.to_real())[wrong][:4].tolist()
             return Departure("", f"{run.formula} to give {expected}", actual[wrong][:4].tolist())
     return None
 

@@ -1,12 +1,13 @@
 """The methods that a backend may override. Each is held to its reference."""
 
+from reftorch.base import dtypes
 from reftorch.base.layout import Layout
 from reftorch.base.window import Window
 from reftorch_conformance.case import Call, Data, call
 from reftorch_conformance.draws import Draw
 from reftorch_conformance.samples.table import declare
 from reftorch_conformance.samples.windows import window
-from reftorch_conformance.tolerances import EXACT, SERIAL
+from reftorch_conformance.tolerances import COMPOUND, EXACT, SERIAL
 
 
 def _cells(d: Draw, overlapping: bool) -> tuple[Data, Layout]:
@@ -76,3 +77,19 @@ declare("Backend.fold", SERIAL, fold)
 declare("Backend.convolve", SERIAL, convolve)
 declare("Backend.convolve_image_grad", SERIAL, image_grad)
 declare("Backend.convolve_weight_grad", SERIAL, weight_grad)
+
+# The draws of REFTORCH_RNG=device, as many as `a` has elements.
+_DRAW = """from reftorch.compute import threefry
+from reftorch.core.tensor import wrap
+draws = threefry.draw(a._backend, threefry.%s, a.numel(), (12345, -678), %s, a.dtype, a.dtype)
+result = wrap(draws, a.dtype, a._backend)"""
+
+for _name, _parameters in {"uniform": (-1, 2), "normal": (0.5, 2), "bernoulli": (0.25,)}.items():
+    declare(
+        f"Backend.run:{_name}",
+        COMPOUND,
+        lambda d: call(d.tensor([d.size])),
+        code=_DRAW % (_name, _parameters),
+        only=(dtypes.float32, dtypes.float64),
+        widens=False,
+    )

@@ -153,6 +153,6 @@ def parameter_and_gradients(d: Draw) -> Call:
     return call(x, d.tensor(x.shape), d.tensor(x.shape))
 
 
-for _name, _options in [("SGD", "momentum=0.5"), ("Adam", "eps=0.01"), ("AdamW", "eps=0.01")]:
-    _code = _STEPS % (_name, _options)
+for _name in "SGD Adam AdamW Adadelta Adagrad Adamax NAdam RAdam RMSprop".split():  # noqa: SIM905
+    _code = _STEPS % (_name, "momentum=0.5" if _name == "SGD" else "eps=0.01")
     declare(f"optim.{_name}", COMPOUND, parameter_and_gradients, code=_code, order=0, only=FLOATS)

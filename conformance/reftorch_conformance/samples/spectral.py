@@ -91,9 +91,11 @@ declare(
 )
 
 # One operator for each way in which complex arrays reach a backend.
-on_complex("mul:complex div:complex sub:complex", COMPOUND, two, "z.NAME(w)")
+on_complex("mul:complex div:complex sub:complex pow:complex", COMPOUND, two, "z.NAME(w)")
 on_complex("eq:complex", EXACT, two, "z.eq(w) | (z == z.conj())")
-on_complex("exp:complex sqrt:complex log:complex abs:complex", COMPOUND, one, "z.NAME()")
+on_complex(
+    "exp:complex sqrt:complex log:complex abs:complex acosh:complex", COMPOUND, one, "z.NAME()"
+)
 on_complex("sum:complex cumsum:complex", COMPOUND, matrix, "z.NAME(0)")
 on_complex("mm:complex", COMPOUND, matrices, "z @ w")
 on_complex("cat:complex", CHOICE, matrix, "torch.cat([z.T[::2], z.new_full((1, len(z)), 2j)])")
