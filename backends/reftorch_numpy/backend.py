@@ -1,23 +1,20 @@
 """NumPy has strides and mutation, so reads are views and writes happen in place."""
 
 import contextvars
-import functools
-import importlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from reftorch.base import dtypes
 from reftorch.base.dtypes import DType, Number
 from reftorch.base.layout import Layout
 from reftorch.base.window import Window
 from reftorch.compute.backend import NO_FLAGS, Backend, Flags, HostArray, quietly
 from reftorch.compute.formula import Array, Formula
-from reftorch_numpy import blocks, windows
-from reftorch_numpy.namespace import NumpyFormulaNamespace
-
-LARGE = 3 * blocks.BLOCK_SIZE // 2
+from reftorch_numpy import blocks, formulas, products, windows
+from reftorch_numpy.formulas import numpy_dtype
+from reftorch_numpy.namespace import NumpyNamespace
+from reftorch_numpy.parallel import available_threads, in_parallel
 
 # NumPy keeps its settings in the context. Entering a prepared one is much quicker than `quietly`.
 _SETTINGS = contextvars.Context()
@@ -25,20 +22,15 @@ _SETTINGS.run(np.seterr, all="ignore")
 _SETTINGS.run(np.setbufsize, 1024)  # with more, NumPy copies broadcast rows that it could just read
 
 
-@functools.cache
-def numpy_dtype(dtype: DType) -> np.dtype[Any]:
-    if dtype is dtypes.bfloat16:
-        importlib.import_module("ml_dtypes")  # which is slow, and teaches NumPy the name
-    return np.dtype(dtype.name)
-
-
 class NumpyBackend(Backend):
     patch_bytes = 2 * 1024 * 1024  # so that they are still in the cache for the product
+    fewest_patches = 512
 
     def __init__(self) -> None:
-        super().__init__("cpu", np, index=None)
-        self.formula_xp = NumpyFormulaNamespace()
+        super().__init__("cpu", NumpyNamespace(), index=None)
+        self.formula_xp = formulas.XP
         self.emulated = ()
+        _keep_freed_memory()
 
     def describe(self) -> str:
         return f"NumPy {np.__version__}"
@@ -64,64 +56,7 @@ class NumpyBackend(Backend):
         flags: Flags = NO_FLAGS,
         out: Sequence[Array] | None = None,
     ) -> Array:
-        return _SETTINGS.copy().run(self._run, formula, operands, compute, result, flags, out)
-
-    def _run(
-        self,
-        formula: Formula,
-        operands: Sequence[Array | Number],
-        compute: DType,
-        result: DType,
-        flags: Flags,
-        out: Sequence[Array] | None,
-    ) -> Array:
-        working, stored = numpy_dtype(compute), numpy_dtype(result)
-        arrays: list[Array] = []
-        is_large, is_loaded = False, True
-        for x in operands:
-            if not isinstance(x, np.ndarray):
-                x = _scalar(x, None if len(arrays) in formula.kept else compute)
-            elif x.size > LARGE:
-                is_large = True
-            is_loaded = is_loaded and x.dtype is working
-            arrays.append(x)
-        if is_large and (pieces := blocks.Blocks(arrays, flags.get("axis", ()))).count > 1:
-            on_block = functools.partial(self._call, formula, working, flags)
-            return blocks.run(on_block, arrays, pieces, stored, out)
-
-        if is_large and formula.is_sum:
-            outputs = self._sum(formula, working, flags, arrays)
-        elif is_loaded:
-            outputs = formula.function(self.formula_xp, *arrays, **flags)
-        else:
-            outputs = self._call(formula, working, flags, arrays)
-        if out is not None:
-            blocks.store(out, outputs)
-            return tuple(out) if isinstance(outputs, tuple) else out[0]
-        if isinstance(outputs, tuple):
-            return tuple([_new(x, stored, [*arrays, *outputs[:i]]) for i, x in enumerate(outputs)])
-        return _new(outputs, stored, arrays)
-
-    def _call(
-        self, formula: Formula, working: np.dtype[Any], flags: Flags, arrays: Sequence[Array]
-    ) -> Array:
-        loaded = list(arrays)
-        for position, array in enumerate(arrays):
-            if array.dtype is not working and position not in formula.kept:
-                loaded[position] = array.astype(working)
-        return formula.function(self.formula_xp, *loaded, **flags)
-
-    def _sum(
-        self, formula: Formula, working: np.dtype[Any], flags: Flags, arrays: Sequence[Array]
-    ) -> Array:
-        """A sum over the outer dimensions, as the sum of its blocks' sums."""
-        pieces = blocks.Blocks(arrays, ())
-        if any(
-            len(starts) > 1 and dim not in flags["axis"] for dim, starts in pieces.starts.items()
-        ):
-            return self._call(formula, working, flags, arrays)
-        on_block = functools.partial(self._call, formula, working, flags)
-        return self.formula_xp.sum(blocks.partial_sums(on_block, arrays, pieces), (0,), True)[0]
+        return _SETTINGS.copy().run(formulas.run, formula, operands, compute, result, flags, out)
 
     def flatten(self, array: Array) -> Array:
         return np.ravel(array)
@@ -161,6 +96,16 @@ class NumpyBackend(Backend):
     def join_complex(self, parts: Array) -> Array:
         return parts.view(np.result_type(parts, np.complex64))[..., 0]
 
+    def map_parts(self, function: Callable[[slice], Array], parts: list[slice]) -> Iterable[Array]:
+        if len(parts) == 1 or not products.shares_out():
+            yield from map(function, parts)
+            return
+        at_once = 8 * available_threads()  # which bounds the memory that waiting results take
+        for first in range(0, len(parts), at_once):
+            with products.blas_on_one_thread():
+                results = in_parallel(function, parts[first : first + at_once])
+            yield from results
+
     def unfold(self, images: Array, window: Window, fill: Number, by_tap: bool = False) -> Array:
         return windows.unfold(images, window, fill, by_tap)
 
@@ -169,19 +114,15 @@ class NumpyBackend(Backend):
         return windows.fold(patches, window)
 
 
+def _keep_freed_memory() -> None:
+    """Fresh memory costs a page fault for every 4 KiB, so it pays to keep some between steps.
+
+    glibc keeps up to twice the size of the largest block that it has seen freed, if that is below
+    32 MiB. This one is never touched, so it costs nothing, with any allocator.
+    """
+    np.empty(31 * 2**20, np.uint8)
+
+
 def _writable(cells: Array) -> Array:
     """Memory that was only lent for reading, such as a `bytes`, is copied at the first write."""
     return cells if cells.flags.writeable else cells.copy()
-
-
-def _scalar(number: Number, dtype: DType | None) -> Array:
-    dtype = dtype or dtypes.dtype_of_number(number)
-    return numpy_dtype(dtype).type(dtypes.convert(number, dtype))
-
-
-def _new(output: Array, dtype: np.dtype[Any], taken: Sequence[Array]) -> Array:
-    """`output` as an array of its own. It may be a scalar, or simply one of the operands."""
-    for array in taken:
-        if output is array:
-            return np.array(output, dtype)
-    return np.asarray(output, dtype)

@@ -1,7 +1,7 @@
-"""NumPy as formulas see it. These functions give NumPy's results, sooner or more accurately."""
+"""NumPy as the core and formulas see it. These functions give NumPy's results, sooner or more accurately."""
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -9,10 +9,20 @@ from reftorch.base.layout import dimension_order
 from reftorch.base.shapes import Shape
 from reftorch.compute.backend import FormulaNamespace
 from reftorch.compute.formula import Array
+from reftorch_numpy import products
 
 # NumPy adds pairwise only along memory. Across it, rounding errors pile up term by term.
 LONGEST_PLAIN_SUM = 256
-LONGEST_PLAIN_WHERE = 2048
+LONGEST_PLAIN = 2048  # elements, for which no trick is worth its own cost
+
+
+class NumpyNamespace:
+    matmul = staticmethod(products.matmul)
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(np, name)
+        setattr(self, name, member)  # so that the next look-up is an ordinary one
+        return member
 
 
 class NumpyFormulaNamespace(FormulaNamespace):
@@ -29,13 +39,20 @@ class NumpyFormulaNamespace(FormulaNamespace):
     def mean(self, x: Array, axis: Shape, keepdims: Literal[True]) -> Array:
         return self.sum(x, axis, keepdims) / math.prod([x.shape[dim] for dim in axis])
 
+    def maximum(self, a: Array, b: Array) -> Array:
+        """np.maximum uses vectors only for two whole arrays, which is worth filling one for."""
+        if getattr(a, "size", 1) > LONGEST_PLAIN and np.ndim(b) == 0:
+            filled = np.full_like(a, b, np.result_type(a, b))
+            return np.maximum(a, filled, out=filled)
+        return np.maximum(a, b)
+
     def where(self, condition: Array, a: Array, b: Array) -> Array:
         """np.where branches on each element, and a branch that is guessed wrong is slow.
 
         Arithmetic on the bits is ten times faster, and as exact: `a ^ b ^ b` is `a`.
         """
         dtype = np.result_type(a, b)
-        if np.size(condition) <= LONGEST_PLAIN_WHERE or dtype.kind not in "fi":
+        if np.size(condition) <= LONGEST_PLAIN or dtype.kind not in "fi":
             return np.where(condition, a, b)
         a, b = (np.asarray(x, dtype).view(f"i{dtype.itemsize}") for x in (a, b))
         if a.ndim == 0 and a == 0:
@@ -55,8 +72,9 @@ def _sums_across_memory(x: Array, axis: Shape) -> bool:
 
 
 def _long_sum(x: Array, axis: Shape) -> Array:
-    """The sum in float64. A short outermost dimension is summed in float32 first, which is fast."""
-    outermost = next(dim for dim in dimension_order(x.strides) if x.shape[dim] > 1)
-    if outermost in axis and x.shape[outermost] <= LONGEST_PLAIN_SUM // 4:
-        x = np.add.reduce(x, outermost, keepdims=True)
+    """The sum in float64. Short outer dimensions are summed in float32 first, which is fast."""
+    for dim in [dim for dim in dimension_order(x.strides) if x.shape[dim] > 1][:-1]:
+        if dim not in axis or x.shape[dim] > LONGEST_PLAIN_SUM // 4:
+            break
+        x = np.add.reduce(x, dim, keepdims=True)
     return np.add.reduce(x, axis, np.float64, keepdims=True)

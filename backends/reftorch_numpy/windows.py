@@ -1,43 +1,76 @@
 """Unfolding and folding with strides, where the reference kernels go by address."""
 
 import itertools
+import math
 
-import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from reftorch.base.dtypes import Number
 from reftorch.base.window import Window
 from reftorch.compute.formula import Array
+from reftorch_numpy.blocks import BLOCK_SIZE, empty_in_order
+from reftorch_numpy.parallel import available_threads, in_parallel
+
+FEW_CHANNELS = 4
 
 
 def unfold(images: Array, window: Window, fill: Number, by_tap: bool) -> Array:
-    padded = images
-    if window.sees_padding:
-        padded, interior = _canvas(images, window, fill)
-        interior[...] = images
-    taps, batch, channels = _taps(padded, window), images.shape[0], images.shape[-1]
-    if not by_tap:
-        return np.array(taps, order="C").reshape(batch, *window.output, window.taps, channels)
-    ndim = len(window.image)
-    order = (0, *range(ndim + 1, 2 * ndim + 1), *range(1, ndim + 1), -1)
-    patches = np.array(taps.transpose(order), order="C")
-    return np.moveaxis(patches.reshape(batch, window.taps, *window.output, channels), 1, -2)
+    batch, channels, ndim = images.shape[0], images.shape[-1], len(window.image)
+    positions, taps = range(1, ndim + 1), range(ndim + 1, 2 * ndim + 1)
+    # Copying is fast only in long runs. A few channels make short ones, so they don't go last.
+    if by_tap:
+        order = (0, *taps, *positions, 2 * ndim + 1)
+    elif channels <= FEW_CHANNELS:
+        order = (*taps, 2 * ndim + 1, 0, *positions)
+    else:
+        order = (0, *positions, *taps, 2 * ndim + 1)
+    patches = empty_in_order((batch, *window.output, *window.kernel, channels), images.dtype, order)
+
+    def copy(part: slice) -> None:
+        padded = images[part]
+        if window.sees_padding:
+            padded, interior = _canvas(padded, window, not by_tap and channels <= FEW_CHANNELS)
+            padded[...] = fill
+            interior[...] = images[part]
+        patches[part] = _taps(padded, window)
+
+    in_parallel(copy, _parts(patches))
+    return patches.reshape(batch, *window.output, window.taps, channels)
 
 
 def fold(patches: Array, window: Window) -> Array:
-    padded, interior = _canvas(patches, window, 0)
+    padded, interior = _canvas(patches, window)
     taps = _taps(padded, window)
-    # Windows overlap, but one tap never sees a pixel twice, so each += is safe.
-    for number, tap in enumerate(itertools.product(*map(range, window.kernel))):
-        taps[(..., *tap, slice(None))] += patches[..., number, :]
+    sees_each_pixel_once = window.stride == window.kernel and window.reach == padded.shape[1:-1]
+
+    def add(part: slice) -> None:
+        if sees_each_pixel_once and set(window.dilation) == {1}:
+            taps[part] = patches[part].reshape(taps[part].shape)
+            return
+        padded[part] = 0
+        # Windows overlap, but one tap never sees a pixel twice, so each += is safe.
+        for number, tap in enumerate(itertools.product(*map(range, window.kernel))):
+            taps[(part, ..., *tap, slice(None))] += patches[part, ..., number, :]
+
+    in_parallel(add, _parts(patches))
     return interior
 
 
-def _canvas(like: Array, window: Window, fill: Number) -> tuple[Array, Array]:
-    """An array that reaches as far as the window does, and the image's place in it."""
+def _parts(patches: Array) -> list[slice]:
+    """Runs of the batch, for threads to share."""
+    batch = len(patches)
+    count = min(patches.size // BLOCK_SIZE, 4 * available_threads())
+    step = max(1, math.ceil(batch / max(count, 1))) if available_threads() > 1 else max(batch, 1)
+    return [slice(start, start + step) for start in range(0, batch, step)]
+
+
+def _canvas(like: Array, window: Window, by_channel: bool = False) -> tuple[Array, Array]:
+    """An empty array that reaches as far as the window does, and the image's place in it."""
     place = [slice(before, before + size) for before, size in zip(window.padding, window.image)]
     sizes = [max(cut.stop, reach) for cut, reach in zip(place, window.reach)]
-    padded = np.full((like.shape[0], *sizes, like.shape[-1]), fill, like.dtype)
+    shape, last = (like.shape[0], *sizes, like.shape[-1]), len(sizes) + 1
+    order = (0, last, *range(1, last)) if by_channel else range(last + 1)
+    padded = empty_in_order(shape, like.dtype, order)
     return padded, padded[(slice(None), *place)]
 
 

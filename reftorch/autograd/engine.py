@@ -17,6 +17,7 @@ from reftorch.core.graph import AccumulateGrad, Edge, Gradients, Node, anomaly
 from reftorch.core.history import history
 from reftorch.core.interception import interception, run_node
 from reftorch.core.tensor import Tensor
+from reftorch.ops.reductions import unbroadcast
 
 Inbox = dict[Node, list[Tensor | None]]  # for each node, the gradients of its outputs so far
 
@@ -126,7 +127,7 @@ def _fitted(grad: Tensor, edge: Edge) -> Tensor:
             raise errors.autograd(
                 f"a gradient of shape {grad._shape} was returned for a tensor of shape {edge.shape}"
             )
-        grad = grad.sum_to_size(edge.shape)
+        grad = unbroadcast(grad, edge.shape)
     if grad.dtype is not edge.dtype or grad._backend is not edge.backend:
         grad = transfer.copy(grad, edge.dtype, edge.backend)
     return grad

@@ -8,11 +8,10 @@ Element (i, j, ...) lives in cell `offset + i * strides[0] + j * strides[1] + ..
     x[1::2]          . a . b . c     shape (3,)    strides (2,)    offset 1
 """
 
-import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from reftorch.base.shapes import Shape
+from reftorch.base.shapes import Shape, remembered
 
 
 class Layout(NamedTuple):
@@ -70,7 +69,7 @@ def contiguous(shape: Shape) -> Layout:
     return Layout(shape, contiguous_strides(shape))
 
 
-@functools.lru_cache(maxsize=4096)
+@remembered
 def contiguous_strides(shape: Shape) -> Shape:
     return strides_in_order(shape, range(len(shape)))
 
@@ -84,6 +83,7 @@ def strides_in_order(shape: Shape, order: Sequence[int]) -> Shape:
     return tuple(strides)
 
 
+@remembered
 def dimension_order(strides: Shape) -> Shape:
     """The dimensions from the longest stride to the shortest."""
     return tuple(sorted(range(len(strides)), key=lambda dim: -strides[dim]))
@@ -96,6 +96,7 @@ def broadcast_strides(layout: Layout, shape: Shape) -> Shape:
     return (0,) * added + tuple([step if size == wanted else 0 for size, step, wanted in kept])
 
 
+@remembered
 def view_strides(layout: Layout, shape: Shape) -> Shape | None:
     """The strides that show the same elements in a new shape, or None if that takes a copy.
 

@@ -1,12 +1,11 @@
 """The strides of a new tensor, which match PyTorch's: they decide whether `view` works."""
 
 import enum
-import functools
 from collections.abc import Sequence
 
 from reftorch.base import errors
 from reftorch.base.layout import Layout, broadcast_strides, contiguous_strides, strides_in_order
-from reftorch.base.shapes import Shape
+from reftorch.base.shapes import Shape, remembered
 
 
 class MemoryFormat(enum.Enum):
@@ -80,7 +79,7 @@ def image_strides(shape: Shape, *operands: Layout) -> Shape | None:
     return None
 
 
-@functools.lru_cache(maxsize=4096)
+@remembered
 def pointwise_strides(shape: Shape, operands: tuple[Layout, ...]) -> Shape:
     """The strides of a pointwise result, which keeps its operands' dimension order."""
     first = operands[0]

@@ -1,5 +1,6 @@
 """Shapes, dimension numbers and broadcasting."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, SupportsIndex
@@ -9,6 +10,9 @@ from reftorch.base import errors
 Shape = tuple[int, ...]
 Dims = int | Sequence[int] | None
 MOST_ELEMENTS = 2**59
+
+# For a pure function of shapes. A program meets the same few shapes again and again.
+remembered = functools.lru_cache(maxsize=4096)
 
 
 class Size(tuple[int, ...]):
@@ -64,12 +68,14 @@ def broadcast_all(operator: str, shapes: Sequence[Shape]) -> Shape:
     return result
 
 
+@remembered
 def stretches_to(shape: Shape, target: Shape) -> bool:
     """Whether broadcasting can turn `shape` into exactly `target`."""
     pairs = zip(reversed(shape), reversed(target))
     return len(shape) <= len(target) and all(size in (1, wanted) for size, wanted in pairs)
 
 
+@remembered
 def stretched_dims(shape: Shape, target: Shape) -> Shape:
     """The dimensions of `target` that broadcasting added to `shape`, or stretched."""
     added = len(target) - len(shape)
@@ -128,6 +134,7 @@ def reduced_dims(operator: str, dim: Dims, ndim: int) -> Shape:
     return tuple(sorted(wrapped)) if ndim else ()
 
 
+@remembered
 def reduced_shape(shape: Shape, dims: Shape, keepdim: bool) -> Shape:
     if keepdim:
         return tuple([1 if dim in dims else size for dim, size in enumerate(shape)])
@@ -143,6 +150,7 @@ def inverse_permutation(order: Sequence[int]) -> Shape:
     return tuple(sorted(range(len(order)), key=order.__getitem__))
 
 
+@remembered
 def infer_size(operator: str, shape: Shape, count: int) -> Shape:
     """`shape` with its -1, if it has one, worked out so that it holds `count` elements."""
     if shape.count(-1) > 1 or any(size < -1 for size in shape):

@@ -4,7 +4,7 @@
 overrides methods only for speed, and must give the same results.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,7 @@ class Backend:
 
     compiles = False  # whether the first use of each formula and dtype costs a compilation
     patch_bytes: int | None = None  # the most that a convolution unfolds at once
+    fewest_patches = 0  # that it unfolds at once even so, since each part reads all the filters
     is_gpu = False  # real graphics hardware, and not a CPU that imitates it
 
     def __init__(self, device_type: str, xp: Namespace, index: int | None = 0) -> None:
@@ -215,6 +216,10 @@ class Backend:
     def fold(self, patches: Array, window: Window) -> Array:
         """The transpose of `unfold`: each tap's value is added to the pixel that it saw."""
         return convolution.fold(self, patches, window)
+
+    def map_parts(self, function: Callable[[slice], Array], parts: list[slice]) -> Iterable[Array]:
+        """`function` of each part of a convolution's batch, in order. They may run side by side."""
+        return map(function, parts)
 
     @quietly
     def convolve(self, images: Array, weight: Array, window: Window, groups: int) -> Array:

@@ -55,21 +55,42 @@ def _along(xp: Namespace, size: int, axis: int, ndim: int) -> Array:
 
 
 def convolve(backend: Backend, images: Array, weight: Array, window: Window, groups: int) -> Array:
+    xp, filters = backend.xp, _filters(backend.xp, weight, groups)
+
+    def of_part(part: slice) -> Array:
+        some = images[part, ...]
+        product = xp.matmul(_patch_rows(backend, some, window, groups), filters)
+        merged = xp.permute_dims(product, (1, 0, 2))
+        return xp.reshape(merged, (some.shape[0], *window.output, weight.shape[0]))
+
     parts = _parts(backend, images, images.shape[1], window)
-    outs = [_convolve(backend, images[part, ...], weight, window, groups) for part in parts]
-    return _joined(backend.xp, outs)
+    return _joined(xp, list(backend.map_parts(of_part, parts)))
 
 
 def image_grad(backend: Backend, grad: Array, weight: Array, window: Window, groups: int) -> Array:
-    parts = _parts(backend, grad, groups * weight.shape[1], window)
-    outs = [_image_grad(backend, grad[part, ...], weight, window, groups) for part in parts]
-    return _joined(backend.xp, outs)
+    xp, channels = backend.xp, groups * weight.shape[1]
+    filters = xp.matrix_transpose(_filters(xp, weight, groups))
+
+    def of_part(part: slice) -> Array:
+        some = grad[part, ...]
+        rows = xp.matmul(_output_rows(xp, some, groups), filters)
+        by_group = xp.reshape(rows, (groups, rows.shape[1], window.taps, weight.shape[1]))
+        shape = (some.shape[0], *window.output, window.taps, channels)
+        return backend.fold(xp.reshape(xp.permute_dims(by_group, (1, 2, 0, 3)), shape), window)
+
+    return _joined(xp, list(backend.map_parts(of_part, _parts(backend, grad, channels, window))))
 
 
 def weight_grad(backend: Backend, grad: Array, images: Array, window: Window, groups: int) -> Array:
-    parts = _parts(backend, images, images.shape[1], window)
-    terms = (_weight_grad(backend, grad[p, ...], images[p, ...], window, groups) for p in parts)
-    return channels_first(backend.xp, functools.reduce(backend.xp.add, terms))
+    xp = backend.xp
+
+    def of_part(part: slice) -> Array:
+        outputs = xp.matrix_transpose(_output_rows(xp, grad[part, ...], groups))
+        return xp.matmul(outputs, _patch_rows(backend, images[part, ...], window, groups))
+
+    terms = backend.map_parts(of_part, _parts(backend, images, images.shape[1], window))
+    shape = (grad.shape[1], *window.kernel, images.shape[1] // groups)
+    return channels_first(xp, xp.reshape(functools.reduce(xp.add, terms), shape))
 
 
 def _parts(backend: Backend, batch: Array, channels: int, window: Window) -> list[slice]:
@@ -77,40 +98,13 @@ def _parts(backend: Backend, batch: Array, channels: int, window: Window) -> lis
     count, room = batch.shape[0], backend.patch_bytes
     if room is None or not count:
         return [slice(None)]
-    each = math.prod(window.output) * window.taps * channels * batch.dtype.itemsize
-    step = max(1, room // max(each, 1))
+    rows = room // max(window.taps * channels * batch.dtype.itemsize, 1)
+    step = max(1, max(rows, backend.fewest_patches) // math.prod(window.output))
     return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
 
 def _joined(xp: Namespace, parts: list[Array]) -> Array:
     return channels_first(xp, parts[0] if len(parts) == 1 else xp.concat(parts))
-
-
-def _convolve(backend: Backend, images: Array, weight: Array, window: Window, groups: int) -> Array:
-    xp = backend.xp
-    product = xp.matmul(_patch_rows(backend, images, window, groups), _filters(xp, weight, groups))
-    merged = xp.permute_dims(product, (1, 0, 2))
-    return xp.reshape(merged, (images.shape[0], *window.output, weight.shape[0]))
-
-
-def _image_grad(backend: Backend, grad: Array, weight: Array, window: Window, groups: int) -> Array:
-    xp = backend.xp
-    filters = xp.matrix_transpose(_filters(xp, weight, groups))
-    rows = xp.matmul(_output_rows(xp, grad, groups), filters)
-    by_group = xp.reshape(rows, (groups, rows.shape[1], window.taps, weight.shape[1]))
-    shape = (grad.shape[0], *window.output, window.taps, groups * weight.shape[1])
-    patches = xp.reshape(xp.permute_dims(by_group, (1, 2, 0, 3)), shape)
-    return backend.fold(patches, window)
-
-
-def _weight_grad(
-    backend: Backend, grad: Array, images: Array, window: Window, groups: int
-) -> Array:
-    xp = backend.xp
-    outputs = xp.matrix_transpose(_output_rows(xp, grad, groups))
-    filters = xp.matmul(outputs, _patch_rows(backend, images, window, groups))
-    shape = (grad.shape[1], *window.kernel, images.shape[1] // groups)
-    return xp.reshape(filters, shape)
 
 
 def _patch_rows(backend: Backend, images: Array, window: Window, groups: int) -> Array:

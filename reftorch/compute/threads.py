@@ -33,17 +33,34 @@ def get_num_threads() -> int:
 def set_num_threads(count: int, /) -> None:
     """Set the number of threads over which large formulas and matrix products are spread.
 
-    NumPy's BLAS rounds differently for each number. A device that runs on the CPU keeps the
-    number that held when it started.
+    Matrix products may round differently for each number. A device that runs on the CPU keeps
+    the number that held when it started.
     """
     global _count
     if not isinstance(count, int) or count < 1:
         raise errors.runtime("set_num_threads", f"expected a positive integer, got {count!r}")
     _count = count
-    _thread_pools().limit(limits=count, user_api="blas")
+    set_blas_threads(count)
+
+
+def set_blas_threads(count: int) -> int:
+    """Tell each BLAS in this process how many threads to use. Returns the most that one had."""
+    before = max((library.get_num_threads() for library in _blas()), default=count)
+    for library in _blas():
+        library.set_num_threads(count)
+        if hasattr(library, "clear_controlling_thread"):  # or it would obey no other thread
+            library.clear_controlling_thread()
+    return before
 
 
 @functools.cache
-def _thread_pools() -> Any:
-    """Those of the native libraries in this process, such as NumPy's BLAS."""
-    return importlib.import_module("threadpoolctl").ThreadpoolController()
+def blas_has_own_pool() -> bool:
+    """Whether it is OpenBLAS with one pool of threads for the process, as in NumPy's wheels."""
+    kinds = {(x.internal_api, getattr(x, "threading_layer", "")) for x in _blas()}
+    return kinds == {("openblas", "pthreads")}
+
+
+@functools.cache
+def _blas() -> list[Any]:
+    controller = importlib.import_module("threadpoolctl").ThreadpoolController()
+    return list(controller.select(user_api="blas").lib_controllers)

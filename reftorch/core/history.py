@@ -160,7 +160,7 @@ class OperatorNode(Node):
     def __init__(
         self, name: str, edges: Sequence[Edge | None], rules: Sequence[Rule], saved: dict[str, Any]
     ) -> None:
-        super().__init__(name, edges)
+        Node.__init__(self, name, edges)
         self.rules = rules
         self.saved: dict[str, Any] | None = saved
 
@@ -172,10 +172,13 @@ class OperatorNode(Node):
             saved = {name: _opened(value, self) for name, value in saved.items()}
         results: list[Tensor | None] = []
         for (function, needs), wanted in zip(self.rules, needed):
+            if not wanted:
+                results.append(None)
+                continue
             arguments = [grads[0]]
-            for name in needs if wanted else ():
+            for name in needs:
                 arguments.append(_unpack(saved[name], self))
-            results.append(function(*arguments) if wanted else None)
+            results.append(function(*arguments))
         return results
 
     def check(self, root: Node) -> None:

@@ -61,9 +61,16 @@ def move(tensor: Tensor, backend: Backend) -> Tensor:
 
 def meet(operator: str, values: Sequence[Any]) -> Sequence[Any]:
     """`values`, with the tensors among them on one device."""
-    backends = {value._backend for value in values if isinstance(value, Tensor)}
-    if len(backends) <= 1:
-        return values
+    backend = None
+    for value in values:
+        if isinstance(value, Tensor):
+            if backend and value._backend is not backend:
+                return _moved_together(operator, values)
+            backend = value._backend
+    return values
+
+
+def _moved_together(operator: str, values: Sequence[Any]) -> Sequence[Any]:
     tensors = [value for value in values if isinstance(value, Tensor)]
     target = next(t._backend for t in tensors if t._backend is not selection.host())
     for tensor in tensors:

@@ -27,7 +27,7 @@ def rule_of(node: Node, position: int) -> Source | None:
         function = node.rules[position].function
     elif isinstance(node, FunctionNode):
         function = node.function.backward
-    while isinstance(function, functools.partial):
+    while isinstance(function, functools.partial) and not hasattr(function, "__wrapped__"):
         function = function.func
     code = getattr(inspect.unwrap(function), "__code__", None)
     return None if code is None else _source(code, code.co_filename)

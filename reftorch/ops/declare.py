@@ -10,7 +10,7 @@ from reftorch.base import errors
 from reftorch.base.promotion import can_cast
 from reftorch.base.shapes import Shape
 from reftorch.core import failures, transfer, writes
-from reftorch.core.graph_errors import note_cut
+from reftorch.core.graph_errors import note_cuts
 from reftorch.core.history import will_record
 from reftorch.core.interception import Call, interception, run_call
 from reftorch.core.tensor import Tensor, attach, point_at
@@ -123,9 +123,8 @@ def checked(body: F, rule: Out = Out.CASTS, name: str = "") -> F:
         except Exception as error:
             failures.explain(error, body, args, kwargs)
             raise
-        for part in result if isinstance(result, tuple) else (result,):
-            if isinstance(part, Tensor) and not part._requires_grad:
-                note_cut(name, part, args)
+        if type(result) is not Tensor or not result._requires_grad:
+            note_cuts(name, result, args)
         return result
 
     return cast(F, public)

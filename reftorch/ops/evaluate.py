@@ -13,12 +13,12 @@ from reftorch.core.grad_mode import mode
 from reftorch.core.history import will_record
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.ops.declare import FUNCTIONS, check_write
-from reftorch.ops.operands import Operand, alike
+from reftorch.ops.operands import Operand
 
 
 def evaluate(
     formula: Formula,
-    *given: Operand,
+    *operands: Operand,
     dtype: DType | None = None,
     compute: DType | None = None,
     **flags: Any,
@@ -29,12 +29,19 @@ def evaluate(
     fused call. If an operand needs a gradient, as in a backward pass with `create_graph=True`,
     the formula runs operator by operator instead, so that each step is recorded.
     """
-    operands: Sequence[Operand] = given
-    arrays, first = alike(given)
-    if first is None:
-        operands = transfer.meet(formula.name, given)
-        first = next(operand for operand in operands if isinstance(operand, Tensor))
-        arrays = _arrays(operands)
+    arrays: list[Any] = []
+    first = None
+    for operand in operands:
+        if not isinstance(operand, Tensor):
+            arrays.append(operand)
+            continue
+        if first is None:
+            first = operand
+        elif operand._backend is not first._backend:
+            together = transfer.meet(formula.name, operands)
+            return evaluate(formula, *together, dtype=dtype, compute=compute, **flags)
+        arrays.append(operand._array)
+    assert first is not None
     backend, dtype = first._backend, dtype or first.dtype
     compute = compute or dtype.computed_in
     if mode.recording and will_record(*operands) and dtype.is_inexact:

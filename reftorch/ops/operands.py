@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from reftorch.base import dtypes, errors, promotion
+from reftorch.base import dtypes, errors, promotion, shapes
 from reftorch.base.dtypes import DType, Number
 from reftorch.core.tensor import Tensor
 
@@ -36,25 +36,28 @@ def plain_number(operator: str, value: Any, expected: str) -> Number:
     return value  # type: ignore[return-value]
 
 
-def alike(operands: Iterable[object]) -> tuple[list[Any], Tensor | None]:
+def alike(operator: str, operands: Iterable[object]) -> tuple[list[Any], Tensor | None]:
     """The operands' arrays and one of the tensors, if there is nothing to reconcile. Else None.
 
-    That is the usual case: floats, and contiguous tensors of one device, dtype and shape.
+    That is the usual case: real numbers, and contiguous tensors of one device and dtype.
     """
     arrays: list[Any] = []
     like = None
     for x in operands:
-        if type(x) is float:
+        if not isinstance(x, Tensor):
+            if type(x) is not float and not (type(x) is int and abs(x) < 2**53):
+                return arrays, None
             arrays.append(x)
-        elif not isinstance(x, Tensor) or x._strides is not None:
+            continue
+        if like is None:
+            like, shape = x, x._shape
+        elif x.dtype is not like.dtype or x._backend is not like._backend:
             return arrays, None
-        elif like is None or (
-            x.dtype is like.dtype and x._shape == like._shape and x._backend is like._backend
-        ):
-            arrays.append(x._array)
-            like = x
-        else:
+        elif x._shape != shape:
+            shape = shapes.broadcast(operator, shape, x._shape)
+        if x._strides is not None:
             return arrays, None
+        arrays.append(x._array)
     return arrays, like
 
 

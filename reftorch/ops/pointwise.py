@@ -82,7 +82,7 @@ class Pointwise:
         if len(given) != len(self.formula.operands):
             bound = self.__signature__.bind(*given, **flags)
             given, flags = bound.args, bound.kwargs
-        arrays, like = alike(given)
+        arrays, like = alike(self.__name__, given)
         if like is None or like.dtype not in self.as_they_are:
             return self._reconciled(given, flags)
         array = like._backend.run(self.formula, arrays, like.dtype, like.dtype, flags)
@@ -111,7 +111,7 @@ class Pointwise:
         return self._recorded(out, operands, flags)
 
     def _recorded(self, out: Tensor, operands: Sequence[Operand], flags: dict[str, Any]) -> Tensor:
-        if self.rules and out.dtype.is_inexact and will_record(*operands):
+        if self.rules and will_record(*operands) and out.dtype.is_inexact:
             arguments = dict(zip(self.formula.operands, operands), flags=flags)
             record(self.node, out, self.rules, arguments)
         return out
@@ -166,14 +166,18 @@ def _rule(derivative: Derivative, keep: Collection[str], kinked: bool) -> Rule:
         return Rule(functools.wraps(unchanged)(lambda grad: grad))
     formula, wanted_flags = Formula(derivative, keep), flag_names(derivative)
 
-    @functools.wraps(derivative)  # which lets `explain.trace` show its source
-    def apply(grad: Tensor, flags: dict[str, Any], *saved: Operand) -> Any:
-        if not mode.recording and not wanted_flags:
-            return evaluate(formula, grad, *saved)
-        result = evaluate(formula, grad, *saved, **{name: flags[name] for name in wanted_flags})
+    def apply(grad: Tensor, *saved: Operand, **flags: Any) -> Any:
+        result = evaluate(formula, grad, *saved, **flags)
         return _also_depending_on(result, saved[0]) if kinked and will_record(saved[0]) else result
 
-    return Rule(apply, ("flags", *formula.operands[1:]))
+    def with_flags(grad: Tensor, flags: dict[str, Any], *saved: Operand) -> Any:
+        return apply(grad, *saved, **{name: flags[name] for name in wanted_flags})
+
+    function: Derivative = apply if kinked else functools.partial(evaluate, formula)
+    needs = formula.operands[1:]
+    if wanted_flags:
+        function, needs = with_flags, ("flags", *needs)
+    return Rule(functools.wraps(derivative)(function), needs)  # so `explain.trace` finds its source
 
 
 def pointwise(

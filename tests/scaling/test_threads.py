@@ -4,7 +4,10 @@ import os
 import subprocess
 import sys
 import threading
+import time
+import weakref
 
+import numpy as np
 import pytest
 import threadpoolctl
 
@@ -52,27 +55,78 @@ def test_training_repeats():
     assert with_threads(2, trained_weights) == with_threads(2, trained_weights)
 
 
-@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize("count", [4, 1, 3])
 def test_work_goes_to_just_that_many_threads(count):
-    def work(share):
-        seen.add(threading.get_ident())
+    def work(item):
         all_working.wait()
+        return threading.get_ident()
 
-    seen, all_working = set(), threading.Barrier(count, timeout=60)
+    all_working = threading.Barrier(count, timeout=60)
     torch.set_num_threads(count)
-    parallel.in_parallel(work, range(10))
+    seen = set(parallel.in_parallel(work, range(12)))
     assert len(seen) == count and threading.get_ident() in seen
 
 
-def test_an_error_in_one_share_reaches_the_caller_after_the_others_are_done():
-    def work(share):
-        done.append(1 / share[0])
+def test_results_come_in_order_and_shares_are_not_shared_again():
+    torch.set_num_threads(3)
+    results = parallel.in_parallel(lambda item: (item, parallel.available_threads()), range(50))
+    assert results == [(item, 1) for item in range(50)] and parallel.available_threads() == 3
 
-    done = []
+
+def test_an_error_in_one_share_reaches_the_caller_after_the_others_are_done():
+    def work(item):
+        all_working.wait()
+        time.sleep(item / 20)
+        done.append(1 / item)
+
+    done, all_working = [], threading.Barrier(3, timeout=60)
     torch.set_num_threads(3)
     with pytest.raises(ZeroDivisionError):
-        parallel.in_parallel(work, [1, 0, 2])
+        parallel.in_parallel(work, [0, 1, 2])
     assert sorted(done) == [0.5, 1]
+
+
+def test_idle_threads_keep_no_array_alive():
+    torch.set_num_threads(2)
+    array = np.ones(4)
+    watched = weakref.ref(array)
+    parallel.in_parallel(array.__getitem__, [slice(2), slice(2, 4)])
+    del array
+    assert watched() is None
+
+
+@pytest.mark.parametrize("count", [2, 3, 6])
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ((301, 250), (250, 403)),
+        ((1, 2000), (2000, 1500)),
+        ((1500, 2000), (2000, 1)),
+        ((5, 3, 120, 130), (5, 3, 130, 140)),
+        ((2, 1, 200, 130), (1, 2, 130, 300)),
+        ((250, 260), (3, 260, 270)),
+    ],
+)
+def test_products_in_parts_are_whole(left, right, count):
+    # Small whole numbers add up exactly, in any order.
+    a, b = (np.random.default_rng(0).integers(-4, 5, shape).astype("f") for shape in (left, right))
+    torch.set_num_threads(count)
+    assert np.array_equal(torch.tensor(a) @ torch.tensor(b), a @ b)
+
+
+@pytest.mark.parametrize("channels", [3, 24])
+def test_convolution_norm_and_pooling_in_parts_match_those_of_the_reference(channels):
+    def gradients(device):
+        draws = torch.Generator()
+        shapes = [(37, channels, 34, 30), (20, channels, 3, 3), (20,)]
+        leaves = [torch.randn(shape, generator=draws).double().to(device) for shape in shapes]
+        x, filters, scale = (leaf.requires_grad_() for leaf in leaves)
+        normal = F.batch_norm(F.conv2d(x, filters, padding=1), None, None, scale, training=True)
+        loss = F.max_pool2d(normal.relu(), 2).square().sum()
+        return [result.cpu() for result in (loss, *torch.autograd.grad(loss, leaves))]
+
+    torch.set_num_threads(3)
+    torch.testing.assert_close(gradients("cpu"), gradients("strict"))
 
 
 def test_where_no_thread_can_be_started(monkeypatch):
@@ -81,7 +135,7 @@ def test_where_no_thread_can_be_started(monkeypatch):
         raise RuntimeError("can't start new thread")
 
     expected, refused = with_threads(1, large_formulas), []
-    parallel._pool.cache_clear()
+    parallel._helpers.cache_clear()
     monkeypatch.setattr(threading.Thread, "start", refuse)
     assert with_threads(4, large_formulas) == expected and refused
 
@@ -90,6 +144,7 @@ def test_where_no_thread_can_be_started(monkeypatch):
 def test_numpys_blas_obeys():
     for count in (2, 1):
         torch.set_num_threads(count)
+        torch.ones(300, 300) @ torch.ones(300, 300)  # which holds it to one thread for a while
         pools = threadpoolctl.threadpool_info()
         assert {pool["num_threads"] for pool in pools if "numpy" in pool["filepath"]} == {count}
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from reftorch.base.shapes import Shape, stretched_dims
-from reftorch.compute.formula import Array, Namespace, formula, sum_formula
+from reftorch.compute.formula import Array, Namespace, formula, sum_formula, total
 from reftorch.core.grad_mode import is_grad_enabled
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.ops.evaluate import evaluate
@@ -29,10 +29,16 @@ class Statistics(NamedTuple):
     def of(self, x: Tensor) -> Any:
         """The mean, rstd and variance, in at least float32."""
         axis, eps, centered = self
-        operands = (x, count(x._shape, axis), eps)
-        return evaluate(
-            _moments, *operands, dtype=x.dtype.computed_in, axis=axis, centered=centered
-        )
+        n, wide = count(x._shape, axis), x.dtype.computed_in
+        if not self.spans_batch(x):
+            return evaluate(_moments, x, n, eps, dtype=wide, axis=axis, centered=centered)
+        mean = evaluate(total, x, dtype=wide, axis=axis) / n
+        variance = evaluate(_squared_distance, x, mean, dtype=wide, axis=axis) / n
+        return mean, evaluate(_rstd, variance, eps), variance
+
+    def spans_batch(self, x: Tensor) -> bool:
+        """If so, no part of x can be finished alone, and each sum takes a pass of its own."""
+        return self.centered and 0 in self.axis and len(self.axis) < x.ndim
 
 
 @formula
@@ -45,6 +51,16 @@ def _moments(
         x = x - mean
     variance = xp.sum(x * x, axis=axis, keepdims=True) / count
     return mean if centered else xp.zeros_like(variance), 1 / xp.sqrt(variance + eps), variance
+
+
+@sum_formula
+def _squared_distance(xp: Namespace, x: Array, mean: Array, *, axis: Shape) -> Array:
+    return xp.sum(xp.square(x - mean), axis=axis, keepdims=True)
+
+
+@formula
+def _rstd(xp: Namespace, variance: Array, eps: Array) -> Array:
+    return 1 / xp.sqrt(variance + eps)
 
 
 @formula
@@ -76,6 +92,22 @@ def _x_grad(
 
 
 @formula
+def _x_grad_from_sums(
+    xp: Namespace,
+    grad: Array,
+    x: Array,
+    mean: Array,
+    rstd: Array,
+    weight: Array,
+    count: Array,
+    stretch: Array,
+    shift: Array,
+) -> Array:
+    """`_x_grad` for a weight that is the same all along the axes, and so comes out of the sums."""
+    return (grad - (x - mean) * (rstd * stretch / count) - shift / count) * (rstd * weight)
+
+
+@formula
 def _x_grad_at_fixed_statistics(xp: Namespace, grad: Array, rstd: Array, weight: Array) -> Array:
     return grad * (rstd * weight)
 
@@ -84,7 +116,7 @@ def _x_grad_at_fixed_statistics(xp: Namespace, grad: Array, rstd: Array, weight:
 def _weight_grad(
     xp: Namespace, grad: Array, x: Array, mean: Array, rstd: Array, *, axis: Shape
 ) -> Array:
-    terms = grad * ((x - mean) * rstd)
+    terms = (x - mean) * rstd * grad
     return xp.sum(terms, axis=axis, keepdims=True) if axis else terms
 
 
@@ -104,8 +136,13 @@ def _x_rule(
     if statistics is None:
         return evaluate(_x_grad_at_fixed_statistics, grad, rstd, weight)
     axis, _, centered = statistics
-    operands = (*_for_backward(x, mean, rstd, statistics), weight, count(x._shape, axis))
-    return evaluate(_x_grad, grad, x, *operands, axis=axis, centered=centered)
+    mean, rstd = _for_backward(x, mean, rstd, statistics)
+    operands = (grad, x, mean, rstd, weight, count(x._shape, axis))
+    if not statistics.spans_batch(x):
+        return evaluate(_x_grad, *operands, axis=axis, centered=centered)
+    stretch = evaluate(_weight_grad, grad, x, mean, rstd, dtype=rstd.dtype, axis=axis)
+    shift = evaluate(total, grad, dtype=rstd.dtype, axis=axis)
+    return evaluate(_x_grad_from_sums, *operands, stretch, shift)
 
 
 def _weight_rule(

@@ -1,0 +1,96 @@
+"""Matrix products, shared out between our own threads.
+
+OpenBLAS has threads too, but after a product they spin for tens of milliseconds, waiting for the
+next. That takes the cores from the formulas that come in between. So while we multiply, it is
+held to one thread, and each of ours gives it a part of the result.
+"""
+
+import contextlib
+import itertools
+import math
+import threading
+from collections.abc import Iterator
+
+import numpy as np
+
+from reftorch.compute import threads
+from reftorch.compute.formula import Array
+from reftorch_numpy.parallel import available_threads, in_parallel
+
+# In multiplications: what OpenBLAS does on one thread in any case, and what is worth waking one.
+SMALL, SHARE = 2**18, 2**22
+LOADING = 8  # what it costs to fetch an element, which is all that counts for a single row
+TILE = 16  # parts begin at multiples of this, which keeps BLAS's vectors full
+
+
+class _Restraint:
+    """OpenBLAS's setting is the whole process's, so it comes back when the last caller is done."""
+
+    def __init__(self) -> None:
+        self._lock, self._callers, self._before = threading.Lock(), 0, 1
+
+    @contextlib.contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._callers:
+                self._before = threads.set_blas_threads(1)
+            self._callers += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._callers -= 1
+                if not self._callers:
+                    threads.set_blas_threads(self._before)
+
+
+blas_on_one_thread = _Restraint()
+
+
+def shares_out() -> bool:
+    """Whether products are ours to share out. Other kinds of BLAS keep their own threads."""
+    return available_threads() > 1 and threads.blas_has_own_pool()
+
+
+def matmul(a: Array, b: Array) -> Array:
+    if a.ndim < 2 or b.ndim < 2:
+        return np.matmul(a, b)
+    work = max(a.size * b.shape[-1], b.size * a.shape[-2], LOADING * (a.size + b.size))
+    if work <= SMALL or not shares_out():
+        return np.matmul(a, b)
+    with blas_on_one_thread():
+        count = min(available_threads(), work // SHARE)
+        return _in_parts(a, b, count) if count > 1 else np.matmul(a, b)
+
+
+def _in_parts(a: Array, b: Array, count: int) -> Array:
+    batch = a.shape[:-2]
+    if batch != b.shape[:-2]:
+        batch = np.broadcast_shapes(batch, b.shape[:-2])
+        a, b = (np.broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
+    out = np.empty((*batch, a.shape[-2], b.shape[-1]), np.result_type(a, b))
+
+    def multiply(part: tuple[slice, ...]) -> None:
+        *stack, rows, columns = part
+        np.matmul(a[(*stack, rows)], b[(*stack, ..., columns)], out=out[part])
+
+    in_parallel(multiply, _parts(out.shape, count))
+    return out
+
+
+def _parts(shape: tuple[int, ...], count: int) -> list[tuple[slice, ...]]:
+    """Whole matrices where there are enough, and then parts that are as square as can be."""
+    *batch, rows, columns = shape
+    cuts = []
+    for size in batch:
+        cuts.append(_cuts(size, min(size, count), 1))
+        count //= len(cuts[-1])
+    divisors = [n for n in range(count, 0, -1) if count % n == 0]
+    down = min(divisors, key=lambda n: rows / n + columns / (count // n))
+    cuts += [_cuts(rows, down, TILE), _cuts(columns, count // down, TILE)]
+    return list(itertools.product(*cuts))
+
+
+def _cuts(size: int, count: int, multiple: int) -> list[slice]:
+    step = math.ceil(size / count / multiple) * multiple
+    return [slice(start, start + step) for start in range(0, size, step)]
