@@ -16,7 +16,7 @@ from reftorch.core.grad_mode import GradMode, mode
 from reftorch.core.graph import AccumulateGrad, Edge, Gradients, Node, anomaly
 from reftorch.core.history import history
 from reftorch.core.interception import interception, run_node
-from reftorch.core.tensor import Tensor
+from reftorch.core.tensor import Tensor, wrap
 from reftorch.ops.reductions import unbroadcast
 
 Inbox = dict[Node, list[Tensor | None]]  # for each node, the gradients of its outputs so far
@@ -43,6 +43,7 @@ def run_backward(
             node.check(order[0])
     inbox: Inbox = {}
     captured: Inbox = {}
+    unshared: dict[Node, Tensor] = {}  # gradients on their way to a leaf, that nothing else holds
     with GradMode(create_graph):
         for root, seed in zip(roots, seeds):
             _deliver(inbox, root, seed)
@@ -58,18 +59,28 @@ def run_backward(
                 if interception.observers:
                     results = run_node(node, grads, partial(_backward, node, grads, needed))
                 else:
-                    results = _backward(node, grads, needed)
+                    results = _backward(node, grads, needed, unshared.pop(node, None))
                 if anomaly.is_on:
                     check_for_nan(node, results)
                 for edge, need, grad in zip(node.edges, needed, results):
                     if need and edge is not None and grad is not None:
                         _deliver(inbox, edge, grad)
+                        if node.makes_new_gradients and grad is not grads[0] and _ends_unseen(edge):
+                            unshared[edge.node] = grad
                 if not retain_graph:
                     node.release()
     return [captured[e.node][e.output] if e.node in captured else None for e in wanted or ()]
 
 
-def _backward(node: Node, grads: Gradients, needed: Sequence[bool]) -> Gradients:
+def _ends_unseen(edge: Edge) -> bool:
+    """Whether what goes along `edge` is seen by nothing but a leaf's `.grad`."""
+    is_watched = edge.node.hooks or interception.observers or mode.recording
+    return isinstance(edge.node, AccumulateGrad) and not is_watched
+
+
+def _backward(
+    node: Node, grads: Gradients, needed: Sequence[bool], unshared: Tensor | None = None
+) -> Gradients:
     """Run a node, whose rule may be written as for real numbers.
 
     A complex gradient is dL/d(real) + i * dL/d(imag), so that descent subtracts it as usual. Where
@@ -77,7 +88,7 @@ def _backward(node: Node, grads: Gradients, needed: Sequence[bool]) -> Gradients
     """
     if isinstance(node, AccumulateGrad):
         if grads[0] is not None:
-            _accumulate(node.variable, grads[0])
+            _accumulate(node.variable, grads[0], is_shared=grads[0] is not unshared)
         return ()
     if not node.is_holomorphic:
         return node.backward(grads, needed)
@@ -162,7 +173,7 @@ def _retain(tensor: Tensor, grad: Tensor) -> None:
         tensor._grad = tensor._grad + grad
 
 
-def _accumulate(leaf: Tensor, grad: Tensor) -> None:
+def _accumulate(leaf: Tensor, grad: Tensor, is_shared: bool) -> None:
     """Add to `leaf.grad`."""
     if history(leaf) is not None:
         raise errors.autograd("a leaf has been overwritten, through its base, since it was used")
@@ -172,10 +183,13 @@ def _accumulate(leaf: Tensor, grad: Tensor) -> None:
         shapes_then_and_now = f"from {grad._shape} to {leaf._shape}"
         raise errors.autograd(f"a leaf's shape has changed {shapes_then_and_now} since it was used")
     if leaf._grad is None:
-        # A copy, since the same gradient may go to several tensors. It takes the leaf's strides.
-        leaf._grad = copy = transfer.copy(grad, leaf.dtype, leaf._backend)
+        # A gradient may go to several tensors, and then each needs a copy of its own.
+        if is_shared or grad.dtype is not leaf.dtype or grad._backend is not leaf._backend:
+            grad = transfer.copy(grad, leaf.dtype, leaf._backend)
+        else:
+            grad = wrap(grad._array, grad.dtype, grad._backend)
         strides = leaf._strides if leaf._strides and leaf._layout.is_dense() else None
-        copy._strides = copy._storage.strides = strides
+        leaf._grad, grad._strides, grad._storage.strides = grad, strides, strides
     elif mode.recording:
         leaf._grad = leaf._grad + grad.to(leaf._grad)
     else:

@@ -35,6 +35,7 @@ def _finished(array: Array, x: Tensor, weight: Tensor, bias: Tensor | None) -> T
 
 @differentiable(
     "Convolution",
+    new_gradients=True,
     x=lambda grad, weight, window, groups: _transposed(grad, weight, None, window, groups),  # type: ignore[has-type]
     weight=lambda grad, x, window, groups: _weight_grad(grad, x, window, groups),  # type: ignore[has-type]
     bias=_bias_rule,
@@ -48,6 +49,7 @@ def _convolve(
 
 @differentiable(
     "Convolution",
+    new_gradients=True,
     g=lambda grad, weight, window, groups: _convolve(grad, weight, None, window, groups),
     weight=lambda grad, g, window, groups: _weight_grad(g, grad, window, groups),  # type: ignore[has-type]
     bias=_bias_rule,

@@ -68,6 +68,7 @@ def taken_shape(shape: Shape, indices: Sequence[Tensor], first: int) -> Shape:
 
 @differentiable(
     "Index",
+    new_gradients=True,
     x=lambda grad, indices, first, x_shape: scatter_add(grad, indices, first, x_shape),  # type: ignore[has-type]
 )
 def take(x: Tensor, indices: list[Tensor], first: int, strides: Shape | None) -> Tensor:

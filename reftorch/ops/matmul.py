@@ -54,7 +54,7 @@ def _right_rule(grad: Tensor, a: Tensor, b_shape: shapes.Shape) -> Tensor:
     return _mm(a.mT, grad)
 
 
-@differentiable("Mm", a=lambda grad, b: _mm(grad, b.mT), b=_right_rule)  # type: ignore[has-type]
+@differentiable("Mm", new_gradients=True, a=lambda grad, b: _mm(grad, b.mT), b=_right_rule)  # type: ignore[has-type]
 def _mm(a: Tensor, b: Tensor) -> Tensor:
     """The product of matrices, or of stacks of them that broadcast."""
     return _product(a, b)

@@ -22,7 +22,6 @@ from reftorch.base.shapes import Shape
 from reftorch.compute import selection
 from reftorch.compute.formula import Array, Formula, Namespace, flag_names, identity
 from reftorch.core import transfer
-from reftorch.core.grad_mode import mode
 from reftorch.core.history import Rule, record, will_record
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.ops.declare import in_place_form, operator

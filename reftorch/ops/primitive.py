@@ -14,7 +14,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def differentiable(
-    node: str, /, *, holomorphic: bool = True, **rules: Callable[..., Any]
+    node: str,
+    /,
+    *,
+    holomorphic: bool = True,
+    new_gradients: bool = False,
+    **rules: Callable[..., Any],
 ) -> Callable[[F], F]:
     """Give a function a backward rule for each of its inputs.
 
@@ -27,6 +32,9 @@ def differentiable(
 
     If the result is complex and the function is not `holomorphic`, its rules must do their own
     conjugating. So must those of any function from complex numbers to real ones.
+
+    `new_gradients` promises that each rule returns either `grad` itself or new memory, which a
+    leaf may then keep without copying it.
     """
     declared = {name: Rule(rule, positional_names(rule)[1:]) for name, rule in rules.items()}
 
@@ -45,6 +53,7 @@ def differentiable(
                 mode.recording = recording
             if will_record(*[args[i] for i in inputs]) and out.dtype.is_inexact:
                 made = record(f"{node}Backward0", out, declared, dict(zip(names, args)))
+                made.makes_new_gradients = new_gradients and not out.dtype.is_complex
                 if not holomorphic:
                     made.is_holomorphic = False
             return out

@@ -19,6 +19,7 @@ def _rows(x: Tensor) -> Array:
 
 @differentiable(
     "Addmm",
+    new_gradients=True,
     bias=lambda grad: grad,  # first, as in PyTorch's `next_functions`
     x=lambda grad, weight: matmul(grad, weight),
     weight=lambda grad, x: _weight_grad(grad, x),  # type: ignore[has-type]

@@ -29,7 +29,7 @@ def _table_rule(
     return sums / uses.clamp_min(1)
 
 
-@differentiable("Embedding", table=_table_rule)
+@differentiable("Embedding", new_gradients=True, table=_table_rule)
 def _embedding(table: Tensor, indices: Tensor, padding: int | None, by_frequency: bool) -> Tensor:
     return take(table, [indices], 0, None)
 

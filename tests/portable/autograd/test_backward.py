@@ -241,3 +241,27 @@ def test_a_function_of_straight_pieces_has_a_second_derivative_of_zero(name):
         return slope, torch.autograd.grad(slope.sum(), x)
 
     agree(program)
+
+
+PRODUCTS = {
+    "square": lambda torch, a, b, c: a @ a + b @ c,
+    "tied": lambda torch, a, b, c: (a + b) @ c,
+    "whole bias": lambda torch, a, b, c: torch.nn.functional.linear(a, b, c) + a,
+    "lookup": lambda torch, a, b, c: a[torch.tensor([2, 0, 1])] + b + c,
+}
+
+
+@pytest.mark.parametrize("name", PRODUCTS)
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_a_write_to_one_gradient_reaches_no_other_tensor(name, dtype):
+    def program(torch):
+        kind, seen = getattr(torch, dtype), []
+        leaves = [torch.full((3, 3), n, dtype=kind, requires_grad=True) for n in (1, 2, 3)]
+        seed = torch.ones(3, 3, dtype=kind)
+        leaves[2].register_hook(lambda grad: seen.append((grad, grad.clone())))
+        PRODUCTS[name](torch, *leaves).backward(seed)
+        for number, leaf in enumerate(leaves):
+            leaf.grad.add_(number + 1)
+        return seed, [leaf.grad for leaf in leaves], seen[0][0] - seen[0][1]
+
+    agree(program)
