@@ -188,7 +188,8 @@ def _plan(
     row_count = _count(rows, width if along == ROW else 1)
     step_count = _count(steps, width if along == STEP else 1)
 
-    span = _span(device, along, team, math.prod(shape))
+    streams = sum(layout.shape == shape for layout in inputs)
+    span = _span(device, along, team, math.prod(shape), streams)
     if in_spans:
         spans = max(1, -(-step_count // span))
         size = math.prod(outputs[0].shape)
@@ -243,11 +244,11 @@ def _is_inlined(program: Program) -> bool:
     return called <= {("exp", dtypes.float32)} and dtypes.float64 not in program.dtypes
 
 
-def _span(device: Device, along: str, team: int, total: int) -> int:
-    """How many steps of a row are reduced together."""
+def _span(device: Device, along: str, team: int, total: int, streams: int) -> int:
+    """How many steps of a row are reduced together. `streams` counts the whole-sized operands."""
     if along == ROW and not device.is_gpu and total > CACHED:
         # Each step is a jump in memory. With few of them, the next row finds the same cache lines.
-        return SHORT_SPAN
+        return SHORT_SPAN if streams < 2 else SHORT_SPAN // 2
     return LONGEST_SPAN * (team or 1)
 
 

@@ -37,7 +37,9 @@ class Blocks:
         self.starts: dict[int, range] = {}  # for each dimension that is cut
         size = math.prod(shape)
         for dim in self.order:
-            if size <= (BLOCK_SIZE if self.starts else LARGE) or (dim in reduced and shape[dim] > 1):
+            if size <= (BLOCK_SIZE if self.starts else LARGE) or (
+                dim in reduced and shape[dim] > 1
+            ):
                 break
             pairs = math.ceil(size / BLOCK_SIZE / 2)  # since threads mostly come in even numbers
             length = math.ceil(shape[dim] / (2 * pairs))
@@ -86,7 +88,9 @@ def run(
     def work(number: int) -> bool:
         block = blocks[number]
         results = compute([_part(operand, block) for operand in operands])
-        with making_room:  # only a block's results reveal how many outputs there are, and their shapes
+        with (
+            making_room
+        ):  # only a block's results reveal how many outputs there are, and their shapes
             if not wholes:
                 wholes.extend(_whole(x, block, blocks.shape, dtype) for x in _as_tuple(results))
         store(wholes, results, block)

@@ -1,15 +1,19 @@
-"""NumPy as the core and formulas see it. These functions give NumPy's results, sooner or more accurately."""
+"""NumPy as the core and formulas see it: the same functions, quicker or more accurate."""
 
+import itertools
 import math
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from reftorch.base.layout import dimension_order
-from reftorch.base.shapes import Shape
+from reftorch.base.shapes import Shape, replaced
 from reftorch.compute.backend import FormulaNamespace
 from reftorch.compute.formula import Array
 from reftorch_numpy import products
+from reftorch_numpy.blocks import BLOCK_SIZE
+from reftorch_numpy.parallel import in_parallel
 
 # NumPy adds pairwise only along memory. Across it, rounding errors pile up term by term.
 LONGEST_PLAIN_SUM = 256
@@ -18,6 +22,16 @@ LONGEST_PLAIN = 2048  # elements, for which no trick is worth its own cost
 
 class NumpyNamespace:
     matmul = staticmethod(products.matmul)
+
+    def concat(self, arrays: Sequence[Array], *, axis: int = 0) -> Array:
+        if not all(x.size > BLOCK_SIZE // 8 and x.flags.c_contiguous for x in arrays):
+            return np.concat(arrays, axis=axis)
+        stops = list(itertools.accumulate(x.shape[axis] for x in arrays))
+        shape = replaced(arrays[0].shape, axis % arrays[0].ndim, stops[-1])
+        out = np.empty(shape, np.result_type(*{x.dtype for x in arrays}))
+        places = np.split(out, stops[:-1], axis)
+        in_parallel(lambda pair: np.copyto(*pair), list(zip(places, arrays)))
+        return out
 
     def __getattr__(self, name: str) -> Any:
         member = getattr(np, name)

@@ -38,11 +38,11 @@ def result(
     }
 
 
-def locate(code: Dialect, block_rows: int, block_columns: int) -> None:
+def locate(code: Dialect, block_rows: int | str, block_columns: int | str) -> None:
     """Declare the block of the result that `item` stands for, and where its matrices start."""
     across, down = (
-        f"((n + {block_columns - 1}) / {block_columns})",
-        f"((m + {block_rows - 1}) / {block_rows})",
+        f"((n + {block_columns} - 1) / {block_columns})",
+        f"((m + {block_rows} - 1) / {block_rows})",
     )
     split_index(
         code, "item", {"block_row": down, "block_column": across, "batch": "batches"}, "part"

@@ -8,7 +8,8 @@ from reftorch_kernels.device import Device, each_item, split_index
 from reftorch_kernels.dialect import Dialect
 from reftorch_kernels.templates.matmul_blocks import DEPTH, ceil, locate, named_strides, result
 
-BLOCK_ROWS, BLOCK_COLUMNS = 48, 1024  # the part of the result that is one CPU task
+BLOCK_ROWS, BLOCK_COLUMNS = 12, 1024  # the part of the result that is one CPU task
+TALL_BLOCK = 48
 
 
 class Tile(NamedTuple):
@@ -34,10 +35,14 @@ def multiply(device: Device, a: DeviceArray, b: DeviceArray) -> DeviceArray:
     cost = min(k, DEPTH) * tile.columns
     device.launch(pack_panels, tile, items=items, cost=cost, b=b, panels=panels, **sizes)
 
-    c, arguments = result(a, b, ceil(m, BLOCK_ROWS) * ceil(n, BLOCK_COLUMNS), enough=8)
-    cost = min(m, BLOCK_ROWS) * min(n, BLOCK_COLUMNS) * k // 16
+    # Small, even tasks let the threads finish together. With a long K, B outgrows the cache, and
+    # tall tasks fetch it less often.
+    rows = TALL_BLOCK if k > 4 * DEPTH else BLOCK_ROWS
+    columns = ceil(ceil(n, ceil(n, BLOCK_COLUMNS)), tile.columns) * tile.columns
+    c, arguments = result(a, b, ceil(m, rows) * ceil(n, columns), enough=8)
+    arguments.update(rows=rows, columns=columns, cost=min(m, rows) * columns * k // 16)
     by_column = a.layout.strides[2] == 1 and a.layout.strides[3] != 1
-    device.launch(cpu_matmul, tile, by_column, cost=cost, panels=panels, **arguments)
+    device.launch(cpu_matmul, tile, by_column, panels=panels, **arguments)
     return c
 
 
@@ -53,17 +58,19 @@ def pack_panels(code: Dialect, tile: Tile) -> None:
         code.let("target", f"(batch * panel_count + panel) * k * {columns}")
         code.let("first", f"block * {DEPTH}")
         code.let("end", f"min(first + {DEPTH}, k)")
-        # Read along whichever direction is contiguous. Columns past the edge become zeros.
+        # Columns past the edge may hold anything, since their results are never stored.
         with code.when("b_column == 1"), code.loop("i", "first", "end"):
             for j in (0, tile.width):
                 row = code.load("b", f"source + i * b_row + {j}", tile.width, 1, f"n - left - {j}")
                 code.store("panels", f"target + i * {columns} + {j}", row, tile.width)
-        with code.otherwise(), code.loop("j", 0, columns):
-            with code.when("left + j < n"), code.loop("i", "first", "end"):
-                element = code.load("b", "source + i * b_row + j * b_column")
-                code.store("panels", f"target + i * {columns} + j", element)
-            with code.otherwise(), code.loop("i", "first", "end"):
-                code.store("panels", f"target + i * {columns} + j", code.literal(0, dtype))
+        with code.otherwise():
+            for j in range(columns):
+                code.let(f"column{j}", f"source + (min(left + {j}, n - 1) - left) * b_column")
+            with code.loop("i", "first", "end"):
+                for j in range(columns):
+                    code.let(f"b{j}", code.load("b", f"column{j} + i * b_row"), dtype)
+                for j in range(columns):
+                    code.store("panels", f"target + i * {columns} + {j}", f"b{j}")
 
 
 def cpu_matmul(code: Dialect, tile: Tile, by_column: bool) -> None:
@@ -71,13 +78,13 @@ def cpu_matmul(code: Dialect, tile: Tile, by_column: bool) -> None:
     height = ceil(tile.rows, tile.width) * tile.width
     code.scratch("strip", code.dtypes["a"], height * DEPTH)
     with each_item(code):
-        locate(code, BLOCK_ROWS, BLOCK_COLUMNS)
+        locate(code, "rows", "columns")
         code.let("panel_count", f"(n + {tile.columns - 1}) / {tile.columns}")
         with code.loop("k_block", "k_first", "k_end", DEPTH):
             code.let("depth", f"min(k_block + {DEPTH}, k_end) - k_block")
-            with code.loop("row", "top", f"min(top + {BLOCK_ROWS}, m)", tile.rows):
+            with code.loop("row", "top", "min(top + rows, m)", tile.rows):
                 steps = _pack_strip(code, tile, height, by_column)
-                with code.loop("column", "left", f"min(left + {BLOCK_COLUMNS}, n)", tile.columns):
+                with code.loop("column", "left", "min(left + columns, n)", tile.columns):
                     _multiply_tile(code, tile, *steps)
 
 

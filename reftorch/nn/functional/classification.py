@@ -4,7 +4,7 @@ from typing import Any
 
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.shapes import Shape
-from reftorch.compute.formula import Array, Namespace, formula_keeping
+from reftorch.compute.formula import Array, Namespace, formula, formula_keeping
 from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import cast, join
 from reftorch.nn.functional.reduction import check_constant, chosen_reduction, reduced
@@ -81,6 +81,17 @@ def _checked_target(name: str, input: Tensor, target: Tensor, dim: int) -> Tenso
     return join(name, input, target).long()
 
 
+@formula
+def _unless_ignored(xp: Namespace, target: Array, ignored: Array) -> Array:
+    """The targets with a harmless class for the ignored ones, and with -1."""
+    return xp.where(target == ignored, 0, target), xp.where(target == ignored, -1, target)
+
+
+@formula
+def _is_counted(xp: Namespace, label: Array) -> Array:
+    return label >= 0
+
+
 def _labels_and_weights(
     name: str, input: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int
 ) -> tuple[Tensor, Tensor]:
@@ -88,13 +99,13 @@ def _labels_and_weights(
     check_same_dtype(name, input, weight)
     check_constant(name, weight=weight)
     target = _checked_target(name, input, target, dim)
-    counted = target != ignore_index
-    classes = target.where(counted, 0)
+    ignored = shapes.integer(name, "ignore_index", ignore_index)
+    classes, labels = evaluate(_unless_ignored, target, ignored)
     check_bounds(name, classes, dim, input._shape[dim])
-    weights = cast(counted, input.dtype.computed_in)
+    weights = evaluate(_is_counted, labels, dtype=input.dtype.computed_in, compute=dtypes.int64)
     if weight is not None:
         weights = weights * take(join(name, input, weight), [classes], 0, None)
-    return target.where(counted, -1), weights
+    return labels, weights
 
 
 @checked
