@@ -17,7 +17,7 @@ from reftorch_kernels.driver import Driver
 from reftorch_kernels.fallback import declared, on_host
 from reftorch_kernels.manipulation import by_parts, contiguous, join_complex, reshape
 from reftorch_kernels.namespace import DeviceNamespace
-from reftorch_kernels.templates import indexing, windows
+from reftorch_kernels.templates import convolution_cpu, indexing, windows
 
 # The most that a convolution unfolds at once. A GPU needs more work to keep it busy.
 CPU_PATCH_BYTES, GPU_PATCH_BYTES = 8 * 2**20, 256 * 2**20
@@ -131,3 +131,21 @@ class KernelBackend(Backend):
         if patches.dtype in self.device.driver.lacks:
             return on_host(self.device, "float64", selection.host().fold, patches, window)
         return windows.fold(patches, window)
+
+    def convolve(self, images: Array, weight: Array, window: Window, groups: int) -> Array:
+        if convolution_cpu.applies(images, weight):
+            return convolution_cpu.convolve(images, weight, window, groups)
+        return super().convolve(images, weight, window, groups)
+
+    def convolve_image_grad(self, grad: Array, weight: Array, window: Window, groups: int) -> Array:
+        operands = (grad, weight, window, groups)
+        if convolution_cpu.applies(grad, weight) and convolution_cpu.suits_image_grad(*operands):
+            return convolution_cpu.image_grad(*operands)
+        return super().convolve_image_grad(*operands)
+
+    def convolve_weight_grad(
+        self, grad: Array, images: Array, window: Window, groups: int
+    ) -> Array:
+        if convolution_cpu.applies(grad, images):
+            return convolution_cpu.weight_grad(grad, images, window, groups)
+        return super().convolve_weight_grad(grad, images, window, groups)

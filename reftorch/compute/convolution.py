@@ -24,7 +24,7 @@ def unfold(backend: Backend, images: Array, window: Window, fill: Number) -> Arr
     batch, channels = images.shape[0], images.shape[-1]
     pixels = xp.reshape(images, (batch, math.prod(window.image), channels))
     padding = xp.full((batch, 1, channels), fill, dtype=images.dtype)
-    seen = xp.take(xp.concat([pixels, padding], axis=1), _pixels_seen(xp, window), axis=1)
+    seen = xp.take(xp.concat([pixels, padding], axis=1), pixels_seen(xp, window), axis=1)
     return xp.reshape(seen, (batch, *window.output, window.taps, channels))
 
 
@@ -32,11 +32,11 @@ def fold(backend: Backend, patches: Array, window: Window) -> Array:
     xp = backend.xp
     batch, channels, pixels = patches.shape[0], patches.shape[-1], math.prod(window.image)
     rows = xp.reshape(patches, (batch, math.prod(window.output) * window.taps, channels))
-    sums = backend.scatter_add(rows, _pixels_seen(xp, window), pixels + 1)
+    sums = backend.scatter_add(rows, pixels_seen(xp, window), pixels + 1)
     return xp.reshape(sums[:, :pixels, :], (batch, *window.image, channels))
 
 
-def _pixels_seen(xp: Namespace, window: Window) -> Array:
+def pixels_seen(xp: Namespace, window: Window) -> Array:
     """The pixel under each tap at each position. Padding is one extra pixel after the last."""
     ndim = len(window.image)
     pixel, inside = xp.asarray(0, dtype=xp.int64), xp.asarray(True)
@@ -55,7 +55,7 @@ def _along(xp: Namespace, size: int, axis: int, ndim: int) -> Array:
 
 
 def convolve(backend: Backend, images: Array, weight: Array, window: Window, groups: int) -> Array:
-    xp, filters = backend.xp, _filters(backend.xp, weight, groups)
+    xp, filters = backend.xp, filter_columns(backend.xp, weight, groups)
 
     def of_part(part: slice) -> Array:
         some = images[part, ...]
@@ -69,11 +69,11 @@ def convolve(backend: Backend, images: Array, weight: Array, window: Window, gro
 
 def image_grad(backend: Backend, grad: Array, weight: Array, window: Window, groups: int) -> Array:
     xp, channels = backend.xp, groups * weight.shape[1]
-    filters = xp.matrix_transpose(_filters(xp, weight, groups))
+    filters = xp.matrix_transpose(filter_columns(xp, weight, groups))
 
     def of_part(part: slice) -> Array:
         some = grad[part, ...]
-        rows = xp.matmul(_output_rows(xp, some, groups), filters)
+        rows = xp.matmul(output_rows(xp, some, groups), filters)
         by_group = xp.reshape(rows, (groups, rows.shape[1], window.taps, weight.shape[1]))
         shape = (some.shape[0], *window.output, window.taps, channels)
         return backend.fold(xp.reshape(xp.permute_dims(by_group, (1, 2, 0, 3)), shape), window)
@@ -85,7 +85,7 @@ def weight_grad(backend: Backend, grad: Array, images: Array, window: Window, gr
     xp = backend.xp
 
     def of_part(part: slice) -> Array:
-        outputs = xp.matrix_transpose(_output_rows(xp, grad[part, ...], groups))
+        outputs = xp.matrix_transpose(output_rows(xp, grad[part, ...], groups))
         return xp.matmul(outputs, _patch_rows(backend, images[part, ...], window, groups))
 
     terms = backend.map_parts(of_part, _parts(backend, images, images.shape[1], window))
@@ -117,13 +117,13 @@ def _patch_rows(backend: Backend, images: Array, window: Window, groups: int) ->
     return xp.reshape(rows, (groups, positions, window.taps * channels))
 
 
-def _filters(xp: Namespace, weight: Array, groups: int) -> Array:
+def filter_columns(xp: Namespace, weight: Array, groups: int) -> Array:
     """The weight, as (groups, taps * channels of a group, filters of a group)."""
     shape = (groups, weight.shape[0] // groups, math.prod(weight.shape[1:]))
     return xp.matrix_transpose(xp.reshape(channels_last(xp, weight), shape))
 
 
-def _output_rows(xp: Namespace, grad: Array, groups: int) -> Array:
+def output_rows(xp: Namespace, grad: Array, groups: int) -> Array:
     """The output's gradient, as (groups, positions, filters of a group)."""
     positions = grad.shape[0] * math.prod(grad.shape[2:])
     by_group = xp.reshape(channels_last(xp, grad), (positions, groups, grad.shape[1] // groups))

@@ -6,7 +6,8 @@ and whatever else it names:
     lambda grad, other: grad * other
 
 A name may be a parameter of the operator, `out` for its result, or a parameter's name followed
-by `_shape`. Only the values that the needed rules name are saved.
+by `_shape`. Only the values that the needed rules name are saved. Rules that name `notes` share a
+new dict in each backward pass, where one can leave a result for the next.
 
 The same rule serves complex numbers: `autograd/engine.py` adds the conjugates.
 """
@@ -167,7 +168,7 @@ class OperatorNode(Node):
     def backward(self, grads: Gradients, needed: Sequence[bool]) -> Gradients:
         if self.saved is None:
             raise already_freed(self)
-        saved = self.saved
+        saved = {**self.saved, "notes": {}} if "notes" in self.saved else self.saved
         if self.is_packed:  # unpacking may be costly, so rules that share a tensor share that too
             saved = {name: _opened(value, self) for name, value in saved.items()}
         results: list[Tensor | None] = []
@@ -224,6 +225,8 @@ def record(
 def _save(name: str, out: Tensor, arguments: Mapping[str, Any]) -> Any:
     if name == "out":
         return save(out, output=0)
+    if name == "notes":
+        return None
     if name not in arguments:
         return arguments[name.removesuffix("_shape")]._shape
     value = arguments[name]

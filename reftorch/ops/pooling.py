@@ -23,7 +23,6 @@ from reftorch.ops.reshaping import as_own
 from reftorch.ops.windows import fold, unfold
 
 TAPS = (1,)  # their dimension, in what `unfold` gives
-_MIDDLE = 2**30  # of the scores that `_winning_tap` gives
 
 
 def _patch_shape(pooled: Shape, window: Window) -> Shape:
@@ -39,18 +38,23 @@ def _pixels_seen(window: Window, backend: Backend) -> Tensor:
 
 def _tap_numbers(window: Window, backend: Backend) -> Tensor:
     """0, 1, 2, ... along the taps, ready to broadcast. A tap that sees padding has -1."""
-    numbers = positions(_patch_shape((1, 1, *window.output), window), TAPS, backend).int()
-    return numbers.where(_pixels_seen(window, backend) >= 0, -1) if window.sees_padding else numbers
+    numbers = positions(_patch_shape((1, 1, *window.output), window), TAPS, backend)
+    if window.sees_padding:
+        numbers = numbers.where(_pixels_seen(window, backend) >= 0, -1)
+    # The narrower they are, the quicker it is to find each window's winner, and to keep it.
+    return numbers.to(dtypes.int8 if window.taps < 2**5 else dtypes.int32)
 
 
 @formula_keeping("tap")
-def _winning_tap(xp: Namespace, x: Array, best: Array, tap: Array, *, axis: Shape) -> Array:
+def _winning_tap(
+    xp: Namespace, x: Array, best: Array, tap: Array, *, axis: Shape, middle: int
+) -> Array:
     """The first tap with the largest value or, as in PyTorch, the last with a NaN."""
     # The highest score wins, so ties count down and NaNs count up. 0 is a tap that has lost.
-    tie, nan = xp.where(tap < 0, 0, _MIDDLE - tap), _MIDDLE + 1 + tap
+    tie, nan = xp.where(tap < 0, 0, middle - tap), middle + 1 + tap
     scores = xp.where(x == best, tie, 0) + xp.where(xp.isnan(x), nan, 0)
     score = xp.max(scores, axis=axis, keepdims=True)
-    return xp.maximum(_MIDDLE - score, score - _MIDDLE - 1)
+    return xp.maximum(middle - score, score - middle - 1)
 
 
 @formula_keeping("winner", "tap")
@@ -78,8 +82,12 @@ def max_pool(x: Tensor, window: Window, locate: bool) -> tuple[Tensor, Any]:
     largest = patches.amax(TAPS)
     if not locate and not will_record(x):
         return _max_pool(x, largest, None, window), None
-    operands = (restore(largest, patches._shape, TAPS), _tap_numbers(window, x._backend))
-    how = {"dtype": dtypes.int32, "compute": x.dtype.computed_in}
+    taps = _tap_numbers(window, x._backend)
+    operands, middle = (
+        (restore(largest, patches._shape, TAPS), taps),
+        dtypes.iinfo(taps.dtype).max // 2,
+    )
+    how: dict[str, Any] = {"dtype": taps.dtype, "compute": x.dtype.computed_in, "middle": middle}
     winners = reduce(_winning_tap, patches, *operands, axis=TAPS, keepdim=False, **how)
     return _max_pool(x, largest, winners, window), _pixels_of(winners, window) if locate else None
 

@@ -410,9 +410,10 @@ def test_dlpack_copies_float16_which_is_held_as_float32():
 
 
 def test_every_template_has_run():
-    all_templates = runpy.run_path(str(TESTS / "kernels" / "test_oclgrind.py"))["all_templates"]
-    named_otherwise, cpu_only = {"formula_kernel"}, {"pack_panels", "cpu_matmul"}
-    expected = {f"run_{name}" for name in all_templates() - named_otherwise - cpu_only}
+    listed = runpy.run_path(str(TESTS / "kernels" / "test_oclgrind.py"))
+    named_otherwise = {"formula_kernel"}
+    templates = listed["all_templates"]() - named_otherwise - listed["CPU_ONLY"]
+    expected = {f"run_{name}" for name in templates}
     assert expected and expected <= set(cuda_on_cpu.sources.values())
 
 

@@ -62,6 +62,11 @@ def exercise(backend):
     for channels in (1, 19):
         backend.scatter_add(floats(2, 7, channels), index, 6)
         backend.fold(backend.unfold(floats(2, 5, 4, channels), window, 0), window)
+    images, weight, grad = floats(2, 34, 5, 4), floats(6, 17, 3, 2), floats(2, 6, 3, 4)
+    if not backend.device.is_gpu:  # where convolution has templates of its own
+        backend.convolve(images, weight, window, 2)
+        backend.convolve_image_grad(grad, weight, window, 2)
+        backend.convolve_weight_grad(grad, images, window, 2)
     backend.synchronize()
 
 

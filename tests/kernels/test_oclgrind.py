@@ -13,7 +13,8 @@ import reftorch_kernels
 pytestmark = pytest.mark.slow
 
 SCRIPT = Path(__file__).with_name("every_template.py")
-ONLY_IN = {"pack_panels": "cpu", "cpu_matmul": "cpu", "gpu_matmul": "gpu"}
+CPU_ONLY = {"pack_panels", "cpu_matmul", "cpu_convolution", "cpu_image_grad"}
+ONLY_IN = dict.fromkeys(CPU_ONLY, "cpu") | {"gpu_matmul": "gpu"}
 
 
 def under_oclgrind(folder, *arguments):

@@ -12,6 +12,7 @@ from reftorch.base import shapes
 from reftorch.compute.formula import total
 from reftorch_kernels import formulas
 from reftorch_kernels.array import DeviceArray
+from reftorch_kernels.manipulation import reshape
 from reftorch_kernels.templates import matmul_cpu, matmul_gpu
 
 
@@ -24,10 +25,14 @@ def matmul(a: DeviceArray, b: DeviceArray) -> DeviceArray:
         return zeros
     a, b = _as_4d(a, batch), _as_4d(b, batch)
     c = (matmul_gpu if device.is_gpu else matmul_cpu).multiply(device, a, b)
+    return of_spans(c, (*batch, m, n))
+
+
+def of_spans(c: DeviceArray, shape: shapes.Shape) -> DeviceArray:
+    """The product, from a result for each span of K."""
     if c.shape[0] > 1:
-        c = formulas.run(device, total, [c], c.dtype, None, {"axis": (0,)})
-    product: DeviceArray = device.xp.reshape(c, (*batch, m, n))
-    return product
+        c = formulas.run(c.device, total, [c], c.dtype, None, {"axis": (0,)})
+    return reshape(c, shape)
 
 
 def _as_4d(x: DeviceArray, batch: shapes.Shape) -> Any:

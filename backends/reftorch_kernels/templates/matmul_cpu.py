@@ -1,7 +1,9 @@
 """The CPU shape of matmul: packed panels, and a tile of explicit vectors."""
 
+import contextlib
 import itertools
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from reftorch_kernels.array import DeviceArray
 from reftorch_kernels.device import Device, each_item, split_index
@@ -23,27 +25,40 @@ class Tile(NamedTuple):
         return 2 * self.width
 
 
-def multiply(device: Device, a: DeviceArray, b: DeviceArray) -> DeviceArray:
+def tile_for(x: DeviceArray) -> Tile:
     # Two vectors of B and one of A leave the other registers for the tile. With vectors of
     # 16 floats come 32 registers, and otherwise there are 16.
-    width = max(2, device.width * 4 // max(a.dtype.itemsize, 4))
-    tile = Tile(12 if device.width == 16 else 6, width)
-    (outer, inner, m, k), n = a.shape, b.shape[-1]
-    panels = device.empty((outer * inner, ceil(n, tile.columns), k, tile.columns), a.dtype)
-    items = outer * inner * panels.shape[1] * ceil(k, DEPTH)
-    sizes = {"inners": inner, "n": n, "k": k, **named_strides("b", b)}
-    cost = min(k, DEPTH) * tile.columns
-    device.launch(pack_panels, tile, items=items, cost=cost, b=b, panels=panels, **sizes)
+    width = max(2, x.device.width * 4 // max(x.dtype.itemsize, 4))
+    return Tile(12 if x.device.width == 16 else 6, width)
 
+
+def multiply(device: Device, a: DeviceArray, b: DeviceArray) -> DeviceArray:
+    c, arguments = prepare(a, b)
+    by_column = a.layout.strides[2] == 1 and a.layout.strides[3] != 1
+    device.launch(cpu_matmul, tile_for(a), by_column, **arguments)
+    return c
+
+
+def prepare(a: DeviceArray, b: DeviceArray) -> tuple[DeviceArray, dict[str, Any]]:
+    """Room for the result, and the arguments of a kernel that fills it."""
+    tile, (m, k), n = tile_for(a), a.shape[-2:], b.shape[-1]
     # Small, even tasks let the threads finish together. With a long K, B outgrows the cache, and
     # tall tasks fetch it less often.
     rows = TALL_BLOCK if k > 4 * DEPTH else BLOCK_ROWS
     columns = ceil(ceil(n, ceil(n, BLOCK_COLUMNS)), tile.columns) * tile.columns
     c, arguments = result(a, b, ceil(m, rows) * ceil(n, columns), enough=8)
-    arguments.update(rows=rows, columns=columns, cost=min(m, rows) * columns * k // 16)
-    by_column = a.layout.strides[2] == 1 and a.layout.strides[3] != 1
-    device.launch(cpu_matmul, tile, by_column, panels=panels, **arguments)
-    return c
+    cost = min(m, rows) * columns * k // 16
+    return c, {**arguments, "rows": rows, "columns": columns, "cost": cost, "panels": packed(b)}
+
+
+def packed(b: DeviceArray) -> DeviceArray:
+    device, tile, (outer, inner, k, n) = b.device, tile_for(b), b.shape
+    panels = device.empty((outer * inner, ceil(n, tile.columns), k, tile.columns), b.dtype)
+    items = outer * inner * panels.shape[1] * ceil(k, DEPTH)
+    sizes = {"inners": inner, "n": n, "k": k, **named_strides("b", b)}
+    cost = min(k, DEPTH) * tile.columns
+    device.launch(pack_panels, tile, items=items, cost=cost, b=b, panels=panels, **sizes)
+    return panels
 
 
 def pack_panels(code: Dialect, tile: Tile) -> None:
@@ -77,15 +92,20 @@ def cpu_matmul(code: Dialect, tile: Tile, by_column: bool) -> None:
     """A strip of A stays in the first-level cache, while the panels of B stream past it."""
     height = ceil(tile.rows, tile.width) * tile.width
     code.scratch("strip", code.dtypes["a"], height * DEPTH)
+    with each_strip(code, tile):
+        down, across = _pack_strip(code, tile, height, by_column)
+        multiply_strip(code, tile, lambda r: code.load("strip", f"{r * down} + i * {across}"))
+
+
+@contextlib.contextmanager
+def each_strip(code: Dialect, tile: Tile) -> Iterator[None]:
+    """The loops over a block's strips of A. Each starts at `row`, `k_block` and is `depth` long."""
     with each_item(code):
         locate(code, "rows", "columns")
-        code.let("panel_count", f"(n + {tile.columns - 1}) / {tile.columns}")
         with code.loop("k_block", "k_first", "k_end", DEPTH):
             code.let("depth", f"min(k_block + {DEPTH}, k_end) - k_block")
             with code.loop("row", "top", "min(top + rows, m)", tile.rows):
-                steps = _pack_strip(code, tile, height, by_column)
-                with code.loop("column", "left", "min(left + columns, n)", tile.columns):
-                    _multiply_tile(code, tile, *steps)
+                yield
 
 
 def _pack_strip(code: Dialect, tile: Tile, height: int, by_column: bool) -> tuple[int, int]:
@@ -107,33 +127,42 @@ def _pack_strip(code: Dialect, tile: Tile, height: int, by_column: bool) -> tupl
     return DEPTH, 1
 
 
-def _multiply_tile(code: Dialect, tile: Tile, row_step: int, column_step: int) -> None:
-    dtype, width = code.dtypes["c"], tile.width
+def multiply_strip(code: Dialect, tile: Tile, element: Callable[[int], str]) -> None:
+    """Add a strip times each panel to the result. `element(r)` is A's, at row r and depth `i`."""
+    with code.loop("column", "left", "min(left + columns, n)", tile.columns):
+        multiply_tile(code, tile, element)
+        with code.loop("r", 0, f"min(row + {tile.rows}, m) - row"):
+            store_row(code, tile, "c_start + (row + r) * n", adds="k_block > k_first")
+
+
+def multiply_tile(code: Dialect, tile: Tile, element: Callable[[int], str]) -> None:
+    dtype, width, columns = code.dtypes["c"], tile.width, tile.columns
     cells = list(itertools.product(range(tile.rows), range(2)))
     for r, half in cells:
         code.var(f"sum{r}_{half}", code.literal(0, dtype, width), dtype, width)
-    code.let(
-        "panel", f"((batch * panel_count + column / {tile.columns}) * k + k_block) * {tile.columns}"
-    )
+    code.let("panel_count", f"(n + {columns - 1}) / {columns}")
+    code.let("panel", f"((batch * panel_count + column / {columns}) * k + k_block) * {columns}")
     with code.loop("i", 0, "depth"):
         for half in range(2):
-            at = f"panel + i * {tile.columns} + {half * width}"
+            at = f"panel + i * {columns} + {half * width}"
             code.let(f"b{half}", code.load("panels", at, width), dtype, width)
         for r in range(tile.rows):
-            element = code.load("strip", f"{r * row_step} + i * {column_step}")
-            code.let(f"a{r}", code.spread(element, dtype, width), dtype, width)
+            code.let(f"a{r}", code.spread(element(r), dtype, width), dtype, width)
             for half in range(2):
                 code.assign(f"sum{r}_{half}", f"a{r} * b{half} + sum{r}_{half}")
     # The sums go by way of memory, so that one short loop can deal with the result's edges.
-    code.scratch("sums", dtype, tile.rows * tile.columns)
+    code.scratch("sums", dtype, tile.rows * columns)
     for r, half in cells:
-        code.store("sums", r * tile.columns + half * width, f"sum{r}_{half}", width)
-    with code.loop("r", 0, f"min(row + {tile.rows}, m) - row"):
-        for j in (0, width):
-            at, count = f"c_start + (row + r) * n + column + {j}", f"n - column - {j}"
-            value = code.var(
-                f"value{j}", code.load("sums", f"r * {tile.columns} + {j}", width), dtype, width
-            )
-            with code.when("k_block > k_first"):
-                code.assign(value, f"{value} + {code.load('c', at, width, 1, count)}")
-            code.store("c", at, value, width, 1, count)
+        code.store("sums", r * columns + half * width, f"sum{r}_{half}", width)
+
+
+def store_row(code: Dialect, tile: Tile, start: str, adds: str) -> None:
+    """Write row `r` of the sums to the result's row at `start`, or add it there if `adds`."""
+    dtype, width = code.dtypes["c"], tile.width
+    for j in (0, width):
+        at, count = f"{start} + column + {j}", f"n - column - {j}"
+        part = code.load("sums", f"r * {tile.columns} + {j}", width)
+        value = code.var(f"value{j}", part, dtype, width)
+        with code.when(adds):
+            code.assign(value, f"{value} + {code.load('c', at, width, 1, count)}")
+        code.store("c", at, value, width, 1, count)

@@ -46,7 +46,7 @@ def fold(d: Draw) -> Call:
 
 def _convolution(d: Draw) -> tuple[Data, Data, Data, Window, int]:
     w, batch, groups = window(d, d.pick(2, 1, 3)), d.small(), d.pick(1, 2)
-    channels, filters = d.pick(2, 1, 9), groups * d.pick(3, 1, 17)
+    channels, filters = d.pick(2, 1, 17), groups * d.pick(3, 1, 17)
     images = d.tensor([batch, groups * channels, *w.image])
     weight = d.tensor([filters, channels, *w.kernel])
     return images, weight, d.tensor([batch, filters, *w.output]), w, groups

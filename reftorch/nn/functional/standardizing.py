@@ -132,6 +132,7 @@ def _x_rule(
     rstd: Tensor,
     weight: Operand,
     statistics: Statistics | None,
+    notes: dict[str, Tensor],
 ) -> Any:
     if statistics is None:
         return evaluate(_x_grad_at_fixed_statistics, grad, rstd, weight)
@@ -142,6 +143,7 @@ def _x_rule(
         return evaluate(_x_grad, *operands, axis=axis, centered=centered)
     stretch = evaluate(_weight_grad, grad, x, mean, rstd, dtype=rstd.dtype, axis=axis)
     shift = evaluate(total, grad, dtype=rstd.dtype, axis=axis)
+    notes.update(weight=stretch, bias=shift)  # these very sums are their gradients
     return evaluate(_x_grad_from_sums, *operands, stretch, shift)
 
 
@@ -152,16 +154,23 @@ def _weight_rule(
     rstd: Tensor,
     weight_shape: Shape,
     statistics: Statistics | None,
+    notes: dict[str, Tensor],
 ) -> Tensor:
+    if "weight" in notes:
+        return notes["weight"]
     operands = (grad, x, *_for_backward(x, mean, rstd, statistics))
     axis, keepdim = stretched_dims(weight_shape, x._shape), len(weight_shape) == x.ndim
     return reduce(_weight_grad, *operands, axis=axis, keepdim=keepdim, dtype=rstd.dtype)
 
 
+def _bias_rule(grad: Tensor, notes: dict[str, Tensor]) -> Tensor:
+    return notes.get("bias", grad)
+
+
 def standardizer(node: str) -> Callable[..., Tensor]:
     """The operation, under the name that its `grad_fn` shows."""
 
-    @differentiable(node, x=_x_rule, weight=_weight_rule, bias=lambda grad: grad)
+    @differentiable(node, x=_x_rule, weight=_weight_rule, bias=_bias_rule)
     def standardize(
         x: Tensor,
         mean: Tensor,

@@ -93,3 +93,16 @@ def test_half_precision_input_with_float32_weights():
         return batch(x), batch.running_var, torch.nn.LayerNorm(4)(x), torch.nn.RMSNorm(4).half()(x)
 
     agree(program)
+
+
+def test_batch_norm_shares_no_sums_between_backward_passes():
+    def program(torch):
+        x, weight, bias = (sample(torch, *s, grad=True) for s in ((4, 3, 5), (3,), (3,)))
+        out = torch.nn.functional.batch_norm(x, None, None, weight, bias, training=True)
+        passes = enumerate([(x,), (weight, bias), (x, bias), (bias,), (x, weight, bias)])
+        return [
+            torch.autograd.grad(out, inputs, sample(torch, 4, 3, 5, seed=seed), retain_graph=True)
+            for seed, inputs in passes
+        ]
+
+    agree(program)

@@ -26,6 +26,26 @@ def test_values_and_two_derivatives(image, filters, options):
     agree(program)
 
 
+@pytest.mark.parametrize(
+    ("image", "filters", "options"),
+    [
+        ((7, 35, 6, 7), (37, 35, 3, 3), {"padding": 1}),
+        ((5, 34, 15, 17), (6, 17, 3, 2), {"padding": (2, 3), "dilation": (1, 2), "groups": 2}),
+        ((3, 64, 9, 9), (5, 64, 3, 3), {"stride": 2}),
+        ((1, 16, 70, 50), (2, 16, 1, 1), {}),
+        ((9, 16, 2, 2), (530, 16, 2, 2), {"padding": 1, "stride": 3}),
+    ],
+)
+def test_sizes_that_cross_tiles_and_tasks(image, filters, options):
+    def program(torch):
+        # Small whole numbers add up exactly in any order.
+        x, weight = ((2 * sample(torch, *shape)).round() for shape in (image, filters))
+        out = torch.conv2d(x.requires_grad_(), weight.requires_grad_(), **options)
+        return out, torch.autograd.grad(out, (x, weight), sample(torch, *out.shape).round())
+
+    agree(program)
+
+
 def test_result_is_channels_last_only_if_an_operand_is():
     def program(torch):
         x, weight = sample(torch, 2, 3, 5, 5), sample(torch, 4, 3, 2, 2)

@@ -1,0 +1,168 @@
+"""Convolution on a CPU: the reference's three products, without ever storing the unfolded images.
+
+Unfolding makes an image many times larger, and a CPU would spend as long on that memory as on the
+product. But a cell of the unfolded matrix is just the pixel at `row_at[row] + column_at[column]`,
+for two short tables. So the tile of matmul can read the images where they lie.
+"""
+
+import functools
+import math
+
+import numpy as np
+
+from reftorch.base.shapes import Shape
+from reftorch.base.window import Window
+from reftorch.compute.backend import HostArray
+from reftorch.compute.convolution import (
+    channels_first,
+    channels_last,
+    filter_columns,
+    output_rows,
+    pixels_seen,
+)
+from reftorch_kernels.array import DeviceArray
+from reftorch_kernels.device import each_item, split_index
+from reftorch_kernels.dialect import Dialect
+from reftorch_kernels.formulas import copy_into
+from reftorch_kernels.manipulation import contiguous, permute_dims, reshape
+from reftorch_kernels.templates import matmul_cpu
+from reftorch_kernels.templates.matmul import of_spans
+from reftorch_kernels.templates.matmul_blocks import ceil
+from reftorch_kernels.templates.matmul_cpu import Tile, tile_for
+
+TASK_ROWS = 192  # small images share a task, so that few tiles are partly empty
+FEWEST_TASKS = 8
+
+
+def applies(*arrays: DeviceArray) -> bool:
+    device, dtype = arrays[0].device, arrays[0].dtype
+    is_plain = dtype.is_floating_point and dtype not in device.driver.lacks
+    return not device.is_gpu and is_plain and all(x.size for x in arrays)
+
+
+def convolve(images: DeviceArray, weight: DeviceArray, window: Window, groups: int) -> DeviceArray:
+    xp = images.device.xp
+    pixels, positions, taps = _unfolded(images, window, groups)
+    product = _multiply(pixels, positions, taps, filter_columns(xp, weight, groups))
+    shape = (images.shape[0], *window.output, weight.shape[0])
+    out: DeviceArray = channels_first(xp, reshape(permute_dims(product, (1, 0, 2)), shape))
+    return out
+
+
+def weight_grad(grad: DeviceArray, images: DeviceArray, window: Window, groups: int) -> DeviceArray:
+    xp = images.device.xp
+    pixels, positions, taps = _unfolded(images, window, groups)
+    product = _multiply(pixels, taps, positions, output_rows(xp, grad, groups))
+    shape = (grad.shape[1], *window.kernel, images.shape[1] // groups)
+    out: DeviceArray = channels_first(xp, reshape(permute_dims(product, (0, 2, 1)), shape))
+    return out
+
+
+def _unfolded(
+    images: DeviceArray, window: Window, groups: int
+) -> tuple[DeviceArray, HostArray, HostArray]:
+    """The padded pixels, and where the rows and the columns of one group's matrix lie in them."""
+    pixels = _padded(channels_last(images.device.xp, images), window)
+    batch_step, *steps, _ = pixels.layout.strides
+    sliding = [step * stride for step, stride in zip(steps, window.stride)]
+    within = [step * dilation for step, dilation in zip(steps, window.dilation)]
+    positions = _addresses((images.shape[0], *window.output), (batch_step, *sliding))
+    taps = _addresses((*window.kernel, images.shape[1] // groups), (*within, 1))
+    return pixels, positions, taps
+
+
+def _padded(images: DeviceArray, window: Window) -> DeviceArray:
+    if not window.sees_padding:
+        return contiguous(images)
+    place = [slice(before, before + size) for before, size in zip(window.padding, window.image)]
+    sizes = [max(cut.stop, reach) for cut, reach in zip(place, window.reach)]
+    shape = (images.shape[0], *sizes, images.shape[-1])
+    padded: DeviceArray = images.device.xp.zeros(shape, dtype=images.dtype)
+    copy_into(padded[(slice(None), *place, slice(None))], images)
+    return padded
+
+
+def _addresses(shape: Shape, strides: Shape) -> HostArray:
+    each = [np.arange(size) * stride for size, stride in zip(shape, strides)]
+    return np.ravel(functools.reduce(np.add.outer, each))
+
+
+def _multiply(
+    pixels: DeviceArray, row_at: HostArray, column_at: HostArray, b: DeviceArray
+) -> DeviceArray:
+    """The matrices that the tables describe, times `b`, which has a matrix for each group."""
+    device, (groups, k, n), m = pixels.device, b.shape, len(row_at)
+    a = pixels.view((1, groups, m, k), (0, pixels.shape[-1] // groups, 0, 0))
+    c, arguments = matmul_cpu.prepare(a, b[None, ...])
+    arguments["row_at"] = device.upload(row_at, device.index)
+    arguments["column_at"] = device.upload(column_at, device.index)
+    device.launch(cpu_convolution, tile_for(a), **arguments)
+    return of_spans(c, (groups, m, n))
+
+
+def cpu_convolution(code: Dialect, tile: Tile) -> None:
+    """`cpu_matmul`, for an A that two tables describe."""
+    with matmul_cpu.each_strip(code, tile):
+        for r in range(tile.rows):  # those past the edge repeat the last, and are never stored
+            start = code.load_position("row_at", f"min(row + {r}, m - 1)")
+            code.let(f"start{r}", f"a_start + {start}")
+        column = code.load_position("column_at", "k_block + i")
+        matmul_cpu.multiply_strip(code, tile, lambda r: code.load("a", f"start{r} + {column}"))
+
+
+def suits_image_grad(grad: DeviceArray, weight: DeviceArray, window: Window, groups: int) -> bool:
+    """Its tiles lie along the channels, and no image can be split between tasks."""
+    tile, channels = tile_for(grad), weight.shape[1]
+    tasks = grad.shape[0] * groups * ceil(channels, tile.columns)
+    is_small = math.prod(window.output) <= TASK_ROWS
+    return channels >= tile.width and (is_small or tasks >= FEWEST_TASKS)
+
+
+def image_grad(grad: DeviceArray, weight: DeviceArray, window: Window, groups: int) -> DeviceArray:
+    device, xp, tile = grad.device, grad.device.xp, tile_for(grad)
+    batch, n, k = grad.shape[0], weight.shape[1], weight.shape[0] // groups
+    by_tap = permute_dims(reshape(weight, (groups, k, n, window.taps)), (0, 3, 1, 2))
+    positions, pixels = math.prod(window.output), math.prod(window.image)
+    together = ceil(TASK_ROWS, positions)
+    seen = pixels_seen(np, window)
+    targets = np.where(seen < pixels, seen + pixels * np.arange(together)[:, None], -1)
+    out = xp.zeros((batch, *window.image, groups * n), dtype=grad.dtype)
+    device.launch(
+        cpu_image_grad,
+        tile,
+        items=ceil(batch, together) * groups * ceil(n, tile.columns),
+        cost=together * positions * window.taps * k,
+        a=contiguous(channels_last(xp, grad)),
+        panels=matmul_cpu.packed(by_tap),
+        c=out,
+        pixel_at=device.upload(targets, device.index),
+        **{"m": batch * positions, "n": n, "k": k, "groups": groups, "taps": window.taps},
+        **{"rows": together * positions, "pixels": together * pixels},
+    )
+    image: DeviceArray = channels_first(xp, out)
+    return image
+
+
+def cpu_image_grad(code: Dialect, tile: Tile) -> None:
+    """Each tap's product is added straight to the pixels that the tap saw.
+
+    Windows overlap, so a task has whole images, in as many channels as a tile is wide.
+    """
+    with each_item(code):
+        panels = f"((n + {tile.columns - 1}) / {tile.columns})"
+        split_index(code, "item", {"across": panels, "group": "groups"}, "images")
+        code.let("column", f"across * {tile.columns}")
+        code.let("top", "images * rows")
+        code.let("end", "min(top + rows, m)")
+        code.let("k_block", 0)
+        code.let("depth", "k")
+        with code.loop("row", "top", "end", tile.rows), code.loop("tap", 0, "taps"):
+            code.let("batch", "group * taps + tap")
+            for r in range(tile.rows):
+                code.let(f"start{r}", f"(min(row + {r}, m - 1) * groups + group) * k")
+            matmul_cpu.multiply_tile(code, tile, lambda r: code.load("a", f"start{r} + i"))
+            with code.loop("r", 0, f"min(row + {tile.rows}, end) - row"):
+                code.let("pixel", code.load_position("pixel_at", "(row + r - top) * taps + tap"))
+                with code.when("pixel >= 0"):
+                    start = "((images * pixels + pixel) * groups + group) * n"
+                    matmul_cpu.store_row(code, tile, start, adds="true")
