@@ -1,6 +1,5 @@
 """Sharing work out between threads, or doing it all here where none can be started."""
 
-import collections
 import contextvars
 import functools
 import os
@@ -19,8 +18,9 @@ class _Job:
 
     def __init__(self, work: Callable[[Any], Any], items: Sequence[Any]) -> None:
         self.work: Callable[[Any], Any] | None = work
-        self.waiting = collections.deque(enumerate(items))
-        self.results: list[Any] = [None] * len(items)
+        # Nothing is made for an item before its turn: the first of billions may run out of memory.
+        self.waiting, self.taking = enumerate(items), threading.Lock()
+        self.results: dict[int, Any] = {}
         self.errors: list[BaseException] = []
 
     def take_part(self, busy: threading.Lock) -> None:
@@ -31,20 +31,19 @@ class _Job:
                     self.results[entry[0]] = self.work(entry[1])  # type: ignore[misc]
                 except BaseException as error:  # for the caller, once no thread writes any more
                     self.errors.append(error)
-                    self.waiting.clear()
 
     def _next(self) -> tuple[int, Any] | None:
-        try:
-            return self.waiting.popleft()
-        except IndexError:
-            return None
+        with self.taking:
+            return None if self.errors else next(self.waiting, None)
 
     def finish(self) -> list[Any]:
         """Hand over the results. An idle thread may still hold the job, so it keeps no arrays."""
-        results, self.results, self.work = self.results, [], None
-        if self.errors:
-            raise self.errors.pop(0)
-        return results
+        with self.taking:
+            results, failures = self.results, self.errors
+            self.waiting, self.results, self.errors, self.work = enumerate(()), {}, [], None
+        if failures:
+            raise failures.pop(0)
+        return [results[number] for number in range(len(results))]
 
 
 def available_threads() -> int:

@@ -232,6 +232,10 @@ def test_a_layer_that_was_left_behind_is_traced_to_its_list():
     )
 
 
+def test_a_result_far_too_large_is_refused_before_any_work():
+    failure(lambda: ones(2**20, 1).expand(-1, 2**30) * 2, torch.OutOfMemoryError)
+
+
 def test_running_out_of_memory_leaves_a_process_that_can_go_on():
     error = failure(lambda: ones(2**24, 2**24), torch.OutOfMemoryError)
     assert "out of memory" in str(error) and f"{2**50:,} bytes" in str(error)

@@ -154,6 +154,16 @@ def test_channels_last_input(layer):
     agree(program, strides=True)
 
 
+@pytest.mark.parametrize("taps", [31, 32, 300])
+def test_max_pool_finds_the_last_tap_of_any_window(taps):
+    def program(torch):
+        x = torch.arange(3.0 * taps).view(1, 3, taps)
+        x[0, 1, -1], x[0, 2] = torch.nan, 0
+        return torch.nn.functional.max_pool1d(x, taps, return_indices=True)
+
+    agree(program)
+
+
 def test_max_pool_pads_below_everything_and_favours_the_first_of_a_tie():
     def program(torch):
         x = torch.full((1, 1, 4, 5), -9.0, requires_grad=True)
