@@ -28,4 +28,7 @@ CASES = {name: found for name, x in catalogue.operators().items() if (found := c
 
 @pytest.mark.parametrize("name", CASES)
 def test_the_oracle_agrees_with_pytorch(name):
-    check_answers(name, [(case, run(case, "cpu", pytorch)) for case in CASES[name]])
+    # Whether oneDNN multiplies an infinity by the padding depends on the processor.
+    with pytorch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+        answers = [(case, run(case, "cpu", pytorch)) for case in CASES[name]]
+    check_answers(name, answers)

@@ -55,4 +55,11 @@ WITH_COMPLEX_INPUT = [
         "The gradient of float32 weights is a difference of large terms, and is rounded sooner.",
         by_processor=True,
     ),
+    Known(
+        "bmm",
+        lambda case: case.dtype == "complex64",
+        r"Mismatched elements: 1 / .*Max absolute difference among violations: [2-7]\.\d*e-06 ",
+        "Terms near 50 cancel, so BLAS's order of the sum moves it by a last digit of theirs.",
+        by_processor=True,
+    ),
 ]
