@@ -11,7 +11,7 @@ from reftorch.base.layout import Layout
 from reftorch.base.window import Window
 from reftorch.compute.backend import NO_FLAGS, Backend, Flags, HostArray, quietly
 from reftorch.compute.formula import Array, Formula
-from reftorch_numpy import blocks, formulas, products, windows
+from reftorch_numpy import formulas, products, windows
 from reftorch_numpy.formulas import numpy_dtype
 from reftorch_numpy.namespace import NumpyNamespace
 from reftorch_numpy.parallel import available_threads, in_parallel
@@ -20,6 +20,8 @@ from reftorch_numpy.parallel import available_threads, in_parallel
 _SETTINGS = contextvars.Context()
 _SETTINGS.run(np.seterr, all="ignore")
 _SETTINGS.run(np.setbufsize, 1024)  # with more, NumPy copies broadcast rows that it could just read
+
+ADDRESSES_AT_ONCE = 64 * 1024
 
 
 class NumpyBackend(Backend):
@@ -83,7 +85,7 @@ class NumpyBackend(Backend):
         outer, count, inner = values.shape
         sums = np.zeros(outer * size * inner, values.dtype)
         # np.add.at is only fast on flat arrays. Their addresses are large, so they come in blocks.
-        step = max(1, blocks.BLOCK_SIZE // max(outer * inner, 1))
+        step = max(1, ADDRESSES_AT_ONCE // max(outer * inner, 1))
         for start in range(0, count, step):
             rows = np.arange(outer)[:, None] * size + index[start : start + step]
             addresses = rows[:, :, None] * inner + np.arange(inner)

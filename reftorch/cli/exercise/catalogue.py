@@ -12,7 +12,13 @@ from reftorch.cli.exercise import graphs, numerics, rules
 from reftorch.cli.exercise.failure import Failure
 from reftorch.cli.exercise.piece import Piece, find
 from reftorch.cli.exercise.submission import Submission
-from reftorch.cli.exercise.training import Recipe, WrittenOutLinear, brier_score, momentum
+from reftorch.cli.exercise.training import (
+    Recipe,
+    WrittenOutLinear,
+    brier_score,
+    mixed_cross_entropy,
+    momentum,
+)
 
 
 class Exercise(NamedTuple):
@@ -43,10 +49,11 @@ def _sections() -> dict[str, str]:
     return {name: body.strip() for name, body in zip(parts[::2], parts[1::2])}
 
 
-# The demo's own layers are fused, so they hardly broadcast, promote or call `@`.
+# The demo's own layers are fused, so they hardly broadcast or call `@`.
 _WRITTEN_OUT = Recipe("with its last layer written as x @ w.T + b", linear=WrittenOutLinear)
 _TANH = Recipe("with tanh for ReLU", activation=nn.Tanh)
 _SOFTMAX = Recipe("with the squared error of softmax as its loss", loss=brier_score)
+_MIXED = Recipe("with float64 targets for its float32 scores", loss=mixed_cross_entropy)
 _SGD = Recipe("with SGD for Adam", optimizer=momentum)
 
 _FORMULA = ("formulas",)
@@ -57,7 +64,7 @@ _ALL = (
     Exercise("strides", "reftorch.base.layout:strides_in_order", rules.strides),
     Exercise("view", "reftorch.base.layout:view_strides", rules.view),
     Exercise("broadcast", "reftorch.base.shapes:broadcast", rules.broadcast, _WRITTEN_OUT),
-    Exercise("promotion", "reftorch.base.promotion:promote_types", rules.promotion, _WRITTEN_OUT),
+    Exercise("promotion", "reftorch.base.promotion:promote_types", rules.promotion, _MIXED),
     Exercise("relu-grad", f"{_ACTIVATIONS}:relu", numerics.relu_grad, notes=_FORMULA),
     Exercise("tanh-grad", f"{_ACTIVATIONS}:tanh", numerics.tanh_grad, _TANH, _FORMULA),
     Exercise("softmax", f"{_ACTIVATIONS}:softmax_formula", numerics.softmax, _SOFTMAX, _FORMULA),

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from reftorch.base import layout, memory_format, promotion
+from reftorch.base import layout, memory_format, promotion, shapes
 from reftorch.cli.exercise.failure import Failure, indented
 from reftorch.cli.exercise.piece import Piece
 
@@ -21,7 +21,12 @@ MOST_BYTES = 1_000_000
 Watch = Callable[[str | None], None]  # is told what the student's code starts on, or None after it
 
 # These remember answers that came from one version of a piece.
-_CACHED = (promotion.promote_types, layout.contiguous_strides, memory_format.pointwise_strides)
+_CACHED = [
+    function
+    for module in (layout, memory_format, promotion, shapes)
+    for function in vars(module).values()
+    if hasattr(function, "cache_clear")
+]
 
 
 def parse(path: Path) -> ast.Module:

@@ -36,6 +36,11 @@ def brier_score(logits: Tensor, labels: Tensor) -> Tensor:
     return (logits.softmax(dim=1) - wanted).square().sum(dim=1).mean()
 
 
+def mixed_cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
+    wanted = nn.functional.one_hot(labels, logits.shape[1]).double()
+    return -(logits.log_softmax(dim=1) * wanted).sum(dim=1).mean()
+
+
 def momentum(model: nn.Module) -> optim.Optimizer:
     return optim.SGD(model.parameters(), lr=0.05, momentum=0.9)
 
