@@ -133,19 +133,18 @@ class KernelBackend(Backend):
         return windows.fold(patches, window)
 
     def convolve(self, images: Array, weight: Array, window: Window, groups: int) -> Array:
-        if convolution_cpu.applies(images, weight):
+        if convolution_cpu.applies(images, weight, weight.shape[0], groups):
             return convolution_cpu.convolve(images, weight, window, groups)
         return super().convolve(images, weight, window, groups)
 
     def convolve_image_grad(self, grad: Array, weight: Array, window: Window, groups: int) -> Array:
-        operands = (grad, weight, window, groups)
-        if convolution_cpu.applies(grad, weight) and convolution_cpu.suits_image_grad(*operands):
-            return convolution_cpu.image_grad(*operands)
-        return super().convolve_image_grad(*operands)
+        if convolution_cpu.applies_to_image_grad(grad, weight, window, groups):
+            return convolution_cpu.image_grad(grad, weight, window, groups)
+        return super().convolve_image_grad(grad, weight, window, groups)
 
     def convolve_weight_grad(
         self, grad: Array, images: Array, window: Window, groups: int
     ) -> Array:
-        if convolution_cpu.applies(grad, images):
+        if convolution_cpu.applies(grad, images, grad.shape[1], groups):
             return convolution_cpu.weight_grad(grad, images, window, groups)
         return super().convolve_weight_grad(grad, images, window, groups)

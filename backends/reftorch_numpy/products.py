@@ -56,11 +56,21 @@ def matmul(a: Array, b: Array) -> Array:
     if a.ndim < 2 or b.ndim < 2:
         return np.matmul(a, b)
     work = max(a.size * b.shape[-1], b.size * a.shape[-2], LOADING * (a.size + b.size))
+    if work > SMALL and _is_interleaved(a) and 1 in (*a.shape[-2:], b.shape[-1]):
+        return np.einsum("...ik,...kj->...ij", a, b)
     if work <= SMALL or not shares_out():
         return np.matmul(a, b)
     with blas_on_one_thread():
         count = min(available_threads(), work // SHARE)
         return _in_parts(a, b, count) if count > 1 else np.matmul(a, b)
+
+
+def _is_interleaved(x: Array) -> bool:
+    """Whether its matrices lie innermost in memory, as a depthwise convolution's do.
+
+    BLAS takes one matrix at a time. `einsum` runs along memory, across all of them.
+    """
+    return bool(x.ndim > 2 and x.shape[-3] > 1 and x.strides[-3] == x.itemsize)
 
 
 def _in_parts(a: Array, b: Array, count: int) -> Array:

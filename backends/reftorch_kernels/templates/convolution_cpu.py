@@ -34,10 +34,10 @@ TASK_ROWS = 192  # small images share a task, so that few tiles are partly empty
 FEWEST_TASKS = 8
 
 
-def applies(*arrays: DeviceArray) -> bool:
-    device, dtype = arrays[0].device, arrays[0].dtype
-    is_plain = dtype.is_floating_point and dtype not in device.driver.lacks
-    return not device.is_gpu and is_plain and all(x.size for x in arrays)
+def applies(a: DeviceArray, b: DeviceArray, filters: int, groups: int) -> bool:
+    """A group with a single filter has no use for tiles."""
+    is_plain = a.dtype.is_floating_point and a.dtype not in a.device.driver.lacks
+    return not a.device.is_gpu and is_plain and 0 not in (a.size, b.size) and filters > groups
 
 
 def convolve(images: DeviceArray, weight: DeviceArray, window: Window, groups: int) -> DeviceArray:
@@ -110,12 +110,15 @@ def cpu_convolution(code: Dialect, tile: Tile) -> None:
         matmul_cpu.multiply_strip(code, tile, lambda r: code.load("a", f"start{r} + {column}"))
 
 
-def suits_image_grad(grad: DeviceArray, weight: DeviceArray, window: Window, groups: int) -> bool:
+def applies_to_image_grad(
+    grad: DeviceArray, weight: DeviceArray, window: Window, groups: int
+) -> bool:
     """Its tiles lie along the channels, and no image can be split between tasks."""
     tile, channels = tile_for(grad), weight.shape[1]
     tasks = grad.shape[0] * groups * ceil(channels, tile.columns)
     is_small = math.prod(window.output) <= TASK_ROWS
-    return channels >= tile.width and (is_small or tasks >= FEWEST_TASKS)
+    suits = channels >= tile.width and (is_small or tasks >= FEWEST_TASKS)
+    return suits and applies(grad, weight, weight.shape[0], groups)
 
 
 def image_grad(grad: DeviceArray, weight: DeviceArray, window: Window, groups: int) -> DeviceArray:

@@ -9,11 +9,13 @@ import math
 from typing import Any
 
 from reftorch.base import shapes
-from reftorch.compute.formula import total
+from reftorch.compute.formula import Array, Namespace, sum_formula, total
 from reftorch_kernels import formulas
 from reftorch_kernels.array import DeviceArray
-from reftorch_kernels.manipulation import reshape
+from reftorch_kernels.manipulation import contiguous, reshape
 from reftorch_kernels.templates import matmul_cpu, matmul_gpu
+
+WORTH_A_KERNEL = 2**16  # multiplications, for a special case that has to be compiled
 
 
 def matmul(a: DeviceArray, b: DeviceArray) -> DeviceArray:
@@ -23,9 +25,33 @@ def matmul(a: DeviceArray, b: DeviceArray) -> DeviceArray:
     if 0 in (k, m, n, *batch):
         zeros: DeviceArray = device.xp.zeros((*batch, m, n), dtype=a.dtype)
         return zeros
+    is_large = math.prod(batch) * m * k * n >= WORTH_A_KERNEL and a.dtype.is_floating_point
+    if is_large and 1 in (m, k, n):
+        return _without_tiles(a, b)
+    if is_large and not device.is_gpu and _is_quicker_transposed(m, b):
+        return contiguous(matmul(b.mT, a.mT).mT)
     a, b = _as_4d(a, batch), _as_4d(b, batch)
     c = (matmul_gpu if device.is_gpu else matmul_cpu).multiply(device, a, b)
     return of_spans(c, (*batch, m, n))
+
+
+@sum_formula
+def dot_products(xp: Namespace, a: Array, b: Array, *, axis: shapes.Shape) -> Array:
+    return xp.sum(a * b, axis=axis, keepdims=True)
+
+
+def _without_tiles(a: DeviceArray, b: DeviceArray) -> DeviceArray:
+    """With a single row or column, a tile would be nearly empty."""
+    operands, axis = [a[..., None], b[..., None, :, :]], (max(a.ndim, b.ndim) - 1,)
+    sums = formulas.run(a.device, dot_products, operands, a.dtype, None, {"axis": axis})
+    product: DeviceArray = sums[..., 0, :]
+    return product
+
+
+def _is_quicker_transposed(m: int, b: DeviceArray) -> bool:
+    """A CPU has to turn a transposed B around. In (Bᵀ Aᵀ)ᵀ, it turns A and the result instead."""
+    k, n = b.shape[-2:]
+    return b.layout.strides[-2] == 1 and 2 * m * (k + n) < k * n
 
 
 def of_spans(c: DeviceArray, shape: shapes.Shape) -> DeviceArray:

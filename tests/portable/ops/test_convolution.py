@@ -34,6 +34,7 @@ def test_values_and_two_derivatives(image, filters, options):
         ((3, 64, 9, 9), (5, 64, 3, 3), {"stride": 2}),
         ((1, 16, 70, 50), (2, 16, 1, 1), {}),
         ((9, 16, 2, 2), (530, 16, 2, 2), {"padding": 1, "stride": 3}),
+        ((4, 19, 23, 23), (19, 1, 3, 3), {"padding": 1, "groups": 19}),
     ],
 )
 def test_sizes_that_cross_tiles_and_tasks(image, filters, options):

@@ -3,6 +3,7 @@
 import pytest
 
 from expressions import check, check_refused, each
+from oracle import agree, sample
 
 
 @each("""
@@ -64,3 +65,24 @@ def test_16_bit_floats(expression, dtype):
 """)
 def test_refusals(expression):
     check_refused(expression)
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ((1, 301), (301, 259)),
+        ((259, 301), (301, 1)),
+        ((301, 1), (1, 259)),
+        ((3, 1, 2100), (2, 1, 2100, 11)),
+        ((5, 301), (301, 259)),
+        ((2, 7, 131), (2, 131, 77)),
+    ],
+)
+@pytest.mark.parametrize("transposed", [False, True])
+def test_products_with_few_rows_or_columns(left, right, transposed):
+    def program(torch):
+        # Small whole numbers add up exactly in any order.
+        a, b = ((2 * sample(torch, *shape)).round() for shape in (left, right))
+        return a @ (b.mT.contiguous().mT if transposed else b)
+
+    agree(program, strides=True)
