@@ -71,6 +71,8 @@ def run(
     if program.operands and program.operands[-1] is COUNT:
         shape = _whole_shape(_layouts(values))
         values.append(math.prod([shape[dim] for dim in axis]))
+    if axis:  # a row's output may hold other things while its operands are still being read
+        out = None
     outputs = _run_program(device, program, values, axis, out)
     return tuple(outputs) if is_tuple else outputs[0]
 

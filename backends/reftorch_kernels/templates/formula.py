@@ -6,6 +6,7 @@
         for each step along the row:  out = exp(x - largest) / total
 
 "Rows" count through the dimensions that are kept, and "steps" through those that are reduced.
+A CPU parks each `exp` in `out` for the last loop, since a row stays in its cache.
 A pointwise formula has only rows. Vectors lie along whichever of the two is innermost in memory.
 """
 
@@ -77,6 +78,7 @@ class _Writer:
         self.varying = program.varying(x for x, i in self.operands.items() if variant.varies[i])
         self.row_names: Names = {}
         self.variables = 0
+        self.parked: Symbol | None = None  # what the first output holds until the last loop
 
     def write(self) -> None:
         reductions = [
@@ -115,6 +117,11 @@ class _Writer:
         start = f"{first} + member" if self.variant.team else first
         with self._walk(STEP, "s", start, f"min({first} + span, steps)", self.variant.team or 1):
             names = dict(self.row_names)
+            if self.parked is not None:
+                at, stride, count = self._access("out0", True)
+                value = self.code.load("out0", at, self.width, stride, count)
+                name = self._new_name("parked")
+                names[self.parked] = self.code.let(name, value, self.parked.dtype, self.width)
             self._compute(wanted, names)
             yield names
 
@@ -234,12 +241,25 @@ class _Writer:
                         "where", [valid, term, starts[reduction]], reduction.dtype, width
                     )
                 self._combine(reduction, totals[reduction], term)
+            self._park(names)
         for reduction, total in totals.items():
             for distance in _halvings(width if across_lanes else 1):
                 self._combine(reduction, total, code.swap_lanes(total, distance, width))
             if self.variant.team:
                 self._combine_team(reduction, total)
         self.row_names.update(totals)
+
+    def _park(self, names: Names) -> None:
+        """Keep an `exp` that the first output would otherwise have to compute again."""
+        output = self.program.outputs[0]
+        if self.code.group_size > 1 or self.parked is not None or output not in self.varying:
+            return
+        for symbol in steps_to([output], self.row_names):
+            fits = symbol in names and symbol in self.varying and symbol.dtype is output.dtype
+            if symbol.operation == "exp" and fits:
+                self.parked = symbol
+                self._store([(0, symbol)], names)
+                return
 
     def _combine(self, reduction: Symbol, total: str, term: str) -> None:
         a, b = Symbol("operand", reduction.dtype), Symbol("operand", reduction.dtype)
