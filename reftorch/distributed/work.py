@@ -5,6 +5,7 @@ Ctrl-C and timeouts work. There is no thread either: operations move on while th
 for any one of them, or asks about it.
 """
 
+import os
 import threading
 import time
 from collections.abc import Callable, Generator
@@ -110,8 +111,18 @@ def poll(is_done: Callable[[], bool], seconds: float = float("inf")) -> bool:
         if waited > seconds:
             return False
         # Sleeping for a twentieth of the time so far makes a wait at most that much longer.
-        is_moving = any(work._is_moving() for work in pending)
-        time.sleep(0 if is_moving else min(waited / 20, _LONGEST_SLEEP))
+        if any(work._is_moving() for work in pending):
+            _give_way()
+        else:
+            time.sleep(min(waited / 20, _LONGEST_SLEEP))
+
+
+def _give_way() -> None:
+    """Let another process have the core, if one wants it. Even `sleep(0)` can take 0.1 ms."""
+    if hasattr(os, "sched_yield"):
+        os.sched_yield()
+    else:
+        time.sleep(0)
 
 
 def result_of(work: Work) -> Any:
