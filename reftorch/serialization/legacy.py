@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 
 from reftorch.base import errors
 from reftorch.compute.backend import HostArray
-from reftorch.serialization.files import Sink, Source
+from reftorch.serialization.files import Sink, Source, read_array
 from reftorch.serialization.storages import Reference
 from reftorch.serialization.survey import Survey
 
@@ -58,7 +58,7 @@ class LegacyFile:
         """Where the next storage's bytes begin, and how many they are."""
         if storage is None:
             raise errors.damaged("it holds a storage that nothing uses")
-        count = int.from_bytes(self._source.read(8), "little")
+        count = int.from_bytes(read_array(self._source, 8).tobytes(), "little")
         start, size = self._source.tell(), count * storage.dtype.itemsize
         if count != storage.length:
             is_at_end = start == self._source.size

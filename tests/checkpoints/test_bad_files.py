@@ -72,6 +72,13 @@ def test_a_file_cut_anywhere_is_called_truncated(name):
             loaded(reftorch, data[:size])
 
 
+@pytest.mark.parametrize("missing", range(1, 9))
+def test_a_legacy_file_cut_in_the_count_of_an_empty_storage(missing):
+    data = saved(pytorch, pytorch.zeros(0), **FORMATS["legacy"])
+    with pytest.raises(RuntimeError, match="truncated"):
+        loaded(reftorch, data[:-missing])
+
+
 def test_a_buffer_that_was_not_rewound():
     reftorch.save(1, file := io.BytesIO())
     with pytest.raises(EOFError, match=r"empty(.|\n)*seek\(0\)"):
