@@ -56,9 +56,11 @@ def matmul(a: Array, b: Array) -> Array:
     if a.ndim < 2 or b.ndim < 2:
         return np.matmul(a, b)
     work = max(a.size * b.shape[-1], b.size * a.shape[-2], LOADING * (a.size + b.size))
-    if work > SMALL and _is_interleaved(a) and 1 in (*a.shape[-2:], b.shape[-1]):
+    if work <= SMALL:
+        return np.matmul(a, b)
+    if _is_interleaved(a) and 1 in (*a.shape[-2:], b.shape[-1]):
         return np.einsum("...ik,...kj->...ij", a, b)
-    if work <= SMALL or not shares_out():
+    if not shares_out():
         return np.matmul(a, b)
     with blas_on_one_thread():
         count = min(available_threads(), work // SHARE)

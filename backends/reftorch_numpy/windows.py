@@ -66,18 +66,15 @@ def _parts(patches: Array) -> list[slice]:
 
 def _canvas(like: Array, window: Window, by_channel: bool = False) -> tuple[Array, Array]:
     """An empty array that reaches as far as the window does, and the image's place in it."""
-    place = [slice(before, before + size) for before, size in zip(window.padding, window.image)]
-    sizes = [max(cut.stop, reach) for cut, reach in zip(place, window.reach)]
-    shape, last = (like.shape[0], *sizes, like.shape[-1]), len(sizes) + 1
+    shape, last = (like.shape[0], *window.padded, like.shape[-1]), len(window.image) + 1
     order = (0, last, *range(1, last)) if by_channel else range(last + 1)
     padded = empty_in_order(shape, like.dtype, order)
-    return padded, padded[(slice(None), *place)]
+    return padded, padded[(slice(None), *window.interior)]
 
 
 def _taps(padded: Array, window: Window) -> Array:
     """A view of shape (batch, *output, *kernel, channels)."""
     batch_step, *steps, channel_step = padded.strides
     shape = (padded.shape[0], *window.output, *window.kernel, padded.shape[-1])
-    sliding = [step * stride for step, stride in zip(steps, window.stride)]
-    within = [step * dilation for step, dilation in zip(steps, window.dilation)]
+    sliding, within = window.strides_over(steps)
     return as_strided(padded, shape, (batch_step, *sliding, *within, channel_step))

@@ -1,6 +1,7 @@
 """The sliding window of a convolution or a pooling."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from reftorch.base.shapes import Shape
@@ -29,6 +30,22 @@ class Window(NamedTuple):
         """How many pixels, padding included, lie between the first tap and the last."""
         each = zip(self.output, self.kernel, self.stride, self.dilation)
         return tuple((n - 1) * stride + (k - 1) * dilation + 1 for n, k, stride, dilation in each)
+
+    @property
+    def interior(self) -> tuple[slice, ...]:
+        """The image's place among its padding."""
+        return tuple(slice(before, before + size) for before, size in zip(self.padding, self.image))
+
+    @property
+    def padded(self) -> Shape:
+        """The size of the image with as much padding as the window needs."""
+        return tuple(max(place.stop, far) for place, far in zip(self.interior, self.reach))
+
+    def strides_over(self, pixel_strides: Sequence[int]) -> tuple[Shape, Shape]:
+        """The strides in memory from one position to the next, and from one tap to the next."""
+        sliding = tuple(step * stride for step, stride in zip(pixel_strides, self.stride))
+        within = tuple(step * dilation for step, dilation in zip(pixel_strides, self.dilation))
+        return sliding, within
 
     @property
     def sees_padding(self) -> bool:

@@ -26,13 +26,13 @@ _DECISIONS = ("argmax", "argmin", "max", "min", "topk", "eq", "ne", "lt", "le", 
 
 
 def note_cuts(operator: str, result: Any, arguments: Sequence[Any]) -> None:
-    """`note_cut`, for whatever an operator returns."""
+    """`_note_cut`, for whatever an operator returns."""
     for part in result if isinstance(result, tuple) else (result,):
         if isinstance(part, Tensor) and not part._requires_grad:
-            note_cut(operator, part, arguments)
+            _note_cut(operator, part, arguments)
 
 
-def note_cut(operator: str, result: Tensor, arguments: Sequence[Any]) -> None:
+def _note_cut(operator: str, result: Tensor, arguments: Sequence[Any]) -> None:
     """Remember why `result`, which needs no gradient, is not connected to its arguments' graph."""
     for argument in reversed(arguments):
         if type(argument) is list and argument:

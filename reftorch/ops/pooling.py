@@ -83,12 +83,9 @@ def max_pool(x: Tensor, window: Window, locate: bool) -> tuple[Tensor, Any]:
     if not locate and not will_record(x):
         return _max_pool(x, largest, None, window), None
     taps = _tap_numbers(window, x._backend)
-    operands, middle = (
-        (restore(largest, patches._shape, TAPS), taps),
-        dtypes.iinfo(taps.dtype).max // 2,
-    )
+    best, middle = restore(largest, patches._shape, TAPS), dtypes.iinfo(taps.dtype).max // 2
     how: dict[str, Any] = {"dtype": taps.dtype, "compute": x.dtype.computed_in, "middle": middle}
-    winners = reduce(_winning_tap, patches, *operands, axis=TAPS, keepdim=False, **how)
+    winners = reduce(_winning_tap, patches, best, taps, axis=TAPS, keepdim=False, **how)
     return _max_pool(x, largest, winners, window), _pixels_of(winners, window) if locate else None
 
 

@@ -5,13 +5,13 @@ product. But a cell of the unfolded matrix is just the pixel at `row_at[row] + c
 for two short tables. So the tile of matmul can read the images where they lie.
 """
 
-import functools
 import math
 
 import numpy as np
 
-from reftorch.base.shapes import Shape
+from reftorch.base.layout import Layout
 from reftorch.base.window import Window
+from reftorch.compute.addressing import addresses
 from reftorch.compute.backend import HostArray
 from reftorch.compute.convolution import (
     channels_first,
@@ -64,27 +64,19 @@ def _unfolded(
     """The padded pixels, and where the rows and the columns of one group's matrix lie in them."""
     pixels = _padded(channels_last(images.device.xp, images), window)
     batch_step, *steps, _ = pixels.layout.strides
-    sliding = [step * stride for step, stride in zip(steps, window.stride)]
-    within = [step * dilation for step, dilation in zip(steps, window.dilation)]
-    positions = _addresses((images.shape[0], *window.output), (batch_step, *sliding))
-    taps = _addresses((*window.kernel, images.shape[1] // groups), (*within, 1))
-    return pixels, positions, taps
+    sliding, within = window.strides_over(steps)
+    positions = Layout((images.shape[0], *window.output), (batch_step, *sliding))
+    taps = Layout((*window.kernel, images.shape[1] // groups), (*within, 1))
+    return pixels, addresses(np, positions), addresses(np, taps)
 
 
 def _padded(images: DeviceArray, window: Window) -> DeviceArray:
     if not window.sees_padding:
         return contiguous(images)
-    place = [slice(before, before + size) for before, size in zip(window.padding, window.image)]
-    sizes = [max(cut.stop, reach) for cut, reach in zip(place, window.reach)]
-    shape = (images.shape[0], *sizes, images.shape[-1])
+    shape = (images.shape[0], *window.padded, images.shape[-1])
     padded: DeviceArray = images.device.xp.zeros(shape, dtype=images.dtype)
-    copy_into(padded[(slice(None), *place, slice(None))], images)
+    copy_into(padded[(slice(None), *window.interior, slice(None))], images)
     return padded
-
-
-def _addresses(shape: Shape, strides: Shape) -> HostArray:
-    each = [np.arange(size) * stride for size, stride in zip(shape, strides)]
-    return np.ravel(functools.reduce(np.add.outer, each))
 
 
 def _multiply(
@@ -139,8 +131,13 @@ def image_grad(grad: DeviceArray, weight: DeviceArray, window: Window, groups: i
         panels=matmul_cpu.packed(by_tap),
         c=out,
         pixel_at=device.upload(targets, device.index),
-        **{"m": batch * positions, "n": n, "k": k, "groups": groups, "taps": window.taps},
-        **{"rows": together * positions, "pixels": together * pixels},
+        m=batch * positions,
+        n=n,
+        k=k,
+        groups=groups,
+        taps=window.taps,
+        rows=together * positions,
+        pixels=together * pixels,
     )
     image: DeviceArray = channels_first(xp, out)
     return image

@@ -9,7 +9,7 @@ from reftorch.base.shapes import Dims, Shape
 from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core.tensor import Tensor
 from reftorch.nn.functional.layout import like_image
-from reftorch.nn.functional.standardizing import Statistics, standardizer
+from reftorch.nn.functional.standardizing import Statistics, mean_and_rstd, standardizer
 from reftorch.ops.declare import checked
 from reftorch.ops.evaluate import evaluate, update
 from reftorch.ops.operands import Operand, check_floating, check_real
@@ -53,11 +53,6 @@ def _channels(name: str, input: Tensor) -> int:
 @formula
 def _moved_toward(xp: Namespace, old: Array, new: Array, factor: Array, momentum: Array) -> Array:
     return (1 - momentum) * old + momentum * (new * factor)
-
-
-@formula
-def _mean_and_rstd(xp: Namespace, mean: Array, variance: Array, eps: Array) -> Array:
-    return mean, 1 / xp.sqrt(variance + eps)
 
 
 @checked
@@ -129,7 +124,7 @@ def _recall(
     if running_mean is None or running_var is None:
         raise errors.runtime(name, "running_mean and running_var are needed outside training")
     fixed = [tensor.detach().reshape(_per_channel(x)) for tensor in (running_mean, running_var)]
-    return evaluate(_mean_and_rstd, *fixed, eps, dtype=x.dtype.computed_in)
+    return evaluate(mean_and_rstd, *fixed, eps, dtype=x.dtype.computed_in)
 
 
 def _learn(

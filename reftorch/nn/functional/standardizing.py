@@ -34,7 +34,7 @@ class Statistics(NamedTuple):
             return evaluate(_moments, x, n, eps, dtype=wide, axis=axis, centered=centered)
         mean = evaluate(total, x, dtype=wide, axis=axis) / n
         variance = evaluate(_squared_distance, x, mean, dtype=wide, axis=axis) / n
-        return mean, evaluate(_rstd, variance, eps), variance
+        return (*evaluate(mean_and_rstd, mean, variance, eps), variance)
 
     def spans_batch(self, x: Tensor) -> bool:
         """If so, no part of x can be finished alone, and each sum takes a pass of its own."""
@@ -59,8 +59,8 @@ def _squared_distance(xp: Namespace, x: Array, mean: Array, *, axis: Shape) -> A
 
 
 @formula
-def _rstd(xp: Namespace, variance: Array, eps: Array) -> Array:
-    return 1 / xp.sqrt(variance + eps)
+def mean_and_rstd(xp: Namespace, mean: Array, variance: Array, eps: Array) -> Array:
+    return mean, 1 / xp.sqrt(variance + eps)
 
 
 @formula
