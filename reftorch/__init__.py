@@ -5,33 +5,22 @@ from math import e, inf, nan, pi
 from typing import TYPE_CHECKING, Any
 
 from reftorch import (
-    _dynamo,
-    accelerator,
-    advice,
     amp,
     autograd,
-    backends,
     compiler,
-    complexes,
     cuda,
     distributed,
     distributions,
     fft,
-    jit,
     linalg,
-    mps,
     multiprocessing,
     nn,
-    onnx,
-    ops,
+    operators,
     optim,
-    random,
     serialization,
     special,
     testing,
     utils,
-    version,
-    xpu,
 )
 from reftorch.amp import GradScaler, autocast
 from reftorch.amp.autocast_mode import (
@@ -40,16 +29,6 @@ from reftorch.amp.autocast_mode import (
     is_autocast_enabled,
 )
 from reftorch.autograd.anomaly import is_anomaly_enabled
-from reftorch.backends.settings import (
-    are_deterministic_algorithms_enabled,
-    get_float32_matmul_precision,
-    get_num_interop_threads,
-    is_deterministic_algorithms_warn_only_enabled,
-    set_default_tensor_type,
-    set_float32_matmul_precision,
-    set_num_interop_threads,
-    use_deterministic_algorithms,
-)
 from reftorch.base.dtypes import DType as dtype
 from reftorch.base.dtypes import (
     bfloat16,
@@ -83,6 +62,18 @@ from reftorch.base.names import explain_missing
 from reftorch.base.promotion import can_cast, promote_types
 from reftorch.base.shapes import Size
 from reftorch.base.version import __version__
+from reftorch.compat import _dynamo, accelerator, backends, jit, mps, onnx, random, version, xpu
+from reftorch.compat import old_paths as _old_paths
+from reftorch.compat.backends.settings import (
+    are_deterministic_algorithms_enabled,
+    get_float32_matmul_precision,
+    get_num_interop_threads,
+    is_deterministic_algorithms_warn_only_enabled,
+    set_default_tensor_type,
+    set_float32_matmul_precision,
+    set_num_interop_threads,
+    use_deterministic_algorithms,
+)
 from reftorch.compiler import compile
 from reftorch.compute.threads import get_num_threads, set_num_threads
 from reftorch.core.device import Device as device
@@ -104,8 +95,10 @@ from reftorch.core.grad_mode import (
     set_grad_enabled,
 )
 from reftorch.core.tensor import Tensor
+from reftorch.diagnostics import advice as _advice
+from reftorch.dispatch.declare import FUNCTIONS as _FUNCTIONS
 from reftorch.launcher import install
-from reftorch.ops.untyped import UntypedStorage
+from reftorch.operators.untyped_storage import UntypedStorage
 from reftorch.serialization import load, save
 
 short, int, long = int16, int32, int64
@@ -140,12 +133,12 @@ __all__ = [  # noqa: RUF022
 
 # Operators declare themselves. Editors and type checkers read a generated list of them.
 if TYPE_CHECKING:
-    from reftorch.ops.functions import *  # noqa: F403
+    from reftorch.operators.functions import *  # noqa: F403
 else:
-    globals().update(ops.declare.FUNCTIONS)
-    __all__ += list(ops.declare.FUNCTIONS)
+    globals().update(_FUNCTIONS)
+    __all__ += list(_FUNCTIONS)
 
-
+_old_paths.install()
 _missing = explain_missing(__name__)
 
 

@@ -3,7 +3,7 @@
 import textwrap
 from typing import NamedTuple
 
-from reftorch.cli.exercise import catalogue, cutting
+from reftorch.course import catalogue, cutting
 
 
 class Answer(NamedTuple):

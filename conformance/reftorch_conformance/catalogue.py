@@ -7,9 +7,9 @@ from typing import Any
 from reftorch import fft, linalg, special
 from reftorch.base import dtypes
 from reftorch.core.tensor import ATTACHED
+from reftorch.dispatch.declare import FUNCTIONS
+from reftorch.dispatch.pointwise import POINTWISE
 from reftorch.nn import functional
-from reftorch.ops.declare import FUNCTIONS
-from reftorch.ops.pointwise import POINTWISE
 from reftorch_conformance import tolerances
 from reftorch_conformance.comparing import Standard
 from reftorch_conformance.operators import Operator, Role

@@ -13,7 +13,7 @@ from reftorch.base import dtypes, errors
 from reftorch.base.dtypes import DType
 from reftorch.base.frames import entry_point
 from reftorch.core.device import Device, accelerator, has_accelerator
-from reftorch.core.interception import interception
+from reftorch.core.modes import interception
 
 F = TypeVar("F", bound=Callable[..., Any])
 

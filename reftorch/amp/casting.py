@@ -9,7 +9,7 @@ from reftorch.base import dtypes
 from reftorch.base.dtypes import DType
 from reftorch.core import transfer
 from reftorch.core.grad_mode import is_grad_enabled
-from reftorch.core.interception import Body, interception
+from reftorch.core.modes import Body, interception
 from reftorch.core.tensor import Tensor
 
 # The last cast of each weight, with what it was made under. Tensors hash by identity.

@@ -12,8 +12,8 @@ from reftorch.compute.backend import Backend
 from reftorch.core.device import DeviceLike, has_accelerator
 from reftorch.core.grad_mode import no_grad
 from reftorch.core.tensor import Tensor
-from reftorch.ops.creation import tensor
-from reftorch.ops.joining import stack
+from reftorch.operators.creation import tensor
+from reftorch.operators.joining import stack
 
 if TYPE_CHECKING:
     from reftorch.optim.optimizer import Optimizer

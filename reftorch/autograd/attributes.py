@@ -11,7 +11,7 @@ from reftorch.core.history import history, retains_grad, watched_edge
 from reftorch.core.hooks import Hooks, RemovableHandle
 from reftorch.core.storage import Version
 from reftorch.core.tensor import Tensor, alias, attach, point_at
-from reftorch.ops.declare import attribute, method
+from reftorch.dispatch.declare import attribute, method
 
 
 @attribute("grad_fn")

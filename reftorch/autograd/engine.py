@@ -15,9 +15,9 @@ from reftorch.core import transfer
 from reftorch.core.grad_mode import GradMode, mode
 from reftorch.core.graph import AccumulateGrad, Edge, Gradients, Node, anomaly
 from reftorch.core.history import history
-from reftorch.core.interception import interception, run_node
+from reftorch.core.modes import interception, run_node
 from reftorch.core.tensor import Tensor, wrap
-from reftorch.ops.reductions import unbroadcast
+from reftorch.operators.reductions import unbroadcast
 
 Inbox = dict[Node, list[Tensor | None]]  # for each node, the gradients of its outputs so far
 

@@ -10,7 +10,6 @@ from reftorch.base import errors
 from reftorch.core import writes
 from reftorch.core.grad_mode import GradMode
 from reftorch.core.graph import Edge, Gradients, Node
-from reftorch.core.graph_errors import already_freed
 from reftorch.core.history import (
     SavedTensor,
     gradient_edge,
@@ -20,7 +19,8 @@ from reftorch.core.history import (
 )
 from reftorch.core.tensor import Tensor, alias
 from reftorch.core.views import FROM_FUNCTION, View, bare_view
-from reftorch.ops.creation import filled
+from reftorch.diagnostics.graph_errors import already_freed
+from reftorch.operators.creation import filled
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
 

@@ -13,8 +13,8 @@ from reftorch.base import errors
 from reftorch.base.frames import entry_point
 from reftorch.core.grad_mode import enable_grad
 from reftorch.core.tensor import Tensor
-from reftorch.ops.creation import ones_like, zeros_like
-from reftorch.ops.joining import stack
+from reftorch.operators.creation import ones_like, zeros_like
+from reftorch.operators.joining import stack
 
 __all__ = ["hessian", "hvp", "jacobian", "jvp", "vhp", "vjp"]
 

@@ -9,8 +9,8 @@ from reftorch.base import dtypes, errors
 from reftorch.core.grad_mode import GradMode
 from reftorch.core.parts import join_parts, split_parts
 from reftorch.core.tensor import Tensor
-from reftorch.ops.creation import arange, zeros, zeros_like
-from reftorch.ops.joining import cat, stack
+from reftorch.operators.creation import arange, zeros, zeros_like
+from reftorch.operators.joining import cat, stack
 
 __all__ = ["GradcheckError", "gradcheck", "gradgradcheck"]
 

@@ -8,11 +8,11 @@ from typing import Any
 from reftorch.autograd.engine import run_backward
 from reftorch.base import errors
 from reftorch.core.graph import Edge
-from reftorch.core.graph_errors import no_history
 from reftorch.core.history import gradient_edge, watched_edge
 from reftorch.core.tensor import Tensor
-from reftorch.ops.creation import ones_like, zeros_like
-from reftorch.ops.declare import checked, method
+from reftorch.diagnostics.graph_errors import no_history
+from reftorch.dispatch.declare import checked, method
+from reftorch.operators.creation import ones_like, zeros_like
 
 Tensors = Tensor | Sequence[Tensor]
 Seeds = Tensor | Sequence[Tensor | None] | None

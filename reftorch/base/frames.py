@@ -13,7 +13,7 @@ from reftorch.base.report import report_of
 F = TypeVar("F", bound=Callable[..., Any])
 Line = tuple[str, int]  # a file and a line number
 
-_ACT_AS_USERS = ("reftorch.cli", "reftorch_conformance")
+_ACT_AS_USERS = ("reftorch.cli", "reftorch.course", "reftorch_conformance")
 
 
 def is_ours(frame: FrameType) -> bool:

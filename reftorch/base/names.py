@@ -52,6 +52,6 @@ def explain_missing(module: str) -> Callable[[str], Any]:
     """A `__getattr__` for one of reftorch's public modules."""
 
     def __getattr__(name: str) -> Any:
-        raise missing(sys.modules[module], module.removeprefix("ref"), name)
+        raise missing(sys.modules[module], module.removeprefix("ref").replace(".compat", ""), name)
 
     return __getattr__

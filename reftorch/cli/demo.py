@@ -14,7 +14,7 @@ from reftorch.core.device import backend_for
 from reftorch.core.generator import manual_seed
 from reftorch.core.grad_mode import no_grad
 from reftorch.core.tensor import Tensor
-from reftorch.ops.creation import tensor
+from reftorch.operators.creation import tensor
 from reftorch.utils.data import DataLoader, Subset, TensorDataset, random_split
 
 HELD_OUT = 357  # which leaves 30 whole batches

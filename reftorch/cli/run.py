@@ -4,8 +4,8 @@ import argparse
 import contextlib
 import sys
 
-from reftorch.checking.mistakes.checker import checked_for_mistakes
-from reftorch.checking.shadow.observer import shadowed
+from reftorch.diagnostics.checking.mistakes.checker import checked_for_mistakes
+from reftorch.diagnostics.checking.shadow.observer import shadowed
 from reftorch.launcher import install, local_job, program, rank
 
 

@@ -56,7 +56,7 @@ class Node:
     output_count = 1
     is_holomorphic = False  # whether it has a complex result, and a rule without conjugates
     makes_new_gradients = False  # whether each is new memory, or else the one it was given
-    label: str | None = None  # what users see in place of its name; see ops/labels.py
+    label: str | None = None  # what users see in place of its name; see dispatch/grad_fn_names.py
     line: frames.Line | None = None
     # Both are keyed by output, and are rare enough to be made on demand.
     hooks: dict[int, Hooks] | None = None

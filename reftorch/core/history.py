@@ -20,8 +20,8 @@ from typing import Any, NamedTuple
 from reftorch.base import errors
 from reftorch.core.grad_mode import GradMode, mode
 from reftorch.core.graph import AccumulateGrad, Edge, Gradients, Node, clock
-from reftorch.core.graph_errors import already_freed, overwritten
 from reftorch.core.tensor import Tensor, alias
+from reftorch.diagnostics.graph_errors import already_freed, overwritten
 
 
 def will_record(*values: object) -> bool:

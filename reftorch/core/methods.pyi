@@ -12,7 +12,7 @@ import reftorch.core.device
 import reftorch.core.generator
 import reftorch.core.graph
 import reftorch.core.hooks
-import reftorch.ops.untyped
+import reftorch.operators.untyped_storage
 from reftorch.core.tensor import Tensor
 
 class TensorMethods:
@@ -1192,7 +1192,7 @@ class TensorMethods:
     ) -> Any: ...
     def unsqueeze(self, dim: builtins.int) -> Tensor: ...
     def unsqueeze_(self, dim: builtins.int) -> Tensor: ...
-    def untyped_storage(self) -> reftorch.ops.untyped.UntypedStorage: ...
+    def untyped_storage(self) -> reftorch.operators.untyped_storage.UntypedStorage: ...
     def var(
         self,
         dim: builtins.int | collections.abc.Sequence[builtins.int] | None = ...,

@@ -14,8 +14,8 @@ from reftorch.core.switching import current_device, device_count, set_device
 from reftorch.core.tensor import Tensor
 from reftorch.cuda import amp
 from reftorch.cuda.timing import Event, current_stream
-from reftorch.ops.declare import FUNCTIONS
-from reftorch.ops.tensor_types import TensorType
+from reftorch.dispatch.declare import FUNCTIONS
+from reftorch.operators.tensor_types import TensorType
 
 __all__ = [
     "Event",

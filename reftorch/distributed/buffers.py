@@ -8,7 +8,7 @@ from reftorch.base import errors
 from reftorch.compute.backend import HostArray
 from reftorch.core import writes
 from reftorch.core.tensor import Tensor
-from reftorch.ops.host import from_numpy, to_host
+from reftorch.operators.host import from_numpy, to_host
 
 
 def described(operator: str, tensor: Tensor) -> str:

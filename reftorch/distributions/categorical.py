@@ -8,7 +8,7 @@ from reftorch.base.shapes import Size
 from reftorch.core.tensor import Tensor
 from reftorch.distributions import constraints, utils
 from reftorch.distributions.distribution import Distribution
-from reftorch.ops.creation import arange
+from reftorch.operators.creation import arange
 
 __all__ = ["Categorical"]
 

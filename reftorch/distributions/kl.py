@@ -15,7 +15,7 @@ from reftorch.distributions.normal import LOG_SQRT_TAU, Normal
 from reftorch.distributions.uniform import Uniform
 from reftorch.distributions.utils import broadcast_all, sum_last
 from reftorch.nn.functional import logsigmoid
-from reftorch.ops.creation import full_like
+from reftorch.operators.creation import full_like
 
 __all__ = ["kl_divergence", "register_kl"]
 

@@ -11,7 +11,7 @@ from reftorch.distributions import constraints, utils
 from reftorch.distributions.categorical import Categorical
 from reftorch.distributions.distribution import Distribution
 from reftorch.nn.functional import softplus
-from reftorch.ops.creation import arange, ones_like
+from reftorch.operators.creation import arange, ones_like
 
 __all__ = ["Multinomial"]
 

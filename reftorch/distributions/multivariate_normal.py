@@ -8,7 +8,7 @@ from reftorch.core.tensor import Tensor
 from reftorch.distributions import constraints, utils
 from reftorch.distributions.distribution import Distribution
 from reftorch.distributions.normal import LOG_SQRT_TAU
-from reftorch.ops.creation import eye
+from reftorch.operators.creation import eye
 
 __all__ = ["MultivariateNormal"]
 

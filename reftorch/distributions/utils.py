@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 from reftorch.base import dtypes, errors
 from reftorch.core.grad_mode import enable_grad
 from reftorch.core.tensor import Tensor
-from reftorch.ops.creation import tensor
-from reftorch.ops.reshaping import broadcast_tensors
+from reftorch.operators.creation import tensor
+from reftorch.operators.reshaping import broadcast_tensors
 
 __all__ = ["broadcast_all", "lazy_property", "logits_to_probs", "probs_to_logits"]
 

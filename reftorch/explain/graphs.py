@@ -8,9 +8,9 @@ from reftorch.autograd.engine import topological_order
 from reftorch.base import errors
 from reftorch.base.frames import entry_point
 from reftorch.core.graph import AccumulateGrad, Edge, Node
-from reftorch.core.graph_errors import no_history
 from reftorch.core.history import gradient_edge
 from reftorch.core.tensor import Tensor
+from reftorch.diagnostics.graph_errors import no_history
 from reftorch.explain import canvas, flowchart
 from reftorch.explain.explanation import Picture
 from reftorch.explain.naming import Names, named_tensors

@@ -5,11 +5,11 @@ from typing import NamedTuple
 from reftorch.base import promotion as rules
 from reftorch.base.dtypes import DType, Kind
 from reftorch.base.frames import entry_point
+from reftorch.dispatch.operands import Operand, as_operand, dtype_and_rank
 from reftorch.explain import canvas
 from reftorch.explain.canvas import Canvas, Cell
 from reftorch.explain.explanation import Picture
 from reftorch.explain.words import table
-from reftorch.ops.operands import Operand, as_operand, dtype_and_rank
 
 RANKS = {rules.NUMBER: "number", rules.ZERO_DIM: "0-d tensor", rules.DIMENSIONED: "tensor"}
 EXAMPLES = {"a + b": rules.SAME, "a / b": rules.INT_TO_FLOAT, "a == b": rules.COMPARISON}

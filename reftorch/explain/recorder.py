@@ -8,7 +8,7 @@ from typing import Any
 
 from reftorch.base import frames
 from reftorch.core.graph import AccumulateGrad, Edge, Gradients, Node, clock
-from reftorch.core.interception import Call, Observer
+from reftorch.core.modes import Call, Observer
 from reftorch.core.tensor import Tensor
 from reftorch.explain.sources import rule_of
 from reftorch.explain.steps import Detail, Label, Phrase, Step

@@ -5,7 +5,7 @@ from typing import Self
 
 from reftorch.base import errors
 from reftorch.base.frames import entry_point
-from reftorch.core.interception import observing
+from reftorch.core.modes import observing
 from reftorch.explain import steps
 from reftorch.explain.explanation import Explanation
 from reftorch.explain.naming import Names, named_tensors

@@ -8,7 +8,7 @@ from reftorch.base.dtypes import DType
 from reftorch.base.shapes import Shape
 from reftorch.core.graph import Node
 from reftorch.core.tensor import Tensor, alias
-from reftorch.ops.host import to_host
+from reftorch.operators.host import to_host
 
 MOST_VALUES = 4  # a tensor with more is shown without them
 LONGEST = 60  # characters in a name or an argument

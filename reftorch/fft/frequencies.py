@@ -8,9 +8,9 @@ import numpy as np
 from reftorch.base import errors, shapes
 from reftorch.compute.backend import HostArray, quietly
 from reftorch.core.tensor import Tensor
-from reftorch.ops.creation import as_leaf, empty, from_host
-from reftorch.ops.declare import checked
-from reftorch.ops.operands import as_number
+from reftorch.dispatch.declare import checked
+from reftorch.dispatch.operands import as_number
+from reftorch.operators.creation import as_leaf, empty, from_host
 
 
 @quietly

@@ -9,10 +9,10 @@ from typing import Any
 from reftorch.base.dtypes import DType
 from reftorch.base.shapes import Shape, replaced
 from reftorch.compute.backend import quietly
+from reftorch.core.primitive import differentiable
 from reftorch.core.tensor import Tensor, wrap
-from reftorch.ops.creation import positions
-from reftorch.ops.joining import cat
-from reftorch.ops.primitive import differentiable
+from reftorch.operators.creation import positions
+from reftorch.operators.joining import cat
 
 # For each norm, the one that scales the other direction as much.
 OPPOSITE_NORM = {"backward": "forward", "forward": "backward", "ortho": "ortho"}

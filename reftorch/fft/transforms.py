@@ -7,6 +7,7 @@ from reftorch.base.promotion import INT_TO_FLOAT, compute_and_result
 from reftorch.base.shapes import Shape
 from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import cast
+from reftorch.dispatch.declare import checked
 from reftorch.fft.primitives import (
     OPPOSITE_NORM,
     complex_to_complex,
@@ -14,7 +15,6 @@ from reftorch.fft.primitives import (
     real_to_half,
     resized,
 )
-from reftorch.ops.declare import checked
 
 Integers = int | Sequence[int] | None
 Sizes = dict[int, int]  # the signal's length along each transformed dimension, in their order

@@ -9,7 +9,7 @@ from reftorch.linalg.norms import matrix_norm, norm, vector_norm
 from reftorch.linalg.products import cross, diagonal, matrix_power, multi_dot, vecdot
 from reftorch.linalg.solving import inv, solve, solve_triangular
 from reftorch.linalg.spectra import eigh, eigvalsh, svd, svdvals
-from reftorch.ops.matmul import matmul
+from reftorch.operators.matmul import matmul
 
 __all__ = [
     "LinAlgError",

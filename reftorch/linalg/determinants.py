@@ -5,11 +5,11 @@ from typing import Any
 
 from reftorch.autograd.function import Function
 from reftorch.core.tensor import Tensor
+from reftorch.dispatch.declare import operator
 from reftorch.linalg.matrices import check_precise, check_square, extension, identity_like
 from reftorch.linalg.solving import inv
 from reftorch.linalg.spectra import svd
-from reftorch.ops.declare import operator
-from reftorch.ops.results import named, result_type_of
+from reftorch.operators.results import named, result_type_of
 
 _SlogdetResult = result_type_of("linalg_slogdet", "sign logabsdet")
 

@@ -5,6 +5,7 @@ from typing import Any
 from reftorch.autograd.function import Function
 from reftorch.base import errors
 from reftorch.core.tensor import Tensor
+from reftorch.dispatch.declare import checked
 from reftorch.linalg.matrices import (
     by_columns,
     check_precise,
@@ -14,10 +15,9 @@ from reftorch.linalg.matrices import (
     mirrored,
 )
 from reftorch.linalg.solving import solve_triangular
-from reftorch.ops.declare import checked
-from reftorch.ops.joining import cat
-from reftorch.ops.reshaping import as_own
-from reftorch.ops.results import named, result_type_of
+from reftorch.operators.joining import cat
+from reftorch.operators.reshaping import as_own
+from reftorch.operators.results import named, result_type_of
 
 _QRResult = result_type_of("linalg_qr", "Q R")
 

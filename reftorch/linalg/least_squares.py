@@ -5,13 +5,13 @@ from typing import Any
 from reftorch.autograd.function import Function
 from reftorch.base import dtypes, errors
 from reftorch.core.tensor import Tensor
+from reftorch.dispatch.declare import checked, operator
+from reftorch.dispatch.operands import check_same_dtype
 from reftorch.linalg.matrices import check_precise, check_square, mirrored
 from reftorch.linalg.solving import is_vectors
 from reftorch.linalg.spectra import svd, svdvals
-from reftorch.ops.creation import as_tensor
-from reftorch.ops.declare import checked, operator
-from reftorch.ops.operands import check_same_dtype
-from reftorch.ops.results import named, result_type_of
+from reftorch.operators.creation import as_tensor
+from reftorch.operators.results import named, result_type_of
 
 Tolerance = float | Tensor | None
 _LstsqResult = result_type_of("linalg_lstsq", "solution residuals rank singular_values")

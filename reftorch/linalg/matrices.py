@@ -12,7 +12,7 @@ from reftorch.base import dtypes, errors
 from reftorch.base.dtypes import DType
 from reftorch.compute.backend import quietly
 from reftorch.core.tensor import Tensor, wrap
-from reftorch.ops.creation import eye
+from reftorch.operators.creation import eye
 
 
 def check_matrix(name: str, A: Tensor) -> None:

@@ -8,17 +8,17 @@ from reftorch.base.dtypes import DType
 from reftorch.base.promotion import promote_types
 from reftorch.base.shapes import Dims, Shape
 from reftorch.compute.formula import Array, Namespace, formula
+from reftorch.core.primitive import differentiable
 from reftorch.core.tensor import Tensor
+from reftorch.dispatch.declare import checked, operator
+from reftorch.dispatch.evaluate import evaluate
+from reftorch.dispatch.operands import as_number
 from reftorch.linalg.matrices import check_matrix
 from reftorch.linalg.spectra import svdvals
-from reftorch.ops.creation import in_dtype
-from reftorch.ops.declare import checked, operator
-from reftorch.ops.evaluate import evaluate
-from reftorch.ops.operands import as_number
-from reftorch.ops.primitive import differentiable
-from reftorch.ops.reductions import count, reduce, restore
-from reftorch.ops.reshaping import as_own
-from reftorch.ops.results import named
+from reftorch.operators.creation import in_dtype
+from reftorch.operators.reductions import count, reduce, restore
+from reftorch.operators.reshaping import as_own
+from reftorch.operators.results import named
 
 Order = float | str | None
 

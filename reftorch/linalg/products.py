@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from reftorch.base import dtypes, errors, shapes
 from reftorch.core.tensor import Tensor
+from reftorch.dispatch.declare import checked, operator
+from reftorch.dispatch.operands import check_same_dtype
 from reftorch.linalg.matrices import check_square, identity_like
 from reftorch.linalg.solving import inv
-from reftorch.ops.declare import checked, operator
-from reftorch.ops.operands import check_same_dtype
-from reftorch.ops.results import named
+from reftorch.operators.results import named
 
 
 @checked

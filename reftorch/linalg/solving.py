@@ -6,6 +6,8 @@ from reftorch.autograd.function import Function
 from reftorch.base import errors, shapes
 from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import meet
+from reftorch.dispatch.declare import checked, operator
+from reftorch.dispatch.operands import check_same_dtype
 from reftorch.linalg.matrices import (
     by_columns,
     check_precise,
@@ -14,11 +16,9 @@ from reftorch.linalg.matrices import (
     extension,
     identity_like,
 )
-from reftorch.ops.declare import checked, operator
-from reftorch.ops.joining import cat
-from reftorch.ops.operands import check_same_dtype
-from reftorch.ops.reshaping import as_own
-from reftorch.ops.results import named
+from reftorch.operators.joining import cat
+from reftorch.operators.reshaping import as_own
+from reftorch.operators.results import named
 
 
 class _Inverse(Function):

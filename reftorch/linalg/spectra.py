@@ -12,6 +12,7 @@ from reftorch.autograd.function import Function
 from reftorch.base import errors
 from reftorch.core.history import will_record
 from reftorch.core.tensor import Tensor
+from reftorch.dispatch.declare import checked
 from reftorch.linalg.matrices import (
     by_columns,
     check_precise,
@@ -20,8 +21,7 @@ from reftorch.linalg.matrices import (
     identity_like,
     mirrored,
 )
-from reftorch.ops.declare import checked
-from reftorch.ops.results import named, result_type_of
+from reftorch.operators.results import named, result_type_of
 
 _EighResult = result_type_of("linalg_eigh", "eigenvalues eigenvectors")
 _SVDResult = result_type_of("linalg_svd", "U S Vh")

@@ -8,7 +8,7 @@ from reftorch.base.names import explain_missing
 from reftorch.core.grad_mode import no_grad
 from reftorch.core.tensor import Tensor
 from reftorch.linalg import qr
-from reftorch.ops.creation import eye, zeros_like
+from reftorch.operators.creation import eye, zeros_like
 
 __all__ = [
     "calculate_gain",

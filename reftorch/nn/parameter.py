@@ -8,7 +8,7 @@ from reftorch.base import errors
 from reftorch.base.dtypes import DType
 from reftorch.core.device import DeviceLike
 from reftorch.core.tensor import Tensor, alias
-from reftorch.ops.creation import empty
+from reftorch.operators.creation import empty
 
 __all__ = ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter", "is_lazy"]
 

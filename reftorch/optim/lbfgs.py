@@ -6,11 +6,11 @@ from typing import Any
 
 from reftorch.base import errors
 from reftorch.base.frames import entry_point
-from reftorch.complexes.parts import view_as_real
 from reftorch.core.grad_mode import enable_grad, no_grad
 from reftorch.core.tensor import Tensor
-from reftorch.ops.creation import zeros_like
-from reftorch.ops.joining import cat
+from reftorch.operators.complex_parts import view_as_real
+from reftorch.operators.creation import zeros_like
+from reftorch.operators.joining import cat
 from reftorch.optim.line_search import LineSearch, Point
 from reftorch.optim.optimizer import Group, Optimizer, Params, State
 from reftorch.optim.parameterwise import number

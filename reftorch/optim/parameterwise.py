@@ -5,14 +5,14 @@ from typing import Any
 
 from reftorch.base import dtypes, errors
 from reftorch.base.frames import entry_point
-from reftorch.complexes.parts import view_as_real
 from reftorch.compute.formula import Array, Formula
 from reftorch.core.grad_mode import enable_grad, no_grad
-from reftorch.core.interception import Call, interception, run_call
+from reftorch.core.modes import Call, interception, run_call
 from reftorch.core.tensor import Tensor
-from reftorch.ops.creation import tensor, zeros_like
-from reftorch.ops.evaluate import update
-from reftorch.ops.operands import as_number
+from reftorch.dispatch.evaluate import update
+from reftorch.dispatch.operands import as_number
+from reftorch.operators.complex_parts import view_as_real
+from reftorch.operators.creation import tensor, zeros_like
 from reftorch.optim.optimizer import Group, Optimizer, Params, State
 
 

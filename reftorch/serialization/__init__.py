@@ -5,13 +5,13 @@ A checkpoint is a pickle in which each storage is only a reference, and the stor
 """
 
 from reftorch.base.names import explain_missing
-from reftorch.serialization.listed import (
+from reftorch.serialization.loading import get_unsafe_globals_in_checkpoint, load
+from reftorch.serialization.safe_globals import (
     add_safe_globals,
     clear_safe_globals,
     get_safe_globals,
     safe_globals,
 )
-from reftorch.serialization.loading import get_unsafe_globals_in_checkpoint, load
 from reftorch.serialization.saving import save
 
 __all__ = [

@@ -9,7 +9,15 @@ from typing import Any
 
 from reftorch.base import errors
 from reftorch.core.tensor import Tensor
-from reftorch.serialization import archive, files, impostors, legacy, names, restricted, safetensors
+from reftorch.serialization import (
+    archive,
+    detect_format,
+    files,
+    legacy,
+    names,
+    restricted,
+    safetensors,
+)
 from reftorch.serialization.files import FileLike, Source
 from reftorch.serialization.state_dict import StateDict
 from reftorch.serialization.storages import Contents, MapLocation, Storages, check_map_location
@@ -81,7 +89,7 @@ def _contents(source: Source) -> Contents:
         return legacy.LegacyFile(source)
     if head and any(known.startswith(head) for known in (archive.SIGNATURE, *legacy.SIGNATURES)):
         raise errors.truncated()
-    raise impostors.diagnosis(head)
+    raise detect_format.diagnosis(head)
 
 
 def _unpickle(

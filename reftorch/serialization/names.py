@@ -14,14 +14,15 @@ from reftorch.base import dtypes, errors
 from reftorch.base.dtypes import DType
 from reftorch.base.shapes import Size
 from reftorch.base.version import TorchVersion
+from reftorch.compat.old_paths import current_path
 from reftorch.core.device import Device
 from reftorch.core.generator import Generator
 from reftorch.core.tensor import Tensor
+from reftorch.dispatch.declare import FUNCTIONS
+from reftorch.dispatch.pointwise import Pointwise
 from reftorch.nn.parameter import Parameter
-from reftorch.ops.declare import FUNCTIONS
-from reftorch.ops.pointwise import Pointwise
-from reftorch.ops.tensor_types import TensorType
-from reftorch.ops.untyped import UntypedStorage
+from reftorch.operators.tensor_types import TensorType
+from reftorch.operators.untyped_storage import UntypedStorage
 from reftorch.serialization import rebuilding
 
 
@@ -72,6 +73,7 @@ _MODULES = {
     "torch": "reftorch",
     "reftorch": "reftorch",
 }
+_INTERNAL = ("reftorch.operators", "reftorch.dispatch")
 _RENAMED = {"log_sigmoid": "logsigmoid", "_threshold": "threshold"}
 # The layers that PyTorch keeps in another file than we do, by how their names begin.
 _LAYER_FILES = {
@@ -100,7 +102,8 @@ def find(module: str, name: str) -> Any:
     theirs = next(known for known in _MODULES if f"{module}.".startswith(f"{known}."))
     if theirs == "torchvision":  # the one package that `import reftorch` leaves out
         importlib.import_module(_MODULES[theirs])
-    ours, name = _MODULES[theirs] + module.removeprefix(theirs), _RENAMED.get(name, name)
+    ours = current_path(_MODULES[theirs] + module.removeprefix(theirs))
+    name = _RENAMED.get(name, name)
     # Where our files are cut differently, a package around them has the name.
     for package in reversed(_packages(ours)):
         if name in _members(package):
@@ -132,6 +135,7 @@ def pytorch_path(value: Any) -> str | None:
         files = [file for start, file in _LAYER_FILES.items() if name.startswith(start)]
         return f"{files[0] if files else module.removeprefix('ref')}.{name}"
     for home in (*_packages(module), "reftorch.nn.functional"):
-        if _members(home).get(name) is value and not home.startswith("reftorch.ops"):
-            return f"{home.replace('reftorch.vision', 'torchvision').removeprefix('ref')}.{name}"
+        if _members(home).get(name) is value and not home.startswith(_INTERNAL):
+            home = home.replace("reftorch.vision", "torchvision").replace(".compat.", ".")
+            return f"{home.removeprefix('ref')}.{name}"
     return None

@@ -12,7 +12,7 @@ from reftorch.base.shapes import MOST_ELEMENTS, Size
 from reftorch.core.storage import Version
 from reftorch.core.tensor import Tensor, alias
 from reftorch.nn.parameter import Parameter
-from reftorch.ops.untyped import UntypedStorage
+from reftorch.operators.untyped_storage import UntypedStorage
 
 MOST_DIMENSIONS = 64  # NumPy's limit
 

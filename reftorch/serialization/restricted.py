@@ -11,9 +11,10 @@ from reftorch.base.version import TorchVersion
 from reftorch.core.device import PYTORCH_TYPES, Device
 from reftorch.core.tensor import Tensor
 from reftorch.nn.parameter import Parameter
-from reftorch.serialization import listed, names, rebuilding
+from reftorch.serialization import names, rebuilding
 from reftorch.serialization.files import Source
-from reftorch.serialization.machine import Machine, checked_key
+from reftorch.serialization.pickle_vm import Machine, checked_key
+from reftorch.serialization.safe_globals import by_path
 from reftorch.serialization.storages import Storages
 from reftorch.serialization.survey import Survey
 
@@ -71,7 +72,7 @@ def look_up(module: str, name: str, allowed: dict[str, Any]) -> Any:
 
 def unlisted(pickled: bytes) -> list[str]:
     """All the paths in a pickle that a restricted load would refuse."""
-    survey, allowed = Survey(), listed.by_path()
+    survey, allowed = Survey(), by_path()
     survey.run(Source(io.BytesIO(pickled)))
     return [".".join(path) for path in survey.paths if look_up(*path, allowed) is None]
 
@@ -91,7 +92,7 @@ class Restricted(Machine):
     def __init__(self, pickled: bytes, storages: Storages, **decoding: str) -> None:
         super().__init__(**decoding)
         self._pickled, self._storages = pickled, storages
-        self._allowed = listed.by_path()
+        self._allowed = by_path()
         self._allowed_ids = {id(value) for value in self._allowed.values()}
         self._instances: dict[int, Any] = {}  # what listed classes and functions have returned
 

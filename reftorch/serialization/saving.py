@@ -20,8 +20,8 @@ from reftorch.core.storage import Storage
 from reftorch.core.tensor import Tensor
 from reftorch.nn.modules.module import Module
 from reftorch.nn.parameter import Buffer, Parameter
-from reftorch.ops.copying import own_attributes
-from reftorch.ops.untyped import UntypedStorage
+from reftorch.operators.copying import own_attributes
+from reftorch.operators.untyped_storage import UntypedStorage
 from reftorch.serialization import archive, files, legacy, names, rebuilding
 from reftorch.serialization.layers import pytorch_attributes
 

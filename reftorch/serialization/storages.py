@@ -10,7 +10,7 @@ from reftorch.compute.backend import Backend, HostArray
 from reftorch.core.device import Device, backend_for
 from reftorch.core.reinterpreting import flat, in_order
 from reftorch.core.tensor import wrap
-from reftorch.ops.untyped import UntypedStorage
+from reftorch.operators.untyped_storage import UntypedStorage
 from reftorch.serialization.names import StorageType
 from reftorch.serialization.rebuilding import is_count
 

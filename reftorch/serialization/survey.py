@@ -3,7 +3,7 @@
 from typing import Any
 
 from reftorch.serialization import names
-from reftorch.serialization.machine import Machine
+from reftorch.serialization.pickle_vm import Machine
 from reftorch.serialization.storages import Reference, is_module_class, reference
 
 

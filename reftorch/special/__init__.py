@@ -5,8 +5,8 @@ import math
 from reftorch.base.names import explain_missing
 from reftorch.base.promotion import INT_TO_FLOAT
 from reftorch.compute.formula import Array, Namespace
-from reftorch.ops.declare import FUNCTIONS, checked
-from reftorch.ops.pointwise import EITHER, pointwise
+from reftorch.dispatch.declare import FUNCTIONS, checked
+from reftorch.dispatch.pointwise import EITHER, pointwise
 
 # fmt: off
 __all__ = [

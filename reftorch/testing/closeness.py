@@ -12,7 +12,7 @@ from reftorch.base.frames import entry_point
 from reftorch.compute import selection
 from reftorch.compute.backend import HostArray
 from reftorch.core.tensor import Tensor
-from reftorch.ops.host import to_host
+from reftorch.operators.host import to_host
 
 _NAME = "assert_close"
 # (rtol, atol) by the name of the dtype. All others must be equal.

@@ -1,5 +1,5 @@
 """Sharing memory with other array libraries."""
 
-from reftorch.ops.dlpack import from_dlpack, to_dlpack
+from reftorch.operators.dlpack import from_dlpack, to_dlpack
 
 __all__ = ["from_dlpack", "to_dlpack"]

@@ -10,7 +10,7 @@ from reftorch.base.names import explain_missing
 from reftorch.core.grad_mode import no_grad
 from reftorch.core.tensor import Tensor
 from reftorch.nn.functional import pad
-from reftorch.ops.joining import stack
+from reftorch.operators.joining import stack
 from reftorch.vision.transforms.functional import to_pil_image
 
 __all__ = ["make_grid", "save_image"]

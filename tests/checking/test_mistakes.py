@@ -7,7 +7,7 @@ import pytest
 
 import reftorch as torch
 from launching import launch, write
-from reftorch.checking.mistakes.checker import checked_for_mistakes
+from reftorch.diagnostics.checking.mistakes.checker import checked_for_mistakes
 
 PRELUDE = """
 import copy, warnings

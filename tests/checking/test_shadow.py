@@ -14,9 +14,9 @@ import pytest
 
 import reftorch as torch
 from launching import launch, output, python, write
-from reftorch.checking.shadow.observer import shadowed
 from reftorch.compute import selection
 from reftorch.compute.backend import Backend
+from reftorch.diagnostics.checking.shadow.observer import shadowed
 
 PLANTED = Path(__file__).parents[1] / "conformance" / "planted"
 VARIED = Path(__file__).with_name("varied_program.py")

@@ -12,8 +12,8 @@ from reftorch.base import dtypes
 from reftorch.compute import selection
 from reftorch.compute.formula import Formula
 from reftorch.core.tensor import ATTACHED
-from reftorch.ops.declare import FUNCTIONS, function
-from reftorch.ops.pointwise import POINTWISE, pointwise
+from reftorch.dispatch.declare import FUNCTIONS, function
+from reftorch.dispatch.pointwise import POINTWISE, pointwise
 from reftorch_conformance import catalogue, plans, recorded, tolerances
 from reftorch_conformance.case import LAYOUTS, Case, Data
 from reftorch_conformance.checks import test_derivatives as derivatives

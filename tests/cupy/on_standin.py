@@ -21,7 +21,7 @@ from reftorch.base.layout import Layout
 from reftorch.base.window import Window
 from reftorch.compute import selection
 from reftorch.compute.formula import Formula, formula, identity, total
-from reftorch.ops.activations import softmax_formula
+from reftorch.operators.activations import softmax_formula
 from reftorch_cupy.dialect import CudaC
 from reftorch_kernels import formulas, symbols
 

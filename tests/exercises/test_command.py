@@ -7,8 +7,8 @@ import pytest
 
 from exercise_answers import ANSWERS, filled
 from launching import python
-from reftorch.cli.exercise import catalogue, cutting, submission
 from reftorch.cli.main import main
+from reftorch.course import catalogue, cutting, submission
 
 RIGHT = filled("relu-grad", "return grad * (out > 0)  # café")
 

@@ -4,9 +4,9 @@ import pytest
 
 import reftorch as torch
 from exercise_answers import ANSWERS, filled
-from reftorch.cli.exercise import catalogue, cutting, training
-from reftorch.cli.exercise.failure import Failure
-from reftorch.cli.exercise.submission import Submission
+from reftorch.course import catalogue, cutting, training
+from reftorch.course.failure import Failure
+from reftorch.course.submission import Submission
 
 NAMES = list(catalogue.EXERCISES)
 ON_THE_CPU = [name for name in NAMES if catalogue.EXERCISES[name].backend == "numpy"]

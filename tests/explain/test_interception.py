@@ -4,7 +4,7 @@ import pytest
 
 import reftorch as torch
 import reftorch.nn.functional as F
-from reftorch.core.interception import Observer, interception, observing
+from reftorch.core.modes import Observer, interception, observing
 
 
 class Log(Observer):

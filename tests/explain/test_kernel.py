@@ -9,7 +9,7 @@ import reftorch.nn.functional as F
 from reftorch import explain, nn
 from reftorch.compute import selection
 from reftorch.compute.formula import formula
-from reftorch.ops.evaluate import evaluate
+from reftorch.dispatch.evaluate import evaluate
 from reftorch_kernels import dry
 from reftorch_opencl import create
 

@@ -160,6 +160,6 @@ def test_in_html_the_users_text_stays_text_and_rules_are_links(tmp_path):
     assert {tag for tag, _ in tags} == {"div", "a"}
     assert "#1 = exp(<b>&amp;)" in texts and any('<img src="x">' in text for text in texts)
     (link,) = [attributes["href"] for tag, attributes in tags if tag == "a"]
-    assert re.fullmatch(r"file:///.*reftorch/ops/elementary\.py#L\d+", link)
+    assert re.fullmatch(r"file:///.*reftorch/operators/elementary\.py#L\d+", link)
     steps.save(tmp_path / "steps.html")
     assert steps.html() in (tmp_path / "steps.html").read_text("utf-8")

@@ -11,7 +11,7 @@ import reftorch_opencl
 from reftorch.base import dtypes
 from reftorch.base.window import Window
 from reftorch.compute.formula import formula, total
-from reftorch.ops.activations import softmax_formula
+from reftorch.operators.activations import softmax_formula
 from reftorch_kernels import formulas
 from reftorch_opencl.dialect import OpenCLC
 from reftorch_opencl.driver import OpenCLDriver

@@ -7,7 +7,7 @@ import pytest
 import reftorch
 from expressions import Samples, each
 from oracle import agree, sample
-from reftorch.ops.labels import LABELS
+from reftorch.dispatch.grad_fn_names import LABELS
 
 TABLE = """
     1 - x; x - 1; 2**x; x**2; positive**y; x.pow(exponent=y); x % y; x % 2; 2 / x

@@ -8,7 +8,7 @@ import pytest
 
 import reftorch
 from oracle import agree, both_refuse, sample
-from reftorch.ops import copying
+from reftorch.operators import copying
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 DTYPES = ["bool", "uint8", "int64", "float16", "bfloat16", "float32", "float64"]

@@ -4,7 +4,7 @@ import functools
 import math
 
 from reftorch.base.window import Window
-from reftorch.ops.windows import smallest_image
+from reftorch.operators.unfold import smallest_image
 from reftorch_conformance.case import Call, call
 from reftorch_conformance.draws import Draw
 from reftorch_conformance.samples.table import declare

@@ -44,7 +44,6 @@ from reftorch.nn.functional.adaptive import (
     adaptive_max_pool2d,
     adaptive_max_pool3d,
 )
-from reftorch.nn.functional.affine import bilinear, linear
 from reftorch.nn.functional.attention import scaled_dot_product_attention
 from reftorch.nn.functional.classification import cross_entropy, nll_loss
 from reftorch.nn.functional.distances import (
@@ -56,14 +55,15 @@ from reftorch.nn.functional.distances import (
     triplet_margin_loss,
     triplet_margin_with_distance_loss,
 )
-from reftorch.nn.functional.dropping import dropout, dropout1d, dropout2d, dropout3d
+from reftorch.nn.functional.dropout import dropout, dropout1d, dropout2d, dropout3d
+from reftorch.nn.functional.embedding import embedding, one_hot
 from reftorch.nn.functional.likelihoods import (
     gaussian_nll_loss,
     multilabel_soft_margin_loss,
     poisson_nll_loss,
     soft_margin_loss,
 )
-from reftorch.nn.functional.lookup import embedding, one_hot
+from reftorch.nn.functional.linear import bilinear, linear
 from reftorch.nn.functional.losses import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
@@ -93,7 +93,7 @@ from reftorch.nn.functional.pooling import (
     max_pool3d,
 )
 from reftorch.nn.functional.resizing import interpolate
-from reftorch.ops.convolution import (
+from reftorch.operators.convolution import (
     conv1d,
     conv2d,
     conv3d,

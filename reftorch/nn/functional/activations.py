@@ -9,9 +9,9 @@ from reftorch.base import dtypes, errors, frames
 from reftorch.base.dtypes import COMPLEX, FLOATS, NUMERIC, DType, Number
 from reftorch.compute.formula import Array, Namespace
 from reftorch.core.tensor import Tensor
-from reftorch.ops.declare import FUNCTIONS, checked, operator
-from reftorch.ops.operands import as_number, check_floating, check_inexact, check_same_dtype
-from reftorch.ops.pointwise import inplace_of, pointwise
+from reftorch.dispatch.declare import FUNCTIONS, checked, operator
+from reftorch.dispatch.operands import as_number, check_floating, check_inexact, check_same_dtype
+from reftorch.dispatch.pointwise import inplace_of, pointwise
 
 # The public functions, which autocast and observers see. In their own file the names are formulas.
 sigmoid: Callable[[Tensor], Tensor] = FUNCTIONS["sigmoid"]

@@ -13,13 +13,13 @@ from reftorch.base import dtypes, errors, shapes
 from reftorch.base.shapes import Shape
 from reftorch.base.window import Window
 from reftorch.core.tensor import Tensor
+from reftorch.dispatch.operands import check_floating
 from reftorch.nn.functional.layout import batched, like_image, unbatched
 from reftorch.nn.functional.pooling import average, named
-from reftorch.ops.creation import positions
-from reftorch.ops.gather import take
-from reftorch.ops.operands import check_floating
-from reftorch.ops.pooling import max_pool
-from reftorch.ops.windows import slide
+from reftorch.operators.creation import positions
+from reftorch.operators.gather import take
+from reftorch.operators.pooling import max_pool
+from reftorch.operators.unfold import slide
 
 OutputSize = int | Sequence[int | None] | None
 Spans = list[list[range]]  # for each dimension of the image, the pixels of each window

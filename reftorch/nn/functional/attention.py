@@ -9,16 +9,16 @@ from reftorch.base import dtypes, errors, shapes
 from reftorch.base.memory_format import strides_like
 from reftorch.base.shapes import Shape
 from reftorch.compute.formula import Array, Namespace, formula
+from reftorch.core.primitive import differentiable
 from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import cast, meet
-from reftorch.nn.functional.dropping import dropout
+from reftorch.dispatch.declare import checked
+from reftorch.dispatch.evaluate import evaluate
+from reftorch.dispatch.operands import Operand, check_floating, check_same_dtype
+from reftorch.nn.functional.dropout import dropout
 from reftorch.nn.functional.layout import with_strides
-from reftorch.ops.creation import positions
-from reftorch.ops.declare import checked
-from reftorch.ops.evaluate import evaluate
-from reftorch.ops.joining import cat
-from reftorch.ops.operands import Operand, check_floating, check_same_dtype
-from reftorch.ops.primitive import differentiable
+from reftorch.operators.creation import positions
+from reftorch.operators.joining import cat
 
 _NAME = "scaled_dot_product_attention"
 

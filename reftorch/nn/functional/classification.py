@@ -5,16 +5,16 @@ from typing import Any
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.shapes import Shape
 from reftorch.compute.formula import Array, Namespace, formula, formula_keeping
+from reftorch.core.primitive import differentiable
 from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import cast, join
+from reftorch.dispatch.declare import checked
+from reftorch.dispatch.evaluate import evaluate
+from reftorch.dispatch.operands import check_floating, check_same_dtype
 from reftorch.nn.functional.reduction import check_constant, chosen_reduction, reduced
-from reftorch.ops.creation import positions
-from reftorch.ops.declare import checked
-from reftorch.ops.evaluate import evaluate
-from reftorch.ops.gather import check_bounds, take
-from reftorch.ops.operands import check_floating, check_same_dtype
-from reftorch.ops.primitive import differentiable
-from reftorch.ops.reductions import reduce, restore
+from reftorch.operators.creation import positions
+from reftorch.operators.gather import check_bounds, take
+from reftorch.operators.reductions import reduce, restore
 
 
 @formula_keeping("label", "position")

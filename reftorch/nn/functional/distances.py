@@ -5,10 +5,10 @@ from collections.abc import Callable
 from reftorch.base import errors, shapes
 from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import cast
+from reftorch.dispatch.declare import checked, function
+from reftorch.dispatch.operands import common_dtype
 from reftorch.nn.functional.losses import at_least
 from reftorch.nn.functional.reduction import chosen_reduction, reduced
-from reftorch.ops.declare import checked, function
-from reftorch.ops.operands import common_dtype
 
 Distance = Callable[[Tensor, Tensor], Tensor]
 

@@ -3,9 +3,9 @@
 from reftorch.base import errors
 from reftorch.base.memory_format import image_strides
 from reftorch.base.shapes import Shape
+from reftorch.core.primitive import differentiable
 from reftorch.core.tensor import Tensor, wrap
-from reftorch.ops.primitive import differentiable
-from reftorch.ops.reshaping import as_own
+from reftorch.operators.reshaping import as_own
 
 
 @differentiable("Clone", temporary=lambda grad: grad)

@@ -4,11 +4,11 @@ import math
 
 from reftorch.base import errors, shapes
 from reftorch.core.tensor import Tensor
+from reftorch.dispatch.declare import checked
+from reftorch.dispatch.operands import as_number, check_real
 from reftorch.nn.functional.activations import logsigmoid
 from reftorch.nn.functional.losses import at_least
 from reftorch.nn.functional.reduction import chosen_reduction, reduced
-from reftorch.ops.declare import checked
-from reftorch.ops.operands import as_number, check_real
 
 
 @checked

@@ -6,14 +6,14 @@ from typing import Any
 
 from reftorch.base import errors, frames, shapes
 from reftorch.compute.formula import Array, Formula, Namespace
+from reftorch.core.primitive import differentiable
 from reftorch.core.tensor import Tensor
+from reftorch.dispatch.declare import checked
+from reftorch.dispatch.evaluate import evaluate
+from reftorch.dispatch.operands import Operand, check_floating, check_same_dtype, common_dtype
+from reftorch.dispatch.pointwise import pointwise, unchanged
 from reftorch.nn.functional.activations import log_one_plus_exp, logistic
 from reftorch.nn.functional.reduction import check_constant, chosen_reduction, reduced
-from reftorch.ops.declare import checked
-from reftorch.ops.evaluate import evaluate
-from reftorch.ops.operands import Operand, check_floating, check_same_dtype, common_dtype
-from reftorch.ops.pointwise import pointwise, unchanged
-from reftorch.ops.primitive import differentiable
 
 Curve = Callable[..., Array]
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from reftorch.base import dtypes, errors
 from reftorch.base.dtypes import DType
 from reftorch.core.tensor import Tensor
-from reftorch.nn.functional.affine import linear
+from reftorch.dispatch.declare import checked
 from reftorch.nn.functional.attention import scaled_dot_product_attention
-from reftorch.nn.functional.dropping import dropout
-from reftorch.ops.declare import checked
-from reftorch.ops.joining import cat
+from reftorch.nn.functional.dropout import dropout
+from reftorch.nn.functional.linear import linear
+from reftorch.operators.joining import cat
 
 _NAME = "MultiheadAttention"
 

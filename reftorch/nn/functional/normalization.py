@@ -8,13 +8,13 @@ from reftorch.base.memory_format import image_strides
 from reftorch.base.shapes import Dims, Shape
 from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core.tensor import Tensor
+from reftorch.dispatch.declare import checked
+from reftorch.dispatch.evaluate import evaluate, update
+from reftorch.dispatch.operands import Operand, check_floating, check_real
 from reftorch.nn.functional.layout import like_image
-from reftorch.nn.functional.standardizing import Statistics, mean_and_rstd, standardizer
-from reftorch.ops.declare import checked
-from reftorch.ops.evaluate import evaluate, update
-from reftorch.ops.operands import Operand, check_floating, check_real
-from reftorch.ops.reductions import count
-from reftorch.ops.reshaping import as_own
+from reftorch.operators.normalization import Statistics, mean_and_rstd, standardizer
+from reftorch.operators.reductions import count
+from reftorch.operators.reshaping import as_own
 
 _batch_norm = standardizer("NativeBatchNorm")
 _instance_norm = standardizer("InstanceNorm")

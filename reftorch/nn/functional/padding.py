@@ -10,10 +10,10 @@ from reftorch.base import dtypes, errors, shapes
 from reftorch.base.dtypes import Number
 from reftorch.base.memory_format import contiguous_format
 from reftorch.core.tensor import Tensor
+from reftorch.dispatch.declare import checked
 from reftorch.nn.functional.layout import like_image
-from reftorch.ops.declare import checked
-from reftorch.ops.gather import take
-from reftorch.ops.joining import cat
+from reftorch.operators.gather import take
+from reftorch.operators.joining import cat
 
 
 def _cropped(size: int, before: int, after: int) -> range:

@@ -8,13 +8,13 @@ from reftorch.base.shapes import Shape
 from reftorch.base.window import Window
 from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import cast
+from reftorch.dispatch.declare import checked, function
+from reftorch.dispatch.operands import check_inexact
 from reftorch.nn.functional.layout import batched, like_image
-from reftorch.ops import windows
-from reftorch.ops.creation import Sizes
-from reftorch.ops.declare import checked, function
-from reftorch.ops.operands import check_inexact
-from reftorch.ops.reshaping import as_own
-from reftorch.ops.results import named
+from reftorch.operators import unfold as windows
+from reftorch.operators.creation import Sizes
+from reftorch.operators.reshaping import as_own
+from reftorch.operators.results import named
 
 
 def _packed(x: Tensor, shape: Shape) -> Tensor:

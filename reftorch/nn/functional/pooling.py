@@ -8,12 +8,12 @@ from reftorch.base import dtypes, errors
 from reftorch.base.window import Window
 from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import cast
+from reftorch.dispatch.declare import checked
+from reftorch.dispatch.operands import Operand, check_floating
 from reftorch.nn.functional.layout import batched, unbatched
-from reftorch.ops.creation import Sizes
-from reftorch.ops.declare import checked
-from reftorch.ops.operands import Operand, check_floating
-from reftorch.ops.pooling import max_pool, sum_pool
-from reftorch.ops.windows import per_dim, slide
+from reftorch.operators.creation import Sizes
+from reftorch.operators.pooling import max_pool, sum_pool
+from reftorch.operators.unfold import per_dim, slide
 
 
 def named(name: str, body: Callable[..., Any]) -> Callable[..., Any]:

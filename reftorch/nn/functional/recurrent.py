@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from reftorch.core.tensor import Tensor
-from reftorch.nn.functional.affine import linear
-from reftorch.ops.joining import cat, stack
+from reftorch.nn.functional.linear import linear
+from reftorch.operators.joining import cat, stack
 
 State = tuple[Tensor, ...]  # (h,), or an LSTM's (h, c). Each is (batch, features).
 
@@ -89,7 +89,7 @@ def sweep(
 
 
 def printed_as(label: str, result: Tensor) -> Tensor:
-    """Tutorials print `grad_fn`, and PyTorch's last step is another; see ops/labels.py."""
+    """Tutorials print `grad_fn`, and PyTorch's last step is another."""
     if result._edge is not None:
         result._edge.node.label = label
     return result

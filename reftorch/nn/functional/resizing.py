@@ -7,14 +7,14 @@ from typing import NamedTuple
 from reftorch.base import dtypes, errors, shapes
 from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import cast, move
+from reftorch.dispatch.declare import checked
+from reftorch.dispatch.operands import as_number, check_floating
 from reftorch.nn.functional import adaptive, taps
 from reftorch.nn.functional.layout import like_image
 from reftorch.nn.functional.taps import Filter, Row, Taps
-from reftorch.ops.creation import Sizes
-from reftorch.ops.declare import checked
-from reftorch.ops.gather import take
-from reftorch.ops.operands import as_number, check_floating
-from reftorch.ops.results import named
+from reftorch.operators.creation import Sizes
+from reftorch.operators.gather import take
+from reftorch.operators.results import named
 
 Factors = float | Sequence[float]
 

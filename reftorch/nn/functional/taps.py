@@ -11,7 +11,7 @@ from typing import NamedTuple
 from reftorch.base import dtypes
 from reftorch.base.dtypes import DType
 from reftorch.core.tensor import Tensor
-from reftorch.ops.creation import arange, tensor
+from reftorch.operators.creation import arange, tensor
 
 
 class Row(NamedTuple):

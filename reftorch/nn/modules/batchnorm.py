@@ -8,7 +8,7 @@ from reftorch.nn import functional as F
 from reftorch.nn.modules.module import Module
 from reftorch.nn.modules.printing import settings
 from reftorch.nn.modules.weights import add_parameter, reset_to_identity
-from reftorch.ops.creation import ones, zeros
+from reftorch.operators.creation import ones, zeros
 
 
 class _NormBase(Module):

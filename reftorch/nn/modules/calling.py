@@ -5,9 +5,9 @@ from typing import Any
 
 from reftorch.base import errors
 from reftorch.core.hooks import Flags, Hooks, RemovableHandle
-from reftorch.nn.modules import whereabouts
+from reftorch.diagnostics import error_location
+from reftorch.diagnostics.error_location import Arguments
 from reftorch.nn.modules.backward_hooks import Hook, WatchedCall, watch_last_node
-from reftorch.nn.modules.whereabouts import Arguments
 
 
 class Calling:
@@ -30,7 +30,7 @@ class Calling:
         raise errors.unsupported(type(self).__name__, "the module has no forward method", *hints)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        previous_output = whereabouts.latest.output
+        previous_output = error_location.latest.output
         try:
             if (
                 self._forward_pre_hooks
@@ -42,9 +42,9 @@ class Calling:
             else:
                 output = self.forward(*args, **kwargs)
         except Exception as error:
-            whereabouts.locate(error, self, (args, kwargs), previous_output)
+            error_location.locate(error, self, (args, kwargs), previous_output)
             raise
-        whereabouts.note_output(self, output)
+        error_location.note_output(self, output)
         return output
 
     def _call_with_hooks(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

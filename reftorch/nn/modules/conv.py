@@ -11,8 +11,8 @@ from reftorch.nn import functional as F
 from reftorch.nn.modules.module import Module
 from reftorch.nn.modules.printing import settings
 from reftorch.nn.modules.weights import add_parameter, reset_by_fan_in
-from reftorch.ops.creation import Sizes
-from reftorch.ops.windows import smallest_image
+from reftorch.operators.creation import Sizes
+from reftorch.operators.unfold import smallest_image
 
 _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 

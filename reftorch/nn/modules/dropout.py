@@ -2,7 +2,7 @@
 
 from reftorch.core.tensor import Tensor
 from reftorch.nn import functional as F
-from reftorch.nn.functional.dropping import check_probability
+from reftorch.nn.functional.dropout import check_probability
 from reftorch.nn.modules.module import Module
 from reftorch.nn.modules.printing import settings
 

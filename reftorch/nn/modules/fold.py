@@ -4,7 +4,7 @@ from reftorch.core.tensor import Tensor
 from reftorch.nn import functional as F
 from reftorch.nn.modules.module import Module
 from reftorch.nn.modules.printing import settings
-from reftorch.ops.creation import Sizes
+from reftorch.operators.creation import Sizes
 
 
 class Unfold(Module):

@@ -13,8 +13,8 @@ from reftorch.nn.modules.calling import Calling
 from reftorch.nn.modules.printing import outline
 from reftorch.nn.modules.state import State
 from reftorch.nn.parameter import is_lazy
-from reftorch.ops.conversion import parse_target
-from reftorch.ops.creation import zeros_like
+from reftorch.operators.conversion import parse_target
+from reftorch.operators.creation import zeros_like
 
 
 class Module(Calling, State):

@@ -9,7 +9,7 @@ from reftorch.nn.modules.conv import repeated
 from reftorch.nn.modules.module import Module
 from reftorch.nn.modules.printing import settings
 from reftorch.nn.modules.weights import add_parameter, reset_to_identity
-from reftorch.ops.creation import Sizes
+from reftorch.operators.creation import Sizes
 
 
 class LayerNorm(Module):

@@ -6,7 +6,7 @@ from reftorch.nn import functional as F
 from reftorch.nn.modules.conv import repeated
 from reftorch.nn.modules.module import Module
 from reftorch.nn.modules.printing import settings
-from reftorch.ops.creation import Sizes
+from reftorch.operators.creation import Sizes
 
 
 class _PadNd(Module):

@@ -18,7 +18,7 @@ from reftorch.nn.modules.module import Module
 from reftorch.nn.modules.printing import settings
 from reftorch.nn.modules.weights import add_parameter
 from reftorch.nn.utils.rnn import PackedSequence
-from reftorch.ops.joining import cat, stack
+from reftorch.operators.joining import cat, stack
 
 _PLAIN_MODES = {"tanh": "RNN_TANH", "relu": "RNN_RELU"}
 

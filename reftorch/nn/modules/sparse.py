@@ -8,11 +8,11 @@ from reftorch.core.device import DeviceLike
 from reftorch.core.tensor import Tensor
 from reftorch.nn import functional as F
 from reftorch.nn import init
-from reftorch.nn.functional.lookup import padding_row
+from reftorch.nn.functional.embedding import padding_row
 from reftorch.nn.modules.module import Module
 from reftorch.nn.modules.printing import settings
 from reftorch.nn.parameter import Parameter
-from reftorch.ops.creation import empty
+from reftorch.operators.creation import empty
 
 _USUAL = {
     "padding_idx": None,

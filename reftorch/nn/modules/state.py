@@ -15,8 +15,8 @@ from reftorch.base.frames import entry_point
 from reftorch.core.grad_mode import no_grad
 from reftorch.core.hooks import Hooks, RemovableHandle
 from reftorch.core.tensor import Tensor
+from reftorch.diagnostics.state_dict_errors import misfit, refusal
 from reftorch.nn.modules.members import Members
-from reftorch.nn.modules.misfits import misfit, refusal
 from reftorch.nn.parameter import Parameter, is_lazy
 
 _EXTRA = "_extra_state"

@@ -25,7 +25,7 @@ from reftorch.nn.modules.dropout import Dropout
 from reftorch.nn.modules.linear import Linear
 from reftorch.nn.modules.module import Module
 from reftorch.nn.modules.normalization import LayerNorm
-from reftorch.ops.creation import arange, full
+from reftorch.operators.creation import arange, full
 
 Block = Callable[[Tensor], Tensor]
 Mask = Tensor | None

@@ -5,7 +5,7 @@ from reftorch.nn import functional as F
 from reftorch.nn.functional.resizing import Factors
 from reftorch.nn.modules.module import Module
 from reftorch.nn.modules.printing import settings
-from reftorch.ops.creation import Sizes
+from reftorch.operators.creation import Sizes
 
 
 class Upsample(Module):

@@ -9,7 +9,7 @@ from reftorch.core.tensor import Tensor
 from reftorch.nn import init
 from reftorch.nn.modules.module import Module
 from reftorch.nn.parameter import Parameter
-from reftorch.ops.creation import empty
+from reftorch.operators.creation import empty
 
 
 def add_parameter(

@@ -11,7 +11,7 @@ from reftorch.core.tensor import Tensor
 from reftorch.distributed import ProcessGroup, ReduceOp, all_reduce
 from reftorch.distributed.agreement import collective, usable
 from reftorch.nn.parallel.buckets import in_buckets
-from reftorch.ops.creation import zeros_like
+from reftorch.operators.creation import zeros_like
 
 
 class Averager:

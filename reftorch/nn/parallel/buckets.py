@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from reftorch.core.grad_mode import no_grad
 from reftorch.core.tensor import Tensor
-from reftorch.ops.joining import cat
+from reftorch.operators.joining import cat
 
 
 def buckets(tensors: Iterable[Tensor], capacity: float) -> Iterator[list[Tensor]]:

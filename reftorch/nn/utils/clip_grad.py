@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from reftorch.base import errors
 from reftorch.core.grad_mode import no_grad
 from reftorch.core.tensor import Tensor
-from reftorch.ops.creation import zeros
-from reftorch.ops.joining import stack
+from reftorch.operators.creation import zeros
+from reftorch.operators.joining import stack
 
 
 def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from reftorch.base import errors
 from reftorch.core import transfer
 from reftorch.core.tensor import Tensor
-from reftorch.ops.declare import checked
-from reftorch.ops.joining import cat
+from reftorch.dispatch.declare import checked
+from reftorch.operators.joining import cat
 
 
 @checked

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, Self
 from reftorch.base import dtypes, errors
 from reftorch.base.frames import entry_point
 from reftorch.core.tensor import Tensor
+from reftorch.dispatch.declare import checked
 from reftorch.nn.functional.recurrent import printed_as
-from reftorch.ops.creation import arange, tensor
-from reftorch.ops.declare import checked
-from reftorch.ops.joining import cat, stack, tensor_list
+from reftorch.operators.creation import arange, tensor
+from reftorch.operators.joining import cat, stack, tensor_list
 
 __all__ = [
     "PackedSequence",

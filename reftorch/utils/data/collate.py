@@ -8,8 +8,8 @@ import numpy as np
 
 from reftorch.base import dtypes, errors
 from reftorch.core.tensor import Tensor
-from reftorch.ops.creation import as_tensor, tensor
-from reftorch.ops.joining import stack
+from reftorch.operators.creation import as_tensor, tensor
+from reftorch.operators.joining import stack
 
 
 def default_collate(batch: Sequence[Any]) -> Any:

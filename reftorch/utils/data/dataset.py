@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 from reftorch.base import errors
 from reftorch.core.generator import Generator
 from reftorch.core.tensor import Tensor
-from reftorch.ops.sampling import randperm
+from reftorch.operators.sampling import randperm
 
 T_co = TypeVar("T_co", covariant=True)
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from reftorch.base import errors
 from reftorch.core.generator import Generator
 from reftorch.distributed import get_rank, get_world_size
-from reftorch.ops.sampling import randperm
+from reftorch.operators.sampling import randperm
 from reftorch.utils.data.sampler import Sampler
 
 __all__ = ["DistributedSampler"]

@@ -12,7 +12,7 @@ from reftorch.base import frames
 from reftorch.base.report import report_of
 from reftorch.core.device import Device
 from reftorch.core.tensor import Tensor
-from reftorch.ops.creation import tensor
+from reftorch.operators.creation import tensor
 from reftorch.utils.data.collate import default_collate
 from reftorch.utils.data.dataset import IterableDataset, Subset, TensorDataset, samples_at
 

@@ -9,7 +9,7 @@ from typing import Any
 from reftorch.base import errors
 from reftorch.core.history import history
 from reftorch.core.tensor import Tensor, alias
-from reftorch.ops.copying import own_attributes
+from reftorch.operators.copying import own_attributes
 
 STOP = b""  # which no pickle is
 

@@ -6,8 +6,8 @@ from typing import Any, Generic, TypeVar
 
 from reftorch.base import dtypes, errors
 from reftorch.core.generator import Generator
-from reftorch.ops.creation import as_tensor, empty
-from reftorch.ops.sampling import multinomial, randint, random_, randperm
+from reftorch.operators.creation import as_tensor, empty
+from reftorch.operators.sampling import multinomial, randint, random_, randperm
 
 T_co = TypeVar("T_co", covariant=True)
 

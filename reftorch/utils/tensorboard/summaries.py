@@ -11,7 +11,7 @@ from tensorboard.plugins.pr_curve.plugin_data_pb2 import PrCurvePluginData
 from reftorch.base import errors
 from reftorch.compute.backend import HostArray
 from reftorch.core.tensor import Tensor
-from reftorch.ops.host import to_host
+from reftorch.operators.host import to_host
 
 
 def as_array(operator: str, values: Any) -> HostArray:

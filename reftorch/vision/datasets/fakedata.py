@@ -5,7 +5,7 @@ from typing import Any
 
 from reftorch.base import errors
 from reftorch.core.generator import Generator
-from reftorch.ops.sampling import randint, randn
+from reftorch.operators.sampling import randint, randn
 from reftorch.vision.datasets.vision import VisionDataset
 from reftorch.vision.transforms.composition import Transform
 from reftorch.vision.transforms.functional import to_pil_image

@@ -16,7 +16,7 @@ import numpy as np
 
 from reftorch.base import errors
 from reftorch.core.tensor import Tensor
-from reftorch.ops.host import from_numpy
+from reftorch.operators.host import from_numpy
 from reftorch.serialization.atomic import replacing
 from reftorch.vision.datasets.download import fetch
 from reftorch.vision.datasets.vision import Root, VisionDataset

@@ -2,7 +2,7 @@
 
 from reftorch.base import dtypes
 from reftorch.core.generator import default_generator, integers, permutation, uniforms
-from reftorch.ops.creation import empty
+from reftorch.operators.creation import empty
 
 
 def chance(p: float) -> bool:

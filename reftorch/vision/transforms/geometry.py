@@ -8,7 +8,7 @@ from typing import Any
 from reftorch.base import errors
 from reftorch.nn.modules.module import Module
 from reftorch.nn.modules.printing import settings
-from reftorch.ops.creation import tensor
+from reftorch.operators.creation import tensor
 from reftorch.vision.images import Image, dimensions
 from reftorch.vision.transforms import draws
 from reftorch.vision.transforms import functional as F

@@ -2,8 +2,8 @@
 
 from reftorch.base import dtypes, errors
 from reftorch.core.tensor import Tensor
-from reftorch.ops.comparison import where
-from reftorch.ops.joining import cat
+from reftorch.operators.comparison import where
+from reftorch.operators.joining import cat
 from reftorch.vision.images import Image, Picture, as_floats, dimensions, is_picture, pillow, white
 from reftorch.vision.transforms.functional.conversion import convert_image_dtype
 

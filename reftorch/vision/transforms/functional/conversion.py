@@ -8,8 +8,8 @@ from reftorch.base import dtypes, errors
 from reftorch.base.dtypes import DType
 from reftorch.compute.backend import HostArray
 from reftorch.core.tensor import Tensor
-from reftorch.ops.creation import as_tensor
-from reftorch.ops.host import from_numpy, to_host
+from reftorch.operators.creation import as_tensor
+from reftorch.operators.host import from_numpy, to_host
 from reftorch.vision.images import Picture, is_picture, pillow, white
 
 # Pillow's modes for each dtype and number of channels. The first is the default.

@@ -7,8 +7,8 @@ import numpy as np
 from reftorch import nn
 from reftorch.base import errors
 from reftorch.core.tensor import Tensor
-from reftorch.ops.creation import as_tensor
-from reftorch.ops.joining import cat
+from reftorch.operators.creation import as_tensor
+from reftorch.operators.joining import cat
 from reftorch.vision.images import Image, Picture, dimensions, is_picture, pillow
 from reftorch.vision.transforms.functional.arguments import (
     Fill,

@@ -9,7 +9,7 @@ import numpy as np
 from reftorch.base import errors
 from reftorch.compute.backend import HostArray
 from reftorch.core.tensor import Tensor
-from reftorch.ops.creation import as_tensor
+from reftorch.operators.creation import as_tensor
 from reftorch.vision.images import Image, as_floats, dimensions, is_picture, rounded_to
 from reftorch.vision.transforms.functional.arguments import (
     PILLOW_FILTERS,

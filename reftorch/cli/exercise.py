@@ -1,0 +1,43 @@
+"""Write a piece of the library yourself, and have it graded."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from reftorch.cli import demo
+from reftorch.course.failure import Failure
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", required=True)
+    actions.add_parser("list", help="name the exercises")
+    add = actions.add_parser("start", help="write a file with one piece left blank").add_argument
+    add("name", metavar="NAME")
+    add("file", metavar="FILE", nargs="?", type=Path, help="default: exercise_NAME.py")
+    add = actions.add_parser("check", help="grade a file, then train the demo on it").add_argument
+    add("file", metavar="FILE", type=Path)
+    add("--epochs", type=demo.up_to(1000, 1), default=demo.EPOCHS, help="default: %(default)s")
+    patience = "the most that one case may take (default: %(default)s)"
+    add("--timeout", type=demo.up_to(86_400, 1), default=20, metavar="SECONDS", help=patience)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    # These load the conformance suite, which the other commands shouldn't wait for.
+    from reftorch.course import catalogue, checking, cutting
+
+    try:
+        if arguments.action == "list":
+            for name, exercise in catalogue.EXERCISES.items():
+                print(f"{name:<18}{exercise.summary}")
+        elif arguments.action == "start":
+            path = cutting.start(catalogue.named(arguments.name), arguments.file)
+            print(f"Wrote {path}. Fill in the blank, and then: {cutting.check_command(path)}")
+        else:
+            checking.check(arguments.file, arguments.epochs, arguments.timeout)
+    except Failure as failure:
+        print(failure, file=sys.stderr)
+        return 1
+    return 0
+
+
+__path__: list[str] = []  # it was a package, and its files' old paths still import

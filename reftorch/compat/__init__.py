@@ -1,0 +1,1 @@
+"""What exists only because programs name it, such as `torch.jit`, and the old import paths."""

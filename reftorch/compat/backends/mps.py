@@ -1,0 +1,10 @@
+"""Where most programs ask about `mps`."""
+
+from reftorch.base.names import explain_missing
+from reftorch.compat.mps import is_available
+
+__all__ = ["is_available", "is_built"]
+
+is_built = is_available
+
+__getattr__ = explain_missing(__name__)

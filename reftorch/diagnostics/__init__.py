@@ -1,0 +1,1 @@
+"""What explains an error or finds a mistake. No result depends on anything here."""

@@ -1,0 +1,51 @@
+"""Looking at a program's tensors without disturbing them."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from reftorch.base import dtypes
+from reftorch.base.layout import dimension_order
+from reftorch.compute import selection
+from reftorch.compute.backend import HostArray
+from reftorch.core.modes import Call
+from reftorch.core.storage import Borrowed, Storage
+from reftorch.core.tensor import Tensor
+
+
+def tensors_in(value: object) -> list[Tensor]:
+    """The tensors in a value, at any depth of lists and tuples."""
+    if isinstance(value, (list, tuple)):
+        return [tensor for item in value for tensor in tensors_in(item)]
+    return [value] if isinstance(value, Tensor) else []
+
+
+def operands_of(call: Call) -> list[Tensor]:
+    return tensors_in([*call.args, *call.kwargs.values()])
+
+
+def is_among(tensor: Tensor, others: Iterable[Tensor]) -> bool:
+    return any(other is tensor for other in others)  # `in` would compare the elements
+
+
+def cells(storage: Storage, start: int, end: int) -> HostArray:
+    """A copy of a run of cells.
+
+    `Storage.cells` would flatten the storage, after which sums can round differently.
+    """
+    if isinstance(storage, Borrowed) or storage.is_flat:
+        return storage.backend.to_host(storage.cells()[start:end])
+    array = storage.backend.to_host(storage.array)
+    if storage.strides is not None:
+        array = array.transpose(dimension_order(storage.strides))
+    return array.ravel()[start:end]
+
+
+def values(tensor: Tensor) -> HostArray:
+    """A copy of a tensor's elements. 16-bit floats come as float32."""
+    layout = tensor._layout
+    if not tensor.numel():
+        return np.zeros(layout.shape, np.float32)
+    run = cells(tensor._storage, layout.offset, layout.end)
+    array: HostArray = selection.host().read(run, layout._replace(offset=0))
+    return array.astype(np.float32) if tensor.dtype in dtypes.HALVES else array

@@ -1,0 +1,76 @@
+"""Dropout. What survives is scaled by 1 / (1 - p), so that evaluation needs no correction."""
+
+from reftorch.base import dtypes, errors
+from reftorch.compute.formula import Array, Namespace
+from reftorch.core.tensor import Tensor
+from reftorch.dispatch.declare import checked
+from reftorch.dispatch.pointwise import pointwise
+from reftorch.nn.functional.activations import run
+from reftorch.operators.creation import zeros_like
+
+
+@pointwise(
+    keep=["kept"],
+    node="Mul",
+    grad=lambda xp, grad, kept, scale: grad * (xp.astype(kept, grad.dtype) * scale),
+)
+def _dropout(xp: Namespace, x: Array, kept: Array, scale: Array) -> Array:
+    return x * (xp.astype(kept, x.dtype) * scale)
+
+
+def check_probability(name: str, p: float) -> None:
+    if not 0 <= p <= 1:
+        raise errors.value(name, f"the probability must be between 0 and 1, got {p}")
+
+
+def _drop(
+    name: str, input: Tensor, p: float, training: bool, inplace: bool, shared: int | None = None
+) -> Tensor:
+    """With `shared`, that many last dimensions stand or fall together."""
+    check_probability(name, p)
+    if not training or p == 0 or input.numel() == 0:
+        return input
+    if p == 1:
+        return input.mul_(0) if inplace else input * 0
+    if shared is None:
+        kept = zeros_like(input, dtype=dtypes.bool_)  # drawn in memory order, so strides matter
+    else:
+        shape = (*input._shape[: input.ndim - shared], *[1] * shared)
+        kept = input.new_zeros(shape, dtype=dtypes.bool_)
+    return run(_dropout, inplace, input, kept.bernoulli_(1 - p), 1 / (1 - p))
+
+
+@checked
+def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """Zero each element with probability `p`."""
+    return _drop("dropout", input, p, training, inplace)
+
+
+@checked
+def dropout1d(
+    input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
+    """Zero whole channels of (batch, channels, length) or (channels, length)."""
+    if input.ndim not in (2, 3):
+        raise errors.shape("dropout1d", f"expected 2 or 3 dimensions, got shape {input._shape}")
+    return _drop("dropout1d", input, p, training, inplace, shared=1)
+
+
+@checked
+def dropout2d(
+    input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
+    """Zero whole channels of (batch, channels, ...). The first dimension is always the batch."""
+    if input.ndim < 2:
+        raise errors.shape("dropout2d", f"expected a batch and channels, got shape {input._shape}")
+    return _drop("dropout2d", input, p, training, inplace, shared=input.ndim - 2)
+
+
+@checked
+def dropout3d(
+    input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Tensor:
+    """Zero whole channels of (batch, channels, depth, height, width), or of one such volume."""
+    if input.ndim not in (4, 5):
+        raise errors.shape("dropout3d", f"expected 4 or 5 dimensions, got shape {input._shape}")
+    return _drop("dropout3d", input, p, training, inplace, shared=3)

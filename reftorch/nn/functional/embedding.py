@@ -1,0 +1,80 @@
+"""From integers to vectors: the rows of a table, or one-hot."""
+
+from reftorch.base import dtypes, errors
+from reftorch.base.shapes import Shape
+from reftorch.core.primitive import differentiable
+from reftorch.core.tensor import Tensor
+from reftorch.core.transfer import join
+from reftorch.dispatch.declare import checked
+from reftorch.operators.creation import arange
+from reftorch.operators.gather import check_bounds, put_, scatter_add, take
+
+
+def padding_row(padding_idx: int | None, rows: int) -> int | None:
+    """`padding_idx`, counted from the front."""
+    if padding_idx is not None and not -rows <= padding_idx < rows:
+        raise errors.assertion("embedding", f"{padding_idx=} is not among the {rows} rows")
+    return None if padding_idx is None else padding_idx % rows
+
+
+def _table_rule(
+    grad: Tensor, indices: Tensor, table_shape: Shape, padding: int | None, by_frequency: bool
+) -> Tensor:
+    if padding is not None:
+        grad = grad.masked_fill((indices == padding).unsqueeze(-1), 0)
+    sums = scatter_add(grad, [indices], 0, table_shape)
+    if not by_frequency:
+        return sums
+    uses = scatter_add(grad.new_ones((*indices._shape, 1)), [indices], 0, (table_shape[0], 1))
+    return sums / uses.clamp_min(1)
+
+
+@differentiable("Embedding", new_gradients=True, table=_table_rule)
+def _embedding(table: Tensor, indices: Tensor, padding: int | None, by_frequency: bool) -> Tensor:
+    return take(table, [indices], 0, None)
+
+
+def _shorten_rows(table: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> None:
+    rows = take(table, [indices], 0, None)
+    norms = rows.norm(norm_type, -1, keepdim=True)
+    put_(table, [indices], 0, rows.where(norms <= max_norm, rows * (max_norm / (norms + 1e-7))))
+
+
+@checked
+def embedding(
+    input: Tensor,
+    weight: Tensor,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Tensor:
+    """The rows of `weight` that `input` names. The row `padding_idx` gets no gradient.
+
+    Named rows that are longer than `max_norm` are first scaled down, in place.
+    """
+    if sparse:
+        raise errors.unsupported("embedding", "there are no sparse gradients; use sparse=False")
+    if input.dtype not in (dtypes.int64, dtypes.int32):
+        raise errors.dtype("embedding", f"the indices must be int64 or int32, not {input.dtype}")
+    if weight.ndim != 2:
+        raise errors.shape("embedding", f"the weight must be a matrix, got shape {weight._shape}")
+    padding = padding_row(padding_idx, weight._shape[0])
+    check_bounds("embedding", input, 0, weight._shape[0])
+    if max_norm is not None:
+        _shorten_rows(weight.detach(), join("embedding", weight, input), max_norm, norm_type)
+    return _embedding(weight, input, padding, scale_grad_by_freq)
+
+
+@checked
+def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
+    """A new last dimension, with a 1 at each class. By default, the largest is the last class."""
+    if tensor.dtype is not dtypes.int64:
+        raise errors.dtype("one_hot", f"the classes must be int64, not {tensor.dtype}")
+    if num_classes == -1 and tensor.numel():
+        num_classes = int(tensor.max()) + 1
+    if num_classes <= 0:
+        raise errors.runtime("one_hot", "there must be at least one class, and none negative")
+    check_bounds("one_hot", tensor, tensor.ndim, num_classes, error=errors.runtime)
+    return (tensor.unsqueeze(-1) == arange(num_classes, device=tensor.device)).long()

@@ -1,0 +1,337 @@
+"""Making tensors: from data, or from a shape and a pattern."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from reftorch.base import dtypes, errors, shapes
+from reftorch.base.dtypes import DType, Number
+from reftorch.base.memory_format import MemoryFormat, TensorLayout, preserve_format, strides_like
+from reftorch.base.shapes import Shape
+from reftorch.compute import selection
+from reftorch.compute.backend import Backend, HostArray
+from reftorch.core import transfer
+from reftorch.core.device import DeviceLike, backend_for
+from reftorch.core.tensor import Tensor, wrap
+from reftorch.dispatch.declare import Out, function, method
+from reftorch.dispatch.operands import as_number, as_operand, common_dtype
+from reftorch.operators import host
+
+Sizes = int | Sequence[int]
+
+
+def from_host(values: HostArray, dtype: DType, backend: Backend) -> Tensor:
+    """A tensor with a copy of a NumPy array's values."""
+    if values.dtype.kind == "c" and not dtype.is_complex:
+        values = values != 0 if dtype is dtypes.bool_ else values.real
+    with np.errstate(all="ignore"):
+        if dtype in dtypes.HALVES:  # PyTorch rounds to these by way of float32
+            values = values.astype(np.float32).astype(selection.host().native(dtype))
+        return wrap(backend.from_host(values, dtype), dtype, backend)
+
+
+def filled(
+    shape: Shape, value: Number, dtype: DType, backend: Backend, strides: Shape | None = None
+) -> Tensor:
+    if dtype.is_floating_point and value != 0:
+        value = float(from_host(np.array(float(value)), dtype, selection.host())._array)
+    array = backend.xp.full(shape, dtypes.convert(value, dtype), dtype=backend.native(dtype))
+    return wrap(array, dtype, backend, strides)
+
+
+def positions(shape: Shape, dims: Shape, backend: Backend) -> Tensor:
+    """0, 1, 2, ... through some dimensions of `shape`, ready to broadcast along the others."""
+    xp, sizes = backend.xp, tuple([n if dim in dims else 1 for dim, n in enumerate(shape)])
+    steps = xp.arange(math.prod(sizes), dtype=xp.int64)
+    return wrap(xp.reshape(steps, sizes), dtypes.int64, backend)
+
+
+def as_leaf(tensor: Tensor, requires_grad: bool) -> Tensor:
+    tensor.requires_grad = requires_grad
+    return tensor
+
+
+def checked_dtype(operator: str, dtype: Any, default: DType) -> DType:
+    """A `dtype=` argument. Python's own number types will do."""
+    if dtype is None or isinstance(dtype, DType):
+        return dtype or default
+    if dtype in (bool, int, float, complex):
+        return dtypes.named(np.dtype(dtype).name)
+    raise errors.wrong_type(operator, "dtype", "a torch.dtype", dtype)
+
+
+def _check_layout(operator: str, layout: object) -> None:
+    if layout is not None and not isinstance(layout, TensorLayout):
+        raise errors.wrong_type(operator, "layout", "torch.strided", layout)
+
+
+def in_dtype(operator: str, input: Tensor, dtype: Any) -> Tensor:
+    """`input`, cast as an operator's `dtype=` argument asks."""
+    return transfer.cast(input, checked_dtype(operator, dtype, input.dtype))
+
+
+@function()
+def tensor(
+    data: Any,
+    *,
+    dtype: DType | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """A new leaf that holds a copy of `data`: a number, nested sequences, an array or a tensor."""
+    if isinstance(data, Tensor):
+        backend = data._backend if device is None else backend_for(device)
+        dtype = checked_dtype("tensor", dtype, data.dtype)
+        return as_leaf(transfer.copy(data.detach(), dtype, backend), requires_grad)
+    values, dtype = host.read_data(data, dtype and checked_dtype("tensor", dtype, dtypes.bool_))
+    return as_leaf(from_host(values, dtype, backend_for(device)), requires_grad)
+
+
+@function()
+def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike | None = None) -> Tensor:
+    """`data` as a tensor. It shares memory and history with `data` where it can."""
+    if isinstance(data, np.ndarray):
+        return host.from_numpy(data).to(str(backend_for(device)), dtype)
+    if isinstance(data, Tensor):
+        return data.to(device, dtype)
+    return tensor(data, dtype=dtype, device=device)
+
+
+@function(out=Out.SETS_DTYPE)
+def full(
+    size: Sequence[int],
+    fill_value: Number,
+    *,
+    dtype: DType | None = None,
+    layout: TensorLayout | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """A tensor with `fill_value` everywhere."""
+    _check_layout("full", layout)
+    value = as_number("full", fill_value)
+    dtype = checked_dtype("full", dtype, dtypes.dtype_of_number(value))
+    dtypes.check_fits("full", value, dtype)
+    if not isinstance(size, (tuple, list)):
+        raise errors.wrong_type("full", "size", "a tuple of integers", size)
+    shape = shapes.new_shape("full", [size])
+    return as_leaf(filled(shape, value, dtype, backend_for(device)), requires_grad)
+
+
+@function()
+def full_like(
+    input: Tensor,
+    fill_value: Number,
+    *,
+    dtype: DType | None = None,
+    layout: TensorLayout | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+    memory_format: MemoryFormat = preserve_format,
+) -> Tensor:
+    """`full`, with the shape, dimension order, dtype and device of `input`."""
+    _check_layout("full_like", layout)
+    value = as_number("full_like", fill_value)
+    dtype = checked_dtype("full_like", dtype, input.dtype)
+    dtypes.check_fits("full_like", value, dtype)
+    backend = input._backend if device is None else backend_for(device)
+    plain = input._strides is None and memory_format is preserve_format
+    strides = None if plain else strides_like(input._layout, memory_format)
+    return as_leaf(filled(input._shape, value, dtype, backend, strides), requires_grad)
+
+
+@method()
+def new_full(self: Tensor, size: Sequence[int], fill_value: Number, **options: Any) -> Tensor:
+    """`full`, with this tensor's dtype and device."""
+    return full(size, fill_value, **_defaults_from(self, options))
+
+
+@method()
+def pin_memory(self: Tensor, device: DeviceLike | None = None) -> Tensor:
+    """This tensor. Pinning is a hint about the speed of uploads, and does nothing here."""
+    return self
+
+
+@method()
+def new_tensor(self: Tensor, data: Any, **options: Any) -> Tensor:
+    """`tensor`, with this tensor's dtype and device."""
+    return tensor(data, **_defaults_from(self, options))
+
+
+def _defaults_from(like: Tensor, options: dict[str, Any]) -> dict[str, Any]:
+    given = {name: value for name, value in options.items() if value is not None}
+    return {"dtype": like.dtype, "device": like.device, **given}
+
+
+def size_argument(operator: str, size: Sequence[Any], options: dict[str, Any]) -> Shape:
+    """The shape of a call that may be spelt `f(2, 3)`, `f((2, 3))` or `f(size=(2, 3))`."""
+    if not size and "size" not in options:
+        raise errors.argument(operator, "a size is required; () gives a 0-d tensor")
+    return shapes.new_shape(operator, size or [options.pop("size")])
+
+
+def _constant(name: str, value: float, size: Sequence[Any], options: dict[str, Any]) -> Tensor:
+    memory_format = options.pop("memory_format", None)
+    out = full(size_argument(name, size, options), value, **options)
+    return out if memory_format is None else full_like(out, value, memory_format=memory_format)
+
+
+@function(out=Out.SETS_DTYPE)
+def zeros(*size: Sizes, **options: Any) -> Tensor:
+    """A tensor of zeros. The options are those of `full`."""
+    return _constant("zeros", 0.0, size, options)
+
+
+@function(out=Out.SETS_DTYPE)
+def ones(*size: Sizes, **options: Any) -> Tensor:
+    """A tensor of ones. The options are those of `full`."""
+    return _constant("ones", 1.0, size, options)
+
+
+@function(out=Out.SETS_DTYPE)
+def empty(*size: Sizes, **options: Any) -> Tensor:
+    """A tensor whose values are yet to be written. Programs must not rely on what it holds."""
+    return _constant("empty", 0.0, size, options)
+
+
+@function("empty_like")
+def zeros_like(input: Tensor, **options: Any) -> Tensor:
+    """Zeros, with the shape, dimension order, dtype and device of `input`."""
+    return full_like(input, 0, **options)
+
+
+@function()
+def ones_like(input: Tensor, **options: Any) -> Tensor:
+    """Ones, with the shape, dimension order, dtype and device of `input`."""
+    return full_like(input, 1, **options)
+
+
+@method("new_zeros", "new_empty")
+def new_zeros(self: Tensor, *size: Sizes, **options: Any) -> Tensor:
+    """`zeros`, with this tensor's dtype and device."""
+    return zeros(*size, **_defaults_from(self, options))
+
+
+@method()
+def new_ones(self: Tensor, *size: Sizes, **options: Any) -> Tensor:
+    """`ones`, with this tensor's dtype and device."""
+    return ones(*size, **_defaults_from(self, options))
+
+
+@function(out=Out.SETS_DTYPE)
+def arange(
+    start: Number | None = None,
+    end: Number | None = None,
+    step: Number = 1,
+    *,
+    dtype: DType | None = None,
+    layout: TensorLayout | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """Numbers from `start` up to but excluding `end`, `step` apart. One argument is the end."""
+    _check_layout("arange", layout)
+    given = (0, start, step) if end is None else (0 if start is None else start, end, step)
+    start, end, step = (as_number("arange", number) for number in given)
+    whole = not any(isinstance(number, float) for number in (start, end, step))
+    dtype = checked_dtype("arange", dtype, dtypes.int64 if whole else dtypes.get_default_dtype())
+    if dtype is dtypes.bool_ or dtype.is_complex:
+        raise errors.dtype_not_implemented("arange", dtype)
+    if dtype is dtypes.int64 and not whole and math.isfinite(end - start):
+        if step and not int(step):
+            raise errors.value("arange", f"as an integer, the step {step} is zero")
+        start, end, step, whole = int(start), int(end), int(step), True
+    if step == 0 or not math.isfinite(end - start) or (end - start) * step < 0:
+        raise errors.runtime("arange", f"steps of {step} never lead from {start} to {end}")
+    count = -((start - end) // step) if whole else math.ceil((end - start) / step)
+    if not dtype.is_floating_point:
+        start, step = int(start), int(step)
+    values = start + np.arange(count) * step
+    return as_leaf(from_host(values, dtype, backend_for(device)), requires_grad)
+
+
+@function(out=Out.SETS_DTYPE)
+def linspace(
+    start: Number,
+    end: Number,
+    steps: int,
+    *,
+    dtype: DType | None = None,
+    layout: TensorLayout | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """`steps` evenly spaced numbers, from `start` to `end` inclusive."""
+    _check_layout("linspace", layout)
+    dtype = _spacing_dtype("linspace", start, end, dtype)
+    values = _evenly_spaced("linspace", start, end, steps, dtype)
+    return as_leaf(from_host(values, dtype, backend_for(device)), requires_grad)
+
+
+@function(out=Out.SETS_DTYPE)
+def logspace(
+    start: Number,
+    end: Number,
+    steps: int,
+    base: float = 10.0,
+    *,
+    dtype: DType | None = None,
+    layout: TensorLayout | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """`base` to the power of each of `linspace(start, end, steps)`."""
+    _check_layout("logspace", layout)
+    dtype = _spacing_dtype("logspace", start, end, dtype)
+    with np.errstate(all="ignore"):
+        values = float(base) ** _evenly_spaced("logspace", start, end, steps, dtype)
+    return as_leaf(from_host(values, dtype, backend_for(device)), requires_grad)
+
+
+def _spacing_dtype(name: str, start: Number, end: Number, dtype: DType | None) -> DType:
+    default = dtypes.get_default_dtype()
+    if not common_dtype([as_operand(name, start), as_operand(name, end)]).is_complex:
+        return checked_dtype(name, dtype, default)
+    dtype = checked_dtype(name, dtype, default.to_complex())
+    if not dtype.is_complex:
+        raise errors.dtype(name, f"complex bounds need a complex dtype, not {dtype}")
+    return dtype
+
+
+def _evenly_spaced(name: str, start: Number, end: Number, steps: int, dtype: DType) -> HostArray:
+    (steps,) = shapes.new_shape(name, [steps])
+    if dtype is dtypes.bool_:
+        raise errors.dtype_not_implemented(name, dtype)
+    if any(isinstance(bound, Tensor) and bound.ndim for bound in (start, end)):
+        raise errors.shape(name, "start and end must be numbers or 0-d tensors")
+    start, end = as_number(name, start), as_number(name, end)
+    if not dtype.is_inexact:
+        start, end = int(start), int(end)
+    return np.linspace(start, end, steps)
+
+
+@function(out=Out.SETS_DTYPE)
+def eye(
+    n: int,
+    m: int | None = None,
+    *,
+    dtype: DType | None = None,
+    layout: TensorLayout | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+) -> Tensor:
+    """An n by m matrix with ones on its diagonal."""
+    _check_layout("eye", layout)
+    n, m = shapes.new_shape("eye", [n, n if m is None else m])
+    dtype = checked_dtype("eye", dtype, dtypes.get_default_dtype())
+    diagonal = arange(n, device=device).unsqueeze(1) == arange(m, device=device)
+    return as_leaf(transfer.cast(diagonal, dtype), requires_grad)

@@ -1,0 +1,97 @@
+"""The diagonals and triangles of matrices."""
+
+from typing import Any
+
+from reftorch.base import dtypes, errors, shapes
+from reftorch.base.dtypes import DType
+from reftorch.base.memory_format import contiguous_format
+from reftorch.core.tensor import Tensor
+from reftorch.dispatch.declare import function, operator
+from reftorch.operators.creation import checked_dtype, ones, positions
+
+
+def _diagonal_numbers(name: str, x: Tensor) -> Tensor:
+    """The diagonal that each element lies on: 0 for the main one, and positive above it."""
+    if x.ndim < 2:
+        raise errors.shape(name, f"expected at least 2 dimensions, got shape {x._shape}")
+    matrix = x._shape[-2:]
+    return positions(matrix, (1,), x._backend) - positions(matrix, (0,), x._backend)
+
+
+@operator(in_place=True, saves_input=False)
+def tril(input: Tensor, diagonal: int = 0) -> Tensor:
+    """The lower triangle of each matrix: zeros above the given diagonal."""
+    last = shapes.integer("tril", "diagonal", diagonal)
+    return input.masked_fill(_diagonal_numbers("tril", input) > last, 0)
+
+
+@operator(in_place=True, saves_input=False)
+def triu(input: Tensor, diagonal: int = 0) -> Tensor:
+    """The upper triangle of each matrix: zeros below the given diagonal."""
+    first = shapes.integer("triu", "diagonal", diagonal)
+    return input.masked_fill(_diagonal_numbers("triu", input) < first, 0)
+
+
+def _triangle_indices(
+    name: str, row: int, col: int, offset: int, dtype: DType | None, options: dict[str, Any]
+) -> Tensor:
+    dtype = checked_dtype(name, dtype, dtypes.int64)
+    if dtype not in (dtypes.int32, dtypes.int64):
+        raise errors.dtype_not_implemented(name, dtype)
+    everywhere = ones(row, col, dtype=dtypes.bool_, **options)
+    rows: Tensor = (tril if name == "tril_indices" else triu)(everywhere, offset).nonzero()
+    return rows.T.to(dtype).contiguous()
+
+
+@function()
+def tril_indices(
+    row: int, col: int, offset: int = 0, *, dtype: DType | None = None, **options: Any
+) -> Tensor:
+    """The rows, and below them the columns, of the elements that `tril` keeps."""
+    return _triangle_indices("tril_indices", row, col, offset, dtype, options)
+
+
+@function()
+def triu_indices(
+    row: int, col: int, offset: int = 0, *, dtype: DType | None = None, **options: Any
+) -> Tensor:
+    """The rows, and below them the columns, of the elements that `triu` keeps."""
+    return _triangle_indices("triu_indices", row, col, offset, dtype, options)
+
+
+@operator()
+def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    """Matrices of zeros, with the last dimension of `input` on a diagonal."""
+    side = input.size(-1) + abs(shapes.integer("diag_embed", "offset", offset))
+    shape = list(input._shape[:-1])
+    for dim in sorted(shapes.wrap_dims("diag_embed", (dim1, dim2), input.ndim + 1)):
+        shape.insert(dim, side)
+    out = input.new_zeros(shape)
+    out.diagonal(offset, dim1, dim2).copy_(input)
+    return out
+
+
+@operator()
+def diag(input: Tensor, diagonal: int = 0) -> Tensor:
+    """From a vector, the matrix with that diagonal. From a matrix, a copy of its diagonal."""
+    if input.ndim == 1:
+        return diag_embed(input, diagonal)
+    if input.ndim != 2:
+        raise errors.shape("diag", f"expected a vector or a matrix, got shape {input._shape}")
+    return input.diagonal(diagonal).clone(memory_format=contiguous_format)
+
+
+@operator()
+def diagflat(input: Tensor, offset: int = 0) -> Tensor:
+    """A matrix with all the elements of `input` on a diagonal."""
+    return diag_embed(input.flatten(), offset)
+
+
+@operator()
+def trace(input: Tensor) -> Tensor:
+    """The sum of a matrix's diagonal."""
+    if input.ndim != 2:
+        raise errors.shape("trace", f"expected a matrix, got shape {input._shape}")
+    if input.dtype is dtypes.bool_:
+        raise errors.dtype_not_implemented("trace", input.dtype)
+    return input.diagonal().sum()

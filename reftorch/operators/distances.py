@@ -1,0 +1,116 @@
+"""How far apart points are, and how variables move together."""
+
+import warnings
+
+from reftorch.base import dtypes, errors, frames
+from reftorch.core.parts import join_parts, split_parts
+from reftorch.core.tensor import Tensor
+from reftorch.dispatch.declare import function, operator
+from reftorch.dispatch.operands import check_same_dtype
+from reftorch.operators.results import named
+
+# Up to how many points on either side the differences are formed one by one.
+_MOST_POINTS_WITHOUT_PRODUCT = {
+    "use_mm_for_euclid_dist_if_necessary": 25,
+    "use_mm_for_euclid_dist": 0,
+    "donot_use_mm_for_euclid_dist": float("inf"),
+}
+
+
+@operator()
+def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
+    """The `p`-norm of `input - other`."""
+    return named("DistBackward0", input.sub(other).norm(p))
+
+
+@function()
+def cdist(
+    x1: Tensor,
+    x2: Tensor,
+    p: float = 2.0,
+    compute_mode: str = "use_mm_for_euclid_dist_if_necessary",
+) -> Tensor:
+    """The `p`-norm distance from each row of `x1` to each row of `x2`. Batches broadcast."""
+    if compute_mode not in _MOST_POINTS_WITHOUT_PRODUCT:
+        choices = ", ".join(_MOST_POINTS_WITHOUT_PRODUCT)
+        raise errors.value("cdist", f"compute_mode must be one of {choices}, not {compute_mode!r}")
+    if x1.ndim < 2 or x2.ndim < 2 or x1._shape[-1] != x2._shape[-1]:
+        problem = f"expected matrices with equally long rows, got {x1._shape} and {x2._shape}"
+        raise errors.shape("cdist", problem)
+    check_same_dtype("cdist", x1, x2)
+    if not x1.dtype.is_floating_point or p < 0:
+        raise errors.runtime("cdist", f"expected floats and p >= 0, got {x1.dtype} and p = {p}")
+    if p == 2 and max(x1._shape[-2], x2._shape[-2]) > _MOST_POINTS_WITHOUT_PRODUCT[compute_mode]:
+        wide = x1.dtype.computed_in
+        return _euclidean(x1.to(wide), x2.to(wide)).to(x1.dtype)
+    differences = x1.unsqueeze(-2) - x2.unsqueeze(-3)
+    return differences.norm(p, -1) if x1._shape[-1] else differences.sum(-1)
+
+
+def _euclidean(a: Tensor, b: Tensor) -> Tensor:
+    """|a - b|² = |a|² + |b|² - 2ab. It needs little memory, but loses digits for close points."""
+    squared = a.square().sum(-1).unsqueeze(-1) + b.square().sum(-1).unsqueeze(-2) - 2 * (a @ b.mT)
+    touching = squared <= 0  # where the root has no slope, and 0 is taken for it
+    return squared.masked_fill(touching, 1.0).sqrt().masked_fill(touching, 0.0)
+
+
+@operator()
+def cov(
+    input: Tensor,
+    *,
+    correction: int = 1,
+    fweights: Tensor | None = None,
+    aweights: Tensor | None = None,
+) -> Tensor:
+    """The covariance of each pair of rows. The columns are the observations.
+
+    `fweights` says how often each observation was made, and `aweights` how much it counts.
+    """
+    if input.ndim > 2 or input.dtype is dtypes.bool_:
+        problem = f"expected a vector or matrix of numbers, got {input.dtype} of {input._shape}"
+        raise errors.runtime("cov", problem)
+    rows = input if input.ndim == 2 else input.reshape(1, input.numel())
+    weights = _checked_weights(rows, fweights, aweights)
+    total = weights.sum()
+    centered = rows - (rows * weights).sum(1, keepdim=True) / total
+    lost = correction if aweights is None else correction * (weights * aweights).sum() / total
+    freedom = total - lost
+    if freedom <= 0:
+        warnings.warn(
+            f"cov: degrees of freedom is <= 0, with {correction=}",
+            stacklevel=frames.depth_of_user(),
+        )
+    return (centered @ (centered * weights).mH / freedom.clamp(min=0)).squeeze()
+
+
+def _checked_weights(rows: Tensor, fweights: Tensor | None, aweights: Tensor | None) -> Tensor:
+    """The weight of each observation."""
+    count = rows._shape[1]
+    weights = rows.new_ones(count, dtype=dtypes.int64)
+    for name, given, allowed, kind in (
+        ("fweights", fweights, dtypes.INTEGERS, "integers"),
+        ("aweights", aweights, dtypes.FLOATS, "floats"),
+    ):
+        if given is None:
+            continue
+        if given.ndim > 1 or given.numel() != count or given.dtype not in allowed:
+            raise errors.runtime("cov", f"{name} must be a vector of {count} {kind}")
+        if (given < 0).any():
+            raise errors.runtime("cov", f"{name} can't be negative")
+        weights = weights * given
+        if not weights.any():
+            raise errors.runtime("cov", "the weights sum to zero")
+    return weights
+
+
+@operator()
+def corrcoef(input: Tensor) -> Tensor:
+    """Pearson's correlation of each pair of rows."""
+    covariance = cov(input)
+    if not covariance.ndim:
+        return covariance / covariance
+    spread = covariance.diagonal().sqrt()
+    ratios = covariance / spread.unsqueeze(1) / spread
+    if ratios.is_complex():
+        return join_parts(split_parts(ratios).clamp(-1, 1))
+    return ratios.clamp(-1, 1)

@@ -1,0 +1,153 @@
+"""The largest and the smallest elements, and where they are. NaN beats every number."""
+
+from typing import Any, SupportsIndex
+
+from reftorch.base import dtypes, errors
+from reftorch.base.shapes import Dims, Shape, reduced_dims
+from reftorch.compute.formula import Array, Namespace, formula, formula_keeping
+from reftorch.core.primitive import differentiable
+from reftorch.core.tensor import Tensor
+from reftorch.dispatch.declare import Out, operator
+from reftorch.dispatch.evaluate import evaluate
+from reftorch.dispatch.operands import check_real
+from reftorch.operators import results
+from reftorch.operators.comparison import maximum, minimum, where
+from reftorch.operators.creation import positions
+from reftorch.operators.reductions import check_not_empty, count, reduce, restore
+from reftorch.operators.results import named
+
+
+def _best(xp: Namespace, x: Array, axis: Shape, largest: bool) -> Array:
+    return (xp.max if largest else xp.min)(x, axis=axis, keepdims=True)
+
+
+@formula
+def _extreme(xp: Namespace, x: Array, *, axis: Shape, largest: bool) -> Array:
+    return _best(xp, x, axis, largest)
+
+
+@formula_keeping("position", "size")
+def _first_extreme(
+    xp: Namespace, x: Array, position: Array, size: Array, *, axis: Shape, largest: bool
+) -> Array:
+    wins = (x == _best(xp, x, axis, largest)) | xp.isnan(x)
+    return xp.min(xp.where(wins, position, size), axis=axis, keepdims=True)
+
+
+@formula
+def _shared_by_ties(
+    xp: Namespace, grad: Array, x: Array, best: Array, *, axis: Shape, nan_ties: bool
+) -> Array:
+    wins = (x == best) | xp.isnan(x) if nan_ties else x == best
+    share = xp.astype(wins, grad.dtype)
+    return grad / xp.sum(share, axis=axis, keepdims=True) * share
+
+
+def tie_rule(grad: Tensor, x: Tensor, out: Tensor, axis: Shape, nan_ties: bool) -> Any:
+    grad, out = restore(grad, x._shape, axis), restore(out, x._shape, axis)
+    return evaluate(_shared_by_ties, grad, x, out, axis=axis, nan_ties=nan_ties)
+
+
+@differentiable("Amax", x=tie_rule)
+def _value(x: Tensor, axis: Shape, keepdim: bool, largest: bool, nan_ties: bool) -> Tensor:
+    """The extreme, with the gradient shared between the elements that tie for it."""
+    return reduce(_extreme, x, axis=axis, keepdim=keepdim, largest=largest)
+
+
+def _winner_rule(grad: Tensor, indices: Tensor, x_shape: Shape, axis: Shape) -> Tensor:
+    chosen = restore(indices, x_shape, axis) == positions(x_shape, axis, grad._backend)
+    return where(chosen, restore(grad, x_shape, axis), 0.0)
+
+
+@differentiable("Max", x=_winner_rule)
+def _value_at(x: Tensor, indices: Tensor, axis: Shape, keepdim: bool, largest: bool) -> Tensor:
+    """The extreme, with the whole gradient going to the element at `indices`."""
+    return reduce(_extreme, x, axis=axis, keepdim=keepdim, largest=largest)
+
+
+def _axis(name: str, input: Tensor, dim: Dims) -> Shape:
+    check_real(name, input)
+    axis = reduced_dims(name, dim, input.ndim)
+    check_not_empty(name, input, dim, axis)
+    return axis
+
+
+def _position(x: Tensor, axis: Shape, keepdim: bool, largest: bool) -> Tensor:
+    operands = (positions(x._shape, axis, x._backend), count(x._shape, axis))
+    how = {"dtype": dtypes.int64, "compute": x.dtype.computed_in, "largest": largest}
+    return reduce(_first_extreme, x, *operands, axis=axis, keepdim=keepdim, **how)
+
+
+@operator()
+def amax(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
+    """The largest value along `dim`, or of all."""
+    return _value(input, _axis("amax", input, dim), keepdim, True, False)
+
+
+@operator()
+def amin(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
+    """The smallest value along `dim`, or of all."""
+    return named("AminBackward0", _value(input, _axis("amin", input, dim), keepdim, False, False))
+
+
+def _arg(name: str, input: Tensor, dim: int | None, keepdim: bool) -> Tensor:
+    if input.dtype is dtypes.bool_:
+        raise errors.dtype(name, "bool tensors are not supported; use .int() first")
+    if dim is None and input.numel() == 0:
+        raise errors.index(name, "an empty tensor has no extreme")
+    axis = _axis(name, input, None if dim is None else [dim])
+    return _position(input, axis, keepdim, largest=name == "argmax")
+
+
+@operator()
+def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """The position of the first largest value along `dim`, or in the flattened tensor."""
+    return _arg("argmax", input, dim, keepdim)
+
+
+@operator()
+def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """The position of the first smallest value along `dim`, or in the flattened tensor."""
+    return _arg("argmin", input, dim, keepdim)
+
+
+def _max_or_min(
+    name: str, input: Tensor, dim: int | Tensor | None, keepdim: bool, other: Any
+) -> Any:
+    if (other is not None and dim is not None) or (keepdim and not isinstance(dim, SupportsIndex)):
+        raise errors.argument(name, "it takes either a second tensor, or dim and keepdim")
+    dim = dim if other is None else other
+    largest = name == "max"
+    if isinstance(dim, Tensor):
+        return (maximum if largest else minimum)(input, dim)
+    if dim is None:
+        value = _value(input, _axis(name, input, None), False, largest, True)
+        return named(f"{name.title()}Backward1", value)
+    axis = _axis(name, input, [dim])
+    indices = _position(input, axis, keepdim, largest)
+    values = named(f"{name.title()}Backward0", _value_at(input, indices, axis, keepdim, largest))
+    return (results.max if largest else results.min)(values, indices)
+
+
+@operator()
+def max(
+    input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False, *, other: Any = None
+) -> Any:
+    """The largest value; with a `dim`, values and indices along it; with a tensor, `maximum`."""
+    return _max_or_min("max", input, dim, keepdim, other)
+
+
+@operator()
+def min(
+    input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False, *, other: Any = None
+) -> Any:
+    """The smallest value; with a `dim`, values and indices along it; with a tensor, `minimum`."""
+    return _max_or_min("min", input, dim, keepdim, other)
+
+
+@operator(out=Out.STRICT)
+def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> Any:
+    """`amin` and `amax`."""
+    axis = _axis("aminmax", input, None if dim is None else [dim])
+    smallest, largest = (_value(input, axis, keepdim, top, dim is None) for top in (False, True))
+    return results.aminmax(smallest, largest)

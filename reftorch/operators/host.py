@@ -1,0 +1,185 @@
+"""The host boundary: tensors to and from Python's numbers and lists, and NumPy's arrays."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from reftorch.base import dtypes, errors
+from reftorch.base.dtypes import DType
+from reftorch.base.layout import Layout
+from reftorch.base.promotion import promote_types
+from reftorch.compute import selection
+from reftorch.compute.backend import HostArray
+from reftorch.core.history import will_record
+from reftorch.core.tensor import Tensor, attach, set_layout, wrap
+from reftorch.dispatch.declare import function, method
+
+
+def to_host(tensor: Tensor) -> HostArray:
+    """A copy of the values. NumPy has no bfloat16, so those come as float32."""
+    values = tensor._backend.to_host(tensor._array)
+    with np.errstate(all="ignore"):
+        name = "float32" if tensor.dtype is dtypes.bfloat16 else tensor.dtype.name
+        return values.astype(name, copy=False)
+
+
+def dtype_of_array(operator: str, array: HostArray | np.generic) -> DType:
+    if array.dtype.name not in dtypes.BY_NAME:
+        known = ", ".join(dtypes.BY_NAME)
+        raise errors.argument(operator, f"NumPy's {array.dtype} is none of {known}")
+    return dtypes.BY_NAME[array.dtype.name]
+
+
+def read_data(data: Any, dtype: DType | None) -> tuple[HostArray, DType]:
+    """The values in nested sequences, and the dtype that they get unless one is given."""
+    found: set[DType] = set()
+    plain = _plain(data, found)
+    dtype = dtype or functools.reduce(promote_types, found or [dtypes.get_default_dtype()])
+    try:
+        values = np.asarray(plain)
+    except ValueError:
+        raise errors.value("tensor", "the nested sequences differ in length or depth") from None
+    if values.dtype.kind == "c" and not dtype.is_complex and not isinstance(data, np.ndarray):
+        raise errors.argument("tensor", f"complex numbers don't fit into {dtype}")
+    if values.dtype.kind in "Ou" and not isinstance(data, np.ndarray) and values.dtype != np.uint8:
+        if not dtype.is_inexact:
+            raise errors.value("tensor", "an integer does not fit into 64 bits")
+        values = values.astype(np.float64)
+    if dtype in dtypes.INTEGERS and values.size and isinstance(data, (list, tuple, int, float)):
+        for extreme in (values.min(), values.max()):
+            dtypes.check_fits("tensor", extreme.item(), dtype)
+        if values.dtype.kind == "f":  # read them again, as a float may have rounded an integer
+            values = np.array(plain, dtype=np.int64)
+    return values, dtype
+
+
+def _plain(data: Any, found: set[DType]) -> Any:
+    """`data` in a form that NumPy reads. The dtypes of its elements are added to `found`."""
+    if isinstance(data, (np.ndarray, np.generic)):
+        found.add(dtype_of_array("tensor", data))
+        return data
+    if isinstance(data, (int, float, complex)):
+        found.add(dtypes.dtype_of_number(data))
+        return data
+    if isinstance(data, Tensor):
+        found.add(data.dtype)
+        return _only_value("tensor", data)
+    if isinstance(data, (str, bytes)):
+        raise errors.argument("tensor", f"a tensor holds numbers, not text such as {data[:20]!r}")
+    if not isinstance(data, Sequence):
+        raise errors.runtime("tensor", f"could not infer the dtype of {type(data).__name__}")
+    kinds = set(map(type, data))
+    if kinds <= {bool, int, float, complex}:  # a row of plain numbers needs no visit to each
+        found.update(dtypes.dtype_of_number(kind()) for kind in kinds)
+        return data
+    return [_plain(element, found) for element in data]
+
+
+@function()
+def from_numpy(array: HostArray, /) -> Tensor:
+    """A cpu tensor that shares `array`'s memory. If that is read-only, a write copies it first."""
+    if not isinstance(array, np.ndarray):
+        raise errors.wrong_type("from_numpy", "the argument", "a NumPy array", array)
+    dtype = dtype_of_array("from_numpy", array)
+    if not array.dtype.isnative or any(s < 0 or s % array.itemsize for s in array.strides):
+        problem = "tensors have no negative or odd strides, nor foreign byte order; pass a copy"
+        raise errors.value("from_numpy", problem)
+    layout = Layout(array.shape, tuple(stride // array.itemsize for stride in array.strides))
+    cells = np.lib.stride_tricks.as_strided(array, (layout.end,), (array.itemsize,))
+    tensor = wrap(cells, dtype, selection.host())
+    tensor._storage.cells()
+    set_layout(tensor, layout)
+    return tensor
+
+
+@method()
+def numpy(self: Tensor, *, force: bool = False) -> HostArray:
+    """The values as a NumPy array, which shares the memory of a cpu tensor."""
+    if will_record(self) and not force:
+        raise errors.runtime("numpy", "the tensor requires grad; use tensor.detach().numpy()")
+    if self.dtype is dtypes.bfloat16:
+        raise errors.argument("numpy", "NumPy has no bfloat16; use tensor.float().numpy()")
+    if self._backend is selection.host():
+        shared: HostArray = self._storage.read(self._layout)
+        return shared
+    if self._backend is not selection.chosen() and not force:
+        raise errors.argument("numpy", f"the tensor is on {self.device}; use tensor.cpu().numpy()")
+    return to_host(self)
+
+
+@attach("__array__")
+def _to_array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> HostArray:
+    return np.array(numpy(self), dtype=dtype, copy=copy)
+
+
+@attach("__array_wrap__")
+def _from_array(self: Tensor, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+    """What a NumPy function of this tensor returns. As in PyTorch, bools become uint8."""
+    values = np.asarray(array, np.uint8 if array.dtype == bool else None)
+    if values.dtype.name not in dtypes.BY_NAME:
+        return array
+    runs_backward = any(stride < 0 for stride in values.strides)
+    return from_numpy(values.copy() if runs_backward else values).to(self.device)
+
+
+# So that `array * tensor` asks the tensor, and gives one.
+Tensor.__array_priority__ = 1000  # type: ignore[attr-defined]
+
+
+@method()
+def item(self: Tensor) -> Any:
+    """The value of a one-element tensor, as a Python number."""
+    if self.numel() != 1:
+        raise errors.runtime("item", f"a tensor of {self.numel()} elements is not one number")
+    return to_host(self).item()
+
+
+@method()
+def tolist(self: Tensor) -> Any:
+    """The values as nested Python lists."""
+    return to_host(self).tolist()
+
+
+@method("__bool__")
+def _to_bool(self: Tensor) -> bool:
+    if self.numel() != 1:
+        problem = f"the truth value of {self.numel()} elements is ambiguous; use any() or all()"
+        raise errors.runtime("bool", problem)
+    return bool(item(self))
+
+
+def _only_value(name: str, tensor: Tensor) -> Any:
+    if tensor.numel() != 1:
+        raise errors.value(name, f"a tensor of {tensor.numel()} elements is not one number")
+    return item(tensor)
+
+
+def _only_real_value(name: str, tensor: Tensor) -> Any:
+    value = _only_value(name, tensor)
+    if value.imag:
+        raise errors.runtime(name, f"{value} is not a real number; use .real or .abs()")
+    return value.real
+
+
+@method("__complex__")
+def _to_complex(self: Tensor) -> complex:
+    return complex(_only_value("complex", self))
+
+
+@method("__int__")
+def _to_int(self: Tensor) -> int:
+    return int(_only_real_value("int", self))
+
+
+@method("__float__")
+def _to_float(self: Tensor) -> float:
+    return float(_only_real_value("float", self))
+
+
+@attach("__index__")
+def _to_index(self: Tensor) -> int:
+    if self.numel() != 1 or self.dtype.is_inexact:
+        raise errors.argument("index", "only an integer tensor of one element is an index")
+    return int(item(self))

@@ -1,0 +1,252 @@
+"""`x[key]` and `x[key] = value`.
+
+A key is handled in two steps. Its integers, slices, None and `...` make a view. Its tensors, lists
+and masks then choose positions within that view, which takes a copy.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from reftorch.base import dtypes, errors, shapes
+from reftorch.base.layout import Layout, broadcast_strides, view_strides
+from reftorch.base.memory_format import pointwise_strides
+from reftorch.base.shapes import Shape
+from reftorch.core import transfer, writes
+from reftorch.core.tensor import Tensor, wrap
+from reftorch.core.views import make_view
+from reftorch.dispatch.declare import method, operator
+from reftorch.dispatch.operands import as_operand
+from reftorch.operators import gather
+from reftorch.operators.creation import filled, tensor
+from reftorch.operators.slicing import part, select, sliced
+
+
+class Index(NamedTuple):
+    positions: Tensor
+    original_dim: int | None  # None if they come from a mask, and so need no bounds check
+
+
+Indices = dict[int, Index]  # for some dimensions, the positions chosen in each
+MASKS = (dtypes.bool_, dtypes.uint8)
+NESTED = (Tensor, slice, list, tuple, np.ndarray, type(None), type(Ellipsis))
+
+
+@method("__getitem__")
+def getitem(self: Tensor, key: Any) -> Tensor:
+    view, indices = _split_key(self, _items(self, key))
+    if view is self and not indices:
+        node = "SliceBackward0" if isinstance(key, slice) else "AliasBackward0"
+        return make_view(node, self, self._layout, lambda grad: grad)
+    if not indices:
+        return view
+    x, chosen, first = _side_by_side(view, indices)
+    return gather.take(x, chosen, first, _result_strides(x, chosen, first))
+
+
+@method("__setitem__")
+def setitem(self: Tensor, key: Any, value: Any) -> None:
+    if key is False:
+        return
+    items = _items(self, key)
+    view, indices = _split_key(self, items)
+    if isinstance(value, np.ndarray) and not value.ndim:
+        value = value.item()
+    value = as_operand("setitem", value)
+    if not isinstance(value, Tensor):
+        if self.dtype not in dtypes.HALVES:  # there, a mask value such as -1e9 becomes infinite
+            dtypes.check_fits("setitem", value, self.dtype)
+        value = filled((), value, self.dtype, self._backend)
+    if indices:
+        _put(view, indices, _as_filling(self, items, value), accumulate=False)
+    elif value.ndim:
+        value = _fitted_values("setitem", value, view._shape)
+        view.copy_(value if value._shape == view._shape else value.expand(view._shape))
+    else:
+        view.fill_(value)
+
+
+@method()
+def index_put_(
+    self: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False
+) -> Tensor:
+    """`self[indices] = values`. With `accumulate`, values are added, at repeated positions too."""
+    if not isinstance(indices, (tuple, list)) or not all(isinstance(i, Tensor) for i in indices):
+        raise errors.wrong_type("index_put_", "indices", "a tuple of tensors", indices)
+    if not indices:
+        raise errors.runtime("index_put_", "at least one index is needed")
+    items = _items(self, tuple(indices), keep_tensors=True)
+    view, chosen = _split_key(self, items)
+    _put(view, chosen, values if accumulate else _as_filling(self, items, values), accumulate)
+    return self
+
+
+@operator()
+def index_put(
+    input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False
+) -> Tensor:
+    """`index_put_` on a copy."""
+    return index_put_(input.clone(), indices, values, accumulate)
+
+
+@operator()
+def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
+    """The positions of the nonzero elements: a row for each, or a tensor for each dimension."""
+    backend, xp = input._backend, input._backend.xp
+    mask = transfer.converted_array(input, dtypes.bool_, backend)
+    found = xp.nonzero(mask if input.ndim else xp.reshape(mask, (1,)))
+    columns = [wrap(xp.astype(column, xp.int64), dtypes.int64, backend) for column in found]
+    if as_tuple:
+        return tuple(columns)
+    if not input.ndim:
+        return columns[0].new_zeros(columns[0].numel(), 0)
+    return wrap(xp.stack([column._array for column in columns], axis=1), dtypes.int64, backend)
+
+
+def _split_key(x: Tensor, items: Sequence[Any]) -> tuple[Tensor, Indices]:
+    """The view that a key's basic items make, and the index tensors for its dimensions."""
+    skipped = x.ndim - sum(_dims_used(item) for item in items)
+    if skipped < 0:
+        raise errors.index("index", f"too many indices for a tensor of dimension {x.ndim}")
+    indices: Indices = {}
+    dim = 0
+    original = 0  # the same dimension as the user counts it, which an error must name
+    for item in items:
+        if item is Ellipsis:
+            dim, original, skipped = dim + skipped, original + skipped, 0
+        elif item is None:
+            x, dim = x.unsqueeze(dim), dim + 1
+        elif isinstance(item, int):
+            if not -x._shape[dim] <= item < x._shape[dim]:
+                raise errors.index("index", errors.out_of_bounds(item, original, x._shape[dim]))
+            x = select(x, dim, item)
+        elif isinstance(item, slice):
+            x, dim = _slice(x, dim, item), dim + 1
+        else:
+            is_flag = item.dtype in MASKS and not item.ndim  # True or False indexes a new dimension
+            x = x.unsqueeze(dim) if is_flag else x
+            for index in _positions(x, dim, item.unsqueeze(0) if is_flag else item):
+                indices[dim] = Index(index, None if item.dtype in MASKS else original)
+                dim += 1
+        original += _dims_used(item)
+    return x, indices
+
+
+def _items(x: Tensor, key: Any, keep_tensors: bool = False) -> list[Any]:
+    """The parts of a key. As in PyTorch, a short list of more than numbers counts as a tuple."""
+    if isinstance(key, list) and len(key) < 32 and any(isinstance(item, NESTED) for item in key):
+        key = tuple(key)
+    return [_item(x, item, keep_tensors) for item in (key if isinstance(key, tuple) else [key])]
+
+
+def _item(x: Tensor, item: Any, keep_tensors: bool) -> Any:
+    """One part of a key, as None, `...`, a slice, an int, or a tensor on x's device."""
+    if item is None or item is Ellipsis or type(item) is int or isinstance(item, slice):
+        return item
+    if isinstance(item, (bool, np.bool_, list, tuple, range, np.ndarray)):
+        item = tensor(item, device="cpu")
+        item = item if item.dtype in MASKS or item.numel() else item.long()
+    if not isinstance(item, Tensor):
+        if not hasattr(item, "__index__"):
+            kinds = "integers, slices, None, ..., and integer or bool tensors"
+            raise errors.index("index", f"only {kinds} are indices, not {type(item).__name__}")
+        return int(item.__index__())
+    if not item.ndim and item.dtype in dtypes.INTEGERS[1:] and not keep_tensors:
+        return int(item)
+    if item.dtype not in (*MASKS, dtypes.int32, dtypes.int64):
+        raise errors.index("index", f"an index must be int64, int32 or bool, not {item.dtype}")
+    return transfer.join("index", x, item)
+
+
+def _dims_used(item: Any) -> int:
+    if isinstance(item, Tensor) and item.dtype in MASKS:
+        return item.ndim
+    return 0 if item is None or item is Ellipsis else 1
+
+
+def _slice(x: Tensor, dim: int, item: slice) -> Tensor:
+    size = x._shape[dim]
+    if item.step is not None and item.step <= 0:
+        raise errors.value("index", "a slice's step must be greater than zero; use flip to reverse")
+    start, stop, step = item.indices(size)
+    length = len(range(start, stop, step))
+    if length == size and step == 1 and not item.start:
+        return x
+    return part("SliceBackward0", x, lambda layout: sliced(layout, dim, start, length, step))
+
+
+def _positions(x: Tensor, dim: int, item: Tensor) -> Sequence[Tensor]:
+    """Index tensors for the dimensions from `dim` on. A mask gives one for each of its own."""
+    if item.dtype not in MASKS:
+        return [item]
+    if item._shape != x._shape[dim : dim + item.ndim]:
+        problem = f"a mask of shape {item._shape} doesn't match shape {x._shape} at dimension {dim}"
+        raise errors.index("index", problem)
+    positions: Sequence[Tensor] = nonzero(item, as_tuple=True)
+    return positions
+
+
+def _side_by_side(x: Tensor, indices: Indices) -> tuple[Tensor, list[Tensor], int]:
+    """Check the indices. Indexed dimensions that aren't neighbours are moved to the front."""
+    dims, chosen = list(indices), [index.positions for index in indices.values()]
+    try:
+        shape = shapes.broadcast_all("index", [index._shape for index in chosen])
+    except RuntimeError:
+        listed = ", ".join(str(index._shape) for index in chosen)
+        raise errors.index("index", f"indices of shapes {listed} can't be broadcast") from None
+    for dim, (positions, original) in indices.items() if 0 not in shape else ():
+        if original is not None:
+            gather.check_bounds("index", positions, original, x._shape[dim], from_end=True)
+    if dims[-1] - dims[0] == len(dims) - 1:
+        return x, chosen, dims[0]
+    return x.movedim(dims, tuple(range(len(dims)))), chosen, 0
+
+
+def _result_strides(x: Tensor, chosen: list[Tensor], first: int) -> Shape | None:
+    """The result keeps the dimension order of `x`, and then of the indices."""
+    if x._strides is None and all(index._strides is None for index in chosen):
+        return None
+    shape, last = gather.taken_shape(x._shape, chosen, first), first + len(chosen)
+    middle = shape[first : len(shape) - (x.ndim - last)]
+    layouts = [Layout(shape, (*x.stride()[:first], *[0] * len(middle), *x.stride()[last:]))]
+    padded = (*[1] * first, *middle, *[1] * (x.ndim - last))
+    for index in chosen:
+        stretched = Layout(middle, broadcast_strides(index._layout, middle))
+        layouts.append(Layout(padded, view_strides(stretched, padded) or ()))
+    return pointwise_strides(shape, tuple(layouts))
+
+
+def _as_filling(x: Tensor, items: Sequence[Any], value: Tensor) -> Tensor:
+    """One value under one mask is a fill, so it may have any dtype, and be a part of `x`."""
+    is_mask = [item.dtype in MASKS for item in items if isinstance(item, Tensor)]
+    if is_mask == [True] and value.numel() == 1:
+        return transfer.copy(value, x.dtype, x._backend)
+    return value
+
+
+def _put(view: Tensor, indices: Indices, values: Tensor, accumulate: bool) -> None:
+    writes.prepare("index_put_", view, values)
+    x, chosen, first = _side_by_side(view, indices)
+    shape = gather.taken_shape(x._shape, chosen, first)
+    values = _fitted_values("index_put_", values, shape)
+    if values.dtype is not x.dtype:
+        problem = f"the values are {values.dtype}, and must be {x.dtype} like the destination"
+        raise errors.dtype("index_put_", problem)
+    for source in (values, *chosen):
+        writes.check_no_overlap("index_put_", x, source)
+    values = transfer.move(values, x._backend)
+    if accumulate:
+        x.add_(gather.scatter_add(values.expand(shape), chosen, first, x._shape))
+    else:
+        gather.put_(x, chosen, first, values)
+
+
+def _fitted_values(name: str, values: Tensor, shape: Shape) -> Tensor:
+    """`values`, ready to broadcast to `shape`. Extra dimensions are fine if they have size 1."""
+    while values.ndim > len(shape) and values._shape[0] == 1:
+        values = values.squeeze(0)
+    if not shapes.stretches_to(values._shape, shape):
+        problem = f"values of shape {values._shape} can't be broadcast to the {shape} indexed"
+        raise errors.shape(name, problem)
+    return values

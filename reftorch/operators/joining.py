@@ -1,0 +1,206 @@
+"""Putting tensors side by side."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from reftorch.base import errors
+from reftorch.base.memory_format import image_strides
+from reftorch.base.promotion import promote_types
+from reftorch.base.shapes import Shape, replaced, wrap_dim
+from reftorch.core import transfer
+from reftorch.core.history import OperatorNode, Rule, gradient_edge, set_history, will_record
+from reftorch.core.tensor import Tensor, wrap
+from reftorch.dispatch.declare import function
+from reftorch.dispatch.operands import check_same_dtype
+from reftorch.operators.creation import zeros
+
+
+def tensor_list(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+    """Check that `tensors` is a list of at least one tensor, and bring them to one device."""
+    if not isinstance(tensors, (list, tuple)):
+        problem = f"tensors must be a list or a tuple, not {type(tensors).__name__}"
+        raise errors.argument(name, problem, f"put them in brackets: torch.{name}([a, b])")
+    for position, tensor in enumerate(tensors):
+        if not isinstance(tensor, Tensor):
+            raise errors.wrong_type(name, f"element {position}", "a Tensor", tensor)
+    if not tensors:
+        kind = errors.value if name == "cat" else errors.runtime
+        raise kind(name, "expected a non-empty list of tensors")
+    return transfer.meet(name, tensors)
+
+
+@function("concat", "concatenate")
+def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Join tensors along a dimension. They must agree in all the others."""
+    tensors = tensor_list("cat", tensors)
+    dtype = functools.reduce(promote_types, [tensor.dtype for tensor in tensors])
+    # A tensor of shape (0,) stands for "nothing yet", and joins anything.
+    parts = [tensor for tensor in tensors if tensor._shape != (0,)] or tensors[:1]
+    dim = _checked_dim(parts, dim if parts[0]._shape != (0,) else 0)
+    backend = parts[0]._backend
+    array = backend.xp.concat(
+        [transfer.converted_array(x, dtype, backend) for x in parts], axis=dim
+    )
+    formats = {
+        image_strides(tuple(array.shape), x._layout) if x._strides else None for x in tensors
+    }
+    out = wrap(array, dtype, backend, formats.pop() if len(formats) == 1 else None)
+    if will_record(*tensors):
+        lengths = [0 if tensor._shape == (0,) else tensor._shape[dim] for tensor in tensors]
+        starts = itertools.accumulate(lengths, initial=0)
+        rules = [_piece(tensor._shape, dim, start) for tensor, start in zip(tensors, starts)]
+        edges = [gradient_edge(tensor) for tensor in tensors]
+        set_history(out, OperatorNode("CatBackward0", edges, rules, {}))
+    return out
+
+
+def _checked_dim(parts: Sequence[Tensor], dim: int) -> int:
+    if any(tensor.ndim == 0 for tensor in parts):
+        raise errors.shape("cat", "a 0-d tensor has no dimension to join along; use stack")
+    first = parts[0]._shape
+    dim = wrap_dim("cat", dim, len(first))
+    for tensor in parts:
+        if tensor.ndim != len(first) or replaced(tensor._shape, dim) != replaced(first, dim):
+            problem = f"sizes must match except in dimension {dim}: got {first} and {tensor._shape}"
+            raise errors.shape("cat", problem)
+    return dim
+
+
+def _piece(shape: Shape, dim: int, start: int) -> Rule:
+    if shape == (0,):
+        return Rule(lambda grad: grad.new_zeros(0))
+    return Rule(lambda grad: grad.narrow(dim, start, shape[dim]))
+
+
+@function()
+def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    """Join tensors of one shape along a new dimension."""
+    tensors = tensor_list("stack", tensors)
+    first = tensors[0]._shape
+    for position, tensor in enumerate(tensors):
+        if tensor._shape != first:
+            problem = (
+                f"tensors must be of equal size: got {first} at 0, {tensor._shape} at {position}"
+            )
+            raise errors.shape("stack", problem)
+    dim = wrap_dim("stack", dim, len(first) + 1)
+    dtype, backend = (
+        functools.reduce(promote_types, [x.dtype for x in tensors]),
+        tensors[0]._backend,
+    )
+    arrays = [transfer.converted_array(tensor, dtype, backend) for tensor in tensors]
+    out = wrap(backend.xp.stack(arrays, axis=dim), dtype, backend)
+    if will_record(*tensors):
+        rules = [Rule(lambda grad, i=i: grad.select(dim, i)) for i in range(len(tensors))]
+        edges = [gradient_edge(tensor) for tensor in tensors]
+        set_history(out, OperatorNode("StackBackward0", edges, rules, {}))
+    return out
+
+
+def _padded(tensor: Tensor, ndim: int) -> Tensor:
+    """`tensor` with at least `ndim` dimensions. The second is added in front, the third behind."""
+    while tensor.ndim < ndim:
+        tensor = tensor.unsqueeze(-1 if tensor.ndim == 2 else 0)
+    return tensor
+
+
+def _listed(tensors: tuple[Any, ...]) -> Sequence[Any]:
+    """The tensors of a call that may be spelt `f(a, b)` or `f([a, b])`."""
+    return tensors[0] if len(tensors) == 1 and isinstance(tensors[0], (list, tuple)) else tensors
+
+
+def _at_least(ndim: int, tensors: tuple[Any, ...]) -> Any:
+    given = _listed(tensors)
+    for tensor in given:
+        if not isinstance(tensor, Tensor):
+            raise errors.wrong_type(f"atleast_{ndim}d", "an argument", "a Tensor", tensor)
+    padded = tuple(_padded(tensor, ndim) for tensor in given)
+    return padded[0] if given is tensors and len(given) == 1 else padded
+
+
+@function()
+def atleast_1d(*tensors: Any) -> Any:
+    """Each tensor, with a 0-d one seen as a vector."""
+    return _at_least(1, tensors)
+
+
+@function()
+def atleast_2d(*tensors: Any) -> Any:
+    """Each tensor, with a smaller one seen as one row of a matrix."""
+    return _at_least(2, tensors)
+
+
+@function()
+def atleast_3d(*tensors: Any) -> Any:
+    """Each tensor, with a smaller one seen as a matrix that has a last dimension of size 1."""
+    return _at_least(3, tensors)
+
+
+@function()
+def hstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join vectors end to end, and anything larger along dimension 1."""
+    parts = [_padded(tensor, 1) for tensor in tensor_list("hstack", tensors)]
+    return cat(parts, 0 if parts[0].ndim == 1 else 1)
+
+
+@function("row_stack")
+def vstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join along dimension 0. A vector counts as one row."""
+    return cat([_padded(tensor, 2) for tensor in tensor_list("vstack", tensors)], 0)
+
+
+@function()
+def dstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join along dimension 2. A matrix counts as one layer."""
+    return cat([_padded(tensor, 3) for tensor in tensor_list("dstack", tensors)], 2)
+
+
+@function()
+def column_stack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join along dimension 1. A vector counts as one column."""
+    given = tensor_list("column_stack", tensors)
+    return cat([x if x.ndim > 1 else x.reshape(x.numel(), 1) for x in given], 1)
+
+
+@function()
+def block_diag(*tensors: Tensor) -> Tensor:
+    """A matrix with these matrices along its diagonal, and zeros elsewhere."""
+    if not tensors:
+        return zeros(1, 0)
+    blocks = [_padded(tensor, 2) for tensor in tensor_list("block_diag", tensors)]
+    if any(block.ndim > 2 for block in blocks):
+        raise errors.shape("block_diag", "a block can't have more than 2 dimensions")
+    bands, left, right = [], 0, sum(block._shape[1] for block in blocks)
+    for block in blocks:
+        height, width = block._shape
+        right -= width
+        bands.append(cat([block.new_zeros(height, left), block, block.new_zeros(height, right)], 1))
+        left += width
+    return cat(bands)
+
+
+@function()
+def cartesian_prod(*tensors: Tensor) -> Tensor:
+    """A row for each way to pick one element from every vector. One vector stays as it is."""
+    if any(vector.ndim != 1 for vector in tensor_list("cartesian_prod", tensors)):
+        raise errors.shape("cartesian_prod", "expected vectors")
+    if len(tensors) == 1:
+        return tensors[0]
+    return stack([grid.flatten() for grid in meshgrid(*tensors)], 1)
+
+
+@function()
+def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
+    """Views of the vectors, each along its own dimension of one grid. "xy" swaps the first two."""
+    vectors = tensor_list("meshgrid", _listed(tensors))
+    check_same_dtype("meshgrid", *vectors)
+    if any(vector.ndim > 1 for vector in vectors):
+        raise errors.shape("meshgrid", "expected vectors or 0-d tensors")
+    if indexing not in (None, "ij", "xy"):
+        raise errors.runtime("meshgrid", f"indexing must be 'ij' or 'xy', not {indexing!r}")
+    shape, ones = [vector.numel() for vector in vectors], (1,) * len(vectors)
+    grids = [x.view(replaced(ones, dim, shape[dim])).expand(shape) for dim, x in enumerate(vectors)]
+    swapped = indexing == "xy" and len(grids) > 1
+    return tuple(grid.transpose(0, 1) if swapped else grid for grid in grids)

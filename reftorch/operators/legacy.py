@@ -1,0 +1,50 @@
+"""Older ways with tensors that tutorials still teach, and questions that have one answer here."""
+
+import math
+from typing import Any
+
+from reftorch.base import errors, shapes
+from reftorch.base.layout import Layout, contiguous_strides
+from reftorch.core.tensor import Tensor, alias, point_at, set_layout
+from reftorch.dispatch.declare import attribute, method
+from reftorch.operators.creation import zeros
+from reftorch.operators.joining import cat
+
+
+@attribute("is_sparse", "is_quantized", "is_nested", "is_meta", "is_mps", "is_xpu")
+def _is_of_another_kind(self: Tensor) -> bool:
+    """False: reftorch has no such tensors."""
+    return False
+
+
+@method("is_pinned", "is_shared")
+def _is_in_special_memory(self: Tensor) -> bool:
+    """False: memory is never pinned, nor shared between processes."""
+    return False
+
+
+@method()
+def resize_(self: Tensor, *sizes: Any) -> Tensor:
+    """Read the storage in a new, contiguous shape. If that is too short, it grows by zeros."""
+    shape = shapes.new_shape("resize_", sizes)
+    if shape == self._shape:
+        return self
+    if self.requires_grad:
+        raise errors.autograd("resize_: a tensor that requires grad can't be resized")
+    cells = alias(self, Layout((self._storage.size(),), (1,), 0))
+    lacking = self._offset + math.prod(shape) - cells.numel()
+    if lacking > 0:
+        if self._view is not None:
+            raise errors.unsupported("resize_", "a view can't outgrow its base; clone() it first")
+        point_at(cells, cat([cells, zeros(lacking, dtype=self.dtype, device=self.device)]))
+    layout = Layout(shape, contiguous_strides(shape), self._offset)
+    point_at(self, cells)
+    set_layout(self, layout)
+    self._counter.bump()
+    return self
+
+
+@method()
+def resize_as_(self: Tensor, the_template: Tensor) -> Tensor:
+    """`resize_`, to the shape of another tensor."""
+    return resize_(self, the_template._shape)

@@ -1,0 +1,208 @@
+"""Matrix products."""
+
+import math
+
+from reftorch.base import dtypes, errors, shapes
+from reftorch.base.dtypes import Number
+from reftorch.compute.backend import quietly
+from reftorch.compute.formula import Array, Namespace, formula
+from reftorch.core import transfer
+from reftorch.core.primitive import differentiable
+from reftorch.core.tensor import Tensor, wrap
+from reftorch.dispatch.declare import operator
+from reftorch.dispatch.operands import check_same_dtype, common_dtype
+from reftorch.operators.reshaping import as_own
+from reftorch.operators.results import named
+
+
+def widened(x: Tensor) -> Array:
+    """The values in the dtype that they are computed in."""
+    return transfer.converted_array(x, x.dtype.computed_in, x._backend)
+
+
+def narrowed(array: Array, like: Tensor, strides: shapes.Shape | None = None) -> Tensor:
+    """The reverse of `widened`: a new result, as a tensor in the dtype of `like`."""
+    backend, dtype = like._backend, like.dtype
+    if dtype is not dtype.computed_in:
+        array = backend.cast(array, dtype.computed_in, dtype)
+    return wrap(array, dtype, backend, strides)
+
+
+@formula
+def plus(xp: Namespace, x: Array, bias: Array) -> Array:
+    return x + bias
+
+
+def with_bias(array: Array, bias: Array, like: Tensor) -> Array:
+    """A new, widened result plus a bias that broadcasts to it. The result's memory is reused."""
+    wide = like.dtype.computed_in
+    return like._backend.run(plus, [array, bias], wide, wide, out=[array])
+
+
+@quietly
+def _product(a: Tensor, b: Tensor) -> Tensor:
+    xp, left, right = a._backend.xp, widened(a), widened(b)
+    if a.ndim > 2 and b.ndim == 2:  # one tall product is faster than many small ones
+        rows = xp.reshape(left, (math.prod(a._shape[:-1]), a._shape[-1]))
+        return narrowed(xp.reshape(xp.matmul(rows, right), (*a._shape[:-1], b._shape[1])), a)
+    return narrowed(xp.matmul(left, right), a)
+
+
+def _right_rule(grad: Tensor, a: Tensor, b_shape: shapes.Shape) -> Tensor:
+    if len(b_shape) == 2:  # sum over the batch within the product, instead of after it
+        a, grad = a.flatten(0, -2), grad.flatten(0, -2)
+    return _mm(a.mT, grad)
+
+
+@differentiable("Mm", new_gradients=True, a=lambda grad, b: _mm(grad, b.mT), b=_right_rule)  # type: ignore[has-type]
+def _mm(a: Tensor, b: Tensor) -> Tensor:
+    """The product of matrices, or of stacks of them that broadcast."""
+    return _product(a, b)
+
+
+def _check(name: str, a: Tensor, b: Tensor) -> None:
+    if not a.ndim or not b.ndim:
+        raise errors.shape(name, f"both operands need a dimension, got {a._shape} and {b._shape}")
+    if a._shape[-1] != b._shape[-2 if b.ndim > 1 else 0]:
+        left, right = ("x".join(map(str, x._shape)) for x in (a, b))
+        raise errors.shape(name, f"shapes cannot be multiplied ({left} and {right})")
+    if any(m != n and 1 not in (m, n) for m, n in zip(a._shape[-3::-1], b._shape[-3::-1])):
+        raise errors.shape(name, f"the batches of {a._shape} and {b._shape} cannot be broadcast")
+    check_same_dtype(name, a, b)
+    if a.dtype is dtypes.bool_:
+        raise errors.dtype_not_implemented(name, a.dtype)
+
+
+def _check_ranks(name: str, a: Tensor, b: Tensor, ranks: tuple[int, int]) -> None:
+    if (a.ndim, b.ndim) != ranks or (ranks == (3, 3) and a._shape[0] != b._shape[0]):
+        wanted = f"a {ranks[0]}-d and a {ranks[1]}-d tensor, without broadcasting"
+        raise errors.shape(name, f"expected {wanted}; got shapes {a._shape} and {b._shape}")
+    _check(name, a, b)
+
+
+@operator()
+def matmul(input: Tensor, other: Tensor) -> Tensor:
+    """`input @ other`. A vector acts as a row on the left and as a column on the right."""
+    _check("matmul", input, other)
+    if other.ndim == 1:
+        out = as_own(matmul(input, other.unsqueeze(1)).squeeze(-1))
+        return named("MvBackward0" if out.ndim else "DotBackward0", out)
+    if input.ndim == 1:
+        return as_own(_mm(input.unsqueeze(0), other).squeeze(-2))
+    return _mm(input, other)
+
+
+@operator()
+def mm(input: Tensor, mat2: Tensor) -> Tensor:
+    """The product of two matrices."""
+    _check_ranks("mm", input, mat2, (2, 2))
+    return _mm(input, mat2)
+
+
+@operator()
+def bmm(input: Tensor, mat2: Tensor) -> Tensor:
+    """The products of two equally long stacks of matrices."""
+    _check_ranks("bmm", input, mat2, (3, 3))
+    return named("BmmBackward0", _mm(input, mat2))
+
+
+@operator()
+def mv(input: Tensor, vec: Tensor) -> Tensor:
+    """The product of a matrix and a vector."""
+    _check_ranks("mv", input, vec, (2, 1))
+    return matmul(input, vec)
+
+
+@operator()
+def dot(input: Tensor, tensor: Tensor) -> Tensor:
+    """The inner product of two vectors."""
+    _check_ranks("dot", input, tensor, (1, 1))
+    return matmul(input, tensor)
+
+
+@operator("ger")
+def outer(input: Tensor, vec2: Tensor) -> Tensor:
+    """The matrix of all products of one vector's elements with another's."""
+    if (input.ndim, vec2.ndim) != (1, 1):
+        raise errors.shape("outer", f"expected two vectors, got {input._shape} and {vec2._shape}")
+    return input.unsqueeze(1) * vec2
+
+
+@operator()
+def inner(input: Tensor, other: Tensor) -> Tensor:
+    """The inner product of every last-dimension vector of `input` with every one of `other`."""
+    if not input.ndim or not other.ndim:
+        return input * other
+    if input._shape[-1] != other._shape[-1]:
+        raise errors.shape("inner", f"shapes {input._shape} and {other._shape} must end alike")
+    columns = other.reshape(math.prod(other._shape[:-1]), other._shape[-1]).T
+    return as_own(matmul(input, columns).reshape(input._shape[:-1] + other._shape[:-1]))
+
+
+@operator()
+def kron(input: Tensor, other: Tensor) -> Tensor:
+    """The Kronecker product: each element of `input` becomes a block, itself times `other`."""
+    ndim = max(input.ndim, other.ndim)
+    blocks, within = ((1,) * (ndim - x.ndim) + x._shape for x in (input, other))
+    left = input.reshape([size for count in blocks for size in (count, 1)])
+    right = other.reshape([size for count in within for size in (1, count)])
+    return as_own((left * right).reshape([m * n for m, n in zip(blocks, within)]))
+
+
+def _add_product(name: str, input: Tensor, product: Tensor, beta: Number, alpha: Number) -> Tensor:
+    check_same_dtype(name, input, product)
+    if not shapes.stretches_to(input._shape, product._shape):
+        raise errors.shape(name, f"shape {input._shape} can't be broadcast to {product._shape}")
+    beta, alpha = dtypes.convert(beta, input.dtype), dtypes.convert(alpha, input.dtype)
+    scaled = product if alpha == 1 else product * alpha
+    if beta == 0:  # then even a NaN in `input` is ignored
+        input = input.masked_fill(input.new_ones((), dtype=dtypes.bool_), 0)
+    out = scaled + input if beta == 1 else scaled.add(input, alpha=beta)
+    return named(f"{name.title()}Backward0", out)
+
+
+@operator(in_place=True, saves_input=False)
+def addmm(
+    input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1
+) -> Tensor:
+    """`beta * input + alpha * mm(mat1, mat2)`."""
+    return _add_product("addmm", input, mm(mat1, mat2), beta, alpha)
+
+
+@operator(in_place=True, saves_input=False)
+def addmv(
+    input: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: Number = 1
+) -> Tensor:
+    """`beta * input + alpha * mv(mat, vec)`."""
+    return _add_product("addmv", input, mv(mat, vec), beta, alpha)
+
+
+@operator(in_place=True, saves_input=False)
+def baddbmm(
+    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
+) -> Tensor:
+    """`beta * input + alpha * bmm(batch1, batch2)`."""
+    return _add_product("baddbmm", input, bmm(batch1, batch2), beta, alpha)
+
+
+@operator(in_place=True, saves_input=False)
+def addbmm(
+    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
+) -> Tensor:
+    """`beta * input + alpha * bmm(batch1, batch2).sum(0)`."""
+    _check_ranks("addbmm", batch1, batch2, (3, 3))
+    # With the matrices side by side, one product also sums over the batch.
+    product = _mm(batch1.transpose(0, 1).flatten(1), batch2.flatten(0, 1))
+    return _add_product("addbmm", input, product, beta, alpha)
+
+
+@operator(in_place=True, saves_input=False)
+def addr(
+    input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1
+) -> Tensor:
+    """`beta * input + alpha * outer(vec1, vec2)`."""
+    dtype = common_dtype([input, vec1, vec2])
+    if not dtype.is_inexact and float in (type(beta), type(alpha)):
+        raise errors.dtype("addr", f"{dtype} operands can't be scaled by a float")
+    product = outer(vec1.to(dtype), vec2.to(dtype))
+    return _add_product("addr", input.to(dtype), product, beta, alpha)

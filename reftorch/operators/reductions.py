@@ -1,0 +1,162 @@
+"""Operators that combine the elements along some dimensions into one."""
+
+import math
+from typing import Any
+
+from reftorch.base import dtypes, errors, shapes
+from reftorch.base.dtypes import DType, Kind
+from reftorch.base.shapes import Dims, Shape, reduced_dims, reduced_shape
+from reftorch.compute.formula import Array, Formula, Namespace, formula, total
+from reftorch.core.history import will_record
+from reftorch.core.primitive import differentiable
+from reftorch.core.tensor import Tensor, wrap
+from reftorch.dispatch.declare import Out, method, operator
+from reftorch.dispatch.evaluate import evaluate
+from reftorch.dispatch.operands import check_real
+from reftorch.operators.creation import in_dtype
+from reftorch.operators.results import named
+
+
+def reduce(
+    formula: Formula, x: Tensor, *others: Any, axis: Shape, keepdim: bool, **how: Any
+) -> Tensor:
+    """Evaluate a reducing formula, and drop the reduced dimensions unless `keepdim`."""
+    out: Tensor = evaluate(formula, x, *others, axis=axis, **how)
+    return out if keepdim else _with_shape(out, reduced_shape(x._shape, axis, keepdim=False))
+
+
+def restore(reduced: Tensor, shape: Shape, axis: Shape) -> Tensor:
+    """A reduction's result or gradient, ready to broadcast against the input's `shape` again."""
+    return _with_shape(reduced, reduced_shape(shape, axis, keepdim=True))
+
+
+def _with_shape(x: Tensor, shape: Shape) -> Tensor:
+    # Unlike a view, this doesn't make the storage settle on a memory order.
+    if will_record(x):
+        return x.reshape(shape)
+    return wrap(x._backend.xp.reshape(x._array, shape), x.dtype, x._backend)
+
+
+def count(shape: Shape, axis: Shape) -> int:
+    return math.prod([shape[dim] for dim in axis])
+
+
+def accumulated(name: str, input: Tensor, dtype: DType | None) -> Tensor:
+    """`input` in the dtype of its sum or product. Integers and bools add up as int64."""
+    default = input.dtype if input.dtype.is_inexact else dtypes.int64
+    return in_dtype(name, input, dtype or default)
+
+
+def check_not_empty(name: str, input: Tensor, dim: Dims, axis: Shape) -> None:
+    """For reductions that have no value for no elements."""
+    if count(input._shape, axis) == 0:
+        error = errors.runtime if dim is None or dim == () else errors.index
+        raise error(name, f"there is nothing to reduce in shape {input._shape}")
+
+
+@differentiable("Sum", x=lambda grad, x_shape, axis: restore(grad, x_shape, axis).expand(x_shape))
+def _sum(x: Tensor, axis: Shape, keepdim: bool) -> Tensor:
+    compute = x.dtype.computed_in if x.dtype.is_inexact else dtypes.int64
+    return reduce(total, x, axis=axis, keepdim=keepdim, compute=compute)
+
+
+@operator(out=Out.SETS_DTYPE)
+def sum(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """The sum along `dim`, or of everything."""
+    out = _sum(accumulated("sum", input, dtype), reduced_dims("sum", dim, input.ndim), keepdim)
+    return out if dim is None else named("SumBackward1", out)
+
+
+@method()
+def sum_to_size(self: Tensor, *size: Any) -> Tensor:
+    """Undo broadcasting: add up the elements that a tensor of this size would be stretched over."""
+    shape = shapes.new_shape("sum_to_size", size)
+    if not shapes.stretches_to(shape, self._shape):
+        raise errors.shape("sum_to_size", f"{shape} doesn't broadcast to {self._shape}")
+    return self if shape and shape == self._shape else unbroadcast(self, shape)
+
+
+def unbroadcast(x: Tensor, shape: Shape) -> Tensor:
+    """`x` summed down to the `shape` that broadcasting stretched to make it."""
+    return _with_shape(x.sum(shapes.stretched_dims(shape, x._shape), keepdim=True), shape)
+
+
+@formula
+def _average(xp: Namespace, x: Array, count: Array, *, axis: Shape) -> Array:
+    return xp.sum(x, axis=axis, keepdims=True) / count
+
+
+def _mean_rule(grad: Tensor, x_shape: Shape, axis: Shape) -> Tensor:
+    return (restore(grad, x_shape, axis) / count(x_shape, axis)).expand(x_shape)
+
+
+@differentiable("Mean", x=_mean_rule)
+def _mean(x: Tensor, axis: Shape, keepdim: bool) -> Tensor:
+    return reduce(_average, x, count(x._shape, axis), axis=axis, keepdim=keepdim)
+
+
+@operator(out=Out.SETS_DTYPE)
+def mean(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """The average along `dim`, or of everything."""
+    x = in_dtype("mean", input, dtype)
+    if not x.dtype.is_inexact:
+        raise errors.dtype("mean", f"the dtype must be floating point, got {x.dtype}; use .float()")
+    out = _mean(x, reduced_dims("mean", dim, input.ndim), keepdim)
+    return out if dim is None else named("MeanBackward1", out)
+
+
+@operator(out=Out.SETS_DTYPE)
+def nansum(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """`sum`, with NaN counted as zero."""
+    check_real("nansum", input)
+    numbers = input.masked_fill(input.isnan(), 0)
+    return named("NansumBackward0", sum(numbers, dim, keepdim, dtype=dtype))
+
+
+@operator(out=Out.SETS_DTYPE)
+def nanmean(
+    input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """The `mean` of the elements that are not NaN."""
+    x = in_dtype("nanmean", input, dtype)
+    if input.dtype.kind < Kind.FLOAT or x.dtype.kind < Kind.FLOAT:
+        raise errors.dtype("nanmean", f"the dtype must be floating point, got {input.dtype}")
+    total = nansum(x, dim, keepdim, dtype=x.dtype.computed_in)
+    return (total / sum(~x.isnan(), dim, keepdim)).to(x.dtype)
+
+
+@formula
+def _truth(xp: Namespace, x: Array, *, axis: Shape, everywhere: bool) -> Array:
+    return (xp.all if everywhere else xp.any)(x, axis=axis, keepdims=True)
+
+
+def _holds(name: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    # Unlike in other reductions, an empty list of dimensions here means none.
+    axis = () if dim in ((), []) else reduced_dims(name, dim, input.ndim)
+    dtype = dtypes.uint8 if input.dtype is dtypes.uint8 else dtypes.bool_
+    how = {"dtype": dtype, "compute": dtypes.bool_, "everywhere": name == "all"}
+    return reduce(_truth, input, axis=axis, keepdim=keepdim, **how)
+
+
+@operator()
+def all(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Whether every element is nonzero."""
+    return _holds("all", input, dim, keepdim)
+
+
+@operator()
+def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Whether some element is nonzero."""
+    return _holds("any", input, dim, keepdim)
+
+
+@operator()
+def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
+    """The number of nonzero elements along `dim`, or in all."""
+    return sum(input != 0, dim)

@@ -1,0 +1,246 @@
+"""Views that show all of a tensor's elements, in another shape or order."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from reftorch.base import errors, shapes
+from reftorch.base.dtypes import DType
+from reftorch.base.layout import Layout, view_strides
+from reftorch.base.memory_format import contiguous_format
+from reftorch.base.shapes import Dims, Shape, replaced, wrap_dim
+from reftorch.core.tensor import Tensor
+from reftorch.core.views import make_view
+from reftorch.dispatch.declare import attribute, function, method, operator
+from reftorch.operators.creation import Sizes, checked_dtype
+from reftorch.operators.memory import view_as_dtype
+
+
+def _regrouped(node: str, input: Tensor, shape: Shape, strides: Shape) -> Tensor:
+    """A view with the same elements in the same reading order."""
+    before, layout = input._shape, Layout(shape, strides, input._offset)
+    return make_view(node, input, layout, lambda grad: reshape(grad, before))
+
+
+def _sizes(name: str, args: Sequence[Any], keyword: Sequence[int] | None) -> Shape:
+    if not args and keyword is None:
+        raise errors.argument(name, "sizes are required")
+    return shapes.integers(name, "a size", args or [keyword])
+
+
+@method()
+def view(
+    self: Tensor, *shape: Sizes, size: Sequence[int] | None = None, dtype: DType | None = None
+) -> Tensor:
+    """The same memory in a new shape, in which one size may be -1, or as another dtype."""
+    if dtype is not None or (shape and isinstance(shape[0], DType)):
+        if len(shape) + (size is not None) + (dtype is not None) > 1:
+            raise errors.argument("view", "give either sizes or a dtype")
+        return view_as_dtype(self, checked_dtype("view", dtype or shape[0], self.dtype))
+    sizes = shapes.infer_size("view", _sizes("view", shape, size), self.numel())
+    strides = view_strides(self._layout, sizes)
+    if strides is None:
+        problem = (
+            f"shape {sizes} is not compatible with size {self._shape} and stride {self.stride()}"
+        )
+        raise errors.shape("view", f"{problem}; use reshape(), which copies when it must")
+    return _regrouped("ViewBackward0", self, sizes, strides)
+
+
+@operator()
+def reshape(input: Tensor, *sizes: Sizes, shape: Sequence[int] | None = None) -> Tensor:
+    """The same elements in a new shape: a view if the strides allow one, and otherwise a copy."""
+    wanted = shapes.infer_size("reshape", _sizes("reshape", sizes, shape), input.numel())
+    strides = view_strides(input._layout, wanted)
+    if strides is not None:
+        return _regrouped("ViewBackward0", input, wanted, strides)
+    return as_own(view(input.clone(memory_format=contiguous_format), wanted))
+
+
+def as_own(view: Tensor) -> Tensor:
+    """Forget that `view` is one. For the only view of a temporary that backward doesn't read."""
+    view._view = None
+    return view
+
+
+@method()
+def view_as(self: Tensor, other: Tensor) -> Tensor:
+    """`view`, in the shape of `other`."""
+    return view(self, other._shape)
+
+
+@method()
+def reshape_as(self: Tensor, other: Tensor) -> Tensor:
+    """`reshape`, to the shape of `other`."""
+    return reshape(self, other._shape)
+
+
+@operator()
+def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    """Merge the dimensions from `start_dim` to `end_dim` into one."""
+    start, end = (
+        wrap_dim("flatten", start_dim, input.ndim),
+        wrap_dim("flatten", end_dim, input.ndim),
+    )
+    if start > end:
+        raise errors.runtime("flatten", f"start_dim {start_dim} comes after end_dim {end_dim}")
+    if start == end and input.ndim:
+        return input
+    shape = input._shape
+    return reshape(input, (*shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :]))
+
+
+@operator()
+def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    """Split one dimension into several."""
+    dim, parts = wrap_dim("unflatten", dim, input.ndim), _sizes("unflatten", (), sizes)
+    if not parts:
+        raise errors.shape("unflatten", "sizes must not be empty")
+    parts = shapes.infer_size("unflatten", parts, input.size(dim))
+    return view(input, replaced(input._shape, dim, *parts))
+
+
+@operator()
+def ravel(input: Tensor) -> Tensor:
+    """All the elements, in one contiguous dimension."""
+    return view(input.contiguous(), input.numel())
+
+
+@operator()
+def unsqueeze(input: Tensor, dim: int) -> Tensor:
+    """A view with a new dimension of size 1."""
+    dim = wrap_dim("unsqueeze", dim, input.ndim + 1)
+    shape, strides, _ = input._layout
+    stride = shape[dim] * strides[dim] if dim < input.ndim else 1
+    new_shape, new_strides = (
+        (*shape[:dim], 1, *shape[dim:]),
+        (*strides[:dim], stride, *strides[dim:]),
+    )
+    return _regrouped("UnsqueezeBackward0", input, new_shape, new_strides)
+
+
+@operator()
+def squeeze(input: Tensor, dim: Dims = None, *more: int) -> Tensor:
+    """A view without the dimensions of size 1, or without those of them that are named."""
+    shape, strides, _ = input._layout
+    named = range(input.ndim) if dim is None else shapes.integers("squeeze", "dim", [dim, *more])
+    dims = shapes.wrap_dims("squeeze", named, input.ndim)
+    kept = [d for d in range(input.ndim) if shape[d] != 1 or d not in dims]
+    node = "SqueezeBackward0" if dim is None else "SqueezeBackward1"
+    return _regrouped(node, input, _pick(shape, kept), _pick(strides, kept))
+
+
+def _pick(values: Shape, dims: Sequence[int]) -> Shape:
+    return tuple([values[dim] for dim in dims])
+
+
+def _reordered(node: str, input: Tensor, order: Sequence[int]) -> Tensor:
+    shape, strides, offset = input._layout
+    layout = Layout(_pick(shape, order), _pick(strides, order), offset)
+    return make_view(node, input, layout, lambda g: permute(g, shapes.inverse_permutation(order)))
+
+
+@operator()
+def permute(input: Tensor, *order: Sizes, dims: Sequence[int] | None = None) -> Tensor:
+    """A view with the dimensions in a new order."""
+    given = _sizes("permute", order, dims)
+    if len(given) != input.ndim:
+        raise errors.shape("permute", f"got {len(given)} dimensions for shape {input._shape}")
+    return _reordered("PermuteBackward0", input, shapes.wrap_dims("permute", given, input.ndim))
+
+
+@operator("swapdims")
+def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
+    """A view with two dimensions swapped."""
+    a, b = wrap_dim("transpose", dim0, input.ndim), wrap_dim("transpose", dim1, input.ndim)
+    order = [b if dim == a else a if dim == b else dim for dim in range(input.ndim)]
+    return _reordered("TransposeBackward0", input, order)
+
+
+@operator()
+def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
+    """`transpose`, under NumPy's name."""
+    return transpose(input, axis0, axis1)
+
+
+@operator()
+def t(input: Tensor) -> Tensor:
+    """The transpose of a matrix. Vectors and 0-d tensors stay as they are."""
+    if input.ndim > 2:
+        raise errors.shape("t", f"expected at most 2 dimensions, got shape {input._shape}")
+    return _reordered("TBackward0", input, range(input.ndim)[::-1])
+
+
+@attribute("T")
+def _reversed_dims(self: Tensor) -> Tensor:
+    """A view with all the dimensions reversed."""
+    return permute(self, tuple(reversed(range(self.ndim))))
+
+
+@attribute("mT")
+def _matrix_transpose(self: Tensor) -> Tensor:
+    """A view with the last two dimensions swapped."""
+    if self.ndim == 1:
+        raise errors.shape("mT", "a vector has no matrix transpose")
+    return transpose(self, -2 if self.ndim else -1, -1)
+
+
+@operator("moveaxis")
+def movedim(input: Tensor, source: Sizes, destination: Sizes) -> Tensor:
+    """A view with some dimensions moved. The others keep their order."""
+    old, new = (
+        shapes.wrap_dims("movedim", shapes.integers("movedim", "dim", [dims]), input.ndim)
+        for dims in (source, destination)
+    )
+    if len(old) != len(new):
+        raise errors.runtime("movedim", f"got {len(old)} sources and {len(new)} destinations")
+    order = [dim for dim in range(input.ndim) if dim not in old]
+    for place, dim in sorted(zip(new, old)) if input.ndim else ():
+        order.insert(place, dim)
+    return _reordered("PermuteBackward0", input, order)
+
+
+@method()
+def expand(self: Tensor, *sizes: Sizes, size: Sequence[int] | None = None) -> Tensor:
+    """A view that repeats dimensions of size 1, or adds new ones in front. -1 keeps a size."""
+    wanted = _sizes("expand", sizes, size)
+    old_shape, old_strides, offset = self._layout
+    added = len(wanted) - self.ndim
+    shape = tuple(
+        [old_shape[d - added] if n == -1 and d >= added >= 0 else n for d, n in enumerate(wanted)]
+    )
+    if min(shape, default=0) < 0 or not shapes.stretches_to(old_shape, shape):
+        raise errors.shape("expand", f"shape {old_shape} can't be expanded to {wanted}")
+    strides = [
+        step if n == new else 0 for n, step, new in zip(old_shape, old_strides, shape[added:])
+    ]
+    for dim in reversed(range(added)):
+        strides.insert(0, shape[dim + 1] * strides[0] if shape[dim] == 1 and old_shape else 0)
+    # The engine sums a gradient over the dimensions that were broadcast.
+    return make_view("ExpandBackward0", self, Layout(shape, tuple(strides), offset), lambda g: g)
+
+
+@method()
+def expand_as(self: Tensor, other: Tensor) -> Tensor:
+    """`expand`, to the shape of `other`."""
+    return expand(self, other._shape)
+
+
+@operator()
+def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
+    """`expand`, under NumPy's name."""
+    return expand(input, size)
+
+
+@function()
+def broadcast_shapes(*given: Sizes) -> shapes.Size:
+    """The shape that all of these broadcast to."""
+    all_shapes = [shapes.new_shape("broadcast_shapes", [shape]) for shape in given]
+    return shapes.Size(shapes.broadcast_all("broadcast_shapes", all_shapes))
+
+
+@function()
+def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """Views of the tensors, all in the shape that they broadcast to."""
+    shape = shapes.broadcast_all("broadcast_tensors", [tensor._shape for tensor in tensors])
+    return tuple(tensor if tensor._shape == shape else expand(tensor, shape) for tensor in tensors)

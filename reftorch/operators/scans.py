@@ -1,0 +1,208 @@
+"""Running sums, products and extremes, and what lies between neighbours."""
+
+from collections.abc import Callable
+from typing import Any
+
+from reftorch.base import dtypes, errors, shapes
+from reftorch.base.dtypes import DType
+from reftorch.base.promotion import promote_types
+from reftorch.base.shapes import Shape, reduced_dims, wrap_dim
+from reftorch.compute.backend import quietly
+from reftorch.compute.formula import Array, Namespace, formula
+from reftorch.core import transfer
+from reftorch.core.primitive import differentiable
+from reftorch.core.tensor import Tensor, wrap
+from reftorch.dispatch.declare import Out, function, operator
+from reftorch.dispatch.operands import check_inexact, check_real
+from reftorch.operators import results
+from reftorch.operators.creation import positions
+from reftorch.operators.gather import take
+from reftorch.operators.joining import cat
+from reftorch.operators.reductions import accumulated, reduce, restore
+from reftorch.operators.selecting import at_least_1d, shaped_like
+from reftorch.operators.sorting import along
+
+
+@quietly
+def _scan(function: str, x: Tensor, dim: int) -> Tensor:
+    if not x.ndim or not x.numel():
+        return x.clone()
+    backend, wide = x._backend, dtypes.int64
+    if x.dtype.is_inexact:  # rounding errors pile up along a scan
+        wide = promote_types(x.dtype, backend.widest_float)
+    running = getattr(backend.xp, function)(transfer.converted_array(x, wide, backend), axis=dim)
+    return transfer.cast(wrap(running, wide, backend), x.dtype)
+
+
+def _sums_from_the_end(x: Tensor, dim: int) -> Tensor:
+    return _cumsum(x.flip(dim), dim).flip(dim)
+
+
+@differentiable("Cumsum", x=lambda grad, dim: _sums_from_the_end(grad, dim))
+def _cumsum(x: Tensor, dim: int) -> Tensor:
+    return _scan("cumulative_sum", x, dim)
+
+
+@operator(in_place=True, saves_input=False, out=Out.SETS_DTYPE)
+def cumsum(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
+    """The sum of each element and all before it along `dim`."""
+    return _cumsum(accumulated("cumsum", input, dtype), wrap_dim("cumsum", dim, input.ndim))
+
+
+def _shifted(x: Tensor, dim: int, step: int, fill: float) -> Tensor:
+    """`x` moved along `dim`, toward the end if `step` is positive. `fill` takes up the gap."""
+    kept = x._shape[dim] - abs(step)
+    gap = x.new_full(shapes.replaced(x._shape, dim, abs(step)), fill)
+    return cat(
+        [gap, x.narrow(dim, 0, kept)] if step > 0 else [x.narrow(dim, -step, kept), gap], dim
+    )
+
+
+def _cumprod_rule(grad: Tensor, x: Tensor, dim: int) -> Tensor:
+    """Dividing the products by x[i] would fail at zeros. So x[i] gets
+
+        (the product before i) * (grad[i] + x[i+1] * (grad[i+1] + x[i+2] * (...)))
+
+    and the nest is worked out in steps, each of which doubles how far it reaches.
+    """
+    if not x.ndim or x._shape[dim] < 2:
+        return grad
+    # In a 16-bit float, each step would double the error of `factor`.
+    grad, x = (transfer.cast(tensor, x.dtype.computed_in) for tensor in (grad, x))
+    nest, factor, reach = grad, _shifted(x, dim, -1, 0.0), 1
+    while reach < x._shape[dim]:
+        nest = nest + factor * _shifted(nest, dim, -reach, 0.0)
+        factor = factor * _shifted(factor, dim, -reach, 0.0)
+        reach *= 2
+    return _products_before(x, dim) * nest
+
+
+def _products_before(x: Tensor, dim: int) -> Tensor:
+    return _cumprod(_shifted(x, dim, 1, 1.0), dim)
+
+
+@differentiable("Cumprod", x=_cumprod_rule)
+def _cumprod(x: Tensor, dim: int) -> Tensor:
+    return _scan("cumulative_prod", x, dim)
+
+
+@operator(in_place=True, out=Out.SETS_DTYPE)
+def cumprod(input: Tensor, dim: int, *, dtype: DType | None = None) -> Tensor:
+    """The product of each element and all before it along `dim`."""
+    return _cumprod(accumulated("cumprod", input, dtype), wrap_dim("cumprod", dim, input.ndim))
+
+
+@formula
+def _product(xp: Namespace, x: Array, *, axis: Shape) -> Array:
+    return xp.prod(x, axis=axis, keepdims=True)
+
+
+def _prod_rule(grad: Tensor, x: Tensor, axis: Shape) -> Tensor:
+    """The product of all the other elements: those before, times those after."""
+    if not x.numel():
+        return x.new_zeros(x._shape)
+    line, dim = (x, axis[0]) if len(axis) == 1 else (x.flatten(), 0)
+    others = _products_before(line, dim) * _products_before(line.flip(dim), dim).flip(dim)
+    return restore(grad, x._shape, axis) * others.reshape(x._shape)
+
+
+@differentiable("Prod", x=_prod_rule)
+def _prod(x: Tensor, axis: Shape, keepdim: bool) -> Tensor:
+    compute = x.dtype.computed_in if x.dtype.is_inexact else dtypes.int64
+    return reduce(_product, x, axis=axis, keepdim=keepdim, compute=compute)
+
+
+@operator(out=Out.SETS_DTYPE)
+def prod(
+    input: Tensor, dim: int | None = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
+    """The product along `dim`, or of everything."""
+    axis = reduced_dims("prod", None if dim is None else [dim], input.ndim)
+    return _prod(accumulated("prod", input, dtype), axis, keepdim)
+
+
+@operator()
+def logcumsumexp(input: Tensor, dim: int) -> Tensor:
+    """`log(cumsum(exp(input)))` along `dim`, without overflow."""
+    check_inexact("logcumsumexp", input)
+    x, dim = at_least_1d(input), wrap_dim("logcumsumexp", dim, input.ndim)
+    running, size, reach = x.to(x.dtype.computed_in, copy=True), x._shape[dim], 1
+    while reach < size:  # each step doubles how far back an element reaches
+        done, later = running.split([reach, size - reach], dim)
+        running = cat([done, later.logaddexp(running.narrow(dim, 0, size - reach))], dim)
+        reach *= 2
+    return results.named("LogcumsumexpBackward0", shaped_like(running.to(x.dtype), input))
+
+
+def _running_extreme(kind: Any, input: Tensor, dim: int, beats: Callable[..., Tensor]) -> Any:
+    check_real(kind.__name__, input)
+    x, dim = at_least_1d(input), wrap_dim(kind.__name__, dim, input.ndim)
+    steps = positions(x._shape, (dim,), x._backend)
+    best, index, reach = x.detach(), steps.expand(x._shape).clone(), 1
+    while reach < x._shape[dim]:  # each step doubles how far back an element reaches
+        back = [(steps.flatten() - reach).clamp(min=0)]
+        earlier = take(best, back, dim, None)
+        stays = beats(best, earlier) | best.isnan()
+        best, index = best.where(stays, earlier), index.where(stays, take(index, back, dim, None))
+        reach *= 2
+    values = results.named(f"{kind.__name__.title()}Backward0", along(x, dim, index))
+    return kind(shaped_like(values, input), shaped_like(index, input))
+
+
+@operator()
+def cummax(input: Tensor, dim: int) -> Any:
+    """The largest value so far along `dim`, and the index where it last occurred."""
+    return _running_extreme(results.cummax, input, dim, Tensor.ge)
+
+
+@operator()
+def cummin(input: Tensor, dim: int) -> Any:
+    """The smallest value so far along `dim`, and the index where it last occurred."""
+    return _running_extreme(results.cummin, input, dim, Tensor.le)
+
+
+@operator()
+def diff(
+    input: Tensor,
+    n: int = 1,
+    dim: int = -1,
+    prepend: Tensor | None = None,
+    append: Tensor | None = None,
+) -> Tensor:
+    """Each element minus the one before it, `n` times over. Bools give whether they differ."""
+    if not input.ndim or n < 0:
+        raise errors.runtime("diff", f"can't take {n} differences in shape {input._shape}")
+    dim = wrap_dim("diff", dim, input.ndim)
+    if any(edge is not None and edge.ndim != input.ndim for edge in (prepend, append)):
+        raise errors.shape("diff", f"prepend and append must have {input.ndim} dimensions too")
+    if n == 0:
+        return input.clone()
+    x = cat([part for part in (prepend, input, append) if part is not None], dim)
+    for _ in range(min(n, x._shape[dim])):
+        length = x._shape[dim] - 1
+        later, earlier = x.narrow(dim, 1, length), x.narrow(dim, 0, length)
+        x = later != earlier if x.dtype is dtypes.bool_ else later - earlier
+    return x
+
+
+@function("trapz")
+def trapezoid(
+    y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1
+) -> Tensor:
+    """The area under straight lines between the heights `y`, which stand at `x` or `dx` apart."""
+    if x is not None and dx is not None:
+        raise errors.argument("trapezoid", "give either x or dx")
+    if y.dtype is dtypes.bool_ or (x is not None and x.dtype is dtypes.bool_):
+        raise errors.dtype("trapezoid", "bool tensors are not supported; use .int() first")
+    size, dim = y.size(dim), wrap_dim("trapezoid", dim, y.ndim)
+    if not size:
+        return y.sum(dim, dtype=y.dtype)
+    heights = y.narrow(dim, 0, size - 1) + y.narrow(dim, 1, size - 1)
+    if x is None:
+        return heights.sum(dim) * ((1.0 if dx is None else dx) / 2)
+    if x.ndim == 1:
+        if len(x) != size:
+            raise errors.shape("trapezoid", f"got {len(x)} places for {size} heights")
+        x = x.view(shapes.replaced((1,) * y.ndim, dim, size))
+    widths = diff(x.reshape((1,) * (y.ndim - x.ndim) + x._shape), dim=dim)
+    return (heights * widths).sum(dim) / 2

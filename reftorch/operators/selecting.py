@@ -1,0 +1,295 @@
+"""The named ways to read and write by index. Each is a few lines over `gather.py`."""
+
+import math
+
+from reftorch.base import dtypes, errors, shapes
+from reftorch.base.dtypes import Number
+from reftorch.base.shapes import replaced, wrap_dim
+from reftorch.core import transfer
+from reftorch.core.tensor import Tensor
+from reftorch.dispatch.declare import Out, function, operator
+from reftorch.dispatch.operands import Operand, as_number, check_real, check_same_dtype
+from reftorch.operators import gather as primitives
+from reftorch.operators.creation import Sizes, filled, positions
+from reftorch.operators.gather import check_bounds
+from reftorch.operators.joining import cat
+from reftorch.operators.reshaping import as_own
+from reftorch.operators.results import named
+from reftorch.operators.scatter_reduce import REDUCTIONS
+
+
+def at_least_1d(x: Tensor) -> Tensor:
+    """Operators that work along a dimension treat a 0-d tensor as a vector of one."""
+    return x if x.ndim else x.unsqueeze(0)
+
+
+def shaped_like(result: Tensor, like: Tensor) -> Tensor:
+    """The reverse of `at_least_1d`, for a new result."""
+    return result if like.ndim else as_own(result.reshape(()))
+
+
+def _index(name: str, x: Tensor, index: Tensor, only_long: bool = False) -> Tensor:
+    allowed = (dtypes.int64,) if only_long else (dtypes.int64, dtypes.int32)
+    if index.dtype not in allowed:
+        raise errors.dtype(name, f"the index must be int64, not {index.dtype}")
+    return transfer.join(name, x, index)
+
+
+def _single_value(name: str, x: Tensor, value: Operand) -> Tensor:
+    """A number or a 0-d tensor, as a tensor that can be written into `x`."""
+    if isinstance(value, Tensor):
+        if value.ndim:
+            raise errors.shape(name, f"value must be 0-d, not of shape {value._shape}")
+        if value.dtype.is_complex:
+            dtypes.check_fits(name, value.item(), x.dtype)
+        return transfer.cast(value, x.dtype)
+    value = as_number(name, value)
+    dtypes.check_fits(name, value, x.dtype)
+    return filled((), value, x.dtype, x._backend)
+
+
+# An index for every element: out[i][j] = x[index[i][j]][j], if `dim` is 0.
+
+
+def coordinates(index: Tensor, dim: int) -> list[Tensor]:
+    """An index for each dimension: `index` for `dim`, and the element's own place for the rest."""
+    return [
+        index if other == dim else positions(index._shape, (other,), index._backend)
+        for other in range(index.ndim)
+    ]
+
+
+def _checked_coordinates(name: str, x: Tensor, dim: int, index: Tensor) -> list[Tensor]:
+    dim = wrap_dim(name, dim, x.ndim)
+    if not index.numel():  # it chooses nothing, so any shape and dtype will do
+        return [index.new_zeros(index._shape, dtype=dtypes.int64, device=x.device)] * x.ndim
+    index = at_least_1d(_index(name, x, index))
+    sizes = zip(replaced(index._shape, dim), replaced(x._shape, dim))
+    if index.ndim != x.ndim or any(ours > theirs for ours, theirs in sizes):
+        problem = f"an index of shape {index._shape} doesn't fit within shape {x._shape}"
+        raise errors.shape(name, f"{problem}, apart from dimension {dim}")
+    check_bounds(name, index, dim, x._shape[dim], error=errors.runtime)
+    return coordinates(index, dim)
+
+
+@operator(out=Out.STRICT)
+def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Tensor:
+    """Each element's place along `dim` comes from `index`, whose shape the result has."""
+    if sparse_grad:
+        raise errors.unsupported("gather", "there are no sparse gradients")
+    x = at_least_1d(input)
+    chosen = _checked_coordinates("gather", x, dim, index)
+    return named("GatherBackward0", shaped_like(primitives.take(x, chosen, 0, None), index))
+
+
+def _scattered_part(name: str, x: Tensor, src: Tensor, index: Tensor) -> Tensor:
+    """The corner of `src` that `index` covers."""
+    check_same_dtype(name, x, src)
+    src, shape = at_least_1d(transfer.join(name, x, src)), index._shape or (1,)
+    if not index.numel():
+        return src.reshape(-1)[:0].reshape(shape)
+    if src.ndim != len(shape) or any(ours > theirs for ours, theirs in zip(shape, src._shape)):
+        raise errors.shape(name, f"an index of shape {shape} doesn't fit within src's {src._shape}")
+    return src if src._shape == shape else src[tuple(slice(size) for size in shape)]
+
+
+@operator(in_place=True, saves_input=False)
+def scatter(
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    src: Operand | None = None,
+    *,
+    value: Number | None = None,
+    reduce: str | None = None,
+) -> Tensor:
+    """`input`, with `src` or one value at the places from which `gather` would read."""
+    if src is None and value is not None:
+        src = value
+    elif src is None or value is not None:
+        raise errors.argument("scatter", "give either src or value")
+    if reduce not in (None, "add", "multiply"):
+        raise errors.runtime("scatter", f"reduce can be 'add' or 'multiply', not {reduce!r}")
+    x = at_least_1d(input)
+    if not isinstance(src, Tensor):
+        src = _single_value("scatter", x, src).expand(index._shape)
+    if reduce == "add":
+        return scatter_add(input, dim, index, src)
+    if reduce == "multiply":
+        return scatter_reduce(input, dim, index, src, "prod")
+    chosen = _checked_coordinates("scatter", x, dim, index)
+    values = _scattered_part("scatter", x, src, index)
+    return shaped_like(primitives.put(x.contiguous(), chosen, 0, values), input)
+
+
+@operator(in_place=True, saves_input=False)
+def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+    """`input`, plus `src` at the places from which `gather` would read. Repeats add up."""
+    x = at_least_1d(input)
+    chosen = _checked_coordinates("scatter_add", x, dim, index)
+    values = _scattered_part("scatter_add", x, src, index)
+    return primitives.scatter_add(values, chosen, 0, x._shape).reshape(input._shape) + input
+
+
+@operator(in_place=True, saves_input=False)
+def scatter_reduce(
+    input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
+) -> Tensor:
+    """`scatter`, in which all that lands in one place is reduced: "sum", "prod", "mean", "amax"
+    or "amin". The element that was there takes part unless `include_self` is False.
+    """
+    name, x = "scatter_reduce", at_least_1d(input)
+    reduction = REDUCTIONS.get({"max": "amax", "min": "amin"}.get(reduce, reduce))
+    if reduction is None:
+        raise errors.runtime(name, f"reduce must be one of {', '.join(REDUCTIONS)}, not {reduce!r}")
+    if reduce.endswith(("max", "min")):
+        check_real(name, x)
+    cells = positions(x._shape, tuple(range(x.ndim)), x._backend)
+    targets = primitives.take(cells, _checked_coordinates(name, x, dim, index), 0, None).flatten()
+    values = _scattered_part(name, x, src, index).flatten()
+    own, cells = x.flatten(), cells.flatten()
+    if not include_self:  # then only the elements on which nothing lands take part
+        untouched = cells.new_ones(cells._shape, dtype=dtypes.bool_).index_fill(0, targets, False)
+        own, cells = own[untouched], cells[untouched]
+    out = reduction(cat([own, values]), cat([cells, targets]), x.numel())
+    return named("ScatterReduceBackward0", as_own(out.reshape(input._shape)))
+
+
+@operator()
+def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
+    """`gather`, broadcasting in the other dimensions. Without `dim`, both are flattened."""
+    name = "take_along_dim"
+    indices = _index(name, input, indices, only_long=True)
+    if dim is None:
+        return gather(input.flatten(), 0, indices.flatten())
+    if input.ndim != indices.ndim:
+        raise errors.shape(name, f"shapes {input._shape} and {indices._shape} differ in length")
+    size, dim = input.size(dim), wrap_dim(name, dim, input.ndim)
+    shape = shapes.broadcast(name, replaced(input._shape, dim, 1), indices._shape)
+    check_bounds(name, indices, dim, size, from_end=True, error=errors.runtime)
+    chosen = coordinates(indices.clone().expand(shape), dim)  # the caller may change theirs
+    return primitives.take(input.expand(replaced(shape, dim, size)), chosen, 0, None)
+
+
+# An index for every slice: out[i] = x[index[i]], if `dim` is 0.
+
+
+def _slice_index(
+    name: str, x: Tensor, dim: int, index: Tensor, from_end: bool = False
+) -> tuple[int, Tensor]:
+    dim = wrap_dim(name, dim, x.ndim)
+    if index.ndim > 1:
+        raise errors.index(name, f"the index must be a vector, not of shape {index._shape}")
+    index = at_least_1d(_index(name, x, index))
+    check_bounds(name, index, dim, x._shape[dim], from_end)
+    return dim, index
+
+
+def _slices(name: str, x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    """`source`, once it is known to hold a slice of `x` for each index."""
+    check_same_dtype(name, x, source)
+    source, wanted = at_least_1d(source), replaced(x._shape, dim, index.numel())
+    if source._shape != wanted:
+        only_count = replaced(source._shape, dim) == replaced(wanted, dim)
+        error = errors.index if only_count and name == "index_copy" else errors.shape
+        raise error(name, f"the source must have shape {wanted}, not {source._shape}")
+    return transfer.join(name, x, source)
+
+
+@operator(out=Out.STRICT)
+def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    """The slices along `dim` that a vector of indices names."""
+    x = at_least_1d(input)
+    dim, index = _slice_index("index_select", x, dim, index)
+    return named("IndexSelectBackward0", shaped_like(primitives.take(x, [index], dim, None), input))
+
+
+@operator(in_place=True, saves_input=False)
+def index_add(
+    input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Number = 1
+) -> Tensor:
+    """`input`, plus `alpha * source` in the slices that `index` names. Repeats add up."""
+    x = at_least_1d(input)
+    dim, index = _slice_index("index_add", x, dim, index)
+    values = _slices("index_add", x, dim, index, source)
+    if alpha != 1:
+        values = values * dtypes.convert(as_number("index_add", alpha), x.dtype)
+    return primitives.scatter_add(values, [index], dim, x._shape).reshape(input._shape) + input
+
+
+@operator(in_place=True, saves_input=False)
+def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    """`input`, with `source` in the slices that `index` names."""
+    x = at_least_1d(input)
+    dim, index = _slice_index("index_copy", x, dim, index)
+    values = _slices("index_copy", x, dim, index, source)
+    return shaped_like(primitives.put(x.contiguous(), [index], dim, values), input)
+
+
+@operator(in_place=True, saves_input=False)
+def index_fill(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
+    """`input`, with `value` throughout the slices that `index` names."""
+    if index.ndim > 1:
+        raise errors.shape("index_fill", f"the index must be a vector, not of shape {index._shape}")
+    x = at_least_1d(input)
+    dim, index = _slice_index("index_fill", x, dim, index, from_end=True)
+    # By way of a mask, so that a repeated index doesn't count twice in the value's gradient.
+    nowhere = x.new_zeros(shapes.replaced((1,) * x.ndim, dim, x._shape[dim]), dtype=dtypes.bool_)
+    mask = primitives.put(nowhere, [index], dim, nowhere.new_ones(()))
+    return shaped_like(x.masked_fill(mask, _single_value("index_fill", x, value)), input)
+
+
+# Indices into the flattened tensor, and masks.
+
+
+@operator(out=Out.STRICT)
+def take(input: Tensor, index: Tensor) -> Tensor:
+    """The elements at `index`, counting through `input` in reading order."""
+    index = _index("take", input, index, only_long=True)
+    check_bounds("take", index, 0, input.numel(), from_end=True)
+    return primitives.take(input.flatten(), [index], 0, None)
+
+
+@operator(out=Out.STRICT)
+def masked_select(input: Tensor, mask: Tensor) -> Tensor:
+    """A vector of the elements where `mask` holds. The two broadcast together."""
+    if mask.dtype is not dtypes.bool_:
+        raise errors.dtype("masked_select", f"the mask must be a bool tensor, not {mask.dtype}")
+    shape = shapes.broadcast("masked_select", input._shape, mask._shape)
+    return input.expand(shape)[mask.expand(shape)]
+
+
+@operator(in_place=True, saves_input=False)
+def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    """`input`, with the elements of `source` one after another in the places where `mask` holds."""
+    name = "masked_scatter"
+    if mask.dtype is not dtypes.bool_:
+        raise errors.dtype(name, f"the mask must be a bool tensor, not {mask.dtype}")
+    check_same_dtype(name, input, source)
+    shape = shapes.broadcast(name, input._shape, mask._shape)
+    (places,) = transfer.join(name, input, mask).expand(shape).flatten().nonzero(as_tuple=True)
+    if len(places) > source.numel():
+        raise errors.shape(name, f"the mask has {len(places)} places for {source.numel()} values")
+    values = transfer.join(name, input, source).flatten()[: len(places)]
+    out = primitives.put(input.expand(shape).flatten(), [places], 0, values)
+    return named("MaskedScatterBackward0", as_own(out.reshape(shape)))
+
+
+@function()
+def unravel_index(indices: Tensor, shape: Sizes) -> tuple[Tensor, ...]:
+    """The coordinates in `shape`, a tensor for each dimension, of positions in reading order."""
+    name = "unravel_index"
+    if indices.dtype not in dtypes.INTEGERS:
+        raise errors.argument(name, f"the indices must be integers, not {indices.dtype}")
+    sizes = shapes.integers(name, "a size", [shape])
+    if any(size < 0 for size in sizes):
+        raise errors.value(name, f"sizes cannot be negative, got {sizes}")
+    steps = [math.prod(sizes[dim + 1 :]) for dim in range(len(sizes))]
+    return tuple(indices.long() // step % size for step, size in zip(steps, sizes))
+
+
+@operator()
+def argwhere(input: Tensor) -> Tensor:
+    """The coordinates of the nonzero elements, one row for each."""
+    rows: Tensor = input.nonzero()
+    return rows

@@ -1,0 +1,288 @@
+"""Views that show a part of a tensor.
+
+Each is a function from layout to layout. Applied to the tensor's layout it gives the view. Applied
+to a contiguous one, it says where the view's gradient belongs within the tensor's gradient.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+
+from reftorch.base import dtypes, errors, shapes
+from reftorch.base.layout import Layout, contiguous
+from reftorch.base.shapes import Shape, replaced, wrap_dim
+from reftorch.core.graph import Gradients, Node
+from reftorch.core.history import gradient_edge, set_history, will_record
+from reftorch.core.regions import relay, share
+from reftorch.core.tensor import Tensor
+from reftorch.core.views import ONE_OF_SEVERAL, bare_view, make_view
+from reftorch.dispatch.declare import function, method, operator
+from reftorch.operators.joining import cat
+
+
+def part(node: str, input: Tensor, choose: Callable[[Layout], Layout]) -> Tensor:
+    whole = contiguous(input._shape)
+    return make_view(node, input, choose(input._layout), lambda g: relay(g, choose(whole), whole))
+
+
+def sliced(layout: Layout, dim: int, start: int, length: int, step: int = 1) -> Layout:
+    shape, strides, offset = layout
+    new_strides = replaced(strides, dim, strides[dim] * step)
+    return Layout(replaced(shape, dim, length), new_strides, offset + start * strides[dim])
+
+
+def selected(layout: Layout, dim: int, index: int) -> Layout:
+    shape, strides, offset = layout
+    return Layout(replaced(shape, dim), replaced(strides, dim), offset + index * strides[dim])
+
+
+def _lengths(name: str, given: int | Sequence[int]) -> Shape:
+    lengths = shapes.integers(name, "a length", [given])
+    if any(length < 0 for length in lengths):
+        raise errors.shape(name, f"lengths cannot be negative, got {lengths}")
+    return lengths
+
+
+def _existing_dim(name: str, input: Tensor, dim: int) -> int:
+    if not input.ndim:
+        raise errors.runtime(name, "a 0-d tensor has no dimension to cut")
+    return wrap_dim(name, dim, input.ndim)
+
+
+@operator()
+def select(input: Tensor, dim: int, index: int) -> Tensor:
+    """The view at one position of a dimension, which disappears."""
+    size, index = input.size(dim), shapes.integer("select", "index", index)
+    dim = wrap_dim("select", dim, input.ndim)
+    if not -size <= index < size:
+        raise errors.index("select", errors.out_of_bounds(index, dim, size))
+    return part("SelectBackward0", input, lambda layout: selected(layout, dim, index % size))
+
+
+@operator()
+def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
+    """The view of `length` positions of a dimension, from `start` on."""
+    dim = _existing_dim("narrow", input, dim)
+    if isinstance(start, Tensor) and (start.ndim or start.dtype not in dtypes.INTEGERS):
+        raise errors.runtime("narrow", "start must be an integer, or a 0-d tensor of one")
+    size, (start, length) = input._shape[dim], shapes.integers("narrow", "a bound", [start, length])
+    if not -size <= start <= size:
+        raise errors.index("narrow", errors.out_of_bounds(start, dim, size))
+    first = start + size if start < 0 else start
+    if length < 0 or first + length > size:
+        raise errors.shape("narrow", f"{length} positions from {start} don't fit in size {size}")
+    return part("SliceBackward0", input, lambda layout: sliced(layout, dim, first, length))
+
+
+@operator()
+def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """The view of the diagonals of two dimensions, which become one new last dimension."""
+    rows, columns = shapes.wrap_dims("diagonal", (dim1, dim2), input.ndim)
+    offset = shapes.integer("diagonal", "offset", offset)
+    top, left = max(-offset, 0), max(offset, 0)
+    length = max(0, min(input._shape[rows] - top, input._shape[columns] - left))
+    others = [dim for dim in range(input.ndim) if dim not in (rows, columns)]
+
+    def choose(layout: Layout) -> Layout:
+        shape, strides, start = layout
+        start += top * strides[rows] + left * strides[columns] if length else 0
+        new_strides = (*[strides[dim] for dim in others], strides[rows] + strides[columns])
+        return Layout((*[shape[dim] for dim in others], length), new_strides, start)
+
+    return part("DiagonalBackward0", input, choose)
+
+
+@method()
+def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
+    """The view of sliding windows along a dimension. Each window is a new last dimension."""
+    dim = wrap_dim("unfold", dimension, self.ndim)
+    size, step = shapes.integers("unfold", "a size or step", [size, step])
+    length = self._shape[dim] if self.ndim else 1
+    if not 0 <= size <= length or step <= 0:
+        raise errors.shape("unfold", f"windows of {size}, {step} apart, don't fit in size {length}")
+
+    def choose(layout: Layout) -> Layout:
+        if not layout.shape:
+            return Layout((size,), (1,), layout.offset)
+        shape, strides, offset = sliced(layout, dim, 0, (length - size) // step + 1, step)
+        return Layout((*shape, size), (*strides, layout.strides[dim]), offset)
+
+    return part("UnfoldBackward0", self, choose)
+
+
+@operator()
+def as_strided(
+    input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
+) -> Tensor:
+    """A view of `input`'s storage with any layout at all."""
+    shape, strides = shapes.new_shape("as_strided", [size]), _lengths("as_strided", stride)
+    offset = input._offset if storage_offset is None else storage_offset
+    layout = Layout(shape, strides, shapes.integer("as_strided", "storage_offset", offset))
+    cells, whole = input._storage.size(), input._layout
+    if len(shape) != len(strides) or layout.offset < 0 or (0 not in shape and layout.end > cells):
+        raise errors.shape("as_strided", f"{layout} doesn't fit a storage of {cells} elements")
+    return make_view("AsStridedBackward0", input, layout, lambda grad: share(grad, layout, whole))
+
+
+class Rejoin(Node):
+    """The backward of cutting a tensor up: one `cat`, instead of a padded copy for each piece."""
+
+    def __init__(self, name: str, input: Tensor, dim: int, lengths: Sequence[int]) -> None:
+        super().__init__(name, [gradient_edge(input)])
+        self.output_count = len(lengths)
+        self.dim = dim
+        self.shapes = [replaced(input._shape, dim, length) for length in lengths]
+
+    def backward(self, grads: Gradients, needed: Sequence[bool]) -> Gradients:
+        like = next(grad for grad in grads if grad is not None)
+        pairs = zip(grads, self.shapes)
+        pieces = [like.new_zeros(s) if grad is None else grad.reshape(s) for grad, s in pairs]
+        return [cat(pieces, self.dim)]
+
+
+def _pieces(
+    name: str, input: Tensor, dim: int, lengths: Sequence[int], layouts: Sequence[Layout]
+) -> tuple[Tensor, ...]:
+    views = tuple([bare_view(input, layout, ONE_OF_SEVERAL) for layout in layouts])
+    if will_record(input):
+        node = Rejoin(name, input, dim, lengths)
+        for output, view in enumerate(views):
+            set_history(view, node, output)
+    return views
+
+
+@operator()
+def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
+    """The views at every position of a dimension."""
+    size, layout = input.size(dim), input._layout
+    dim = wrap_dim("unbind", dim, input.ndim)
+    layouts = [selected(layout, dim, index) for index in range(size)]
+    return _pieces("UnbindBackward0", input, dim, [1] * size, layouts)
+
+
+@function()
+def split(
+    tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0
+) -> tuple[Tensor, ...]:
+    """Views of consecutive pieces of a dimension: of one size, or of the sizes listed."""
+    dim = _existing_dim("split", tensor, dim)
+    size, wanted = tensor._shape[dim], split_size_or_sections
+    lengths = _lengths("split", wanted)
+    if not isinstance(wanted, (list, tuple)) and lengths[0]:
+        lengths = _even_lengths(size, lengths[0])
+    if sum(lengths) != size:
+        raise errors.shape("split", f"pieces of {wanted} don't add up to size {size}")
+    layouts, start = [], 0
+    for length in lengths:
+        layouts.append(sliced(tensor._layout, dim, start, length))
+        start += length
+    return _pieces("SplitBackward0", tensor, dim, lengths, layouts)
+
+
+@method("split")
+def _split_method(
+    self: Tensor, split_size: int | Sequence[int], dim: int = 0
+) -> tuple[Tensor, ...]:
+    """`split`, whose size has another name as a method's parameter."""
+    return split(self, split_size, dim)
+
+
+def _even_lengths(size: int, length: int) -> Shape:
+    return tuple([min(length, size - start) for start in range(0, max(size, 1), length)])
+
+
+@operator()
+def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+    """`split` into at most `chunks` pieces of equal size, but for a shorter last one."""
+    size = input._shape[_existing_dim("chunk", input, dim)]
+    if chunks <= 0:
+        raise errors.runtime("chunk", f"chunks must be positive, got {chunks}")
+    return split(input, -(-size // chunks) if size else [0] * chunks, dim)
+
+
+Cuts = int | Sequence[int] | Tensor
+
+
+def _cut_points(name: str, cuts: Cuts, size: int) -> Shape:
+    if isinstance(cuts, Tensor):
+        if cuts.dtype is not dtypes.int64 or cuts.ndim > 1:
+            raise errors.runtime(name, "a tensor of sections must be int64, and 0-d or a vector")
+        cuts = cuts.tolist()
+    if isinstance(cuts, (list, tuple, range)):
+        return shapes.integers(name, "an index", [cuts])
+    sections = shapes.integer(name, "sections", cuts)
+    if sections <= 0:
+        raise errors.runtime(name, f"sections must be positive, got {sections}")
+    length, longer = divmod(size, sections)
+    return tuple(piece * length + min(piece, longer) for piece in range(1, sections))
+
+
+def _one_of(name: str, *spellings: Cuts | None) -> Cuts:
+    given = [cuts for cuts in spellings if cuts is not None]
+    if len(given) != 1:
+        raise errors.argument(name, "give either a number of sections or the indices to cut at")
+    return given[0]
+
+
+@operator()
+def tensor_split(
+    input: Tensor,
+    indices_or_sections: Cuts | None = None,
+    dim: int = 0,
+    *,
+    sections: int | None = None,
+    indices: Sequence[int] | None = None,
+) -> tuple[Tensor, ...]:
+    """Views of `dim`, cut at the indices listed, or into so many pieces of nearly equal size."""
+    name = "tensor_split"
+    dim = _existing_dim(name, input, dim)
+    size = input._shape[dim]
+    points = _cut_points(name, _one_of(name, indices_or_sections, sections, indices), size)
+    runs = [range(size)[start:stop] for start, stop in itertools.pairwise((0, *points, size))]
+    return tuple(narrow(input, dim, run.start, len(run)) for run in runs)
+
+
+def _split_evenly(name: str, x: Tensor, dim: int, *spellings: Cuts | None) -> tuple[Tensor, ...]:
+    cuts, least = _one_of(name, *spellings), max(dim + 1, 2 if name == "vsplit" else 1)
+    if x.ndim < least:
+        raise errors.shape(name, f"expected at least {least} dimensions, got shape {x._shape}")
+    if isinstance(cuts, int) and (cuts == 0 or x._shape[dim] % cuts):
+        raise errors.shape(name, f"size {x._shape[dim]} doesn't split into {cuts} equal pieces")
+    return tensor_split(x, cuts, dim)
+
+
+@operator()
+def hsplit(
+    input: Tensor, sections: Cuts | None = None, *, indices: Sequence[int] | None = None
+) -> tuple[Tensor, ...]:
+    """The reverse of `hstack`: `tensor_split` into columns. A number of pieces must fit."""
+    return _split_evenly("hsplit", input, 1 if input.ndim > 1 else 0, sections, indices)
+
+
+@operator()
+def vsplit(
+    input: Tensor, sections: Cuts | None = None, *, indices: Sequence[int] | None = None
+) -> tuple[Tensor, ...]:
+    """The reverse of `vstack`: `tensor_split` into rows. A number of pieces must fit."""
+    return _split_evenly("vsplit", input, 0, sections, indices)
+
+
+@operator()
+def dsplit(
+    input: Tensor, sections: Cuts | None = None, *, indices: Sequence[int] | None = None
+) -> tuple[Tensor, ...]:
+    """The reverse of `dstack`: `tensor_split` into layers. A number of pieces must fit."""
+    return _split_evenly("dsplit", input, 2, sections, indices)
+
+
+@method("__len__")
+def _length(self: Tensor) -> int:
+    if not self.ndim:
+        raise errors.argument("len", "a 0-d tensor has no length")
+    return self._shape[0]
+
+
+@method("__iter__")
+def _rows(self: Tensor) -> Iterator[Tensor]:
+    if not self.ndim:
+        raise errors.argument("iter", "iteration over a 0-d tensor")
+    return iter(unbind(self))

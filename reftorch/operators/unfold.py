@@ -1,0 +1,78 @@
+"""Sliding windows over images: their geometry, and the pair `unfold` and `fold`."""
+
+from collections.abc import Sequence
+
+from reftorch.base import errors, shapes
+from reftorch.base.dtypes import Number
+from reftorch.base.shapes import Shape
+from reftorch.base.window import Window
+from reftorch.compute.convolution import channels_first, channels_last
+from reftorch.core.primitive import differentiable
+from reftorch.core.tensor import Tensor, wrap
+from reftorch.operators.creation import Sizes
+from reftorch.operators.matmul import narrowed, widened
+
+
+def per_dim(name: str, argument: str, value: Sizes, ndim: int) -> Shape:
+    """One integer for each spatial dimension, from that many or from a single one."""
+    values = shapes.integers(name, argument, [value])
+    if len(values) not in (1, ndim):
+        raise errors.runtime(name, f"{argument} needs 1 or {ndim} values, got {values}")
+    return values if len(values) == ndim else values * ndim
+
+
+def check_geometry(
+    name: str, kernel: Shape, stride: Shape, padding: Sequence[int], dilation: Shape
+) -> None:
+    if min(*kernel, *stride, *dilation) <= 0 or min(padding) < 0:
+        given = f"{kernel=}, {stride=}, {dilation=}, {padding=}"
+        raise errors.runtime(name, f"sizes must be positive and padding not negative: {given}")
+
+
+def slide(
+    name: str,
+    image: Shape,
+    kernel: Shape,
+    stride: Shape,
+    padding: Sequence[int],
+    dilation: Shape,
+    after: Sequence[int] | None = None,
+    ceil_mode: bool = False,
+) -> Window:
+    """The window's geometry. The far side is padded like the near one, unless `after` is given."""
+    check_geometry(name, kernel, stride, padding, dilation)
+    output = []
+    for dim, size in enumerate(image):
+        padded = padding[dim] + size + (after or padding)[dim]
+        room = padded - (dilation[dim] * (kernel[dim] - 1) + 1)
+        steps = -(-room // stride[dim]) if ceil_mode else room // stride[dim]
+        if ceil_mode and steps * stride[dim] >= padding[dim] + size:
+            steps -= 1  # a last window may stick out, but must start within the image
+        output.append(steps + 1)
+    if min(output) <= 0 or 0 in image:
+        problem = f"kernel {kernel} with dilation {dilation} is larger than the input {image}"
+        raise errors.shape(name, f"{problem} with padding {tuple(padding)}")
+    return Window(image, tuple(output), kernel, stride, tuple(padding), dilation)
+
+
+def smallest_image(positions: int, kernel: int, stride: int, padding: int, dilation: int) -> int:
+    """The least size of a dimension in which a window finds this many positions."""
+    return (positions - 1) * stride + (kernel - 1) * dilation + 1 - 2 * padding
+
+
+@differentiable("Unfold", x=lambda grad, window: fold(grad, window))  # type: ignore[has-type]
+def unfold(x: Tensor, window: Window, fill: Number) -> Tensor:
+    """What each tap sees: (batch, channels, *image) to (batch, taps, channels, *output)."""
+    backend, xp = x._backend, x._backend.xp
+    patches = backend.unfold(channels_last(xp, x._array), window, fill, by_tap=True)
+    order = (0, x.ndim - 1, x.ndim, *range(1, x.ndim - 1))
+    return wrap(xp.permute_dims(patches, order), x.dtype, backend)
+
+
+@differentiable("Fold", patches=lambda grad, window: unfold(grad, window, 0))
+def fold(patches: Tensor, window: Window) -> Tensor:
+    """The transpose of `unfold`: each tap's value is added to the pixel that it saw."""
+    backend, xp = patches._backend, patches._backend.xp
+    order = (0, *range(3, patches.ndim), 1, 2)
+    images = backend.fold(xp.permute_dims(widened(patches), order), window)
+    return narrowed(channels_first(xp, images), patches)

@@ -1,0 +1,44 @@
+"""Windows that fade a stretch of signal in and out."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from reftorch.base import dtypes, errors, shapes
+from reftorch.core.tensor import Tensor
+from reftorch.dispatch.declare import function
+from reftorch.operators.creation import as_leaf, empty, from_host
+
+
+def _raised_cosine(
+    name: str, length: int, periodic: bool, alpha: float, beta: float, options: dict[str, Any]
+) -> Tensor:
+    (length,) = shapes.new_shape(name, [length])
+    like = empty(0, **options)
+    if like.dtype not in dtypes.FLOATS:
+        raise errors.dtype(name, f"the dtype must be floating point, not {like.dtype}")
+    if length <= 1:
+        values = np.ones(length)
+    else:
+        period = length if periodic else length - 1
+        values = alpha - beta * np.cos(2 * math.pi / period * np.arange(length))
+    return as_leaf(from_host(values, like.dtype, like._backend), like.requires_grad)
+
+
+@function()
+def hann_window(window_length: int, periodic: bool = True, **options: Any) -> Tensor:
+    """One arch of a cosine, from 0 to 1 and back. A `periodic` one stops before the last 0."""
+    return _raised_cosine("hann_window", window_length, periodic, 0.5, 0.5, options)
+
+
+@function()
+def hamming_window(
+    window_length: int,
+    periodic: bool = True,
+    alpha: float = 0.54,
+    beta: float = 0.46,
+    **options: Any,
+) -> Tensor:
+    """`alpha - beta * cos(angle)`, over one turn. The options are those of `full`."""
+    return _raised_cosine("hamming_window", window_length, periodic, alpha, beta, options)
