@@ -17,6 +17,7 @@ from reftorch import (
     nn,
     operators,
     optim,
+    overrides,
     serialization,
     special,
     testing,
@@ -62,7 +63,8 @@ from reftorch.base.names import explain_missing
 from reftorch.base.promotion import can_cast, promote_types
 from reftorch.base.shapes import Size
 from reftorch.base.version import __version__
-from reftorch.compat import _dynamo, accelerator, backends, jit, mps, onnx, random, version, xpu
+from reftorch.compat import _C, _dynamo, accelerator, backends, jit, mps, onnx, random, version, xpu
+from reftorch.compat import node_attributes as _node_attributes
 from reftorch.compat import old_paths as _old_paths
 from reftorch.compat.backends.settings import (
     are_deterministic_algorithms_enabled,
@@ -109,7 +111,7 @@ newaxis = None
 # fmt: off
 __all__ = [  # noqa: RUF022
     "accelerator", "autograd", "cuda", "nn", "optim", "utils",
-    "amp", "distributions", "fft", "linalg", "serialization", "special",
+    "overrides", "amp", "distributions", "fft", "linalg", "serialization", "special",
     "Tensor", "Size", "device", "get_default_device", "set_default_device",
     "dtype", "finfo", "iinfo", "get_default_dtype", "set_default_dtype",
     "can_cast", "promote_types",

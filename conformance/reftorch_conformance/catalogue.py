@@ -8,7 +8,7 @@ from reftorch import fft, linalg, special
 from reftorch.base import dtypes
 from reftorch.core.tensor import ATTACHED
 from reftorch.dispatch.declare import FUNCTIONS
-from reftorch.dispatch.pointwise import POINTWISE
+from reftorch.dispatch.pointwise import Pointwise
 from reftorch.nn import functional
 from reftorch_conformance import tolerances
 from reftorch_conformance.comparing import Standard
@@ -99,7 +99,7 @@ def uncovered() -> list[str]:
 def _operator(name: str, members: dict[str, Any]) -> Iterator[Operator]:
     called = name.partition(":")[0]  # "div:floor" is one way of calling div
     original = name if name in TABLE else _SPELLINGS.get(name, name.removesuffix("_"))
-    is_pointwise = original in POINTWISE
+    is_pointwise = isinstance(getattr(FUNCTIONS.get(original), "__wrapped__", None), Pointwise)
     default = tolerances.POINTWISE if is_pointwise else tolerances.COMPOUND
     entry = TABLE.get(original) or Entry(default, elementwise=is_pointwise)
     samples = entry.samples

@@ -13,7 +13,7 @@ from reftorch.base import dtypes, errors
 from reftorch.base.dtypes import DType
 from reftorch.base.frames import entry_point
 from reftorch.core.device import Device, accelerator, has_accelerator
-from reftorch.core.modes import interception
+from reftorch.core.modes import modes
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -39,7 +39,7 @@ _thread = _Thread()
 
 def current_settings() -> Settings:
     """The settings in force. Inside an operator or a backward pass, autocast is off."""
-    if interception.caster is None:
+    if not any(isinstance(mode, Caster) for mode in modes.waiting):
         return replace(_thread.settings, enabled=frozenset())
     return _thread.settings
 
@@ -47,18 +47,22 @@ def current_settings() -> Settings:
 @contextlib.contextmanager
 def using(settings: Settings) -> Iterator[None]:
     """Put `settings` in force, such as those under which a forward pass ran."""
-    outer, outer_caster = (_thread.settings, _thread.cache), interception.caster
+    outer = _thread.settings, _thread.cache
     _thread.settings = settings
     if _thread.cache is None:
         _thread.cache = {}
     halves = {device_type: settings.dtypes[device_type] for device_type in settings.enabled}
     cache = _thread.cache if settings.cache_enabled else None
-    interception.set_caster(Caster(halves, cache) if halves else None)
+    replaced = [mode for mode in modes.waiting if isinstance(mode, Caster)]
     try:
-        yield
+        for caster in replaced:
+            caster.__exit__()
+        with Caster(halves, cache) if halves else contextlib.nullcontext():
+            yield
     finally:
         _thread.settings, _thread.cache = outer
-        interception.set_caster(outer_caster)
+        for caster in replaced:
+            caster.__enter__()
 
 
 class autocast:

@@ -1,6 +1,6 @@
 """Casting the operands of a call as `policy.py` says."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,35 +9,35 @@ from reftorch.base import dtypes
 from reftorch.base.dtypes import DType
 from reftorch.core import transfer
 from reftorch.core.grad_mode import is_grad_enabled
-from reftorch.core.modes import Body, interception
+from reftorch.core.modes import Call, Mode, modes, only
 from reftorch.core.tensor import Tensor
 
 # The last cast of each weight, with what it was made under. Tensors hash by identity.
 Cache = dict[Tensor, tuple[object, Tensor]]
 
 
-@dataclass(frozen=True)
-class Caster:
+@dataclass(frozen=True, eq=False)
+class Caster(Mode):
     """Makes the calls of public functions within an `autocast` block."""
 
     halves: Mapping[str, DType]  # for each device type on which autocast is on
     cache: Cache | None
 
-    def __call__(self, name: str, call: Body, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        policy = policy_for(name, args, kwargs)
+    comes_last = True  # other modes and subclasses see the operands as the program passed them
+
+    def on_call(self, call: Call, proceed: Callable[[], Any]) -> Any:
+        args, kwargs = call.args, call.kwargs
+        policy = policy_for(call.name, args, kwargs)
         if policy is Policy.BY_STEPS:
-            return call(args, kwargs)
+            with only(modes.stack, (self, *modes.waiting)):
+                return call.run(args, kwargs)
         if policy is Policy.WIDEST:
             operands = [x for x in (*args, *kwargs.values()) if isinstance(x, Tensor)]
             has_float32 = any(x.dtype is dtypes.float32 for x in operands)
             policy = Policy.FLOAT32 if has_float32 else Policy.HALF
         if policy is not Policy.UNCHANGED:
             args, kwargs = map_tensors(lambda x: self._cast(x, policy), (args, kwargs))
-        interception.set_caster(None)
-        try:
-            return call(args, kwargs)
-        finally:
-            interception.set_caster(self)
+        return call.run(args, kwargs)
 
     def _cast(self, tensor: Tensor, policy: Policy) -> Tensor:
         if not is_castable(tensor, self.halves):

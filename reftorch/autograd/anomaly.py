@@ -1,7 +1,44 @@
 """Finding the line of the forward pass that leads to a NaN in the backward pass."""
 
+from collections.abc import Callable
+from functools import partial
+
 from reftorch.base import errors, frames
-from reftorch.core.graph import Gradients, Node, anomaly
+from reftorch.core.graph import Gradients, Node
+from reftorch.core.modes import Mode, modes
+from reftorch.operators.checks import TRUE, check_values
+
+
+class _Anomaly(Mode):
+    is_on = False
+    checks_nan = True
+
+    def switch(self, is_on: bool, checks_nan: bool) -> None:
+        self.is_on, self.checks_nan = is_on, checks_nan
+        self.__exit__()
+        if is_on:
+            modes.stack = (*modes.stack, self)
+
+    def on_record(self, node: Node) -> None:
+        node.line = frames.user_line()
+
+    def on_backward(
+        self, node: Node, grads: Gradients, proceed: Callable[[], Gradients]
+    ) -> Gradients:
+        results = proceed()
+        for position, grad in enumerate(results):
+            if self.is_on and self.checks_nan and grad is not None:
+                check_values(~grad.isnan(), TRUE, partial(self._error, node, position))
+        return results
+
+    def _error(self, node: Node, position: int, _: object) -> RuntimeError:
+        problem = f"{node.name()} returned nan values in the gradient of its input {position}"
+        if node.line is None:
+            return errors.autograd(problem, "run the forward pass under detect_anomaly too")
+        return errors.autograd(problem, facts=[f"forward line: {frames.quote(node.line)}"])
+
+
+anomaly = _Anomaly()
 
 
 class set_detect_anomaly:
@@ -9,13 +46,13 @@ class set_detect_anomaly:
 
     def __init__(self, mode: bool, check_nan: bool = True) -> None:
         self._before = anomaly.is_on, anomaly.checks_nan
-        anomaly.is_on, anomaly.checks_nan = bool(mode), check_nan
+        anomaly.switch(bool(mode), check_nan)
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, *exception: object) -> None:
-        anomaly.is_on, anomaly.checks_nan = self._before
+        anomaly.switch(*self._before)
 
 
 class detect_anomaly:
@@ -34,12 +71,3 @@ class detect_anomaly:
 def is_anomaly_enabled() -> bool:
     """Whether anomaly detection is on."""
     return anomaly.is_on
-
-
-def check_for_nan(node: Node, grads: Gradients) -> None:
-    for position, grad in enumerate(grads):
-        if anomaly.checks_nan and grad is not None and grad.isnan().any():
-            problem = f"{node.name()} returned nan values in the gradient of its input {position}"
-            if node.line is None:
-                raise errors.autograd(problem, "run the forward pass under detect_anomaly too")
-            raise errors.autograd(problem, facts=[f"forward line: {frames.quote(node.line)}"])

@@ -6,11 +6,13 @@ from typing import Any
 
 from reftorch.base import errors
 from reftorch.core import transfer
-from reftorch.core.graph import AccumulateGrad, Node
-from reftorch.core.history import history, retains_grad, watched_edge
+from reftorch.core.gradient_hooks import GradientHooks
+from reftorch.core.graph import AccumulateGrad, Edge, Node
 from reftorch.core.hooks import Hooks, RemovableHandle
+from reftorch.core.record import gradient_edge, history
 from reftorch.core.storage import Version
 from reftorch.core.tensor import Tensor, alias, attach, point_at
+from reftorch.dispatch.attributes import public_property
 from reftorch.dispatch.declare import attribute, method
 
 
@@ -27,7 +29,20 @@ def _is_leaf(self: Tensor) -> bool:
     return history(self) is None
 
 
-attribute("retains_grad")(retains_grad)
+@attribute("retains_grad")
+def _retains_grad(self: Tensor) -> bool:
+    """Whether backward fills in `.grad` for this tensor, which is not a leaf."""
+    edge = self._edge
+    if edge is None or edge.node.hooks is None:
+        return False
+    return edge.output in edge.node.hooks.retained
+
+
+def watched_edge(action: str, tensor: Tensor) -> Edge:
+    """Where to look out for `tensor`'s gradient, even if none will ever come."""
+    if not tensor.requires_grad:
+        raise errors.autograd(f"cannot {action} a tensor that does not require grad")
+    return gradient_edge(tensor) or Edge(AccumulateGrad(tensor), 0, tensor)
 
 
 def _get_grad(self: Tensor) -> Tensor | None:
@@ -42,7 +57,7 @@ def _set_grad(self: Tensor, grad: Tensor | None = None) -> None:
         if grad is self or (grad._shape, grad.dtype) != (self._shape, self.dtype):
             wanted = f"another tensor of shape {self._shape} and {self.dtype}"
             raise errors.autograd(f"grad must be {wanted}; got {grad._shape} and {grad.dtype}")
-        grad = transfer.join("grad", self, grad)
+        grad = transfer.to_device_of("grad", self, grad)
     self._grad = grad
 
 
@@ -63,8 +78,8 @@ def _set_data(self: Tensor, data: Tensor) -> None:
     point_at(self, data)
 
 
-attach("grad")(property(_get_grad, _set_grad, _set_grad))
-attach("data")(property(_get_data, _set_data))
+attach("grad")(public_property("grad", property(_get_grad, _set_grad, _set_grad)))
+attribute("data", setter=_set_data)(_get_data)
 
 
 @method()
@@ -89,16 +104,14 @@ def retain_grad(self: Tensor) -> None:
     """Have backward fill in `.grad` for this tensor, although it is not a leaf."""
     edge = watched_edge("retain the gradient of", self)
     if not isinstance(edge.node, AccumulateGrad):
-        edge.node.retained = {**(edge.node.retained or {}), edge.output: weakref.ref(self)}
+        GradientHooks.of(edge.node).retained[edge.output] = weakref.ref(self)
 
 
 @method()
 def register_hook(self: Tensor, hook: Callable[[Tensor], Any]) -> RemovableHandle:
     """Call `hook` with this tensor's gradient whenever there is one. It may return a new one."""
     edge = watched_edge("register a hook on", self)
-    node = edge.node
-    if node.hooks is None:
-        node.hooks = {}
-    if isinstance(node, AccumulateGrad):
-        self._leaf_hooks = node.hooks  # a leaf outlives its node, and hands them to the next
-    return RemovableHandle(node.hooks.setdefault(edge.output, Hooks()), hook)
+    hooks = GradientHooks.of(edge.node)
+    if isinstance(edge.node, AccumulateGrad):
+        self._leaf_hooks = hooks  # a leaf outlives its node, and hands them to the next
+    return RemovableHandle(hooks.functions.setdefault(edge.output, Hooks()), hook)

@@ -8,19 +8,13 @@ from typing import Any
 
 from reftorch.base import errors
 from reftorch.core import writes
+from reftorch.core.creation import filled
 from reftorch.core.grad_mode import GradMode
-from reftorch.core.graph import Edge, Gradients, Node
-from reftorch.core.history import (
-    SavedTensor,
-    gradient_edge,
-    save,
-    set_history,
-    will_record,
-)
+from reftorch.core.graph import Edge, Edges, Gradients, Node
+from reftorch.core.modes import announce
+from reftorch.core.record import gradient_edge, set_history, will_record
 from reftorch.core.tensor import Tensor, alias
 from reftorch.core.views import FROM_FUNCTION, View, bare_view
-from reftorch.diagnostics.graph_errors import already_freed
-from reftorch.operators.creation import filled
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
 
@@ -45,7 +39,7 @@ class FunctionCtx:
     def saved_tensors(self) -> tuple[Any, ...]:
         """What was given to `save_for_backward`."""
         node = self._node() if self._node else None
-        return () if node is None else node.unpack()
+        return () if node is None else node.unpack_tensors()
 
     def mark_dirty(self, *args: Tensor) -> None:
         """Declare the inputs that forward wrote to. It must return them, too."""
@@ -106,12 +100,14 @@ class Function:
 class FunctionNode(Node):
     """A node whose backward is a `Function`'s."""
 
+    holds_data = True
+
     def __init__(self, function: type[Function], ctx: FunctionCtx, args: Sequence[Any]) -> None:
         edges = [gradient_edge(arg) for arg in args if isinstance(arg, Tensor)]
         super().__init__(f"{function.__name__}Backward", edges)
         self.function, self.ctx = function, ctx
         self.takes_tensor = [isinstance(arg, Tensor) for arg in args]
-        self.saved: list[SavedTensor | None] | None = []
+        self.saved = [()]
         self.make_zeros: list[Callable[[], Tensor] | None] = []  # for each output
         ctx._node = weakref.ref(self)
 
@@ -124,17 +120,19 @@ class FunctionNode(Node):
         self.output_count = len(outputs)
         self.make_zeros = [_zeros_maker(x) if isinstance(x, Tensor) else None for x in outputs]
         own = {id(x): n for n, x in enumerate(outputs) if getattr(x, "_edge", None) is not None}
-        self.saved = [None if x is None else save(x, own.get(id(x))) for x in tensors]
+        # A node that held its own output would be a cycle, so it holds an alias with no history.
+        kept = {own[id(x)]: alias(x) for x in tensors if x is not None and id(x) in own}
+        self.save([tuple([kept[own[id(x)]] if id(x) in own else x for x in tensors])], kept)
+        announce(self)
 
-    def unpack(self) -> tuple[Tensor | None, ...]:
-        if self.saved is None:
-            raise already_freed(self)
-        return tuple(None if saved is None else saved.unpack(self) for saved in self.saved)
+    def unpack_tensors(self) -> tuple[Tensor | None, ...]:
+        (tensors,) = self.unpack(with_history=True)
+        return tensors
 
-    def release(self) -> None:
-        self.saved = None
+    def check(self, root: Node | None = None) -> None:
+        """Nothing is wrong unless its backward asks for the saved tensors."""
 
-    def backward(self, grads: Gradients, needed: Sequence[bool]) -> Gradients:
+    def backward(self, grads: Gradients, needed: Edges) -> Gradients:
         if self.ctx._materialize_grads:
             pairs = zip(grads, self.make_zeros)
             grads = [zeros() if grad is None and zeros else grad for grad, zeros in pairs]
@@ -232,7 +230,7 @@ def _zeros_maker(like: Tensor) -> Callable[[], Tensor]:
 class _Refusal(Node):
     """Stands where a derivative is unknown, so that it can't be taken for zero."""
 
-    def backward(self, grads: Gradients, needed: Sequence[bool]) -> Gradients:
+    def backward(self, grads: Gradients, needed: Edges) -> Gradients:
         raise errors.autograd("trying to differentiate twice a once_differentiable function")
 
 

@@ -1,18 +1,26 @@
 """`backward` and `grad`: the two ways to start a backward pass."""
 
 import contextlib
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
-from reftorch.autograd.engine import run_backward
+from reftorch.autograd.anomaly import anomaly
+from reftorch.autograd.attributes import watched_edge
+from reftorch.autograd.engine import Backward, Inbox, Step, deliver, plan, run_backward
+from reftorch.autograd.leaves import with_accumulation
 from reftorch.base import errors
-from reftorch.core.graph import Edge
-from reftorch.core.history import gradient_edge, watched_edge
+from reftorch.core.creation import filled
+from reftorch.core.grad_mode import GradMode
+from reftorch.core.graph import Edge, Edges, Gradients, Node
+from reftorch.core.modes import modes, nested
+from reftorch.core.record import gradient_edge
 from reftorch.core.tensor import Tensor
 from reftorch.diagnostics.graph_errors import no_history
-from reftorch.dispatch.declare import checked, method
-from reftorch.operators.creation import ones_like, zeros_like
+from reftorch.dispatch.declare import method, public
+from reftorch.operators.creation import zeros_like
 
 Tensors = Tensor | Sequence[Tensor]
 Seeds = Tensor | Sequence[Tensor | None] | None
@@ -28,7 +36,7 @@ class _Running(threading.local):
 running = _Running()
 
 
-@checked
+@public
 def backward(
     tensors: Tensors,
     grad_tensors: Seeds = None,
@@ -55,7 +63,7 @@ def _backward_method(
     backward(self, gradient, retain_graph, create_graph, inputs)
 
 
-@checked
+@public
 def grad(
     outputs: Tensors,
     inputs: Tensors,
@@ -109,8 +117,29 @@ def _run(
     grads = [_seed(root, seed) for root, seed in zip(roots, given)]
     wanted = None if inputs is None else [watched_edge("differentiate by", x) for x in inputs]
     retain_graph = create_graph if retain_graph is None else retain_graph
-    with _a_pass(inputs is not None, accumulate):
-        return run_backward(edges, grads, retain_graph, create_graph, wanted, accumulate)
+    targets = {edge.node for edge in wanted or ()}
+    steps = plan([edge.node for edge in edges], None if wanted is None else targets)
+    inbox: Inbox = {}
+    with _a_pass(inputs is not None, accumulate), GradMode(create_graph):
+        if accumulate:
+            steps = list(with_accumulation(steps))
+        if modes.stack or anomaly.is_on:
+            steps = _within_modes(steps)
+        for edge, seed in zip(edges, grads):
+            deliver(inbox, edge, seed)
+        run_backward(steps, inbox, targets, retain_graph)
+    return [inbox[e.node][e.output] if e.node in inbox else None for e in wanted or ()]
+
+
+def _within_modes(steps: Sequence[Step]) -> list[Step]:
+    """`steps`, each shown to the modes. Anomaly detection is on for all threads at once."""
+    stack = (*modes.stack, anomaly) if anomaly.is_on and anomaly not in modes.stack else modes.stack
+
+    def shown(node: Node, backward: Backward, grads: Gradients, needed: Edges) -> Any:
+        hooks = [partial(mode.on_backward, node, grads) for mode in stack]
+        return nested(hooks, partial(backward, grads, needed))
+
+    return [(node, run and partial(shown, node, run), needed) for node, run, needed in steps]
 
 
 @contextlib.contextmanager
@@ -146,22 +175,22 @@ def _edge(what: str, tensor: Tensor) -> Edge:
 def _seed(output: Tensor, given: Tensor | None) -> Tensor:
     """The gradient that the pass starts from. For a scalar it is d(output)/d(output), or 1."""
     if given is None:
-        if output.numel() != 1:
+        if math.prod(output._shape) != 1:
             raise errors.autograd(
                 "grad can be implicitly created only for scalar outputs, and this has shape "
                 f"{output._shape}",
                 "reduce it with sum() or mean(), or pass backward a gradient of that shape",
             )
-        if output.dtype.is_complex:
+        if output._dtype.is_complex:
             raise errors.autograd(
-                f"grad can be implicitly created only for real outputs, and this is {output.dtype}",
+                f"grad can be implicitly created only for real outputs, and this is {output._dtype}",
                 "a loss must be real: take abs() or .real",
             )
-        return ones_like(output)
+        return filled(output._shape, 1, output._dtype, output._backend)
     if not isinstance(given, Tensor):
         raise errors.wrong_type("backward", "a gradient", "a Tensor or None", given)
-    if given.dtype.is_complex != output.dtype.is_complex:
-        raise errors.autograd(f"the gradient is {given.dtype}, and its output {output.dtype}")
+    if given._dtype.is_complex != output._dtype.is_complex:
+        raise errors.autograd(f"the gradient is {given._dtype}, and its output {output._dtype}")
     if given._shape != output._shape:
         raise errors.autograd(f"the gradient has shape {given._shape}, its output {output._shape}")
     return given

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-PYTORCH_MODULES = "_dynamo accelerator backends jit mps onnx random version xpu".split()  # noqa: SIM905
+PYTORCH_MODULES = "_C _dynamo accelerator backends jit mps onnx random version xpu".split()  # noqa: SIM905
 
 # Within `reftorch`. A package's entry also covers those of its files that have none of their own.
 MOVED = {
@@ -27,11 +27,12 @@ MOVED = {
         )
     },
     "complexes": "operators",
-    "complexes.elementwise": "operators.complex_elementwise",
+    "complexes.elementwise": "operators.signs",
     "complexes.parts": "operators.complex_parts",
     "complexes.storages": "core.complex_storage",
     "core.failures": "dispatch.failures",
     "core.graph_errors": "diagnostics.graph_errors",
+    "core.history": "core.record",
     "core.interception": "core.modes",
     "nn.functional.affine": "nn.functional.linear",
     "nn.functional.dropping": "nn.functional.dropout",

@@ -47,6 +47,7 @@ class Backend:
     compiles = False  # whether the first use of each formula and dtype costs a compilation
     patch_bytes: int | None = None  # the most that a convolution unfolds at once
     fewest_patches = 0  # that it unfolds at once even so, since each part reads all the filters
+    has_values = True  # False only for `meta`
     is_gpu = False  # real graphics hardware, and not a CPU that imitates it
 
     def __init__(self, device_type: str, xp: Namespace, index: int | None = 0) -> None:

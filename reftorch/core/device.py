@@ -92,10 +92,12 @@ def has_accelerator() -> bool:
     return accelerator() is not None
 
 
-def backend_for(device: DeviceLike | None) -> Backend:
+def backend_for(device: DeviceLike | Backend | None) -> Backend:
     """The backend that a `device=` argument means."""
     if device is None:
         return _scoped.backends[-1] if _scoped.backends else _default or selection.chosen()
+    if isinstance(device, Backend):
+        return device
     device = Device(device)
     if device.type in _names_of_cpu:
         return selection.host()

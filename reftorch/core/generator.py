@@ -18,8 +18,9 @@ from reftorch.base import dtypes, errors, shapes
 from reftorch.base.dtypes import DType
 from reftorch.compute import selection
 from reftorch.compute.backend import HostArray
+from reftorch.core.creation import from_host
 from reftorch.core.device import Device, DeviceLike
-from reftorch.core.tensor import Tensor, wrap
+from reftorch.core.tensor import Tensor
 
 _TWISTER_SIZE = 624
 # PyTorch's layout, so that a state saved by either library serves the other: the seed, the words
@@ -64,7 +65,7 @@ class Generator:
         """Go back to a place that `get_state` returned."""
         if not isinstance(new_state, Tensor) or new_state.dtype is not dtypes.uint8:
             raise errors.argument("set_state", "a random state is a tensor of dtype uint8")
-        packed = new_state._backend.to_host(new_state._array).tobytes()
+        packed = new_state.cpu().numpy().tobytes()
         if len(packed) != _STATE.size:
             problem = f"a random state has {_STATE.size} bytes, not {len(packed)}"
             raise errors.runtime("set_state", problem)
@@ -76,7 +77,7 @@ class Generator:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (str(self.device),), self.get_state()._array.tobytes()
+        return type(self), (str(self.device),), self.get_state().numpy().tobytes()
 
     def __setstate__(self, state: bytes | tuple[int, None, Tensor]) -> None:
         """A checkpoint has PyTorch's form: the seed, an offset that only GPUs use, the state."""
@@ -91,7 +92,7 @@ class Generator:
 
 
 def _as_tensor(packed: bytes) -> Tensor:
-    return wrap(np.frombuffer(packed, np.uint8).copy(), dtypes.uint8, selection.host())
+    return from_host(np.frombuffer(packed, np.uint8), dtypes.uint8, selection.host())
 
 
 default_generator = Generator()

@@ -9,16 +9,16 @@ from typing import Any, TypeVar, cast
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-class _Mode(threading.local):
-    recording = True
+class _Setting(threading.local):
+    is_enabled = True
 
 
-mode = _Mode()
+grad_mode = _Setting()
 
 
 def is_grad_enabled() -> bool:
     """Whether operators on this thread record a graph."""
-    return mode.recording
+    return grad_mode.is_enabled
 
 
 class GradMode:
@@ -29,11 +29,11 @@ class GradMode:
         self._outer: list[bool] = []
 
     def __enter__(self) -> None:
-        self._outer.append(mode.recording)
-        mode.recording = self._recording
+        self._outer.append(grad_mode.is_enabled)
+        grad_mode.is_enabled = self._recording
 
     def __exit__(self, *exception: object) -> None:
-        mode.recording = self._outer.pop()
+        grad_mode.is_enabled = self._outer.pop()
 
     def __call__(self, function: F) -> F:
         def call(*args: Any, **kwargs: Any) -> Any:

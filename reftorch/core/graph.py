@@ -1,7 +1,6 @@
 """The graph that backward walks: a node for each operation, and an edge for each tensor.
 
     x ──► mul ──► y ──► sum ──► loss            the forward pass
-
     AccumulateGrad ◄── MulBackward0 ◄── SumBackward0 ◄── loss.grad_fn
 
 References only point backward, from a result to what it came from. So there are no cycles,
@@ -12,29 +11,17 @@ from __future__ import annotations
 
 import functools
 import itertools
-import weakref
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-from reftorch.base import frames
-from reftorch.core.hooks import Hooks
+from reftorch.core.grad_mode import grad_mode
+from reftorch.core.tensor import Tensor, alias
+from reftorch.diagnostics import graph_errors
 
 if TYPE_CHECKING:
-    from reftorch.core.tensor import Tensor
-
-Gradients = Sequence["Tensor | None"]
+    from reftorch.core.gradient_hooks import GradientHooks
 
 clock = itertools.count()
-
-
-class _Anomaly:
-    """The settings of `autograd.detect_anomaly`."""
-
-    is_on = False
-    checks_nan = True
-
-
-anomaly = _Anomaly()
 
 
 class Edge:
@@ -46,41 +33,72 @@ class Edge:
         self.node = node
         self.output = output
         self.shape = tensor._shape
-        self.dtype = tensor.dtype
+        self.dtype = tensor._dtype
         self.backend = tensor._backend
 
 
+Edges = Sequence[Edge | None]  # None for an input that needs no gradient
+Gradients = Sequence[Tensor | None]  # None means zero
+Saved = Iterable[tuple[Any, ...]]  # for each rule, its arguments after the gradient
+
+
 class Node:
-    """One operation, seen backward. `edges` has an entry for each input, None if it needs none."""
+    """One operation, seen backward. `edges` has an entry for each input."""
 
     output_count = 1
-    is_holomorphic = False  # whether it has a complex result, and a rule without conjugates
-    makes_new_gradients = False  # whether each is new memory, or else the one it was given
-    label: str | None = None  # what users see in place of its name; see dispatch/grad_fn_names.py
-    line: frames.Line | None = None
-    # Both are keyed by output, and are rare enough to be made on demand.
-    hooks: dict[int, Hooks] | None = None
-    retained: dict[int, weakref.ref[Tensor]] | None = None
+    saved: Saved | None = ()  # None once it has been freed
+    saved_outputs: Mapping[int, Tensor] = {}  # those of the saved tensors that are its outputs
+    versions: Sequence[tuple[Tensor, int]] = ()  # each saved tensor's, when it was saved
+    holds_data = False  # whether a backward pass frees it, so that a second is an error
+    hooks: GradientHooks | None = None
+    line: tuple[str, int] | None = None  # the user's, if anomaly detection was on
+    label: str | None = None  # what `grad_fn` shows, if not the step that was really taken
 
-    def __init__(self, name: str, edges: Sequence[Edge | None]) -> None:
-        self._name = name
+    def __init__(self, name: str, edges: Edges) -> None:
+        self.step = name
         self.edges = edges
         self.birth = next(clock)  # a node is always younger than the nodes it points to
-        if anomaly.is_on:
-            self.line = frames.user_line()
 
-    def backward(self, grads: Gradients, needed: Sequence[bool]) -> Gradients:
-        """The gradients of the `needed` inputs, from those of the outputs. None means zero."""
+    def backward(self, grads: Gradients, needed: Edges) -> Gradients:
+        """From the gradients of the outputs, one for each of the edges that are `needed`."""
         raise NotImplementedError
 
-    def check(self, root: Node) -> None:
-        """Raise now if `backward` would, so that a refused pass from `root` changes nothing."""
+    def save(self, saved: Saved, outputs: Mapping[int, Tensor]) -> None:
+        """Keep values for backward, and note the version of each tensor among them."""
+        versions = []
+        for arguments in saved:
+            for x in arguments:
+                if isinstance(x, Tensor):
+                    x._counter.is_saved = self.holds_data = True
+                    versions.append((x, x._counter.count))
+        self.saved, self.saved_outputs, self.versions = saved, outputs, versions
+
+    def check(self, root: Node | None = None) -> None:
+        """Raise if what was saved has been freed, or written to in place."""
+        if self.saved is None:
+            raise graph_errors.already_freed(self, root)
+        for tensor, version in self.versions:
+            if tensor._counter.count != version:
+                raise graph_errors.overwritten(self, tensor, version)
+
+    def unpack(self, with_history: bool = False) -> Saved:
+        """What was saved. For a second derivative, a saved output gets its history back."""
+        Node.check(self)
+        assert self.saved is not None
+        if not (self.saved_outputs and (with_history or grad_mode.is_enabled)):
+            return self.saved
+        outputs = {id(x): with_edge(x, Edge(self, n, x)) for n, x in self.saved_outputs.items()}
+        return [tuple([outputs.get(id(x), x) for x in arguments]) for arguments in self.saved]
 
     def release(self) -> None:
-        """Let go of what was saved for `backward`."""
+        """Let go of what was saved."""
+        self.saved, self.saved_outputs, self.versions = None, Node.saved_outputs, ()
+        self.freed_at = next(clock)
+
+    # What users see
 
     def name(self) -> str:
-        return self.label or self._name
+        return self.label or self.step
 
     def shown(self) -> Node:
         """This node, for a user. Its class takes its name, since programs read the name there."""
@@ -109,3 +127,10 @@ class AccumulateGrad(Node):
         super().__init__("AccumulateGrad", ())
         self.variable = variable
         self.hooks = variable._leaf_hooks
+
+
+def with_edge(tensor: Tensor, edge: Edge | None) -> Tensor:
+    """A tensor with the memory of `tensor`, whose gradient goes along `edge`."""
+    twin = alias(tensor)
+    twin._edge, twin._requires_grad = edge, edge is not None
+    return twin

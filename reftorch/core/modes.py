@@ -1,19 +1,21 @@
-"""The one place where something can come between a program and its operators.
+"""Modes: the one way to come between a program and its operators.
 
-`autocast` casts the operands of calls here. Observers, such as `explain.trace`, watch the calls
-and the backward pass. Each thread has its own. With neither, a call pays for one test of `is_on`.
+Autocast, `TorchFunctionMode`, saved-tensor hooks, anomaly detection and `explain.trace` are all
+modes. Each thread has one stack of them, and the one that was entered last comes first. With an
+empty stack, a call pays for one test.
 """
+
+from __future__ import annotations
 
 import contextlib
 import functools
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from reftorch.core.graph import Gradients, Node
-
-Body = Callable[[Sequence[Any], dict[str, Any]], Any]  # takes the arguments and the keywords
-Caster = Callable[[str, Body, Sequence[Any], dict[str, Any]], Any]
+if TYPE_CHECKING:
+    from reftorch.core.graph import Gradients, Node
+    from reftorch.core.primitive import Primitive
 
 
 class Call(NamedTuple):
@@ -23,79 +25,81 @@ class Call(NamedTuple):
     function: Callable[..., Any]
     args: Sequence[Any]
     kwargs: dict[str, Any]
+    run: Callable[[Sequence[Any], dict[str, Any]], Any]  # makes it with no mode in between
 
 
-class Observer:
-    """Watches a program. Each method calls `proceed` once, and returns what that gave.
+class Mode:
+    """A subclass overrides what it cares about. `proceed()` does what would have happened."""
 
-    The calls that an operator, a derivative rule or an observer makes itself are not shown.
-    """
+    comes_last = False  # whether it gets a call only after other modes, and after subclasses
 
-    def call(self, call: Call, proceed: Callable[[], Any]) -> Any:
-        """Around a call that the program makes."""
+    def on_call(self, call: Call, proceed: Callable[[], Any]) -> Any:
+        """Around a public call. The calls made meanwhile, by it or by the mode, are not shown."""
         return proceed()
 
-    def backward(self, node: Node, grads: Gradients, proceed: Callable[[], Gradients]) -> Gradients:
+    def on_primitive(
+        self, primitive: Primitive, args: Sequence[Any], proceed: Callable[[], Any]
+    ) -> Any:
+        """Around each primitive, those of derivative rules and optimizers included."""
+        return proceed()
+
+    def on_record(self, node: Node) -> None:
+        """After a primitive or a `Function` has added a node to the graph."""
+
+    def on_backward(
+        self, node: Node, grads: Gradients, proceed: Callable[[], Gradients]
+    ) -> Gradients:
         """Around a node, which turns the `grads` of its outputs into one for each of its edges.
 
         Those are not yet un-broadcast. An `AccumulateGrad` adds to its leaf's `.grad` instead.
         """
         return proceed()
 
+    def __enter__(self) -> Self:
+        modes.stack, modes.waiting = _pushed(modes.stack, self), _pushed(modes.waiting, self)
+        return self
 
-class _Interception(threading.local):
-    is_on = False
-    caster: Caster | None = None
-    observers: tuple[Observer, ...] = ()  # the first is the outermost
-    is_inside = False  # whether an observed call or node is running
-
-    def set_caster(self, caster: Caster | None) -> None:
-        self.caster = caster
-        self.is_on = caster is not None or bool(self.observers)
-
-    def set_observers(self, observers: tuple[Observer, ...]) -> None:
-        self.observers = observers
-        self.is_on = self.caster is not None or bool(observers)
+    def __exit__(self, *exception: object) -> None:
+        modes.stack, modes.waiting = _popped(modes.stack, self), _popped(modes.waiting, self)
 
 
-interception = _Interception()
+class _Modes(threading.local):
+    stack: tuple[Mode, ...] = ()
+    waiting: tuple[Mode, ...] = ()  # those that are not in the middle of a public call
+
+
+modes = _Modes()
+
+
+def _pushed(stack: tuple[Mode, ...], mode: Mode) -> tuple[Mode, ...]:
+    return (mode, *stack) if mode.comes_last else (*stack, mode)
+
+
+def _popped(stack: tuple[Mode, ...], mode: Mode) -> tuple[Mode, ...]:
+    """Blocks needn't end in order, so the mode may be anywhere."""
+    places = [place for place, other in enumerate(stack) if other is mode]
+    return (*stack[: places[-1]], *stack[places[-1] + 1 :]) if places else stack
 
 
 @contextlib.contextmanager
-def observing(observer: Observer) -> Iterator[None]:
-    """Show `observer` what this thread does within the block."""
-    interception.set_observers((*interception.observers, observer))
+def only(stack: tuple[Mode, ...], waiting: tuple[Mode, ...]) -> Iterator[None]:
+    """Replace this thread's modes for a block."""
+    outer = modes.stack, modes.waiting
     try:
+        modes.stack, modes.waiting = stack, waiting
         yield
     finally:
-        interception.set_observers(tuple(o for o in interception.observers if o is not observer))
+        modes.stack, modes.waiting = outer
 
 
-def run_call(call: Call, body: Body) -> Any:
-    """Make a call, past the observers and then the caster."""
-
-    def run() -> Any:
-        kwargs = dict(call.kwargs)  # the body takes some out
-        if interception.caster is None:
-            return body(call.args, kwargs)
-        return interception.caster(call.name, body, call.args, kwargs)
-
-    if interception.is_inside or not interception.observers:
-        return run()
-    return _within([functools.partial(o.call, call) for o in interception.observers], run)
+def nested(hooks: Iterable[Callable[..., Any]], run: Callable[[], Any]) -> Any:
+    """`run()`, inside each hook in turn. A hook takes `proceed`, and the last is outermost."""
+    for hook in hooks:
+        run = functools.partial(hook, run)
+    return run()
 
 
-def run_node(node: Node, grads: Gradients, run: Callable[[], Gradients]) -> Any:
-    """Run a node of the backward pass, past the observers."""
-    watchers = [functools.partial(o.backward, node, grads) for o in interception.observers]
-    return _within(watchers, run)
-
-
-def _within(watchers: Sequence[Callable[..., Any]], run: Callable[[], Any]) -> Any:
-    for watcher in reversed(watchers):
-        run = functools.partial(watcher, run)
-    was_inside, interception.is_inside = interception.is_inside, True
-    try:
-        return run()
-    finally:
-        interception.is_inside = was_inside
+def announce(node: Node) -> None:
+    """Tell the modes of a new node."""
+    for mode in reversed(modes.stack):
+        mode.on_record(node)

@@ -1,63 +1,157 @@
-"""Operators with a derivative of their own. All the others are a few lines over these."""
+"""Primitives: the operations that all others are made of, and `apply`, which runs each of them.
+
+    @primitive(a=lambda grad, b: grad @ b.mT, b=lambda grad, a: a.mT @ grad)
+    def _mm(a, b):
+        return wrap(a._backend.xp.matmul(a._array, b._array), a.dtype, a._backend)
+
+The function is the implementation, and only an implementation may touch arrays. Each input has a
+derivative rule; `record.py` says what a rule's parameters may name.
+"""
+
+from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
-from reftorch.compute.formula import positional_names
-from reftorch.core.grad_mode import mode
-from reftorch.core.history import Rule, record, will_record
+from reftorch.base import errors
+from reftorch.compute import selection
+from reftorch.core import record as recording
+from reftorch.core.grad_mode import grad_mode
+from reftorch.core.graph import clock
+from reftorch.core.joint_rules import JointRule
+from reftorch.core.modes import announce, modes, nested, only
+from reftorch.core.rules import Rules, parameter_names, rules_by_kind
 from reftorch.core.tensor import Tensor
-from reftorch.core.transfer import meet
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+Recorder = Callable[["Primitive", Sequence[Any], Any], None]
 
-def differentiable(
-    node: str,
+PRIMITIVES: dict[str, Primitive] = {}
+
+
+def apply(primitive: Primitive, *args: Any) -> Any:
+    """Run a primitive, and record it in the graph if an operand requires a gradient."""
+    backend, requires_grad = None, False
+    for x in args:
+        if isinstance(x, Tensor):
+            if x._backend is not backend and backend is not None:
+                return apply(primitive, *to_common_device(primitive.name, args))
+            backend = x._backend
+            if x._requires_grad or (x._view is not None and x._view.base._requires_grad):
+                requires_grad = True
+    is_recorded = requires_grad and grad_mode.is_enabled
+    if is_recorded and primitive.decomposition is not None:
+        return primitive.decomposition(*args)
+    if modes.stack:
+        return _apply_within_modes(primitive, args)
+    out = primitive.implementation(*args)
+    if is_recorded and primitive.record is not None:
+        primitive.record(primitive, args, out)
+    return out
+
+
+class Primitive:
+    """A name, an implementation and a derivative. Calling it applies it.
+
+    The derivative is one of three: `rules`, one for each input; a `joint_rule` for them all; or a
+    `decomposition` into other primitives, which runs instead where a derivative is wanted.
+    """
+
+    __call__ = apply
+
+    def __init__(
+        self,
+        name: str,
+        implementation: Callable[..., Any],
+        rules: Rules | None = None,
+        joint_rule: JointRule | None = None,
+        decomposition: Callable[..., Any] | None = None,
+        record: Recorder | None = None,  # for a write, which changes an existing tensor's history
+    ) -> None:
+        if name in PRIMITIVES:
+            raise errors.value("primitive", f"there is already one named {name!r}")
+        PRIMITIVES[name] = self
+        self.name, self.implementation = name, implementation
+        self.rules, self.joint_rule, self.decomposition = rules or {}, joint_rule, decomposition
+        self.record = recording.record if rules else joint_rule.record if joint_rule else record
+        self.node_name = f"{name.title().replace('_', '')}Backward0"
+        self.new_gradients = False
+
+    def __repr__(self) -> str:
+        return f"<primitive {self.name}>"
+
+
+def primitive(
+    name: str = "",
     /,
     *,
-    holomorphic: bool = True,
+    joint_rule: JointRule | None = None,
+    decomposition: Callable[..., Any] | None = None,
+    conjugate: bool = True,
     new_gradients: bool = False,
     **rules: Callable[..., Any],
 ) -> Callable[[F], F]:
-    """Give a function a backward rule for each of its inputs.
+    """Declare a function to be a primitive's implementation, with a rule for each named input.
 
-        @differentiable("Mm", a=lambda grad, b: grad @ b.mT, b=lambda grad, a: a.mT @ grad)
-        def _mm(a, b): ...
-
-    The function is called with all its arguments by position. It finds its tensors on one device
-    and recording switched off, and must return a new tensor. Rules are written with operators, so
-    they can be differentiated in turn. `core/history.py` says what their parameters may name.
-
-    If the result is complex and the function is not `holomorphic`, its rules must do their own
-    conjugating. So must those of any function from complex numbers to real ones.
-
-    `new_gradients` promises that each rule returns either `grad` itself or new memory, which a
-    leaf may then keep without copying it.
+    It gets all its arguments by position and its tensors on one device, and returns new tensors.
+    Whatever operators it uses are not recorded. `conjugate` is explained in `rules.py`.
+    `new_gradients` promises that each rule returns either `grad` or new memory, which a leaf may
+    then keep without copying it.
     """
-    declared = {name: Rule(rule, positional_names(rule)[1:]) for name, rule in rules.items()}
 
-    def decorate(body: F) -> F:
-        names = positional_names(body)
-        inputs = [names.index(name) for name in rules]
-        operator = body.__name__.lstrip("_")
-
-        @functools.wraps(body)
-        def call(*given: Any) -> Tensor:
-            args = meet(operator, given)
-            recording, mode.recording = mode.recording, False
-            try:
-                out: Tensor = body(*args)
-            finally:
-                mode.recording = recording
-            if will_record(*[args[i] for i in inputs]) and out.dtype.is_inexact:
-                made = record(f"{node}Backward0", out, declared, dict(zip(names, args)))
-                made.makes_new_gradients = new_gradients and not out.dtype.is_complex
-                if not holomorphic:
-                    made.is_holomorphic = False
-            return out
-
-        return cast(F, call)
+    def decorate(function: F) -> F:
+        parameters = parameter_names(function)
+        declared = Primitive(
+            name or function.__name__.lstrip("_"),
+            _unrecorded(function),
+            rules_by_kind(parameters, rules, conjugate) if rules else None,
+            joint_rule and joint_rule._replace(parameters=parameters),
+            decomposition,
+        )
+        declared.new_gradients = new_gradients
+        return cast(F, declared)
 
     return decorate
+
+
+def _unrecorded(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def implementation(*args: Any) -> Any:
+        was_enabled = grad_mode.is_enabled
+        try:
+            grad_mode.is_enabled = False
+            return function(*args)
+        finally:
+            grad_mode.is_enabled = was_enabled
+
+    return implementation
+
+
+def _apply_within_modes(primitive: Primitive, args: Sequence[Any]) -> Any:
+    def run() -> Any:
+        start = next(clock)
+        with only((), ()):  # what an implementation does inside is not shown
+            out = apply(primitive, *args)
+        outputs = [x for x in (out if isinstance(out, tuple) else [out]) if isinstance(x, Tensor)]
+        for node in {x._edge.node for x in outputs if x._edge and x._edge.node.birth > start}:
+            announce(node)
+        return out
+
+    return nested([functools.partial(m.on_primitive, primitive, args) for m in modes.stack], run)
+
+
+def to_common_device(operator: str, values: Sequence[Any]) -> Sequence[Any]:
+    """`values`, with the tensors among them on one device. Only cpu tensors ever move.
+
+    A 0-d cpu tensor joins any device, and any cpu tensor joins the chosen backend.
+    """
+    tensors, host = [x for x in values if isinstance(x, Tensor)], selection.host()
+    target = next((x._backend for x in tensors if x._backend is not host), host)
+    strays = [x for x in tensors if x._backend is not target]
+    for x in strays:
+        if x._backend is not host or (x._shape and target is not selection.chosen()):
+            raise errors.mixed_devices(operator, target, x._backend)
+    moved = {id(x): x.to(target) for x in strays}
+    return [moved.get(id(x), x) for x in values]

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from reftorch.base.layout import Layout
 from reftorch.compute import addressing
 from reftorch.compute.formula import Array
-from reftorch.core.grad_mode import mode
-from reftorch.core.history import record_simple
 from reftorch.core.parts import join_parts, split_parts
+from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor, wrap
 
 
+@primitive(values=lambda grad, source, target: relay(grad, target, source), conjugate=False)  # type: ignore[has-type]
 def relay(values: Tensor, source: Layout, target: Layout) -> Tensor:
     """Lay `values` into zeroed cells at `source`, and read back what `target` sees.
 
@@ -22,11 +22,7 @@ def relay(values: Tensor, source: Layout, target: Layout) -> Tensor:
     at source       . a . b . .      the gradient of x[1:4:2] ...
     at target       0 a 0 b 0 0      ... becomes the gradient of x
     """
-    cells = _laid_out(values, source, max(source.end, target.end))
-    out = _read(values, cells, target)
-    if values.requires_grad and mode.recording:
-        record_simple("RelayBackward0", out, values, lambda grad: relay(grad, target, source))
-    return out
+    return _read(values, _laid_out(values, source, max(source.end, target.end)), target)
 
 
 def share(grad: Tensor, source: Layout, target: Layout) -> Tensor:
@@ -37,16 +33,14 @@ def share(grad: Tensor, source: Layout, target: Layout) -> Tensor:
     return spread / relay(grad.new_ones(target.shape), target, target)
 
 
+@primitive(values=lambda grad, whole, part: erase(grad, whole, part), conjugate=False)  # type: ignore[has-type]
 def erase(values: Tensor, whole: Layout, part: Layout) -> Tensor:
     """`values`, which lie at `whole`, with zeros in the cells that `part` covers."""
     backend = values._backend
     cells = _laid_out(values, whole, max(whole.end, part.end))
     if 0 not in part.shape:
         cells = backend.write(cells, part, backend.xp.zeros(part.shape, dtype=cells.dtype))
-    out = _read(values, cells, whole)
-    if values.requires_grad and mode.recording:
-        record_simple("EraseBackward0", out, values, lambda grad: erase(grad, whole, part))
-    return out
+    return _read(values, cells, whole)
 
 
 class Region(NamedTuple):

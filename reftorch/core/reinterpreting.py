@@ -9,10 +9,12 @@ from reftorch.base.layout import contiguous
 from reftorch.compute import selection
 from reftorch.compute.backend import HostArray
 from reftorch.compute.formula import Array
+from reftorch.core.primitive import primitive
 from reftorch.core.storage import Borrowed, Storage
 from reftorch.core.tensor import Tensor, alias, wrap
 
 
+@primitive("from_bytes")
 def flat(array: HostArray, dtype: DType) -> Tensor:
     """A 1-d cpu tensor in the very memory of a contiguous 1-d array, whatever its dtype."""
     data = array.view(np.uint8)
@@ -22,6 +24,7 @@ def flat(array: HostArray, dtype: DType) -> Tensor:
     return tensor
 
 
+@primitive("to_bytes")
 def host_bytes(storage: Storage, dtype: DType) -> HostArray:
     """The bytes of a storage: its own memory on the cpu, and otherwise a copy."""
     backend, host = storage.backend, selection.host()
@@ -41,6 +44,7 @@ def in_order(data: HostArray, dtype: DType, byteorder: str) -> HostArray:
     return data.view(f"u{number_size}").byteswap().view(np.uint8)
 
 
+@primitive("view_dtype")
 def cells_as(tensor: Tensor, dtype: DType) -> Tensor:
     """A 1-d tensor of `dtype` that shares all of `tensor`'s storage, and has no history."""
     storage, stored = tensor._storage, tensor.dtype
@@ -50,7 +54,7 @@ def cells_as(tensor: Tensor, dtype: DType) -> Tensor:
     if dtype is not stored:
         storage = _Reinterpreted(storage, stored, dtype)
     cells = alias(tensor, contiguous((storage.size(),)))
-    cells.dtype, cells._storage = dtype, storage
+    cells._dtype, cells._storage = dtype, storage
     return cells
 
 
@@ -73,7 +77,7 @@ class _Reinterpreted(Borrowed):
 
     def replace(self, array: Array) -> None:
         data = host_bytes(self.source, self.source_dtype)
-        written = host_bytes(Storage(self.backend, array), self.dtype)
+        written = host_bytes(wrap(array, self.dtype, self.backend)._storage, self.dtype)
         if not np.may_share_memory(data, written):  # the write was not in place
             data = np.concatenate([written, data[len(written) :]])
         self.source.replace(self._on_backend(data, self.source_dtype))

@@ -10,6 +10,8 @@ from reftorch.compute import selection
 from reftorch.compute.backend import Backend
 from reftorch.compute.formula import Array
 
+Ranges = tuple[tuple[float, float], ...]  # each from its first number to its second, inclusive
+
 _addresses = itertools.count(2**44, 2**44)  # further apart than any storage is long
 
 
@@ -20,14 +22,13 @@ class Storage:
     returned, in whatever memory order suited it. It is flattened when its cells first matter.
     """
 
-    __slots__ = ("_address", "array", "backend", "generation", "is_flat", "strides")
-
-    def __init__(self, backend: Backend, array: Array, strides: Shape | None = None) -> None:
-        self.backend = backend
-        self.array = array
-        self.strides = strides  # where the shaped array's elements belong; None is contiguous
-        self.is_flat = False
-        self.generation = 0  # goes up whenever an array read earlier may be out of date
+    backend: Backend
+    array: Array
+    strides: Shape | None  # where the shaped array's elements belong; None is contiguous
+    is_flat = False
+    generation = 0  # goes up whenever an array read earlier may be out of date
+    bounds: Ranges | None = None  # each value lies in one of these; see bounds.py
+    _address: int
 
     def size(self) -> int:
         return math.prod(self.array.shape)
@@ -45,8 +46,8 @@ class Storage:
             array = self.array
             if self.strides is not None:
                 array = self.backend.xp.permute_dims(array, dimension_order(self.strides))
-            self.replace(self.backend.flatten(array))
-            self.is_flat = True
+            self.array, self.is_flat = self.backend.flatten(array), True
+            self.generation += 1
         return self.array
 
     def read(self, layout: Layout) -> Array:
@@ -60,7 +61,7 @@ class Storage:
         self.replace(self.backend.put(self.cells(), addresses, values))
 
     def replace(self, array: Array) -> None:
-        self.array = array
+        self.array, self.bounds = array, None
         self.generation += 1
 
 
@@ -83,8 +84,10 @@ class Version:
     """Counts the in-place writes to a tensor and its views, so that backward can notice them."""
 
     count = 0
-    last_write: frames.Line = ("", 0)
+    is_saved = False  # whether the graph has saved the tensor since the last write
+    last_write: frames.Line = ("", 0)  # the last that spoilt a saved tensor, for the error
 
     def bump(self) -> None:
         self.count += 1
-        self.last_write = frames.user_line()
+        if self.is_saved:
+            self.last_write, self.is_saved = frames.user_line(), False

@@ -14,12 +14,12 @@ from reftorch.base.shapes import Shape, Size, wrap_dim
 from reftorch.compute.backend import Backend
 from reftorch.compute.formula import Array
 from reftorch.core.device import Device, device_of
-from reftorch.core.graph import AccumulateGrad, Edge
-from reftorch.core.hooks import Hooks
 from reftorch.core.methods import TensorMethods
 from reftorch.core.storage import Storage, Version
 
 if TYPE_CHECKING:
+    from reftorch.core.gradient_hooks import GradientHooks
+    from reftorch.core.graph import AccumulateGrad, Edge
     from reftorch.core.views import View
 
 F = TypeVar("F")
@@ -29,14 +29,15 @@ class Tensor(TensorMethods):
     """An n-dimensional array that can remember how it was computed."""
 
     __slots__ = (
-        *("dtype", "_backend", "_storage", "_shape", "_strides", "_offset"),
+        *("_dtype", "_backend", "_storage", "_shape", "_strides", "_offset"),
         *("_cached", "_generation"),
         *("_counter", "_view", "_requires_grad", "_edge", "_cut"),
+        *("_grad", "_accumulator", "_leaf_hooks"),
         *("__dict__", "__weakref__"),
     )
 
     # The values
-    dtype: DType
+    _dtype: DType
     _backend: Backend
     _storage: Storage
     _shape: Shape
@@ -51,9 +52,9 @@ class Tensor(TensorMethods):
     _requires_grad: bool
     _edge: Edge | None  # None on a leaf
     _cut: str | None  # the operator that left it without a history, for backward's error
-    _grad: Tensor | None = None
-    _accumulator: weakref.ref[AccumulateGrad] | None = None
-    _leaf_hooks: dict[int, Hooks] | None = None
+    _grad: Tensor | None
+    _accumulator: weakref.ref[AccumulateGrad] | None
+    _leaf_hooks: GradientHooks | None
 
     @property
     def _array(self) -> Array:
@@ -76,6 +77,10 @@ class Tensor(TensorMethods):
         return self._counter.count
 
     @property
+    def dtype(self) -> DType:
+        return self._dtype
+
+    @property
     def shape(self) -> Size:
         return Size(self._shape)
 
@@ -96,8 +101,8 @@ class Tensor(TensorMethods):
     def requires_grad(self, wanted: bool) -> None:
         if not isinstance(wanted, bool):
             raise errors.autograd(f"requires_grad must be a bool, not {type(wanted).__name__}")
-        if wanted and not self.dtype.is_inexact:
-            problem = f"only float and complex tensors can require gradients, not {self.dtype}"
+        if wanted and not self._dtype.is_inexact:
+            problem = f"only float and complex tensors can require gradients, not {self._dtype}"
             raise errors.autograd(problem)
         if self._edge is not None:
             raise errors.autograd("requires_grad can be set only on a leaf; see detach()")
@@ -129,7 +134,7 @@ class Tensor(TensorMethods):
 
     def data_ptr(self) -> int:
         """The address of the first element, or 0 if there is none."""
-        return self._storage.address() + self._offset * self.dtype.itemsize if self.numel() else 0
+        return self._storage.address() + self._offset * self._dtype.itemsize if self.numel() else 0
 
     def _existing_dim(self, operator: str, dim: int) -> int:
         if not self._shape:
@@ -148,13 +153,15 @@ class Tensor(TensorMethods):
 def wrap(array: Array, dtype: DType, backend: Backend, strides: Shape | None = None) -> Tensor:
     """A new tensor that owns `array`. Its `strides` leave no gaps, and default to contiguous."""
     tensor = object.__new__(Tensor)
-    tensor.dtype = dtype
-    tensor._backend = backend
-    tensor._storage = Storage(backend, array, strides)
+    tensor._dtype, tensor._backend = dtype, backend
+    tensor._storage = storage = Storage()
+    storage.backend, storage.array, storage.strides = backend, array, strides
     tensor._shape, tensor._strides, tensor._offset = tuple(array.shape), strides, 0
     tensor._cached, tensor._generation = array, 0
     tensor._counter = Version()
-    tensor._view, tensor._requires_grad, tensor._edge, tensor._cut = None, False, None, None
+    tensor._requires_grad = False
+    tensor._view = tensor._edge = tensor._cut = None
+    tensor._grad = tensor._accumulator = tensor._leaf_hooks = None
     return tensor
 
 
@@ -165,13 +172,16 @@ def alias(source: Tensor, layout: Layout | None = None, cls: type[Tensor] = Tens
     if layout is not None:
         set_layout(tensor, layout)
     tensor._counter = source._counter
-    tensor._view, tensor._requires_grad, tensor._edge, tensor._cut = None, False, None, None
+    tensor._requires_grad = False
+    tensor._view = tensor._edge = tensor._cut = None
+    tensor._grad = tensor._accumulator = tensor._leaf_hooks = None
     return tensor
 
 
 def point_at(tensor: Tensor, source: Tensor) -> None:
     """Make `tensor` show the same memory as `source`."""
-    tensor.dtype, tensor._backend, tensor._storage = source.dtype, source._backend, source._storage
+    tensor._dtype, tensor._backend = source._dtype, source._backend
+    tensor._storage = source._storage
     tensor._shape, tensor._strides, tensor._offset = source._shape, source._strides, source._offset
     tensor._cached, tensor._generation = source._cached, source._generation
 

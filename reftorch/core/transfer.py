@@ -1,92 +1,85 @@
-"""Moving tensors between dtypes and devices, and deciding where operands meet."""
+"""Copies of a tensor in another dtype, on another device, or with other strides."""
 
 import warnings
-from collections.abc import Sequence
-from typing import Any
 
 from reftorch.base import errors, frames
 from reftorch.base.dtypes import DType, bool_
 from reftorch.base.memory_format import MemoryFormat, preserve_format, strides_like
+from reftorch.base.shapes import Shape
 from reftorch.compute import selection
 from reftorch.compute.backend import Backend
 from reftorch.compute.formula import Array
-from reftorch.core.grad_mode import mode
-from reftorch.core.history import record_simple
+from reftorch.core.bounds import bounds_on_host, can_keep_bounds, with_bounds, with_bounds_of
+from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor, wrap
 
 
-def converted_array(tensor: Tensor, dtype: DType, backend: Backend) -> Array:
-    """`tensor`'s values in a dtype on a backend. With nothing to change, it is not a copy."""
-    array, source = tensor._array, tensor._backend
-    if dtype is not tensor.dtype:
-        array = source.cast(array, tensor.dtype, dtype)
-    return array if backend is source else backend.from_host(source.to_host(array), dtype)
+def array_as(tensor: Tensor, dtype: DType) -> Array:
+    """`tensor`'s values in a dtype. If that is its own, it is not a copy."""
+    array = tensor._array
+    return array if dtype is tensor._dtype else tensor._backend.cast(array, tensor._dtype, dtype)
 
 
+def _strides_of_copy(x: Tensor, memory_format: MemoryFormat) -> Shape | None:
+    is_plain = x._strides is None and memory_format is preserve_format
+    return None if is_plain else strides_like(x._layout, memory_format)
+
+
+# The backward pass gives each gradient its tensor's dtype and device, so these rules have no work.
+
+
+@primitive(x=lambda grad: grad, conjugate=False)
+def clone(x: Tensor, memory_format: MemoryFormat = preserve_format) -> Tensor:
+    """A copy with its own memory."""
+    array = x._backend.cast(x._array, x._dtype, x._dtype)
+    out = wrap(array, x._dtype, x._backend, _strides_of_copy(x, memory_format))
+    return with_bounds_of(out, [x])
+
+
+@primitive("to_copy", x=lambda grad: grad, conjugate=False)
 def copy(
-    tensor: Tensor,
-    dtype: DType,
-    backend: Backend,
-    memory_format: MemoryFormat = preserve_format,
-    node_name: str = "ToCopyBackward0",
+    x: Tensor, dtype: DType, backend: Backend, memory_format: MemoryFormat = preserve_format
 ) -> Tensor:
-    """A differentiable copy. The engine converts its gradient back, so the rule has no work."""
-    if dtype is tensor.dtype and backend is tensor._backend:
-        array = backend.cast(tensor._array, dtype, dtype)
-    else:
-        array = converted_array(tensor, dtype, backend)
-    plain = tensor._strides is None and memory_format is preserve_format
-    out = wrap(
-        array, dtype, backend, None if plain else strides_like(tensor._layout, memory_format)
-    )
-    if tensor.requires_grad and mode.recording and dtype.is_inexact:
-        record_simple(node_name, out, tensor, lambda grad: grad)
-    return out
+    """A copy in a dtype and on a device."""
+    strides = _strides_of_copy(x, memory_format)
+    if backend is x._backend:
+        out = wrap(backend.cast(x._array, x._dtype, dtype), dtype, backend, strides)
+        return with_bounds_of(out, [x])
+    if not backend.has_values:
+        return wrap(
+            backend.xp.zeros(x._shape, dtype=backend.native(dtype)), dtype, backend, strides
+        )
+    values = x._backend.to_host(array_as(x, dtype))
+    out = wrap(backend.from_host(values, dtype), dtype, backend, strides)
+    return with_bounds(out, bounds_on_host(values)) if can_keep_bounds(out) else out
 
 
-def warn_of_lost_imaginary_part(source: DType, target: DType) -> None:
-    """For casts that the user asks for. The engine makes such casts too, and is right to."""
-    if source.is_complex and not target.is_complex and target is not bool_:
-        problem = f"casting to {target} discards the imaginary part; use .real or .abs()"
-        warnings.warn(problem, stacklevel=frames.depth_of_user())
+@primitive(temporary=lambda grad: grad, conjugate=False)
+def with_strides(temporary: Tensor, strides: Shape | None) -> Tensor:
+    """Takes over the array of a result that nothing else holds. No memory moves until a view."""
+    out = wrap(temporary._array, temporary._dtype, temporary._backend, strides)
+    return with_bounds_of(out, [temporary])
 
 
 def cast(tensor: Tensor, dtype: DType) -> Tensor:
-    return tensor if tensor.dtype is dtype else copy(tensor, dtype, tensor._backend)
+    return tensor if tensor._dtype is dtype else copy(tensor, dtype, tensor._backend)
 
 
 def move(tensor: Tensor, backend: Backend) -> Tensor:
-    return tensor if tensor._backend is backend else copy(tensor, tensor.dtype, backend)
+    return tensor if tensor._backend is backend else copy(tensor, tensor._dtype, backend)
 
 
-def meet(operator: str, values: Sequence[Any]) -> Sequence[Any]:
-    """`values`, with the tensors among them on one device."""
-    backend = None
-    for value in values:
-        if isinstance(value, Tensor):
-            if backend and value._backend is not backend:
-                return _moved_together(operator, values)
-            backend = value._backend
-    return values
-
-
-def _moved_together(operator: str, values: Sequence[Any]) -> Sequence[Any]:
-    tensors = [value for value in values if isinstance(value, Tensor)]
-    target = next(t._backend for t in tensors if t._backend is not selection.host())
-    for tensor in tensors:
-        if tensor._backend is not target and not _moves_unasked(tensor, target):
-            raise errors.mixed_devices(operator, target, tensor._backend)
-    return [move(value, target) if isinstance(value, Tensor) else value for value in values]
-
-
-def _moves_unasked(tensor: Tensor, target: Backend) -> bool:
-    """A 0-d cpu tensor joins any device. Any cpu tensor joins the chosen backend."""
-    on_cpu = tensor._backend is selection.host()
-    return on_cpu and (not tensor._shape or target is selection.chosen())
-
-
-def join(operator: str, tensor: Tensor, companion: Tensor) -> Tensor:
+def to_device_of(operator: str, tensor: Tensor, companion: Tensor) -> Tensor:
     """`companion`, such as an index, on `tensor`'s device, which stays where it is."""
-    if companion._backend not in (tensor._backend, selection.host(), selection.chosen()):
+    if companion._backend is tensor._backend:
+        return companion
+    if companion._backend not in (selection.host(), selection.chosen()):
         raise errors.mixed_devices(operator, tensor._backend, companion._backend)
     return move(companion, tensor._backend)
+
+
+def warn_of_lost_imaginary_part(source: DType, target: DType) -> None:
+    """For casts that the user asks for. The backward pass makes such casts too, and is right to."""
+    if source.is_complex and not target.is_complex and target is not bool_:
+        problem = f"casting to {target} discards the imaginary part; use .real or .abs()"
+        warnings.warn(problem, stacklevel=frames.depth_of_user())

@@ -1,13 +1,17 @@
 """Views: tensors that show another tensor's storage through a layout of their own."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 from reftorch.base import errors
 from reftorch.base.layout import Layout
-from reftorch.core.grad_mode import mode
-from reftorch.core.history import record_simple
+from reftorch.core.grad_mode import grad_mode
+from reftorch.core.graph import Edges, Gradients, Node
+from reftorch.core.primitive import Primitive
+from reftorch.core.record import gradient_edge, set_history
 from reftorch.core.regions import Region
+from reftorch.core.rules import parameter_names, rules_by_kind
 from reftorch.core.tensor import Tensor, alias
 
 # Why a view's history may be impossible to rewrite.
@@ -39,8 +43,7 @@ class View:
     def derive(self, view: Tensor) -> None:
         """Give `view` a history that leads straight to its base."""
         self.version = view._counter.count
-        part, whole = Region.of(view), Region.of(self.base)
-        record_simple("AsStridedBackward0", view, self.base, lambda g: part.share(g, whole))
+        set_history(view, AsStrided(view, self.base))
 
     def refusal(self, event: str) -> RuntimeError:
         return errors.autograd(
@@ -49,10 +52,22 @@ class View:
         )
 
 
+class AsStrided(Node):
+    """Stands for all the steps from a base to its view, once a write has made them out of date."""
+
+    def __init__(self, view: Tensor, base: Tensor) -> None:
+        super().__init__("AsStridedBackward0", [gradient_edge(base)])
+        self.part, self.whole = Region.of(view), Region.of(base)
+
+    def backward(self, grads: Gradients, needed: Edges) -> Gradients:
+        assert grads[0] is not None
+        return [self.part.share(grads[0], self.whole)]
+
+
 def bare_view(source: Tensor, layout: Layout, restriction: str | None = None) -> Tensor:
     """A view of `source` whose history the caller will record."""
     view = alias(source, layout)
-    if not mode.recording:
+    if not grad_mode.is_enabled:
         restriction = MADE_WITHOUT_GRAD
     if source._view is None:
         view._view = View(source, restriction)
@@ -61,9 +76,27 @@ def bare_view(source: Tensor, layout: Layout, restriction: str | None = None) ->
     return view
 
 
-def make_view(name: str, source: Tensor, layout: Layout, rule: Callable[[Tensor], Any]) -> Tensor:
-    """A view of `source`. `rule` turns the view's gradient into `source`'s."""
-    view = bare_view(source, layout)
-    if source.requires_grad and mode.recording:
-        record_simple(name, view, source, rule)
-    return view
+def view_primitive(
+    name: str, grad: Callable[..., Tensor]
+) -> Callable[[Callable[..., Layout]], Callable[..., Tensor]]:
+    """Declare a view by a function from its source's layout, and any parameters, to its own.
+
+    The primitive takes a tensor `x` in place of the layout. `grad` is the rule for `x`.
+    """
+
+    def decorate(layout_of: Callable[..., Layout]) -> Callable[..., Tensor]:
+        @functools.wraps(layout_of)
+        def implementation(x: Tensor, *parameters: Any) -> Tensor:
+            return bare_view(x, layout_of(x._layout, *parameters))
+
+        takes_all = "*parameters" in parameter_names(grad)
+        names = ("x", "*parameters") if takes_all else ("x", *parameter_names(layout_of)[1:])
+        return Primitive(name, implementation, rules_by_kind(names, {"x": grad}, conjugate=False))
+
+    return decorate
+
+
+@view_primitive("alias", grad=lambda grad: grad)
+def alias_view(layout: Layout) -> Layout:
+    """A view of all of a tensor, just as it is."""
+    return layout

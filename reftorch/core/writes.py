@@ -9,20 +9,19 @@ base, so the base gets a new history, and every view later derives its own from 
                             └──► old v ──► mul ───────────┘
 """
 
+from collections.abc import Callable, Sequence
+from typing import Any
+
 from reftorch.base import errors
+from reftorch.base.shapes import Shape
 from reftorch.compute.formula import Array
-from reftorch.core.graph import Edge
-from reftorch.core.history import (
-    OperatorNode,
-    Rule,
-    gradient_edge,
-    history,
-    save,
-    set_history,
-    will_record,
-)
+from reftorch.core.creation import filled
+from reftorch.core.graph import Edge, Edges, Gradients, Node, with_edge
+from reftorch.core.primitive import Primitive, primitive
+from reftorch.core.record import gradient_edge, history, set_history, will_record
 from reftorch.core.regions import Region
-from reftorch.core.tensor import Tensor, wrap
+from reftorch.core.tensor import Tensor, alias, point_at, wrap
+from reftorch.core.transfer import array_as, clone
 
 
 def prepare(operator: str, destination: Tensor, *sources: object) -> bool:
@@ -82,38 +81,85 @@ def check_no_overlap(operator: str, destination: Tensor, source: Tensor) -> None
         )
 
 
+def check_write(operator: str, destination: Tensor, sources: Sequence[object]) -> bool:
+    """Refuse a write that would be ambiguous or lose a gradient. Returns whether it is recorded."""
+    is_recorded = prepare(operator, destination, *sources)
+    check_own_cells(operator, destination)
+    for source in sources:
+        if isinstance(source, Tensor):
+            check_no_partial_overlap(operator, destination, source)
+    return is_recorded
+
+
 def snapshot(tensor: Tensor) -> Tensor:
     """A copy that stands in the graph for `tensor` as it is now, before a write changes it."""
-    before = wrap(
-        tensor._backend.cast(tensor._array, tensor.dtype, tensor.dtype),
-        tensor.dtype,
-        tensor._backend,
-    )
-    before._edge = gradient_edge(tensor)
-    before._requires_grad = before._edge is not None
-    return before
+    return with_edge(clone(alias(tensor)), gradient_edge(tensor))
 
 
-def assign(destination: Tensor, result: Tensor, is_new: bool = True) -> None:
+def _assign(destination: Tensor, result: Tensor, is_new: bool = True) -> Tensor:
     """Give `destination` the values and history of `result`, which has its shape, dtype and device.
 
     `is_new` promises that nothing else uses `result`'s array.
     """
-    edge = result._edge
-    store(destination, result._array, is_new)
+    # Saved-tensor hooks may have kept it all the same.
+    is_packed = result._edge is not None and not isinstance(result._edge.node.saved, list | tuple)
+    bounds = result._storage.bounds if _is_whole(destination) else None
+    store(destination, result._array, is_new and not is_packed)
+    destination._storage.bounds = bounds
+    return destination
+
+
+def _hand_over_history(assign: Primitive, args: Sequence[Any], destination: Tensor) -> None:
+    edge = args[1]._edge
     if edge is None:
         return
     rewrite_history(destination, edge)
-    if isinstance(edge.node, OperatorNode) and edge.node.saved and "out" in edge.node.saved:
+    node, output = edge.node, edge.node.saved_outputs.get(edge.output)
+    if output is not None:
         # The output now lives in `destination`, so that is where a later write would spoil it.
-        edge.node.saved["out"] = save(destination, output=0)
+        others = [pair for pair in node.versions if pair[0] is not output]
+        point_at(output, destination)
+        output._counter, destination._counter.is_saved = destination._counter, True
+        node.versions = [*others, (output, destination._version)]
+
+
+assign: Callable[..., Tensor] = Primitive("assign", _assign, record=_hand_over_history)
+
+
+def _zeros(grad: Tensor, old_shape: Shape) -> Tensor:
+    return filled(old_shape, 0, grad._dtype, grad._backend)
+
+
+@primitive(value=lambda grad: grad, old=_zeros, conjugate=False)
+def with_zero_gradient(value: Tensor, old: Tensor) -> Tensor:
+    """`value`, joined to the graph of a tensor that it doesn't depend on, as PyTorch joins it."""
+    return alias(value)
+
+
+@primitive("copy", old=_zeros, source=lambda grad: grad, conjugate=False)
+def overwritten(old: Tensor, source: Tensor) -> Tensor:
+    """`source` in the shape and dtype of `old`, ready to be assigned to it. It is not a copy."""
+    backend, dtype = old._backend, old._dtype
+    return wrap(backend.xp.broadcast_to(array_as(source, dtype), old._shape), dtype, backend)
+
+
+@primitive("set_")
+def rebind(tensor: Tensor, source: Tensor) -> Tensor:
+    """Make `tensor` show `source`'s memory, in `source`'s layout. That counts as a write."""
+    point_at(tensor, source)
+    tensor._counter.bump()
+    return tensor
+
+
+def _is_whole(tensor: Tensor) -> bool:
+    """Whether the tensor is all of its storage, and no view of that has been read yet."""
+    return not tensor._storage.is_flat and tensor._generation == tensor._storage.generation
 
 
 def store(destination: Tensor, array: Array, is_new: bool = True) -> None:
     """Change `destination`'s values, and count the write."""
     storage = destination._storage
-    if is_new and not storage.is_flat and destination._generation == storage.generation:
-        # No view has been read yet, and the destination is the whole storage: take the array.
+    if is_new and _is_whole(destination):
         storage.replace(array)
         destination._cached, destination._generation = array, storage.generation
     else:
@@ -125,14 +171,22 @@ def rewrite_history(destination: Tensor, edge: Edge) -> None:
     """Declare that the values just written to `destination` came along `edge`."""
     if destination._view is None:
         set_history(destination, edge.node, edge.output)
-        return
-    base = destination._view.base
-    part, whole = Region.of(destination), Region.of(base)
-    rules = [
-        Rule(lambda grad: whole.erase(grad, part)),
-        Rule(lambda grad: whole.share(grad, part)),
-    ]
-    node = OperatorNode("CopySlices", [gradient_edge(base), edge], rules, {})
-    node.holds_data = True  # as PyTorch's does, so a second backward pass is refused alike
-    set_history(base, node)
-    history(destination)
+    else:
+        set_history(destination._view.base, CopySlices(destination._view.base, destination, edge))
+        history(destination)
+
+
+class CopySlices(Node):
+    """A base after a write to its view: the old base outside the view, and new values inside."""
+
+    holds_data = True  # as PyTorch's does, so a second backward pass is refused alike
+
+    def __init__(self, base: Tensor, view: Tensor, values: Edge) -> None:
+        super().__init__("CopySlices", [gradient_edge(base), values])
+        self.whole, self.part = Region.of(base), Region.of(view)
+
+    def backward(self, grads: Gradients, needed: Edges) -> Gradients:
+        (grad,), (base, values) = grads, needed
+        assert grad is not None
+        outside = None if base is None else self.whole.erase(grad, self.part)
+        return [outside, None if values is None else self.whole.share(grad, self.part)]

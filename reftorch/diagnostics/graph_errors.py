@@ -1,12 +1,14 @@
 """Why backward cannot go on, told from the few facts that the forward pass leaves behind."""
 
-from collections.abc import Sequence
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 from reftorch.base import errors, frames
-from reftorch.core.grad_mode import mode
-from reftorch.core.graph import Node
-from reftorch.core.tensor import Tensor
+
+if TYPE_CHECKING:
+    from reftorch.core.graph import Node
+    from reftorch.core.tensor import Tensor
 
 NO_GRAD = "no_grad"
 _KEEP_LOGITS = (
@@ -25,25 +27,6 @@ _CUTS = {
 _DECISIONS = ("argmax", "argmin", "max", "min", "topk", "eq", "ne", "lt", "le", "gt", "ge")
 
 
-def note_cuts(operator: str, result: Any, arguments: Sequence[Any]) -> None:
-    """`_note_cut`, for whatever an operator returns."""
-    for part in result if isinstance(result, tuple) else (result,):
-        if isinstance(part, Tensor) and not part._requires_grad:
-            _note_cut(operator, part, arguments)
-
-
-def _note_cut(operator: str, result: Tensor, arguments: Sequence[Any]) -> None:
-    """Remember why `result`, which needs no gradient, is not connected to its arguments' graph."""
-    for argument in reversed(arguments):
-        if type(argument) is list and argument:
-            argument = argument[0]
-        if isinstance(argument, Tensor):
-            if argument._requires_grad:
-                result._cut = operator if mode.recording else NO_GRAD
-                return
-            result._cut = argument._cut or result._cut
-
-
 def no_history(what: str, tensor: Tensor) -> RuntimeError:
     problem, cut = f"{what} does not require grad and does not have a grad_fn", tensor._cut
     if cut is None:
@@ -57,10 +40,11 @@ def no_history(what: str, tensor: Tensor) -> RuntimeError:
     return errors.autograd(problem, *filter(None, [fix]), facts=[f"it was computed {how}"])
 
 
-def overwritten(node: Node, tensor: Tensor, version: int, is_output: bool) -> RuntimeError:
+def overwritten(node: Node, tensor: Tensor, version: int) -> RuntimeError:
+    is_output = any(output is tensor for output in node.saved_outputs.values())
     writer = tensor._counter.last_write
     facts = [
-        f"saved by: {node._name}, as its {'output' if is_output else 'input'}, "
+        f"saved by: {node.step}, as its {'output' if is_output else 'input'}, "
         f"of shape {tensor._shape} and at version {version}",
         f"overwritten, and now at version {tensor._version}, by: {frames.quote(writer)}",
     ]
@@ -74,9 +58,9 @@ def overwritten(node: Node, tensor: Tensor, version: int, is_output: bool) -> Ru
     return errors.autograd(problem, hint, facts=facts)
 
 
-def already_freed(node: Node, root_is_newer: bool = False) -> RuntimeError:
+def already_freed(node: Node, root: Node | None = None) -> RuntimeError:
     problem = "Trying to backward through the graph a second time"
-    if root_is_newer:
+    if root is not None and root.birth > node.freed_at:
         hint = (
             "this result builds on a tensor from the graph of an earlier step, such as a recurrent "
             "state or a running total. Detach it between steps: state = state.detach(). "
@@ -84,4 +68,4 @@ def already_freed(node: Node, root_is_newer: bool = False) -> RuntimeError:
         )
     else:
         hint = "add up the losses and call backward once, or pass retain_graph=True the first time"
-    return errors.autograd(problem, hint, facts=[f"{node._name} has freed what it saved"])
+    return errors.autograd(problem, hint, facts=[f"{node.step} has freed what it saved"])

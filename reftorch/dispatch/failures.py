@@ -1,4 +1,4 @@
-"""What happens to an error as it leaves a public function. None of this runs on success."""
+"""What happens to an error as it leaves a public function, and the one note kept for that."""
 
 import gc
 import math
@@ -8,7 +8,10 @@ from typing import Any
 from reftorch.base import errors, frames
 from reftorch.base.report import Report, report_of
 from reftorch.compute import selection
+from reftorch.core.grad_mode import grad_mode
 from reftorch.core.storage import Storage
+from reftorch.core.tensor import Tensor
+from reftorch.diagnostics.graph_errors import NO_GRAD
 
 # Each is given the report, the function and its arguments. `diagnostics.advice` supplies one.
 EXPLAINERS: list[
@@ -36,3 +39,19 @@ def out_of_host_memory(error: MemoryError) -> errors.OutOfMemoryError:
     size = math.prod(getattr(error, "shape", ())) * itemsize
     storages = [x for x in gc.get_objects() if type(x) is Storage and x.backend is selection.host()]
     return errors.out_of_memory("cpu", size, sum(storage.array.nbytes for storage in storages))
+
+
+def note_missing_history(operator: str, result: Any, arguments: Sequence[Any]) -> None:
+    """Remember why a result is cut off from its arguments' graph, in case backward is called on it."""
+    if isinstance(result, tuple):
+        for part in result:
+            note_missing_history(operator, part, arguments)
+    elif isinstance(result, Tensor) and not result._requires_grad:
+        for x in reversed(arguments):
+            if type(x) is list and x:
+                x = x[0]
+            if isinstance(x, Tensor):
+                if x._requires_grad:
+                    result._cut = operator if grad_mode.is_enabled else NO_GRAD
+                    return
+                result._cut = x._cut or result._cut

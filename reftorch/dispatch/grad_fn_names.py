@@ -1,32 +1,35 @@
 """What a result's `grad_fn` is called, where PyTorch takes other steps than we do.
 
-Tutorials print these names. They are labels only: errors name the step that was really taken.
+A node is named after its primitive: `mul` makes a `MulBackward0`. Tutorials print these names, so
+this table gives PyTorch's wherever it differs. It changes only what `grad_fn` shows: errors and
+`explain` name the step that was really taken.
 """
 
-import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
+from reftorch.base import dtypes
 from reftorch.compute.formula import positional_names
+from reftorch.core.graph import clock
 from reftorch.core.tensor import Tensor
 
 F = TypeVar("F", bound=Callable[..., Any])
+Label = str | Callable[..., str | None]
 
 
 def _matmul(input: Tensor, other: Tensor) -> str | None:
     if input.ndim > 2 or other.ndim > 2:
         return "UnsafeViewBackward0"
-    return "SqueezeBackward4" if (input.ndim, other.ndim) == (1, 2) else None
+    ranks = len(input._shape), len(other._shape)
+    return {(1, 1): "DotBackward0", (2, 1): "MvBackward0", (1, 2): "SqueezeBackward4"}.get(ranks)
 
 
 def _linear(input: Tensor, weight: Tensor, bias: Tensor | None) -> str | None:
-    if weight.ndim == 1:
+    if len(weight._shape) == 1 or (len(input._shape) == 2 and bias is not None):
         return None
     if bias is None:
         return _matmul(input, weight) or "MmBackward0"
-    if input.ndim == 2:
-        return "AddmmBackward0"
     return "ViewBackward0" if input.is_contiguous() else "AddBackward0"
 
 
@@ -70,32 +73,69 @@ def _attention(query: Tensor, dropout_p: float | None) -> str:
     return "ScaledDotProductFlashAttentionForCpuBackward0" if is_fused else "UnsafeViewBackward0"
 
 
+def _extreme(name: str) -> Callable[..., str | None]:
+    def label(dim: object, other: object) -> str | None:
+        is_of_two = isinstance(dim, Tensor) or other is not None
+        return None if is_of_two else f"{name}Backward{int(dim is None)}"
+
+    return label
+
+
+def _interpolate(input: Tensor, mode: str | None, antialias: bool | None) -> str | None:
+    kind = f"{(mode or 'nearest').title().replace('-', '')}{input.ndim - 2}D"
+    return None if mode == "area" else f"Upsample{kind}{'Aa' if antialias else ''}Backward0"
+
+
+def _recurrent_output(layer: Any, out: Tensor) -> str | None:
+    if layer.batch_first:
+        return f"TransposeBackward{0 if layer.mode == 'LSTM' else 1}"
+    is_plain = out.dtype is dtypes.float32 and not (layer.proj_size or layer.bidirectional)
+    return "MkldnnRnnLayerBackward0" if layer.mode == "LSTM" and is_plain else None
+
+
+# These operators are made of several primitives, and PyTorch names the node after the operator.
+_AFTER_THEMSELVES = """
+    abs acosh add addbmm addmm addmv addr amin angle baddbmm bernoulli bmm complex cummax cummin dist
+    div dot exponential_ fill_ gather gelu glu index_add index_select kthvalue logaddexp logcumsumexp
+    logit masked_scatter masked_select median mode mv nansum normal pixel_shuffle pixel_unshuffle
+    polar random_ repeat roll round scatter_add scatter_reduce sgn soft_margin_loss sort take topk
+    trace tril triu uniform_ vdot zero_ eq_ ne_ lt_ le_ gt_ ge_
+"""
+
 # By operator. A function names the arguments that it needs, or `out`; one left out comes as None.
 # Where it returns None, the node keeps its own name.
-LABELS: dict[str, str | Callable[..., str | None]] = {
-    "sub": lambda input: None if isinstance(input, Tensor) else "RsubBackward1",
+GRAD_FN_NAMES: dict[str, Label] = {
+    **{name: f"{name.title().replace('_', '')}Backward0" for name in _AFTER_THEMSELVES.split()},
+    "sub": lambda input: "SubBackward0" if isinstance(input, Tensor) else "RsubBackward1",
+    "floor_divide": "DivBackward0",
+    "square": "PowBackward0",
+    "copy_": "CopyBackwards",
+    "sum": lambda dim: None if dim is None else "SumBackward1",
+    "mean": lambda dim: None if dim is None else "MeanBackward1",
+    "max": _extreme("Max"),
+    "min": _extreme("Min"),
+    "squeeze": lambda dim: None if dim is None else "SqueezeBackward1",
+    "vector_norm": "LinalgVectorNormBackward0",
+    "cholesky": "LinalgCholeskyExBackward0",
+    "solve": "LinalgSolveExBackward0",
+    "solve_triangular": "LinalgSolveTriangularBackward0",
+    "cross": "LinalgCrossBackward0",
+    **dict.fromkeys(("dropout", "dropout1d", "dropout2d", "dropout3d"), "MulBackward0"),
+    "unfold": lambda kernel_size: "Im2ColBackward0",
+    "fold": "Col2ImBackward0",
+    "interpolate": _interpolate,
     "pow": _pow,
     "remainder": lambda other: "RemainderBackward1" if isinstance(other, Tensor) else None,
     "clamp": _clamp,
     "matmul": _matmul,
     "prod": lambda dim: None if dim is None else "ProdBackward1",
-    "trace": "TraceBackward0",
     "reshape": _reshape,
     "flatten": _reshape,
-    "repeat": "RepeatBackward0",
     "tile": "RepeatBackward0",
-    "roll": "RollBackward0",
-    "tril": "TrilBackward0",
-    "triu": "TriuBackward0",
     "diag": lambda input: "DiagEmbedBackward0" if input.ndim == 1 else "DiagonalBackward0_copy",
-    "take": "TakeBackward0",
-    "masked_select": "MaskedSelectBackward0",
     "scatter": lambda src: "ScatterBackward0" if isinstance(src, Tensor) else "ScatterBackward1",
-    "scatter_add": "ScatterAddBackward0",
-    "index_add": "IndexAddBackward0",
     "linear": _linear,
     "bilinear": lambda bias: "ViewBackward0" if bias is None else "AddBackward0",
-    "glu": "GluBackward0",
     "prelu": "PreluKernelBackward0",
     "pad": _pad,
     "max_pool1d": "SqueezeBackward1",
@@ -113,32 +153,45 @@ LABELS: dict[str, str | Callable[..., str | None]] = {
     "rms_norm": "MulBackward0",
     "scaled_dot_product_attention": _attention,
     "pairwise_distance": "NormBackward1",
-    "soft_margin_loss": "SoftMarginLossBackward0",
     "nll_loss": _nll_loss,
     "cross_entropy": _cross_entropy,
+    # For `name_grad_fn`
+    "recurrent_output": _recurrent_output,
+    "packed_data": "PackPaddedSequenceBackward0",
+    "padded_data": "CopySlices",
 }
 
 
-def labelled(operator: F) -> F:
-    """`operator`, made to label its result if it is in the table."""
-    label = LABELS.get(operator.__name__)
-    if label is None:
-        return operator
-    parameters = tuple(inspect.signature(operator).parameters)
-    needs = () if isinstance(label, str) else positional_names(label)
-    if not set(needs) <= {*parameters, "out"}:  # another function of that name
-        return operator
+def with_grad_fn_name(name: str, body: F, signature: inspect.Signature) -> F:
+    """`body`, made to name its result's node if it is in the table. `add_` counts as `add`."""
+    label = GRAD_FN_NAMES.get(name) or GRAD_FN_NAMES.get(name.removesuffix("_"))
+    needs = positional_names(label) if callable(label) else ()
+    parameters = tuple(signature.parameters)
+    if label is None or not set(needs) <= {*parameters, "out"}:  # another function of that name
+        return body
 
-    @functools.wraps(operator)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        out = operator(*args, **kwargs)
-        if isinstance(out, Tensor) and out._edge is not None:
-            given = dict(zip(parameters, args), **kwargs)
-            if out is not given.get(parameters[0]):  # an operand that came back keeps its name
-                given["out"] = out
-                node = out._edge.node
-                found = label if isinstance(label, str) else label(*map(given.get, needs))
-                node.label = found or node.label
-        return out
+    def named(*args: Any, **kwargs: Any) -> Any:
+        start = next(clock)
+        result = body(*args, **kwargs)
+        out = result[0] if isinstance(result, tuple) else result
+        if not isinstance(out, Tensor) or out._edge is None or out._edge.node.birth < start:
+            return result
+        if out._view is None or not name.endswith("_"):  # a written view's node leads to its base
+            _name_node(label, needs, out, dict(zip(parameters, args), **kwargs) if needs else {})
+        return result
 
-    return cast(F, call)
+    return cast(F, named)
+
+
+def name_grad_fn(name: str, out: Tensor, **arguments: Any) -> Tensor:
+    """The same for a new tensor that is only a part of what the user gets."""
+    label = GRAD_FN_NAMES[name]
+    _name_node(label, positional_names(label) if callable(label) else (), out, arguments)
+    return out
+
+
+def _name_node(label: Label, needs: Sequence[str], out: Tensor, arguments: dict[str, Any]) -> None:
+    if out._edge is not None:
+        arguments["out"] = out
+        found = label(*map(arguments.get, needs)) if callable(label) else label
+        out._edge.node.label = found or out._edge.node.label

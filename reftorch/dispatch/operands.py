@@ -1,11 +1,11 @@
-"""What operators accept as operands, and the dtype in which they meet."""
+"""What operators accept as operands, and the dtype that they are promoted to."""
 
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from reftorch.base import dtypes, errors, promotion, shapes
+from reftorch.base import dtypes, errors, promotion
 from reftorch.base.dtypes import DType, Number
 from reftorch.core.tensor import Tensor
 
@@ -36,60 +36,36 @@ def plain_number(operator: str, value: Any, expected: str) -> Number:
     return value  # type: ignore[return-value]
 
 
-def alike(operator: str, operands: Iterable[object]) -> tuple[list[Any], Tensor | None]:
-    """The operands' arrays and one of the tensors, if there is nothing to reconcile. Else None.
-
-    That is the usual case: real numbers, and contiguous tensors of one device and dtype.
-    """
-    arrays: list[Any] = []
-    like = None
-    for x in operands:
-        if not isinstance(x, Tensor):
-            if type(x) is not float and not (type(x) is int and abs(x) < 2**53):
-                return arrays, None
-            arrays.append(x)
-            continue
-        if like is None:
-            like, shape = x, x._shape
-        elif x.dtype is not like.dtype or x._backend is not like._backend:
-            return arrays, None
-        elif x._shape != shape:
-            shape = shapes.broadcast(operator, shape, x._shape)
-        if x._strides is not None:
-            return arrays, None
-        arrays.append(x._array)
-    return arrays, like
-
-
 def common_dtype(operands: Iterable[Operand]) -> DType:
     return promotion.common_dtype([dtype_and_rank(operand) for operand in operands])
 
 
 def dtype_and_rank(operand: Operand) -> tuple[DType, int]:
     if isinstance(operand, Tensor):
-        return operand.dtype, promotion.DIMENSIONED if operand._shape else promotion.ZERO_DIM
+        return operand._dtype, promotion.DIMENSIONED if operand._shape else promotion.ZERO_DIM
     return dtypes.dtype_of_number(operand), promotion.NUMBER
 
 
 def check_same_dtype(operator: str, *tensors: Tensor | None) -> None:
     """For operators such as matmul, which don't promote."""
-    found = list(dict.fromkeys(tensor.dtype for tensor in tensors if tensor is not None))
-    if len(found) > 1:
-        problem = f"operands must have the same dtype, but got {found[0]} and {found[1]}"
-        raise errors.dtype(operator, problem)
+    first = None
+    for tensor in tensors:
+        if tensor is not None and tensor._dtype is not (first := first or tensor._dtype):
+            problem = f"operands must have the same dtype, but got {first} and {tensor._dtype}"
+            raise errors.dtype(operator, problem)
 
 
 def check_real(operator: str, tensor: Tensor) -> None:
     """For operators that need an order, which complex numbers lack."""
-    if tensor.dtype.is_complex:
-        raise errors.dtype_not_implemented(operator, tensor.dtype)
+    if tensor._dtype.is_complex:
+        raise errors.dtype_not_implemented(operator, tensor._dtype)
 
 
 def check_inexact(operator: str, tensor: Tensor) -> None:
-    if not tensor.dtype.is_inexact:
-        raise errors.dtype_not_implemented(operator, tensor.dtype)
+    if not tensor._dtype.is_inexact:
+        raise errors.dtype_not_implemented(operator, tensor._dtype)
 
 
 def check_floating(operator: str, tensor: Tensor) -> None:
-    if not tensor.dtype.is_floating_point:
-        raise errors.dtype_not_implemented(operator, tensor.dtype)
+    if not tensor._dtype.is_floating_point:
+        raise errors.dtype_not_implemented(operator, tensor._dtype)

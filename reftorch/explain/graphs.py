@@ -8,7 +8,7 @@ from reftorch.autograd.engine import topological_order
 from reftorch.base import errors
 from reftorch.base.frames import entry_point
 from reftorch.core.graph import AccumulateGrad, Edge, Node
-from reftorch.core.history import gradient_edge
+from reftorch.core.record import gradient_edge
 from reftorch.core.tensor import Tensor
 from reftorch.diagnostics.graph_errors import no_history
 from reftorch.explain import canvas, flowchart

@@ -8,8 +8,9 @@ from typing import Any
 
 from reftorch.base import frames
 from reftorch.core.graph import AccumulateGrad, Edge, Gradients, Node, clock
-from reftorch.core.modes import Call, Observer
+from reftorch.core.modes import Call
 from reftorch.core.tensor import Tensor
+from reftorch.diagnostics.observer import Observer
 from reftorch.explain.sources import rule_of
 from reftorch.explain.steps import Detail, Label, Phrase, Step
 from reftorch.explain.words import described, names_of, one_line

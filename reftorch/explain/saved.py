@@ -1,39 +1,49 @@
 """What a node of the graph keeps for backward, in words."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from reftorch.autograd.function import FunctionNode
 from reftorch.core.graph import Node
-from reftorch.core.history import OperatorNode, PackedTensor, SavedTensor
+from reftorch.core.joint_rules import JointNode
+from reftorch.core.record import PrimitiveNode
 from reftorch.core.tensor import Tensor
 from reftorch.explain.words import described, numbers
 
 
 def saved_by(node: Node, names: Mapping[Tensor, str]) -> list[str]:
     """A line for each tensor or number that it holds. Shapes and settings are left out."""
-    if not isinstance(node, OperatorNode | FunctionNode):
+    if not isinstance(node, PrimitiveNode | JointNode | FunctionNode):
         return []
     if node.saved is None:
         return ["freed by backward"]
-    kept = node.saved if isinstance(node.saved, dict) else {"saved_tensors": node.saved}
-    lines = []
-    for name, value in kept.items():
-        if isinstance(value, list):
-            parts = {f"{name}[{position}]": part for position, part in enumerate(value)}
+    if not isinstance(node.saved, list):  # unpacking may run the user's code, at any cost
+        return ["packed away"]
+    pairs = zip(_parameters(node), node.saved)
+    kept = {label: x for parameters, values in pairs for label, x in _labelled(parameters, values)}
+    shown = {k: x for k, x in kept.items() if isinstance(x, Tensor | float) or type(x) is int}
+    return [f"{label} = {_value(node, label, x, names)}" for label, x in shown.items()]
+
+
+def _parameters(node: Node) -> list[Sequence[str]]:
+    """For each of the node's rules, the names of what it saves."""
+    if isinstance(node, PrimitiveNode):
+        return [rule.needs for rule in node.rules]
+    return [node.rule.needs if isinstance(node, JointNode) else ["*saved_tensors"]]
+
+
+def _labelled(parameters: Sequence[str], values: Sequence[Any]) -> Iterator[tuple[str, Any]]:
+    for position, (name, value) in enumerate(zip(parameters, values)):
+        if name.startswith("*"):
+            yield from ((f"{name[1:]}[{n}]", x) for n, x in enumerate(values[position:]))
         else:
-            parts = {name: value}
-        for label, part in parts.items():
-            if isinstance(part, SavedTensor | float) or type(part) is int:
-                lines.append(f"{label} = {_value(label, part, names)}")
-    return lines
+            yield name, value
 
 
-def _value(label: str, saved: Any, names: Mapping[Tensor, str]) -> str:
-    if isinstance(saved, PackedTensor):  # unpacking may run the user's code, at any cost
-        return "packed away"
-    if not isinstance(saved, SavedTensor):
+def _value(node: Node, label: str, saved: Any, names: Mapping[Tensor, str]) -> str:
+    if not isinstance(saved, Tensor):
         return numbers(saved)
-    name = names.get(saved.tensor, label)
-    text = described(saved.tensor) if name == label else name  # `x = x` would say nothing
-    return text if saved.tensor._version == saved.version else f"{text}, overwritten since"
+    name = names.get(saved, label)
+    text = described(saved) if name == label else name  # `x = x` would say nothing
+    is_overwritten = any(x is saved and x._version != version for x, version in node.versions)
+    return f"{text}, overwritten since" if is_overwritten else text

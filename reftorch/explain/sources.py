@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 from reftorch.autograd.function import FunctionNode
 from reftorch.base.frames import Line
 from reftorch.core.graph import Node
-from reftorch.core.history import OperatorNode
+from reftorch.core.joint_rules import JointNode
+from reftorch.core.record import PrimitiveNode
 
 
 class Source(NamedTuple):
@@ -23,8 +24,10 @@ class Source(NamedTuple):
 def rule_of(node: Node, position: int) -> Source | None:
     """The rule that gives the gradient of one of a node's inputs."""
     function: Callable[..., Any] = node.backward
-    if isinstance(node, OperatorNode):
+    if isinstance(node, PrimitiveNode):
         function = node.rules[position].function
+    elif isinstance(node, JointNode):
+        function = node.rule.function
     elif isinstance(node, FunctionNode):
         function = node.function.backward
     while isinstance(function, functools.partial) and not hasattr(function, "__wrapped__"):

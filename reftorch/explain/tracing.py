@@ -5,7 +5,6 @@ from typing import Self
 
 from reftorch.base import errors
 from reftorch.base.frames import entry_point
-from reftorch.core.modes import observing
 from reftorch.explain import steps
 from reftorch.explain.explanation import Explanation
 from reftorch.explain.naming import Names, named_tensors
@@ -39,12 +38,11 @@ class Trace(Explanation):
 
     def __enter__(self) -> Self:
         self._recorder.learn(named_tensors("trace", self._names))
-        self._block = observing(self._recorder)
-        self._block.__enter__()
+        self._recorder.__enter__()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._block.__exit__(None, None, None)
+        self._recorder.__exit__()
         self._recorder.learn(named_tensors("trace", self._names))
 
     def __len__(self) -> int:

@@ -46,8 +46,8 @@ def one_line(text: str, longest: int = LONGEST) -> str:
 
 def names_of(node: Node) -> tuple[str, str]:
     """The step that a node really takes, and a remark if `grad_fn` has PyTorch's name instead."""
-    remark = "" if node.name() == node._name else f"prints as {node.name()}"
-    return one_line(node._name), remark
+    remark = "" if node.name() == node.step else f"prints as {node.name()}"
+    return one_line(node.step), remark
 
 
 def counted(count: int, noun: str) -> str:

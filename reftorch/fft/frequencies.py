@@ -7,10 +7,11 @@ import numpy as np
 
 from reftorch.base import errors, shapes
 from reftorch.compute.backend import HostArray, quietly
+from reftorch.core.creation import from_host
 from reftorch.core.tensor import Tensor
-from reftorch.dispatch.declare import checked
+from reftorch.dispatch.declare import public
 from reftorch.dispatch.operands import as_number
-from reftorch.operators.creation import as_leaf, empty, from_host
+from reftorch.operators.creation import as_leaf, empty
 
 
 @quietly
@@ -21,7 +22,7 @@ def _frequencies(name: str, cycles: HostArray, span: float, options: dict[str, A
     return as_leaf(from_host(cycles / span, like.dtype, like._backend), like.requires_grad)
 
 
-@checked
+@public
 def fftfreq(n: int, d: float = 1.0, **options: Any) -> Tensor:
     """The frequencies of `fft`, for `n` samples that lie `d` apart. The options are `empty`'s."""
     (n,) = shapes.new_shape("fftfreq", [n])
@@ -30,7 +31,7 @@ def fftfreq(n: int, d: float = 1.0, **options: Any) -> Tensor:
     return _frequencies("fftfreq", cycles, n * as_number("fftfreq", d), options)
 
 
-@checked
+@public
 def rfftfreq(n: int, d: float = 1.0, **options: Any) -> Tensor:
     """The frequencies of `rfft`, for `n` samples that lie `d` apart. The options are `empty`'s."""
     (n,) = shapes.new_shape("rfftfreq", [n])
@@ -43,13 +44,13 @@ def _shifted(name: str, x: Tensor, dim: int | Sequence[int] | None, direction: i
     return x.roll([direction * (x.size(one) // 2) for one in dims], dims)
 
 
-@checked
+@public
 def fftshift(input: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
     """A spectrum with its frequencies in rising order, so that zero is in the middle."""
     return _shifted("fftshift", input, dim, 1)
 
 
-@checked
+@public
 def ifftshift(input: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
     """The inverse of `fftshift`."""
     return _shifted("ifftshift", input, dim, -1)

@@ -9,9 +9,9 @@ from typing import Any
 from reftorch.base.dtypes import DType
 from reftorch.base.shapes import Shape, replaced
 from reftorch.compute.backend import quietly
-from reftorch.core.primitive import differentiable
+from reftorch.core.creation import positions
+from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor, wrap
-from reftorch.operators.creation import positions
 from reftorch.operators.joining import cat
 
 # For each norm, the one that scales the other direction as much.
@@ -38,7 +38,7 @@ def _complex_rule(grad: Tensor, dims: Shape, norm: str, inverse: bool) -> Tensor
     return complex_to_complex(grad, dims, norm, inverse)
 
 
-@differentiable("FftC2C", x=_complex_rule)
+@primitive("fft_c2c", x=_complex_rule)
 def complex_to_complex(x: Tensor, dims: Shape, norm: str, inverse: bool) -> Tensor:
     return _call("ifftn" if inverse else "fftn", x, x.dtype, axes=dims, norm=norm)
 
@@ -49,7 +49,7 @@ def _half_rule(grad: Tensor, x_shape: Shape, dim: int, norm: str) -> Tensor:
     return complex_to_complex(whole, (dim,), norm, False).real
 
 
-@differentiable("FftR2C", x=_half_rule)
+@primitive("fft_r2c", x=_half_rule)
 def real_to_half(x: Tensor, dim: int, norm: str) -> Tensor:
     return _call("rfft", x, x.dtype.to_complex(), axis=dim, norm=norm)
 
@@ -61,7 +61,7 @@ def _real_rule(grad: Tensor, dim: int, size: int, norm: str) -> Tensor:
     return half * (1 + ((frequency > 0) & (2 * frequency < size)))
 
 
-@differentiable("FftC2R", x=_real_rule)
+@primitive("fft_c2r", x=_real_rule)
 def half_to_real(x: Tensor, dim: int, size: int, norm: str) -> Tensor:
     """`x` has `size // 2 + 1` frequencies."""
     return _call("irfft", x, x.dtype.to_real(), n=size, axis=dim, norm=norm)

@@ -7,7 +7,7 @@ from reftorch.base.promotion import INT_TO_FLOAT, compute_and_result
 from reftorch.base.shapes import Shape
 from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import cast
-from reftorch.dispatch.declare import checked
+from reftorch.dispatch.declare import public
 from reftorch.fft.primitives import (
     OPPOSITE_NORM,
     complex_to_complex,
@@ -134,7 +134,7 @@ def _family(transform: Transform) -> list[Callable[..., Tensor]]:
     for suffix, member in members.items():
         member.__name__ = member.__qualname__ = name + suffix
         member.__doc__ = f"{transform.__doc__}, {member.__doc__}"
-    return [checked(member) for member in members.values()]
+    return [public(member) for member in members.values()]
 
 
 fft, fft2, fftn = _family(_fft)

@@ -3,29 +3,35 @@
 import math
 from typing import Any
 
-from reftorch.autograd.function import Function
+from reftorch.core.joint_rules import JointRule
+from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import operator
-from reftorch.linalg.matrices import check_precise, check_square, extension, identity_like
+from reftorch.linalg.matrices import (
+    check_precise,
+    check_square,
+    extension,
+    identity_like,
+    zeros_for_none,
+)
 from reftorch.linalg.solving import inv
 from reftorch.linalg.spectra import svd
-from reftorch.operators.results import named, result_type_of
+from reftorch.operators.results import result_type_of
 
 _SlogdetResult = result_type_of("linalg_slogdet", "sign logabsdet")
 
 
-class _Det(Function):
-    @staticmethod
-    def forward(ctx: Any, A: Tensor) -> Tensor:
-        out: Tensor = extension("det", (A.dtype,), A)
-        ctx.save_for_backward(A, out)
-        return out
+def _det_rule(grad: Tensor, A: Tensor, out: Tensor) -> Tensor:
+    is_singular = A._backend.has_values and (out == 0).any()
+    cofactors: Tensor = _cofactors(A) if is_singular else out[..., None, None] * inv(A).mT
+    return grad[..., None, None] * cofactors
 
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> Tensor:
-        A, out = ctx.saved_tensors
-        cofactors: Tensor = _cofactors(A) if (out == 0).any() else out[..., None, None] * inv(A).mT
-        return grads[0][..., None, None] * cofactors.conj()
+
+@primitive("linalg_det", A=_det_rule)
+def _det(A: Tensor) -> Tensor:
+    """The determinant."""
+    out: Tensor = extension("det", (A.dtype,), A)
+    return out
 
 
 def _cofactors(A: Tensor) -> Tensor:
@@ -41,34 +47,32 @@ def det(input: Tensor) -> Tensor:
     """The determinant."""
     check_square("det", input)
     check_precise("det", input)
-    return named("LinalgDetBackward0", _Det.apply(input))
+    return _det(input)
 
 
-class _Slogdet(Function):
-    @staticmethod
-    def forward(ctx: Any, A: Tensor) -> tuple[Tensor, Tensor]:
-        sign, logarithm = extension("slogdet", (A.dtype, A.dtype.to_real()), A)
-        ctx.save_for_backward(A, sign)
-        return sign, logarithm
+def _slogdet_rule(grads: Any, A: Tensor, sign: Tensor) -> list[Tensor]:
+    grad_sign, grad = zeros_for_none(grads, sign, sign.real)
+    if A.is_complex():  # then the sign is a phase, which turns smoothly
+        grad = grad - 1j * (grad_sign.conj() * sign).imag
+    # The logarithm of 0 has no slope. That must not stop the rest of the batch.
+    singular = (sign == 0)[..., None, None]
+    slope = inv(A.where(~singular, identity_like(A))).mH.masked_fill(singular, math.nan)
+    return [grad[..., None, None] * slope]
 
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> Tensor:
-        (A, sign), (grad_sign, grad) = ctx.saved_tensors, grads
-        if A.is_complex():  # then the sign is a phase, which turns smoothly
-            grad = grad - 1j * (grad_sign.conj() * sign).imag
-        # The logarithm of 0 has no slope. That must not stop the rest of the batch.
-        singular = (sign == 0)[..., None, None]
-        slope = inv(A.where(~singular, identity_like(A))).mH.masked_fill(singular, math.nan)
-        return grad[..., None, None] * slope
+
+@primitive("linalg_slogdet", joint_rule=JointRule(_slogdet_rule, inputs=["A"], outputs=["sign"]))
+def _slogdet(A: Tensor) -> Any:
+    """The determinant's sign, and the logarithm of its absolute value."""
+    return extension("slogdet", (A.dtype, A.dtype.to_real()), A)
 
 
 @operator()
 def slogdet(input: Tensor) -> Any:
-    """The determinant's sign, and the logarithm of its size, which doesn't overflow."""
+    """The determinant's sign, and the logarithm of its absolute value, which doesn't overflow."""
     check_square("slogdet", input)
     check_precise("slogdet", input)
-    sign, logarithm = _Slogdet.apply(input)
-    return _SlogdetResult(sign, named("LinalgSlogdetBackward0", logarithm))
+    sign, logarithm = _slogdet(input)
+    return _SlogdetResult(sign, logarithm)
 
 
 @operator()

@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from reftorch.autograd.function import Function
 from reftorch.base import dtypes, errors
+from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor
-from reftorch.dispatch.declare import checked, operator
+from reftorch.dispatch.declare import operator, public
 from reftorch.dispatch.operands import check_same_dtype
 from reftorch.linalg.matrices import check_precise, check_square, mirrored
 from reftorch.linalg.solving import is_vectors
 from reftorch.linalg.spectra import svd, svdvals
 from reftorch.operators.creation import as_tensor
-from reftorch.operators.results import named, result_type_of
+from reftorch.operators.results import result_type_of
 
 Tolerance = float | Tensor | None
 _LstsqResult = result_type_of("linalg_lstsq", "solution residuals rank singular_values")
@@ -35,7 +35,7 @@ def _counts(S: Tensor, A: Tensor, atol: Tolerance, rtol: Tolerance) -> Tensor:
     return floor.unsqueeze(-1).maximum(share.unsqueeze(-1) * S[..., :1]) < S
 
 
-@checked
+@public
 def matrix_rank(
     input: Tensor,
     tol: Tolerance = None,
@@ -51,25 +51,22 @@ def matrix_rank(
     return _counts(svdvals(A), A, atol, rtol).sum(-1)
 
 
-class _PseudoInverse(Function):
-    @staticmethod
-    def forward(ctx: Any, A: Tensor, hermitian: bool, tolerances: Any) -> Tensor:
-        U, S, Vh = svd(_matrix("linalg.pinv", A, hermitian), full_matrices=False)
-        inverted = S.reciprocal().where(_counts(S, A, *tolerances), 0)
-        P: Tensor = Vh.mH * inverted.unsqueeze(-2) @ U.mH
-        ctx.save_for_backward(A, P)
-        return P
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None]:
-        """The inverse's rule, plus a term for each of the two spaces that A doesn't reach."""
-        (A, P), (grad,) = ctx.saved_tensors, grads
-        left, right = grad.mH @ (P @ P.mH), P.mH @ (P @ grad.mH)
-        outside = left - A @ (P @ left) + right - right @ P @ A
-        return outside - P.mH @ (grad @ P.mH), None, None
+def _pinv_rule(grad: Tensor, A: Tensor, out: Tensor) -> Tensor:
+    """The inverse's rule, plus a term for each of the two spaces that A doesn't reach."""
+    left, right = grad.mH @ (out @ out.mH), out.mH @ (out @ grad.mH)
+    outside = left - A @ (out @ left) + right - right @ out @ A
+    return outside - out.mH @ (grad @ out.mH)
 
 
-@checked
+@primitive("linalg_pinv", A=_pinv_rule, conjugate=False)
+def _pinv(A: Tensor, hermitian: bool, atol: Tolerance, rtol: Tolerance) -> Tensor:
+    """The pseudo-inverse, by the SVD."""
+    U, S, Vh = svd(_matrix("linalg.pinv", A, hermitian), full_matrices=False)
+    P: Tensor = Vh.mH * S.reciprocal().where(_counts(S, A, atol, rtol), 0).unsqueeze(-2) @ U.mH
+    return P
+
+
+@public
 def pinv(
     input: Tensor,
     rcond: Tolerance = None,
@@ -79,8 +76,7 @@ def pinv(
     rtol: Tolerance = None,
 ) -> Tensor:
     """The Moore-Penrose pseudo-inverse. `rcond` is an older name for `rtol`."""
-    tolerances = (atol, rtol if rcond is None else rcond)
-    return named("LinalgPinvBackward0", _PseudoInverse.apply(input, hermitian, tolerances))
+    return _pinv(input, hermitian, atol, rtol if rcond is None else rcond)
 
 
 @operator()
@@ -89,7 +85,7 @@ def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
     return pinv(input, rcond)
 
 
-@checked
+@public
 def lstsq(
     input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None
 ) -> Any:

@@ -1,9 +1,9 @@
 """What the functions here share: their checks, and the way to the backend's `linalg` extension.
 
-Their derivatives are `Function`s, since a factorisation has several results. `A.mH` is the
-transpose, conjugated if it is complex, so one formula serves real and complex matrices.
+`A.mH` is the transpose, conjugated if it is complex, so one rule serves real and complex matrices.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from reftorch.base import dtypes, errors
 from reftorch.base.dtypes import DType
 from reftorch.compute.backend import quietly
 from reftorch.core.tensor import Tensor, wrap
+from reftorch.operators.checks import TRUE, check_values
 from reftorch.operators.creation import eye
 
 
@@ -56,10 +57,17 @@ _FAILURES = {
 
 def check_succeeded(name: str, result: Tensor, A: Tensor) -> None:
     """Some libraries answer with NaN where NumPy raises."""
-    if result.isfinite().all():
-        return
-    if name == "cholesky" or (extension("det", (A.dtype,), A) == 0).any():
-        raise errors.linalg(f"linalg.{name}", _FAILURES[name])
+
+    def error(_: object) -> Exception | None:
+        has_failed = name == "cholesky" or (extension("det", (A.dtype,), A) == 0).any()
+        return errors.linalg(f"linalg.{name}", _FAILURES[name]) if has_failed else None
+
+    check_values(result.isfinite(), TRUE, error)
+
+
+def zeros_for_none(grads: Sequence[Tensor | None], *outputs: Tensor) -> list[Tensor]:
+    """The gradients of the outputs, with zeros for those that were not used."""
+    return [x.new_zeros(x._shape) if grad is None else grad for grad, x in zip(grads, outputs)]
 
 
 def identity_like(A: Tensor) -> Tensor:

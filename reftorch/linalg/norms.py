@@ -8,9 +8,9 @@ from reftorch.base.dtypes import DType
 from reftorch.base.promotion import promote_types
 from reftorch.base.shapes import Dims, Shape
 from reftorch.compute.formula import Array, Namespace, formula
-from reftorch.core.primitive import differentiable
+from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor
-from reftorch.dispatch.declare import checked, operator
+from reftorch.dispatch.declare import operator, public
 from reftorch.dispatch.evaluate import evaluate
 from reftorch.dispatch.operands import as_number
 from reftorch.linalg.matrices import check_matrix
@@ -18,7 +18,6 @@ from reftorch.linalg.spectra import svdvals
 from reftorch.operators.creation import in_dtype
 from reftorch.operators.reductions import count, reduce, restore
 from reftorch.operators.reshaping import as_own
-from reftorch.operators.results import named
 
 Order = float | str | None
 
@@ -52,7 +51,7 @@ def _norm_rule(grad: Tensor, x: Tensor, out: Tensor, p: float, axis: Shape) -> A
     return evaluate(_p_norm_grad, x, grad, out, p)
 
 
-@differentiable("LinalgVectorNorm", x=_norm_rule)
+@primitive("linalg_vector_norm", x=_norm_rule)
 def _norm(x: Tensor, p: float, axis: Shape, keepdim: bool) -> Tensor:
     if p == 2:
         return reduce(_length, x, axis=axis, keepdim=keepdim)
@@ -68,7 +67,7 @@ def _checked_input(name: str, x: Tensor, dtype: DType | None) -> Tensor:
     return wider
 
 
-@checked
+@public
 def vector_norm(
     x: Tensor,
     ord: float = 2,
@@ -93,10 +92,10 @@ def vector_norm(
         out = x.abs().amax(axis, keepdim) if p > 0 else x.abs().amin(axis, keepdim)
     else:
         out = _norm(x, p, axis, keepdim)
-    return named("LinalgVectorNormBackward0", out)
+    return out
 
 
-@checked
+@public
 def matrix_norm(
     input: Tensor,
     ord: float | str = "fro",
@@ -132,7 +131,7 @@ def _of_last_two(A: Tensor, ord: float | str) -> Tensor:
     return candidates.amax(-1) if candidates.size(-1) else candidates.sum(-1)
 
 
-@checked
+@public
 def norm(
     input: Tensor,
     ord: Order = None,

@@ -5,20 +5,19 @@ from collections.abc import Sequence
 
 from reftorch.base import dtypes, errors, shapes
 from reftorch.core.tensor import Tensor
-from reftorch.dispatch.declare import checked, operator
+from reftorch.dispatch.declare import operator, public
 from reftorch.dispatch.operands import check_same_dtype
 from reftorch.linalg.matrices import check_square, identity_like
 from reftorch.linalg.solving import inv
-from reftorch.operators.results import named
 
 
-@checked
+@public
 def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """`torch.diagonal`, but of the last two dimensions."""
     return A.diagonal(offset, dim1, dim2)
 
 
-@checked
+@public
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
     """The dot products of the vectors along `dim`. The first is conjugated."""
     check_same_dtype("linalg.vecdot", x, y)
@@ -27,7 +26,7 @@ def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
     return (x.conj() * y).sum(dim)
 
 
-@checked
+@public
 def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
     """The cross products of the 3-vectors along `dim`."""
     check_same_dtype("cross", input, other)
@@ -38,7 +37,7 @@ def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
         raise errors.dtype_not_implemented("cross", input.dtype)
     a, b = (x.to(x.dtype.computed_in) for x in (input, other))  # since the terms may cancel
     out = a.roll(-1, dim) * b.roll(1, dim) - a.roll(1, dim) * b.roll(-1, dim)
-    return named("LinalgCrossBackward0", out.to(input.dtype))
+    return out.to(input.dtype)
 
 
 @operator(name="cross")
@@ -64,7 +63,7 @@ def matrix_power(input: Tensor, n: int) -> Tensor:
     return half @ half @ input if n % 2 else half @ half
 
 
-@checked
+@public
 def multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     """The product of matrices, in the order that takes the least work. The ends may be vectors."""
     _check_chain(tensors)

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from reftorch.autograd.function import Function
 from reftorch.base import errors, shapes
+from reftorch.core.joint_rules import JointRule
+from reftorch.core.primitive import primitive, to_common_device
 from reftorch.core.tensor import Tensor
-from reftorch.core.transfer import meet
-from reftorch.dispatch.declare import checked, operator
+from reftorch.dispatch.declare import operator, public
 from reftorch.dispatch.operands import check_same_dtype
 from reftorch.linalg.matrices import (
     by_columns,
@@ -18,29 +18,22 @@ from reftorch.linalg.matrices import (
 )
 from reftorch.operators.joining import cat
 from reftorch.operators.reshaping import as_own
-from reftorch.operators.results import named
 
 
-class _Inverse(Function):
-    @staticmethod
-    def forward(ctx: Any, A: Tensor) -> Tensor:
-        out = by_columns(extension("inv", (A.dtype,), A))
-        check_succeeded("inv", out, A)
-        ctx.save_for_backward(out)
-        return out
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> Tensor:
-        out: Tensor = ctx.saved_tensors[0]
-        return -(out.mH @ grads[0] @ out.mH)
+@primitive("linalg_inv_ex", A=lambda grad, out: -(out.mH @ grad @ out.mH), conjugate=False)
+def _inverse(A: Tensor) -> Tensor:
+    """The inverse."""
+    out = by_columns(extension("inv", (A.dtype,), A))
+    check_succeeded("inv", out, A)
+    return out
 
 
-@checked
+@public
 def inv(A: Tensor) -> Tensor:
     """The inverse. `solve(A, B)` is faster and more accurate than `inv(A) @ B`."""
     check_square("linalg.inv", A)
     check_precise("linalg.inv", A)
-    return named("LinalgInvExBackward0", _Inverse.apply(A))
+    return _inverse(A)
 
 
 @operator()
@@ -49,19 +42,17 @@ def inverse(input: Tensor) -> Tensor:
     return inv(input)
 
 
-class _Solve(Function):
-    @staticmethod
-    def forward(ctx: Any, A: Tensor, B: Tensor) -> Tensor:
-        X = by_columns(extension("solve", (A.dtype,), A, B))
-        check_succeeded("solve", X, A)
-        ctx.save_for_backward(A, X)
-        return X
+def _solve_rule(grads: Any, A: Tensor, out: Tensor) -> list[Tensor]:
+    grad_B = _solve(A.mH, grads[0])
+    return [-(grad_B @ out.mH), grad_B]
 
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, Tensor]:
-        A, X = ctx.saved_tensors
-        grad_B = _Solve.apply(A.mH, grads[0])
-        return -(grad_B @ X.mH), grad_B
+
+@primitive("linalg_solve_ex", joint_rule=JointRule(_solve_rule, inputs=["A", "B"]))
+def _solve(A: Tensor, B: Tensor) -> Tensor:
+    """The X with `A @ X == B`."""
+    X = by_columns(extension("solve", (A.dtype,), A, B))
+    check_succeeded("solve", X, A)
+    return X
 
 
 def is_vectors(A: Tensor, B: Tensor) -> bool:
@@ -79,20 +70,20 @@ def _system(name: str, A: Tensor, B: Tensor, left: bool) -> tuple[Tensor, Tensor
         equation = "A @ X = B" if left else "X @ A = B"
         raise errors.shape(name, f"shapes {A._shape} and {B._shape} don't fit {equation}")
     batch = shapes.broadcast(name, A._shape[:-2], B._shape[:-2])
-    A, B = (x.expand(*batch, -1, -1) for x in meet(name, (A, B)))
+    A, B = (x.expand(*batch, -1, -1) for x in to_common_device(name, (A, B)))
     return (A, B) if left else (A.mT, B.mT)
 
 
-@checked
+@public
 def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     """The X with `A @ X == B`, or `X @ A == B` if not `left`."""
     if is_vectors(A, B):
         if not left:
             raise errors.shape("linalg.solve", "with left=False, B must be a matrix")
-        X = _Solve.apply(*_system("linalg.solve", A, B.unsqueeze(-1), left)).squeeze(-1)
+        X = _solve(*_system("linalg.solve", A, B.unsqueeze(-1), left)).squeeze(-1)
     else:
-        X = _Solve.apply(*_system("linalg.solve", A, B, left))
-    return named("LinalgSolveExBackward0", as_own(X if left else X.mT))
+        X = _solve(*_system("linalg.solve", A, B, left))
+    return as_own(X if left else X.mT)
 
 
 def _substitute(L: Tensor, B: Tensor) -> Tensor:
@@ -109,7 +100,7 @@ def _substitute(L: Tensor, B: Tensor) -> Tensor:
     return cat([top, _substitute(L[..., half:, half:], rest)], -2)
 
 
-@checked
+@public
 def solve_triangular(
     input: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
 ) -> Tensor:
@@ -121,4 +112,4 @@ def solve_triangular(
         X = _substitute(A.flip(-2, -1), B.flip(-2)).flip(-2)
     else:
         X = _substitute(A, B)
-    return named("LinalgSolveTriangularBackward0", X if left else as_own(X.mT))
+    return X if left else as_own(X.mT)

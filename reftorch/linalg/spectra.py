@@ -5,14 +5,13 @@ of the vectors are infinite where two values are equal. Those of the values alon
 why an unused result's gradient stays None here.
 """
 
-import math
 from typing import Any
 
-from reftorch.autograd.function import Function
 from reftorch.base import errors
-from reftorch.core.history import will_record
+from reftorch.core.joint_rules import JointRule
+from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor
-from reftorch.dispatch.declare import checked
+from reftorch.dispatch.declare import public
 from reftorch.linalg.matrices import (
     by_columns,
     check_precise,
@@ -21,7 +20,8 @@ from reftorch.linalg.matrices import (
     identity_like,
     mirrored,
 )
-from reftorch.operators.results import named, result_type_of
+from reftorch.operators.checks import TRUE, check_values
+from reftorch.operators.results import result_type_of
 
 _EighResult = result_type_of("linalg_eigh", "eigenvalues eigenvectors")
 _SVDResult = result_type_of("linalg_svd", "U S Vh")
@@ -38,28 +38,24 @@ def _turning(vectors: Tensor, grad: Tensor) -> Tensor:
     return along - along.mH
 
 
-class _Eigh(Function):
-    @staticmethod
-    def forward(ctx: Any, A: Tensor, upper: bool) -> tuple[Tensor, Tensor]:
-        whole = mirrored(A.mH if upper else A)
-        values, vectors = extension("eigh", (A.dtype.to_real(), A.dtype), whole)
-        vectors = by_columns(vectors)
-        ctx.set_materialize_grads(False)
-        ctx.save_for_backward(values, vectors)
-        return values, vectors
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor, None]:
-        (values, V), (grad_values, grad_V) = ctx.saved_tensors, grads
-        middle = V.new_zeros(V.shape)
-        if grad_values is not None:
-            middle = middle + grad_values.diag_embed()
-        if grad_V is not None:
-            middle = middle + _turning(V, grad_V) / (2 * _gaps(values))
-        return V @ middle @ V.mH, None
+def _eigh_rule(grads: Any, values: Tensor, V: Tensor) -> list[Tensor]:
+    (grad_values, grad_V), middle = grads, V.new_zeros(V.shape)
+    if grad_values is not None:
+        middle = middle + grad_values.diag_embed()
+    if grad_V is not None:
+        middle = middle + _turning(V, grad_V) / (2 * _gaps(values))
+    return [V @ middle @ V.mH]
 
 
-@checked
+@primitive("linalg_eigh", joint_rule=JointRule(_eigh_rule, inputs=["A"], outputs=["values", "V"]))
+def _eigh(A: Tensor, upper: bool) -> tuple[Tensor, Tensor]:
+    """The eigenvalues and eigenvectors of a Hermitian matrix."""
+    whole = mirrored(A.mH if upper else A)
+    values, vectors = extension("eigh", (A.dtype.to_real(), A.dtype), whole)
+    return values, by_columns(vectors)
+
+
+@public
 def eigh(input: Tensor, UPLO: str = "L") -> Any:
     """The ascending eigenvalues of a symmetric or Hermitian matrix, and its eigenvectors.
 
@@ -69,40 +65,42 @@ def eigh(input: Tensor, UPLO: str = "L") -> Any:
     check_precise("linalg.eigh", input)
     if UPLO not in ("L", "U", "l", "u"):
         raise errors.runtime("linalg.eigh", f"UPLO is 'L' or 'U', not {UPLO!r}")
-    values, vectors = _Eigh.apply(input, UPLO in "Uu")
-    return _EighResult(named("LinalgEighBackward0", values), vectors)
+    values, vectors = _eigh(input, UPLO in "Uu")
+    return _EighResult(values, vectors)
 
 
-@checked
+@public
 def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
     """The eigenvalues that `eigh` gives."""
     values: Tensor = eigh(input, UPLO).eigenvalues
     return values
 
 
-class _SVD(Function):
-    @staticmethod
-    def forward(ctx: Any, A: Tensor, full: bool) -> tuple[Tensor, Tensor, Tensor]:
-        results = (A.dtype, A.dtype.to_real(), A.dtype)
-        U, S, Vh = extension("svd", results, A, full_matrices=full)
-        U, Vh = by_columns(U), by_columns(Vh)
-        ctx.set_materialize_grads(False)
-        ctx.save_for_backward(U, S, Vh)
-        return U, S, Vh
+def _svd_rule(grads: Any, U: Tensor, S: Tensor, Vh: Tensor) -> list[Tensor]:
+    grad_U, grad_S, grad_Vh = grads
+    k = S.size(-1)  # the vectors past these are arbitrary, and get no gradient
+    U, V = U[..., :k], Vh.mH[..., :k]
+    grad = U.new_zeros(*U.shape[:-1], V.size(-2))
+    if grad_S is not None:
+        grad = grad + U * grad_S.unsqueeze(-2) @ V.mH
+    if grad_U is not None:
+        grad = grad + _through_left_vectors(U, S, V, grad_U[..., :k])
+    if grad_Vh is not None:  # V holds the left vectors of A.mH
+        grad = grad + _through_left_vectors(V, S, U, grad_Vh.mH[..., :k]).mH
+    return [grad]
 
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor, None]:
-        (U, S, Vh), (grad_U, grad_S, grad_Vh) = ctx.saved_tensors, grads
-        k = S.size(-1)  # the vectors past these are arbitrary, and get no gradient
-        U, V = U[..., :k], Vh.mH[..., :k]
-        grad = U.new_zeros(*U.shape[:-1], V.size(-2))
-        if grad_S is not None:
-            grad = grad + U * grad_S.unsqueeze(-2) @ V.mH
-        if grad_U is not None:
-            grad = grad + _through_left_vectors(U, S, V, grad_U[..., :k])
-        if grad_Vh is not None:  # V holds the left vectors of A.mH
-            grad = grad + _through_left_vectors(V, S, U, grad_Vh.mH[..., :k]).mH
-        return grad, None
+
+@primitive("linalg_svd", joint_rule=JointRule(_svd_rule, inputs=["A"], outputs=["U", "S", "Vh"]))
+def _svd(A: Tensor, full: bool) -> tuple[Tensor, Tensor, Tensor]:
+    """The singular value decomposition."""
+    U, S, Vh = extension("svd", (A.dtype, A.dtype.to_real(), A.dtype), A, full_matrices=full)
+    return by_columns(U), S, by_columns(Vh)
+
+
+@primitive("linalg_svdvals", decomposition=lambda A: _svd(A, False)[1])
+def _svdvals(A: Tensor) -> Any:
+    """The singular values alone. Their gradient needs the vectors."""
+    return extension("svdvals", (A.dtype.to_real(),), A)
 
 
 def _through_left_vectors(U: Tensor, S: Tensor, V: Tensor, grad_U: Tensor) -> Tensor:
@@ -120,25 +118,24 @@ def _check_svd(name: str, A: Tensor, driver: str | None) -> None:
     check_precise(name, A)
     if driver is not None:
         raise errors.runtime(name, "there is no choice of driver")
-    if not (A.detach().abs() < math.inf).all():  # LAPACK may never return
-        raise errors.linalg(name, "the matrix contains infinity or NaN")
+    problem = "the matrix contains infinity or NaN"  # on which LAPACK may never return
+    check_values(A.isfinite(), TRUE, lambda _: errors.linalg(name, problem))
 
 
-@checked
+@public
 def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> Any:
     """U, the descending singular values S, and Vh, with `U @ diag(S) @ Vh == A`.
 
     With `full_matrices`, U and Vh are filled up to squares. Each pair's sign is arbitrary.
     """
     _check_svd("linalg.svd", A, driver)
-    U, S, Vh = _SVD.apply(A, full_matrices)
-    return _SVDResult(U, named("LinalgSvdBackward0", S), Vh)
+    U, S, Vh = _svd(A, full_matrices)
+    return _SVDResult(U, S, Vh)
 
 
-@checked
+@public
 def svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
     """The singular values, from the largest down."""
     _check_svd("linalg.svdvals", A, driver)
-    recording = will_record(A)  # only the gradient needs the vectors
-    S: Tensor = svd(A, False).S if recording else extension("svdvals", (A.dtype.to_real(),), A)
+    S: Tensor = _svdvals(A)
     return S

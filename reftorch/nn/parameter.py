@@ -2,25 +2,39 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeGuard
+from typing import Any, TypeGuard, cast
 
 from reftorch.base import errors
 from reftorch.base.dtypes import DType
 from reftorch.core.device import DeviceLike
 from reftorch.core.tensor import Tensor, alias
+from reftorch.dispatch.interception import PLAIN_TYPES, disabled_torch_function, has_own_hook
 from reftorch.operators.creation import empty
 
 __all__ = ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter", "is_lazy"]
 
 
-class Parameter(Tensor):
+class _MarkedToo(type):
+    def __instancecheck__(cls, instance: object) -> bool:
+        """A parameter made of a subclass's instance keeps that class, and only has a mark."""
+        if super().__instancecheck__(instance):
+            return True
+        return cls is Parameter and isinstance(instance, Tensor) and "_is_param" in vars(instance)
+
+
+class Parameter(Tensor, metaclass=_MarkedToo):
     """A leaf to be trained. It shares the memory of `data`."""
 
+    __torch_function__ = staticmethod(disabled_torch_function)
+
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> "Parameter":
-        parameter = _leaf(cls, data)
-        assert isinstance(parameter, Parameter)
+        if cls is Parameter and isinstance(data, Tensor) and has_own_hook(data):
+            parameter = data.detach()
+            vars(parameter)["_is_param"] = True
+        else:
+            parameter = _leaf(cls, data)
         parameter.requires_grad = requires_grad
-        return parameter
+        return cast(Parameter, parameter)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         """Unlike a plain tensor's, a parameter's copy starts without a gradient."""
@@ -35,6 +49,7 @@ class Parameter(Tensor):
 class Buffer(Tensor):
     """State that is not trained. If it is `persistent`, it is part of the `state_dict`."""
 
+    __torch_function__ = staticmethod(disabled_torch_function)
     persistent: bool
 
     def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> "Buffer":
@@ -46,6 +61,9 @@ class Buffer(Tensor):
 
     def __repr__(self) -> str:
         return repr(self.detach().requires_grad_(self.requires_grad))
+
+
+PLAIN_TYPES.update([Parameter, Buffer])
 
 
 def _leaf(cls: type[Tensor], data: Tensor | None) -> Tensor:

@@ -1,12 +1,12 @@
 """The operators, one file a family. Importing a family declares its functions and methods."""
 
 from reftorch.core.tensor import ATTACHED
+from reftorch.dispatch import subclasses  # noqa: F401
 from reftorch.dispatch.declare import FUNCTIONS
 from reftorch.operators import (  # noqa: F401
     activations,
     arithmetic,
     comparison,
-    complex_elementwise,
     complex_parts,
     conjugates,
     conversion,
@@ -16,6 +16,7 @@ from reftorch.operators import (  # noqa: F401
     creation,
     diagonals,
     distances,
+    division,
     dlpack,
     einsum,
     elementary,
@@ -29,7 +30,9 @@ from reftorch.operators import (  # noqa: F401
     logic,
     matmul,
     memory,
+    multiply_add,
     pooling,
+    powers,
     printing,
     python_operators,
     quantiles,
@@ -39,6 +42,7 @@ from reftorch.operators import (  # noqa: F401
     sampling,
     scans,
     selecting,
+    signs,
     slicing,
     sorting,
     special,

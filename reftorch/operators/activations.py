@@ -4,7 +4,7 @@ from reftorch.base.dtypes import NUMERIC, DType
 from reftorch.base.promotion import INT_TO_FLOAT
 from reftorch.base.shapes import Shape, reduced_dims
 from reftorch.compute.formula import Array, Namespace, formula
-from reftorch.core.primitive import differentiable
+from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import operator
 from reftorch.dispatch.evaluate import evaluate
@@ -19,13 +19,13 @@ def relu(xp: Namespace, input: Array) -> Array:
     return xp.maximum(input, 0)
 
 
-@pointwise(promote=INT_TO_FLOAT, grad=lambda xp, grad, out: grad * (1 - out) * out)
+@pointwise(promote=INT_TO_FLOAT, complex=True, grad=lambda xp, grad, out: grad * (1 - out) * out)
 def sigmoid(xp: Namespace, input: Array) -> Array:
     """The logistic function, 1 / (1 + exp(-input))."""
     return 1 / (1 + xp.exp(-input))
 
 
-@pointwise(promote=INT_TO_FLOAT, grad=lambda xp, grad, out: grad * (1 - out * out))
+@pointwise(promote=INT_TO_FLOAT, complex=True, grad=lambda xp, grad, out: grad * (1 - out * out))
 def tanh(xp: Namespace, input: Array) -> Array:
     """The hyperbolic tangent."""
     return xp.tanh(input)
@@ -54,15 +54,13 @@ def log_softmax_grad(xp: Namespace, grad: Array, out: Array, *, axis: Shape) -> 
     return grad - xp.exp(out) * xp.sum(grad, axis=axis, keepdims=True)
 
 
-@differentiable("Softmax", x=lambda grad, out, axis: evaluate(softmax_grad, grad, out, axis=axis))
+@primitive(x=lambda grad, out, axis: evaluate(softmax_grad, grad, out, axis=axis))
 def _softmax(x: Tensor, axis: Shape) -> Tensor:
     check_floating("softmax", x)
     return evaluate(softmax_formula, x, axis=axis) if x.numel() else x.clone()
 
 
-@differentiable(
-    "LogSoftmax", x=lambda grad, out, axis: evaluate(log_softmax_grad, grad, out, axis=axis)
-)
+@primitive(x=lambda grad, out, axis: evaluate(log_softmax_grad, grad, out, axis=axis))
 def _log_softmax(x: Tensor, axis: Shape) -> Tensor:
     check_floating("log_softmax", x)
     return evaluate(log_softmax_formula, x, axis=axis) if x.numel() else x.clone()

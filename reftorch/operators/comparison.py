@@ -14,13 +14,13 @@ from reftorch.dispatch.operands import Operand, as_number, check_same_dtype
 from reftorch.dispatch.pointwise import pointwise
 
 
-@pointwise(promote=COMPARISON)
+@pointwise(promote=COMPARISON, complex=True)
 def eq(xp: Namespace, input: Array, other: Array) -> Array:
     """`input == other`."""
     return input == other
 
 
-@pointwise("not_equal", promote=COMPARISON)
+@pointwise("not_equal", promote=COMPARISON, complex=True)
 def ne(xp: Namespace, input: Array, other: Array) -> Array:
     """`input != other`."""
     return input != other
@@ -50,19 +50,19 @@ def ge(xp: Namespace, input: Array, other: Array) -> Array:
     return input >= other
 
 
-@pointwise(promote=COMPARISON, in_place=False)
+@pointwise(promote=COMPARISON, complex=True, in_place=False)
 def isnan(xp: Namespace, input: Array) -> Array:
     """Whether each element is NaN."""
     return xp.isnan(input)
 
 
-@pointwise(promote=COMPARISON, in_place=False)
+@pointwise(promote=COMPARISON, complex=True, in_place=False)
 def isinf(xp: Namespace, input: Array) -> Array:
     """Whether each element is infinite."""
     return xp.isinf(input)
 
 
-@pointwise(promote=COMPARISON, in_place=False)
+@pointwise(promote=COMPARISON, complex=True, in_place=False)
 def isfinite(xp: Namespace, input: Array) -> Array:
     """Whether each element is neither infinite nor NaN."""
     return xp.isfinite(input)
@@ -213,6 +213,7 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
 
 @pointwise(
     promote=BITWISE,
+    complex=True,
     keep=["condition"],
     grad=(
         None,
@@ -257,6 +258,7 @@ def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
 
 @pointwise(
     promote=BITWISE,
+    complex=True,
     keep=["mask"],
     grad=(
         lambda xp, grad, mask: xp.where(mask, 0.0, grad),

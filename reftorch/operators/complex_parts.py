@@ -7,24 +7,30 @@ from reftorch.base.dtypes import DType
 from reftorch.base.layout import Layout
 from reftorch.core.complex_storage import ComplexCells, RealCells, translated
 from reftorch.core.parts import join_parts, split_parts
-from reftorch.core.tensor import Tensor, attach
-from reftorch.core.views import make_view
-from reftorch.dispatch.declare import Out, function
+from reftorch.core.primitive import Primitive
+from reftorch.core.rules import rules_by_kind
+from reftorch.core.tensor import Tensor
+from reftorch.core.views import bare_view
+from reftorch.dispatch.declare import Out, attribute, function
 from reftorch.dispatch.operands import Operand
 from reftorch.operators.joining import stack
-from reftorch.operators.results import named
 
 
-def _view(
-    node: str, source: Tensor, layout: Layout, dtype: DType, rule: Callable[[Tensor], Tensor]
-) -> Tensor:
-    source._backend.native(dtype)  # which refuses a dtype that the backend lacks
-    view = make_view(node, source, layout, rule)
+def _retyped_view(x: Tensor, layout: Layout, dtype: DType) -> Tensor:
+    """A view of complex numbers as pairs of real ones, or the reverse."""
+    x._backend.native(dtype)  # which refuses a dtype that the backend lacks
+    view = bare_view(x, layout)
     kind = ComplexCells if dtype.is_complex else RealCells
-    view._storage, view.dtype = translated(source._storage, kind), dtype
-    if view._edge is not None:
-        view._edge.dtype = dtype
+    view._storage, view._dtype = translated(x._storage, kind), dtype
     return view
+
+
+def _declare(name: str, rule: Callable[[Tensor], Tensor]) -> Callable[..., Tensor]:
+    return Primitive(name, _retyped_view, rules_by_kind(["x"], {"x": rule}, conjugate=False))
+
+
+_as_real = _declare("view_as_real", lambda grad: join_parts(grad))
+_as_complex = _declare("view_as_complex", lambda grad: split_parts(grad))
 
 
 @function()
@@ -33,7 +39,7 @@ def view_as_real(input: Tensor) -> Tensor:
     if not input.dtype.is_complex:
         raise errors.dtype("view_as_real", f"expected a complex tensor, got {input.dtype}")
     layout = input._layout.in_parts()
-    return _view("ViewAsRealBackward0", input, layout, input.dtype.to_real(), join_parts)
+    return _as_real(input, layout, input.dtype.to_real())
 
 
 @function()
@@ -48,7 +54,7 @@ def view_as_complex(input: Tensor) -> Tensor:
         problem = f"each pair must start at an even cell, but strides are {strides} from {offset}"
         raise errors.runtime(name, problem, "make a copy with .clone().contiguous() first")
     layout = Layout(shape[:-1], tuple([stride // 2 for stride in strides[:-1]]), offset // 2)
-    return _view("ViewAsComplexBackward0", input, layout, input.dtype.to_complex(), split_parts)
+    return _as_complex(input, layout, input.dtype.to_complex())
 
 
 def _check_part_dtype(name: str, part: Tensor) -> None:
@@ -71,15 +77,15 @@ def imag(input: Tensor) -> Tensor:
     return view_as_real(input).select(-1, 1)
 
 
-def _assignable(part: Callable[[Tensor], Tensor]) -> property:
+def _setter(part: Callable[[Tensor], Tensor]) -> Callable[[Tensor, Operand], None]:
     def assign(self: Tensor, value: Operand) -> None:
         part(self).copy_(value)
 
-    return property(part, assign)
+    return assign
 
 
-attach("real")(_assignable(real))
-attach("imag")(_assignable(imag))
+attribute("real", setter=_setter(real))(real)
+attribute("imag", setter=_setter(imag))(imag)
 
 
 def _check_parts(name: str, first: Tensor, second: Tensor) -> None:
@@ -94,11 +100,11 @@ def complex(real: Tensor, imag: Tensor) -> Tensor:
     _check_parts("complex", real, imag)
     shape = shapes.broadcast_all("complex", [real._shape, imag._shape])
     pairs = stack([real.expand(shape), imag.expand(shape)], -1)
-    return named("ComplexBackward0", join_parts(pairs))
+    return join_parts(pairs)
 
 
 @function(out=Out.STRICT)
 def polar(abs: Tensor, angle: Tensor) -> Tensor:
     """The complex numbers at these distances from zero, and at these angles in radians."""
     _check_parts("polar", abs, angle)
-    return named("PolarBackward0", complex(abs * angle.cos(), abs * angle.sin()))
+    return complex(abs * angle.cos(), abs * angle.sin())

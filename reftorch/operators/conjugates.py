@@ -6,7 +6,6 @@ from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import attribute, operator
 from reftorch.dispatch.pointwise import pointwise
 from reftorch.operators.matmul import dot
-from reftorch.operators.results import named
 
 
 @pointwise(accepts=dtypes.COMPLEX, grad=lambda xp, grad: xp.conj(grad))
@@ -52,4 +51,4 @@ def _hermitian(self: Tensor) -> Tensor:
 @operator()
 def vdot(input: Tensor, other: Tensor) -> Tensor:
     """The inner product of two vectors, the first of them conjugated."""
-    return named("VdotBackward0", dot(conj(input), other))
+    return dot(conj(input), other)

@@ -15,6 +15,7 @@ from reftorch.compute import selection
 from reftorch.compute.backend import Backend
 from reftorch.core import transfer
 from reftorch.core.device import DeviceLike, accelerator, backend_for
+from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor, alias, attach
 from reftorch.dispatch.declare import attribute, function, method, operator
 from reftorch.dispatch.operands import Operand, as_operand, common_dtype
@@ -24,13 +25,19 @@ from reftorch.operators.creation import checked_dtype
 @operator()
 def clone(input: Tensor, *, memory_format: MemoryFormat = preserve_format) -> Tensor:
     """A copy with its own memory. Gradients flow back through it."""
-    return transfer.copy(input, input.dtype, input._backend, memory_format, "CloneBackward0")
+    return transfer.clone(input, memory_format)
+
+
+@primitive()
+def _detach(x: Tensor) -> Tensor:
+    """The same memory and version counter, with no history."""
+    return alias(x)
 
 
 @operator()
 def detach(input: Tensor) -> Tensor:
     """A tensor with the same memory and no history."""
-    return alias(input)
+    return _detach(input)
 
 
 @method()
@@ -157,7 +164,7 @@ def numel(input: Tensor) -> int:
 attach("nelement")(numel)
 
 
-@function()
+@function(overridable=False)
 def is_tensor(obj: object, /) -> bool:
     """Whether `obj` is a tensor."""
     return isinstance(obj, Tensor)

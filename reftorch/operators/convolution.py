@@ -12,7 +12,7 @@ from reftorch.base.memory_format import image_strides
 from reftorch.base.shapes import Shape
 from reftorch.base.window import Window
 from reftorch.compute.formula import Array
-from reftorch.core.primitive import differentiable
+from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import function
 from reftorch.dispatch.operands import check_same_dtype
@@ -33,8 +33,8 @@ def _finished(array: Array, x: Tensor, weight: Tensor, bias: Tensor | None) -> T
     return narrowed(array, x, image_strides(tuple(array.shape), x._layout, weight._layout))
 
 
-@differentiable(
-    "Convolution",
+@primitive(
+    "convolution",
     new_gradients=True,
     x=lambda grad, weight, window, groups: _transposed(grad, weight, None, window, groups),  # type: ignore[has-type]
     weight=lambda grad, x, window, groups: _weight_grad(grad, x, window, groups),  # type: ignore[has-type]
@@ -47,8 +47,8 @@ def _convolve(
     return _finished(array, x, weight, bias)
 
 
-@differentiable(
-    "Convolution",
+@primitive(
+    "transposed_convolution",
     new_gradients=True,
     g=lambda grad, weight, window, groups: _convolve(grad, weight, None, window, groups),
     weight=lambda grad, g, window, groups: _weight_grad(g, grad, window, groups),  # type: ignore[has-type]
@@ -61,8 +61,8 @@ def _transposed(
     return _finished(array, g, weight, bias)
 
 
-@differentiable(
-    "ConvolutionWeightGrad",
+@primitive(
+    "convolution_weight_grad",
     g=lambda grad, x, window, groups: _convolve(x, grad, None, window, groups),
     x=lambda grad, g, window, groups: _transposed(g, grad, None, window, groups),
 )

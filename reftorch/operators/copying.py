@@ -12,14 +12,14 @@ import numpy as np
 
 from reftorch.base import dtypes, errors
 from reftorch.base.dtypes import DType
-from reftorch.base.layout import Layout
+from reftorch.base.layout import Layout, contiguous
 from reftorch.compute import selection
 from reftorch.core import transfer
 from reftorch.core.device import backend_for
-from reftorch.core.history import history
+from reftorch.core.record import history
 from reftorch.core.reinterpreting import flat, host_bytes, in_order
 from reftorch.core.storage import Storage
-from reftorch.core.tensor import Tensor, alias, attach, wrap
+from reftorch.core.tensor import Tensor, alias, attach
 
 FORMAT = 1
 
@@ -27,15 +27,12 @@ FORMAT = 1
 class _Cells:
     """A storage on its way out. Its copy, or what a pickle of it loads as, is a flat tensor."""
 
-    def __init__(self, storage: Storage, dtype: DType) -> None:
-        self.storage = storage
-        self.dtype = dtype
-
-    def _flat(self) -> Tensor:
-        return wrap(self.storage.cells(), self.dtype, self.storage.backend)
+    def __init__(self, tensor: Tensor) -> None:
+        self.storage, self.dtype = tensor._storage, tensor._dtype
+        self.flat = alias(tensor, contiguous((self.storage.size(),)))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
-        return transfer.copy(self._flat(), self.dtype, self.storage.backend)
+        return transfer.clone(self.flat)
 
     def __reduce__(self) -> tuple[Any, ...]:
         data = in_order(host_bytes(self.storage, self.dtype), self.dtype, "little").tobytes()
@@ -48,8 +45,7 @@ _leaving: weakref.WeakValueDictionary[tuple[Storage, DType], _Cells] = weakref.W
 
 
 def _cells(tensor: Tensor) -> _Cells:
-    key = (tensor._storage, tensor.dtype)
-    return _leaving.setdefault(key, _Cells(*key))
+    return _leaving.setdefault((tensor._storage, tensor._dtype), _Cells(tensor))
 
 
 def load_cells(version: int, *fields: Any) -> Tensor:
@@ -79,13 +75,13 @@ def _check_format(version: int) -> None:
 
 def _leaf(cls: type[Tensor], source: Tensor, layout: Layout, requires_grad: bool) -> Tensor:
     tensor = alias(source, layout, cls)
-    tensor.requires_grad = requires_grad
+    tensor._requires_grad = requires_grad and tensor._dtype.is_inexact
     return tensor
 
 
 def own_attributes(tensor: Tensor) -> dict[str, Any]:
-    """Those that a user or a subclass has set. Autograd's have defaults on the class."""
-    return {name: value for name, value in vars(tensor).items() if not hasattr(Tensor, name)}
+    """Those that a user or a subclass has set."""
+    return dict(vars(tensor))
 
 
 @attach("__reduce_ex__")

@@ -5,6 +5,8 @@ from typing import Any
 
 from reftorch.base import dtypes, errors, shapes
 from reftorch.core import transfer
+from reftorch.core.creation import filled, positions
+from reftorch.core.primitive import to_common_device
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import function, operator
 from reftorch.dispatch.operands import (
@@ -15,7 +17,7 @@ from reftorch.dispatch.operands import (
     check_real,
     common_dtype,
 )
-from reftorch.operators.creation import filled, positions
+from reftorch.operators.checks import NOT_NEGATIVE, require
 from reftorch.operators.gather import scatter_add
 from reftorch.operators.joining import cat
 from reftorch.operators.sorting import argsort, count_before
@@ -27,8 +29,10 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     if input.dtype not in dtypes.INTEGERS:
         raise errors.dtype_not_implemented("bincount", input.dtype)
     (minlength,) = shapes.new_shape("bincount", [minlength])
-    if input.ndim != 1 or (input < 0).any():
-        raise errors.runtime("bincount", "expected a vector of integers, none of them negative")
+    problem = "expected a vector of integers, none of them negative"
+    if input.ndim != 1:
+        raise errors.runtime("bincount", problem)
+    require(input, NOT_NEGATIVE, "bincount", problem)
     if not input.numel():
         return input.new_zeros(minlength, dtype=dtypes.int64)
     if weights is None:
@@ -38,7 +42,7 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     elif weights.dtype is not dtypes.float32:
         weights = weights.double()
     size = max(int(input.max()) + 1, minlength)
-    return scatter_add(transfer.join("bincount", input, weights), [input], 0, (size,))
+    return scatter_add(transfer.to_device_of("bincount", input, weights), [input], 0, (size,))
 
 
 @operator()
@@ -66,7 +70,9 @@ def isin(
     elements: Operand, test_elements: Operand, *, assume_unique: bool = False, invert: bool = False
 ) -> Tensor:
     """Whether each element occurs in `test_elements`. `assume_unique` is a hint about speed."""
-    given = transfer.meet("isin", [as_operand("isin", elements), as_operand("isin", test_elements)])
+    given = to_common_device(
+        "isin", [as_operand("isin", elements), as_operand("isin", test_elements)]
+    )
     tensors = [x for x in given if isinstance(x, Tensor)]
     if not tensors:
         raise errors.argument("isin", "at least one argument must be a tensor")

@@ -10,42 +10,16 @@ from reftorch.base import dtypes, errors, shapes
 from reftorch.base.dtypes import DType, Number
 from reftorch.base.memory_format import MemoryFormat, TensorLayout, preserve_format, strides_like
 from reftorch.base.shapes import Shape
-from reftorch.compute import selection
-from reftorch.compute.backend import Backend, HostArray
+from reftorch.compute.backend import HostArray
 from reftorch.core import transfer
+from reftorch.core.creation import filled, from_host
 from reftorch.core.device import DeviceLike, backend_for
-from reftorch.core.tensor import Tensor, wrap
+from reftorch.core.tensor import Tensor, alias
 from reftorch.dispatch.declare import Out, function, method
 from reftorch.dispatch.operands import as_number, as_operand, common_dtype
 from reftorch.operators import host
 
 Sizes = int | Sequence[int]
-
-
-def from_host(values: HostArray, dtype: DType, backend: Backend) -> Tensor:
-    """A tensor with a copy of a NumPy array's values."""
-    if values.dtype.kind == "c" and not dtype.is_complex:
-        values = values != 0 if dtype is dtypes.bool_ else values.real
-    with np.errstate(all="ignore"):
-        if dtype in dtypes.HALVES:  # PyTorch rounds to these by way of float32
-            values = values.astype(np.float32).astype(selection.host().native(dtype))
-        return wrap(backend.from_host(values, dtype), dtype, backend)
-
-
-def filled(
-    shape: Shape, value: Number, dtype: DType, backend: Backend, strides: Shape | None = None
-) -> Tensor:
-    if dtype.is_floating_point and value != 0:
-        value = float(from_host(np.array(float(value)), dtype, selection.host())._array)
-    array = backend.xp.full(shape, dtypes.convert(value, dtype), dtype=backend.native(dtype))
-    return wrap(array, dtype, backend, strides)
-
-
-def positions(shape: Shape, dims: Shape, backend: Backend) -> Tensor:
-    """0, 1, 2, ... through some dimensions of `shape`, ready to broadcast along the others."""
-    xp, sizes = backend.xp, tuple([n if dim in dims else 1 for dim, n in enumerate(shape)])
-    steps = xp.arange(math.prod(sizes), dtype=xp.int64)
-    return wrap(xp.reshape(steps, sizes), dtypes.int64, backend)
 
 
 def as_leaf(tensor: Tensor, requires_grad: bool) -> Tensor:
@@ -72,7 +46,7 @@ def in_dtype(operator: str, input: Tensor, dtype: Any) -> Tensor:
     return transfer.cast(input, checked_dtype(operator, dtype, input.dtype))
 
 
-@function()
+@function(overridable=False)
 def tensor(
     data: Any,
     *,
@@ -85,12 +59,12 @@ def tensor(
     if isinstance(data, Tensor):
         backend = data._backend if device is None else backend_for(device)
         dtype = checked_dtype("tensor", dtype, data.dtype)
-        return as_leaf(transfer.copy(data.detach(), dtype, backend), requires_grad)
+        return as_leaf(transfer.copy(alias(data), dtype, backend), requires_grad)
     values, dtype = host.read_data(data, dtype and checked_dtype("tensor", dtype, dtypes.bool_))
     return as_leaf(from_host(values, dtype, backend_for(device)), requires_grad)
 
 
-@function()
+@function(overridable=False)
 def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike | None = None) -> Tensor:
     """`data` as a tensor. It shares memory and history with `data` where it can."""
     if isinstance(data, np.ndarray):

@@ -5,9 +5,10 @@ from typing import Any
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.dtypes import DType
 from reftorch.base.memory_format import contiguous_format
+from reftorch.core.creation import positions
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import function, operator
-from reftorch.operators.creation import checked_dtype, ones, positions
+from reftorch.operators.creation import checked_dtype, ones
 
 
 def _diagonal_numbers(name: str, x: Tensor) -> Tensor:

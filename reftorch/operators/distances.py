@@ -7,7 +7,7 @@ from reftorch.core.parts import join_parts, split_parts
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import function, operator
 from reftorch.dispatch.operands import check_same_dtype
-from reftorch.operators.results import named
+from reftorch.operators.checks import TRUE, require
 
 # Up to how many points on either side the differences are formed one by one.
 _MOST_POINTS_WITHOUT_PRODUCT = {
@@ -20,7 +20,7 @@ _MOST_POINTS_WITHOUT_PRODUCT = {
 @operator()
 def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     """The `p`-norm of `input - other`."""
-    return named("DistBackward0", input.sub(other).norm(p))
+    return input.sub(other).norm(p)
 
 
 @function()
@@ -95,11 +95,9 @@ def _checked_weights(rows: Tensor, fweights: Tensor | None, aweights: Tensor | N
             continue
         if given.ndim > 1 or given.numel() != count or given.dtype not in allowed:
             raise errors.runtime("cov", f"{name} must be a vector of {count} {kind}")
-        if (given < 0).any():
-            raise errors.runtime("cov", f"{name} can't be negative")
+        require(~(given < 0), TRUE, "cov", f"{name} can't be negative")
         weights = weights * given
-        if not weights.any():
-            raise errors.runtime("cov", "the weights sum to zero")
+        require(weights.any(), TRUE, "cov", "the weights sum to zero")
     return weights
 
 

@@ -10,9 +10,10 @@ from reftorch.compute import selection
 from reftorch.compute.backend import Backend, HostArray
 from reftorch.core import transfer
 from reftorch.core.device import DeviceLike, backend_for
-from reftorch.core.tensor import Tensor, attach, set_layout, wrap
+from reftorch.core.primitive import primitive
+from reftorch.core.tensor import Tensor, attach, wrap
 from reftorch.dispatch.declare import function
-from reftorch.operators.host import dtype_of_array, from_numpy, to_host
+from reftorch.operators.host import dtype_of_array, from_numpy, over_memory, shared_array, to_host
 
 HOST = (1, 0)  # DLPack's device type and index for the cpu
 HOST_TYPES = (1, 3, 11)  # ordinary memory, and what CUDA and ROCm have pinned
@@ -25,7 +26,7 @@ def _dlpack_device(self: Tensor) -> tuple[int, int]:
     """Where an export lies. A device that can't share its memory exports a copy on the cpu."""
     if self._backend.device_type != GPU_BACKEND:
         return HOST
-    kind, index = self._array.__dlpack_device__()
+    kind, index = shared_array(self).__dlpack_device__()
     return kind, index
 
 
@@ -46,16 +47,22 @@ def _dlpack(
     backend = self._backend
     stays_on_gpu = backend.device_type == GPU_BACKEND and dl_device != HOST
     if backend is selection.host() or (stays_on_gpu and self.dtype not in backend.emulated):
-        array = self._storage.read(self._layout)
+        array = shared_array(self)
     elif copy is False:
         raise BufferError(f"__dlpack__: exporting this {self.dtype} from {backend} takes a copy")
     elif stays_on_gpu:
-        array, copy = backend.xp.astype(self._array, backend.xp.float16), None
+        array, copy = _as_float16(self), None
     else:
         array, copy = to_host(self), None
     if not stays_on_gpu and stream == -1:  # "don't wait", and the cpu never does
         stream = None
     return array.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
+
+
+@primitive("export_float16")
+def _as_float16(x: Tensor) -> Any:
+    """A copy with two bytes an element, from a backend that holds it in four."""
+    return x._backend.xp.astype(x._array, x._backend.xp.float16)
 
 
 @function()
@@ -85,7 +92,7 @@ class _Writable:
         self.__array_interface__ = {**array.__array_interface__, "data": (array.ctypes.data, False)}
 
 
-@function()
+@function(overridable=False)
 def from_dlpack(
     ext_tensor: Any, *, device: DeviceLike | None = None, copy: bool | None = None
 ) -> Tensor:
@@ -102,6 +109,7 @@ def from_dlpack(
     return transfer.move(tensor, target)
 
 
+@primitive("from_dlpack")
 def _imported(source: Any) -> tuple[Tensor, bool]:
     """A tensor on the source's device, and whether it has the source's memory."""
     if type(source).__name__ == "PyCapsule":
@@ -118,11 +126,9 @@ def _imported(source: Any) -> tuple[Tensor, bool]:
         return from_numpy(array), True
     layout = Layout(array.shape, tuple(stride // array.itemsize for stride in array.strides))
     # On a GPU, a read starts from the array's first element, whatever its shape.
-    cells = backend.read(array, Layout((layout.end,), (1,)))
-    tensor = wrap(cells, dtype, backend)
-    tensor._storage.cells()
-    set_layout(tensor, layout)
-    return tensor, True
+    return over_memory(
+        backend.read(array, Layout((layout.end,), (1,))), layout, dtype, backend
+    ), True
 
 
 def _backend_of(source: Any) -> Backend:

@@ -2,52 +2,57 @@
 
 import math
 
+from reftorch.base import dtypes
 from reftorch.base.dtypes import FLOATS, NUMERIC, Kind
 from reftorch.base.promotion import COMPARISON, INT_TO_FLOAT
 from reftorch.compute.formula import Array, Namespace
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import operator
 from reftorch.dispatch.pointwise import EITHER, flat, pointwise, unchanged
-from reftorch.operators.arithmetic import is_integer
+from reftorch.operators.division import is_integer
 
 
-@pointwise(promote=INT_TO_FLOAT, grad=lambda xp, grad, out: grad * out)
+@pointwise(promote=INT_TO_FLOAT, complex=True, grad=lambda xp, grad, out: grad * out)
 def exp(xp: Namespace, input: Array) -> Array:
     """e to the power `input`."""
     return xp.exp(input)
 
 
-@pointwise(promote=INT_TO_FLOAT, grad=lambda xp, grad, out: grad * out * math.log(2))
+@pointwise(promote=INT_TO_FLOAT, complex=True, grad=lambda xp, grad, out: grad * out * math.log(2))
 def exp2(xp: Namespace, input: Array) -> Array:
     """2 to the power `input`."""
     return 2.0**input
 
 
-@pointwise(promote=INT_TO_FLOAT, grad=lambda xp, grad, out: grad * (out + 1))
+@pointwise(promote=INT_TO_FLOAT, complex=True, grad=lambda xp, grad, out: grad * (out + 1))
 def expm1(xp: Namespace, input: Array) -> Array:
     """`exp(input) - 1`, accurate near zero."""
     return xp.expm1(input)
 
 
-@pointwise(promote=INT_TO_FLOAT, grad=lambda xp, grad, input: grad / input)
+@pointwise(promote=INT_TO_FLOAT, complex=True, grad=lambda xp, grad, input: grad / input)
 def log(xp: Namespace, input: Array) -> Array:
     """The natural logarithm."""
     return xp.log(input)
 
 
-@pointwise(promote=INT_TO_FLOAT, grad=lambda xp, grad, input: grad / (input * math.log(2)))
+@pointwise(
+    promote=INT_TO_FLOAT, complex=True, grad=lambda xp, grad, input: grad / (input * math.log(2))
+)
 def log2(xp: Namespace, input: Array) -> Array:
     """The logarithm to base 2."""
     return xp.log2(input)
 
 
-@pointwise(promote=INT_TO_FLOAT, grad=lambda xp, grad, input: grad / (input * math.log(10)))
+@pointwise(
+    promote=INT_TO_FLOAT, complex=True, grad=lambda xp, grad, input: grad / (input * math.log(10))
+)
 def log10(xp: Namespace, input: Array) -> Array:
     """The logarithm to base 10."""
     return xp.log10(input)
 
 
-@pointwise(promote=INT_TO_FLOAT, node="Log1P", grad=lambda xp, grad, input: grad / (input + 1))
+@pointwise(promote=INT_TO_FLOAT, complex=True, grad=lambda xp, grad, input: grad / (input + 1))
 def log1p(xp: Namespace, input: Array) -> Array:
     """`log(1 + input)`, accurate near zero."""
     return xp.log1p(input)
@@ -55,16 +60,23 @@ def log1p(xp: Namespace, input: Array) -> Array:
 
 @pointwise(
     accepts=FLOATS,
-    in_place=False,
     grad=(
         lambda xp, grad, input, other: grad / (1 + xp.exp(other - input)),
         lambda xp, grad, input, other: grad / (1 + xp.exp(input - other)),
     ),
-    tensors=2,
 )
-def logaddexp(xp: Namespace, input: Array, other: Array) -> Array:
-    """`log(exp(input) + exp(other))`, without overflow."""
+def _logaddexp(xp: Namespace, input: Array, other: Array) -> Array:
     return xp.logaddexp(input, other)
+
+
+@operator()
+def logaddexp(input: Tensor, other: Tensor) -> Tensor:
+    """`log(exp(input) + exp(other))`, without overflow."""
+    if not input.dtype.is_complex and not other.dtype.is_complex:
+        return _logaddexp(input, other)
+    is_larger = input.real > other.real
+    larger, smaller = input.where(is_larger, other), other.where(is_larger, input)
+    return larger + (smaller - larger).exp().log1p()
 
 
 @pointwise(
@@ -118,19 +130,21 @@ def xlogy(xp: Namespace, input: Array, other: Array) -> Array:
     return xp.where((input == 0) & ~xp.isnan(other), 0.0, input * xp.log(other))
 
 
-@pointwise(promote=INT_TO_FLOAT, grad=lambda xp, grad, out: grad / (2 * out))
+@pointwise(promote=INT_TO_FLOAT, complex=True, grad=lambda xp, grad, out: grad / (2 * out))
 def sqrt(xp: Namespace, input: Array) -> Array:
     """The square root."""
     return xp.sqrt(input)
 
 
-@pointwise(promote=INT_TO_FLOAT, grad=lambda xp, grad, out: -0.5 * grad * (out * out * out))
+@pointwise(
+    promote=INT_TO_FLOAT, complex=True, grad=lambda xp, grad, out: -0.5 * grad * (out * out * out)
+)
 def rsqrt(xp: Namespace, input: Array) -> Array:
     """`1 / sqrt(input)`."""
     return 1 / xp.sqrt(input)
 
 
-@pointwise(promote=INT_TO_FLOAT, grad=lambda xp, grad, out: -grad * (out * out))
+@pointwise(promote=INT_TO_FLOAT, complex=True, grad=lambda xp, grad, out: -grad * (out * out))
 def reciprocal(xp: Namespace, input: Array) -> Array:
     """`1 / input`."""
     return 1 / input
@@ -161,26 +175,29 @@ def rad2deg(xp: Namespace, input: Array) -> Array:
     return input * (180 / math.pi)
 
 
-@pointwise(promote=INT_TO_FLOAT, grad=lambda xp, grad, input: grad * xp.cos(input))
+@pointwise(promote=INT_TO_FLOAT, complex=True, grad=lambda xp, grad, input: grad * xp.cos(input))
 def sin(xp: Namespace, input: Array) -> Array:
     """The sine of an angle in radians."""
     return xp.sin(input)
 
 
-@pointwise(promote=INT_TO_FLOAT, grad=lambda xp, grad, input: -grad * xp.sin(input))
+@pointwise(promote=INT_TO_FLOAT, complex=True, grad=lambda xp, grad, input: -grad * xp.sin(input))
 def cos(xp: Namespace, input: Array) -> Array:
     """The cosine of an angle in radians."""
     return xp.cos(input)
 
 
-@pointwise(promote=INT_TO_FLOAT, grad=lambda xp, grad, out: grad * (1 + out * out))
+@pointwise(promote=INT_TO_FLOAT, complex=True, grad=lambda xp, grad, out: grad * (1 + out * out))
 def tan(xp: Namespace, input: Array) -> Array:
     """The tangent of an angle in radians."""
     return xp.tan(input)
 
 
 @pointwise(
-    "arcsin", promote=INT_TO_FLOAT, grad=lambda xp, grad, input: grad / xp.sqrt(1 - input * input)
+    "arcsin",
+    promote=INT_TO_FLOAT,
+    complex=True,
+    grad=lambda xp, grad, input: grad / xp.sqrt(1 - input * input),
 )
 def asin(xp: Namespace, input: Array) -> Array:
     """The inverse of `sin`."""
@@ -188,14 +205,22 @@ def asin(xp: Namespace, input: Array) -> Array:
 
 
 @pointwise(
-    "arccos", promote=INT_TO_FLOAT, grad=lambda xp, grad, input: -grad / xp.sqrt(1 - input * input)
+    "arccos",
+    promote=INT_TO_FLOAT,
+    complex=True,
+    grad=lambda xp, grad, input: -grad / xp.sqrt(1 - input * input),
 )
 def acos(xp: Namespace, input: Array) -> Array:
     """The inverse of `cos`."""
     return xp.acos(input)
 
 
-@pointwise("arctan", promote=INT_TO_FLOAT, grad=lambda xp, grad, input: grad / (1 + input * input))
+@pointwise(
+    "arctan",
+    promote=INT_TO_FLOAT,
+    complex=True,
+    grad=lambda xp, grad, input: grad / (1 + input * input),
+)
 def atan(xp: Namespace, input: Array) -> Array:
     """The inverse of `tan`."""
     return xp.atan(input)
@@ -220,66 +245,58 @@ def atan2(xp: Namespace, input: Array, other: Array) -> Array:
     return xp.atan2(input, other)
 
 
-@pointwise(promote=INT_TO_FLOAT, grad=lambda xp, grad, input: grad * xp.cosh(input))
+@pointwise(promote=INT_TO_FLOAT, complex=True, grad=lambda xp, grad, input: grad * xp.cosh(input))
 def sinh(xp: Namespace, input: Array) -> Array:
     """The hyperbolic sine."""
     return xp.sinh(input)
 
 
-@pointwise(promote=INT_TO_FLOAT, grad=lambda xp, grad, input: grad * xp.sinh(input))
+@pointwise(promote=INT_TO_FLOAT, complex=True, grad=lambda xp, grad, input: grad * xp.sinh(input))
 def cosh(xp: Namespace, input: Array) -> Array:
     """The hyperbolic cosine."""
     return xp.cosh(input)
 
 
 @pointwise(
-    "arcsinh", promote=INT_TO_FLOAT, grad=lambda xp, grad, input: grad / xp.sqrt(input * input + 1)
+    "arcsinh",
+    promote=INT_TO_FLOAT,
+    complex=True,
+    grad=lambda xp, grad, input: grad / xp.sqrt(input * input + 1),
 )
 def asinh(xp: Namespace, input: Array) -> Array:
     """The inverse of `sinh`."""
     return xp.asinh(input)
 
 
-@pointwise(
-    "arccosh", promote=INT_TO_FLOAT, grad=lambda xp, grad, input: grad / xp.sqrt(input * input - 1)
-)
-def acosh(xp: Namespace, input: Array) -> Array:
-    """The inverse of `cosh`."""
+@pointwise(promote=INT_TO_FLOAT, grad=lambda xp, grad, input: grad / xp.sqrt(input * input - 1))
+def _acosh(xp: Namespace, input: Array) -> Array:
     return xp.acosh(input)
 
 
-@pointwise("arctanh", promote=INT_TO_FLOAT, grad=lambda xp, grad, input: grad / (1 - input * input))
+@pointwise(
+    accepts=dtypes.COMPLEX,
+    # One root of the product would have the wrong sign in the left half of the plane.
+    grad=lambda xp, grad, z: grad / (xp.sqrt(z + 1) * xp.sqrt(z - 1)),
+)
+def _complex_acosh(xp: Namespace, z: Array) -> Array:
+    return xp.acosh(z)
+
+
+@operator("arccosh", in_place=True)
+def acosh(input: Tensor) -> Tensor:
+    """The inverse of `cosh`."""
+    return (_complex_acosh if input.dtype.is_complex else _acosh)(input)
+
+
+@pointwise(
+    "arctanh",
+    promote=INT_TO_FLOAT,
+    complex=True,
+    grad=lambda xp, grad, input: grad / (1 - input * input),
+)
 def atanh(xp: Namespace, input: Array) -> Array:
     """The inverse of `tanh`."""
     return xp.atanh(input)
-
-
-def _sign(xp: Namespace, x: Array) -> Array:
-    """Unlike the standard's `sign`, PyTorch's gives 0 for NaN."""
-    return xp.astype(x > 0, x.dtype) - xp.astype(x < 0, x.dtype)
-
-
-@pointwise(grad=flat)
-def sign(xp: Namespace, input: Array) -> Array:
-    """-1, 0 or 1."""
-    return _sign(xp, input)
-
-
-@pointwise(
-    "absolute", accepts=NUMERIC, grad=lambda xp, grad, input: grad * _sign(xp, input), kinked=True
-)
-def abs(xp: Namespace, input: Array) -> Array:
-    """The distance from zero."""
-    return xp.abs(input)
-
-
-@pointwise(
-    promote=INT_TO_FLOAT,
-    grad=(lambda xp, grad, input, out: xp.where(input == 0, 0.0, grad * (out / input)), flat),
-)
-def copysign(xp: Namespace, input: Array, other: Array) -> Array:
-    """The size of `input` with the sign of `other`."""
-    return xp.copysign(input, other)
 
 
 @pointwise(promote=COMPARISON, in_place=False)
@@ -317,9 +334,14 @@ def _round(xp: Namespace, input: Array) -> Array:
     return input if is_integer(xp, input) else xp.round(input)
 
 
-@pointwise(accepts=FLOATS, node="Round", grad=flat)
-def _round_to_decimals(xp: Namespace, input: Array, power: Array, *, coarse: bool) -> Array:
-    return xp.round(input / power) * power if coarse else xp.round(input * power) / power
+@pointwise(accepts=FLOATS, grad=flat)
+def _round_to_decimals(xp: Namespace, input: Array, power: Array) -> Array:
+    return xp.round(input * power) / power
+
+
+@pointwise(accepts=FLOATS, grad=flat)
+def _round_to_multiple(xp: Namespace, input: Array, power: Array) -> Array:
+    return xp.round(input / power) * power
 
 
 @operator(in_place=True, saves_input=False)
@@ -329,4 +351,4 @@ def round(input: Tensor, *, decimals: int = 0) -> Tensor:
         return _round(input)
     power = 10 ** max(decimals, -decimals)
     scale = float(power) if input.dtype.is_floating_point else power
-    return _round_to_decimals(input, scale, coarse=decimals < 0)
+    return (_round_to_multiple if decimals < 0 else _round_to_decimals)(input, scale)

@@ -5,16 +5,16 @@ from typing import Any, SupportsIndex
 from reftorch.base import dtypes, errors
 from reftorch.base.shapes import Dims, Shape, reduced_dims
 from reftorch.compute.formula import Array, Namespace, formula, formula_keeping
-from reftorch.core.primitive import differentiable
+from reftorch.core.bounds import with_bounds
+from reftorch.core.creation import positions
+from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import Out, operator
 from reftorch.dispatch.evaluate import evaluate
 from reftorch.dispatch.operands import check_real
 from reftorch.operators import results
 from reftorch.operators.comparison import maximum, minimum, where
-from reftorch.operators.creation import positions
 from reftorch.operators.reductions import check_not_empty, count, reduce, restore
-from reftorch.operators.results import named
 
 
 def _best(xp: Namespace, x: Array, axis: Shape, largest: bool) -> Array:
@@ -48,7 +48,7 @@ def tie_rule(grad: Tensor, x: Tensor, out: Tensor, axis: Shape, nan_ties: bool) 
     return evaluate(_shared_by_ties, grad, x, out, axis=axis, nan_ties=nan_ties)
 
 
-@differentiable("Amax", x=tie_rule)
+@primitive("amax", x=tie_rule)
 def _value(x: Tensor, axis: Shape, keepdim: bool, largest: bool, nan_ties: bool) -> Tensor:
     """The extreme, with the gradient shared between the elements that tie for it."""
     return reduce(_extreme, x, axis=axis, keepdim=keepdim, largest=largest)
@@ -59,7 +59,7 @@ def _winner_rule(grad: Tensor, indices: Tensor, x_shape: Shape, axis: Shape) -> 
     return where(chosen, restore(grad, x_shape, axis), 0.0)
 
 
-@differentiable("Max", x=_winner_rule)
+@primitive("max", x=_winner_rule)
 def _value_at(x: Tensor, indices: Tensor, axis: Shape, keepdim: bool, largest: bool) -> Tensor:
     """The extreme, with the whole gradient going to the element at `indices`."""
     return reduce(_extreme, x, axis=axis, keepdim=keepdim, largest=largest)
@@ -72,10 +72,13 @@ def _axis(name: str, input: Tensor, dim: Dims) -> Shape:
     return axis
 
 
+@primitive("argmax")
 def _position(x: Tensor, axis: Shape, keepdim: bool, largest: bool) -> Tensor:
+    """Where the first extreme lies among the elements along `axis`."""
     operands = (positions(x._shape, axis, x._backend), count(x._shape, axis))
     how = {"dtype": dtypes.int64, "compute": x.dtype.computed_in, "largest": largest}
-    return reduce(_first_extreme, x, *operands, axis=axis, keepdim=keepdim, **how)
+    found = reduce(_first_extreme, x, *operands, axis=axis, keepdim=keepdim, **how)
+    return with_bounds(found, ((0, count(x._shape, axis) - 1),))
 
 
 @operator()
@@ -87,7 +90,7 @@ def amax(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
 @operator()
 def amin(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
     """The smallest value along `dim`, or of all."""
-    return named("AminBackward0", _value(input, _axis("amin", input, dim), keepdim, False, False))
+    return _value(input, _axis("amin", input, dim), keepdim, False, False)
 
 
 def _arg(name: str, input: Tensor, dim: int | None, keepdim: bool) -> Tensor:
@@ -96,7 +99,7 @@ def _arg(name: str, input: Tensor, dim: int | None, keepdim: bool) -> Tensor:
     if dim is None and input.numel() == 0:
         raise errors.index(name, "an empty tensor has no extreme")
     axis = _axis(name, input, None if dim is None else [dim])
-    return _position(input, axis, keepdim, largest=name == "argmax")
+    return _position(input, axis, keepdim, name == "argmax")
 
 
 @operator()
@@ -121,11 +124,10 @@ def _max_or_min(
     if isinstance(dim, Tensor):
         return (maximum if largest else minimum)(input, dim)
     if dim is None:
-        value = _value(input, _axis(name, input, None), False, largest, True)
-        return named(f"{name.title()}Backward1", value)
+        return _value(input, _axis(name, input, None), False, largest, True)
     axis = _axis(name, input, [dim])
     indices = _position(input, axis, keepdim, largest)
-    values = named(f"{name.title()}Backward0", _value_at(input, indices, axis, keepdim, largest))
+    values = _value_at(input, indices, axis, keepdim, largest)
     return (results.max if largest else results.min)(values, indices)
 
 

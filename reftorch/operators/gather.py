@@ -6,38 +6,17 @@ dimensions, from `first` on, is indexed by one tensor each.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from reftorch.base import dtypes, errors, shapes
+from reftorch.base import dtypes, shapes
 from reftorch.base.layout import Layout
 from reftorch.base.shapes import Shape
 from reftorch.compute import addressing
 from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core import transfer, writes
-from reftorch.core.history import will_record
-from reftorch.core.primitive import differentiable
+from reftorch.core.bounds import with_bounds_of
+from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor, wrap
-from reftorch.dispatch.evaluate import evaluate
-
-
-@formula
-def _extremes(xp: Namespace, index: Array, *, axis: Shape) -> Array:
-    return xp.min(index, axis=axis, keepdims=True), xp.max(index, axis=axis, keepdims=True)
-
-
-def check_bounds(
-    name: str,
-    index: Tensor,
-    dim: int,
-    size: int,
-    from_end: bool = False,
-    error: Callable[[str, str], Exception] = errors.index,
-) -> None:
-    """Kernels trust their indices, so no index may reach one without passing through here."""
-    if index.numel():
-        for extreme in evaluate(_extremes, index, axis=tuple(range(index.ndim))):
-            if not (-size if from_end else 0) <= (position := extreme.item()) < size:
-                raise error(name, errors.out_of_bounds(position, dim, size))
 
 
 @formula
@@ -66,56 +45,77 @@ def taken_shape(shape: Shape, indices: Sequence[Tensor], first: int) -> Shape:
     return (*shape[:first], *chosen, *shape[first + len(indices) :])
 
 
-@differentiable(
-    "Index",
-    new_gradients=True,
-    x=lambda grad, indices, first, x_shape: scatter_add(grad, indices, first, x_shape),  # type: ignore[has-type]
-)
-def take(x: Tensor, indices: list[Tensor], first: int, strides: Shape | None) -> Tensor:
+def take(x: Tensor, indices: Sequence[Tensor], first: int, strides: Shape | None) -> Tensor:
     """`x[:, ..., indices[0], indices[1], ...]`. The indices are on x's device and in bounds."""
+    return _take(x, first, strides, *indices)
+
+
+def scatter_add(values: Tensor, indices: Sequence[Tensor], first: int, shape: Shape) -> Tensor:
+    """Zeros of `shape`, plus each value at the position from which `take` would read it."""
+    return _scatter_add(values, first, shape, *indices)
+
+
+def put(x: Tensor, indices: Sequence[Tensor], first: int, values: Tensor) -> Tensor:
+    """A copy of `x`, with `values` at the positions from which `take` would read them."""
+    return _put(x, values, first, *indices)
+
+
+def put_(x: Tensor, indices: Sequence[Tensor], first: int, values: Tensor) -> None:
+    """`put`, in place."""
+    _put_in_place(x, values, first, *indices)
+
+
+@primitive(
+    "index",
+    conjugate=False,
+    new_gradients=True,
+    x=lambda grad, first, x_shape, *indices: scatter_add(grad, indices, first, x_shape),
+)
+def _take(x: Tensor, first: int, strides: Shape | None, *indices: Tensor) -> Tensor:
+    """The elements at the positions that the indices choose."""
     xp = x._backend.xp
     outer, inner, index = _three_parts(x._shape, indices, first)
     size = math.prod(x._shape[first : first + len(indices)])
     rows = xp.reshape(x._array, (math.prod(outer), size, math.prod(inner)))
     taken = xp.take(rows, xp.reshape(index, (math.prod(index.shape),)), axis=1)
-    return wrap(xp.reshape(taken, (*outer, *index.shape, *inner)), x.dtype, x._backend, strides)
+    out = wrap(xp.reshape(taken, (*outer, *index.shape, *inner)), x._dtype, x._backend, strides)
+    return with_bounds_of(out, [x])
 
 
-@differentiable("ScatterAdd", values=lambda grad, indices, first: take(grad, indices, first, None))
-def scatter_add(values: Tensor, indices: list[Tensor], first: int, shape: Shape) -> Tensor:
-    """Zeros of `shape`, plus each value at the position from which `take` would read it."""
-    backend, xp, dtype = values._backend, values._backend.xp, values.dtype
+@primitive(conjugate=False, values=lambda grad, first, *indices: take(grad, indices, first, None))
+def _scatter_add(values: Tensor, first: int, shape: Shape, *indices: Tensor) -> Tensor:
+    """Zeros, plus the values at the positions that the indices choose."""
+    backend, xp, dtype = values._backend, values._backend.xp, values._dtype
     outer, inner, index = _three_parts(shape, indices, first)
     count, size = math.prod(index.shape), math.prod(shape[first : first + len(indices)])
     wide = dtypes.int64 if dtype is dtypes.bool_ else dtype.computed_in
-    terms = transfer.converted_array(values, wide, backend)
-    rows = xp.reshape(terms, (math.prod(outer), count, math.prod(inner)))
+    rows = xp.reshape(transfer.array_as(values, wide), (math.prod(outer), count, math.prod(inner)))
     sums = backend.scatter_add(rows, xp.reshape(index, (count,)), size)
     return transfer.cast(wrap(xp.reshape(sums, shape), wide, backend), dtype)
 
 
-@differentiable(
-    "IndexPut",
-    x=lambda grad, indices, first: put(grad, indices, first, grad.new_zeros(())),  # type: ignore[has-type]
-    values=lambda grad, indices, first: take(grad, indices, first, None),
+@primitive(
+    "index_put",
+    conjugate=False,
+    x=lambda grad, first, *indices: put(grad, indices, first, grad.new_zeros(())),
+    values=lambda grad, first, *indices: take(grad, indices, first, None),
 )
-def put(x: Tensor, indices: list[Tensor], first: int, values: Tensor) -> Tensor:
-    """A copy of `x`, with `values` at the positions from which `take` would read them."""
-    out = x.clone()
-    _write_cells(out, indices, first, values)
+def _put(x: Tensor, values: Tensor, first: int, *indices: Tensor) -> Tensor:
+    """A copy, with the values at the positions that the indices choose."""
+    out = transfer.clone(x)
+    _write_cells(out, values, first, indices)
     return out
 
 
-def put_(x: Tensor, indices: list[Tensor], first: int, values: Tensor) -> None:
-    """`put`, in place. With no history to record, it touches only the chosen cells."""
-    if will_record(x, values):
-        writes.assign(x, put(x, indices, first, values))
-    else:
-        _write_cells(x, indices, first, values)
-        x._counter.bump()
+@primitive("index_put_", decomposition=lambda x, *rest: writes.assign(x, _put(x, *rest)))
+def _put_in_place(x: Tensor, values: Tensor, first: int, *indices: Tensor) -> Tensor:
+    """`index_put`, touching only the chosen cells."""
+    _write_cells(x, values, first, indices)
+    x._counter.bump()
+    return x
 
 
-def _write_cells(x: Tensor, indices: list[Tensor], first: int, values: Tensor) -> None:
+def _write_cells(x: Tensor, values: Tensor, first: int, indices: Sequence[Tensor]) -> None:
     xp, last = x._backend.xp, first + len(indices)
     shape, strides, offset = x._layout
     wanted = taken_shape(shape, indices, first)

@@ -11,17 +11,20 @@ from reftorch.base.dtypes import DType
 from reftorch.base.layout import Layout
 from reftorch.base.promotion import promote_types
 from reftorch.compute import selection
-from reftorch.compute.backend import HostArray
-from reftorch.core.history import will_record
+from reftorch.compute.backend import Backend, HostArray
+from reftorch.compute.formula import Array
+from reftorch.core.primitive import primitive
+from reftorch.core.record import will_record
 from reftorch.core.tensor import Tensor, attach, set_layout, wrap
 from reftorch.dispatch.declare import function, method
 
 
+@primitive()
 def to_host(tensor: Tensor) -> HostArray:
     """A copy of the values. NumPy has no bfloat16, so those come as float32."""
     values = tensor._backend.to_host(tensor._array)
     with np.errstate(all="ignore"):
-        name = "float32" if tensor.dtype is dtypes.bfloat16 else tensor.dtype.name
+        name = "float32" if tensor._dtype is dtypes.bfloat16 else tensor._dtype.name
         return values.astype(name, copy=False)
 
 
@@ -77,6 +80,22 @@ def _plain(data: Any, found: set[DType]) -> Any:
     return [_plain(element, found) for element in data]
 
 
+@primitive()
+def over_memory(cells: Array, layout: Layout, dtype: DType, backend: Backend) -> Tensor:
+    """A tensor in a flat array that someone else owns."""
+    tensor = wrap(cells, dtype, backend)
+    tensor._storage.cells()  # from now on writes go into this memory, and never replace it
+    set_layout(tensor, layout)
+    return tensor
+
+
+@primitive()
+def shared_array(tensor: Tensor) -> Array:
+    """The tensor's own memory, for another library, which may write to it unseen."""
+    tensor._storage.bounds = None
+    return tensor._storage.read(tensor._layout)
+
+
 @function()
 def from_numpy(array: HostArray, /) -> Tensor:
     """A cpu tensor that shares `array`'s memory. If that is read-only, a write copies it first."""
@@ -88,10 +107,7 @@ def from_numpy(array: HostArray, /) -> Tensor:
         raise errors.value("from_numpy", problem)
     layout = Layout(array.shape, tuple(stride // array.itemsize for stride in array.strides))
     cells = np.lib.stride_tricks.as_strided(array, (layout.end,), (array.itemsize,))
-    tensor = wrap(cells, dtype, selection.host())
-    tensor._storage.cells()
-    set_layout(tensor, layout)
-    return tensor
+    return over_memory(cells, layout, dtype, selection.host())
 
 
 @method()
@@ -102,7 +118,7 @@ def numpy(self: Tensor, *, force: bool = False) -> HostArray:
     if self.dtype is dtypes.bfloat16:
         raise errors.argument("numpy", "NumPy has no bfloat16; use tensor.float().numpy()")
     if self._backend is selection.host():
-        shared: HostArray = self._storage.read(self._layout)
+        shared: HostArray = shared_array(self)
         return shared
     if self._backend is not selection.chosen() and not force:
         raise errors.argument("numpy", f"the tensor is on {self.device}; use tensor.cpu().numpy()")

@@ -6,27 +6,19 @@ from typing import Any
 
 from reftorch.base import dtypes, errors, shapes
 from reftorch.core import transfer, writes
+from reftorch.core.creation import filled
 from reftorch.core.grad_mode import GradMode
-from reftorch.core.history import Rule, record, set_history, will_record
-from reftorch.core.tensor import Tensor, attach, set_layout, wrap
-from reftorch.dispatch.declare import check_write, method, operator
+from reftorch.core.record import set_history, will_record
+from reftorch.core.tensor import Tensor
+from reftorch.dispatch.declare import method, operator
 from reftorch.dispatch.operands import Operand, as_operand
 from reftorch.operators import reshaping
-from reftorch.operators.creation import filled, zeros_like
-
-# The old values are gone, so their gradient is zero. The engine sums the source's over any
-# dimensions that it was broadcast along.
-_OVERWRITE = {"destination": Rule(zeros_like), "source": Rule(lambda grad: grad)}
 
 
-def _overwrite(node: str, destination: Tensor, source: Tensor, recording: bool) -> Tensor:
-    backend, dtype = destination._backend, destination.dtype
-    values = transfer.converted_array(source, dtype, backend)
-    result = wrap(backend.xp.broadcast_to(values, destination._shape), dtype, backend)
-    if recording and dtype.is_inexact:
-        record(node, result, _OVERWRITE, {"destination": destination, "source": source})
-    writes.assign(destination, result, is_new=False)
-    return destination
+def _overwrite(destination: Tensor, source: Tensor) -> Tensor:
+    if source._backend is not destination._backend:
+        source = transfer.copy(source, destination._dtype, destination._backend)
+    return writes.assign(destination, writes.overwritten(destination, source), False)
 
 
 @method()
@@ -35,13 +27,13 @@ def copy_(self: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
     if not isinstance(src, Tensor):
         return fill_(self, src)
     if src._storage is self._storage and src._layout == self._layout:
-        recording = writes.prepare("copy_", self, src)  # onto itself, even if it is expanded
+        writes.prepare("copy_", self, src)  # onto itself, even if it is expanded
     else:
-        recording = check_write("copy_", self, [src])
+        writes.check_write("copy_", self, [src])
     if not shapes.stretches_to(src._shape, self._shape):
         raise errors.shape("copy_", f"shape {src._shape} can't be broadcast to {self._shape}")
     transfer.warn_of_lost_imaginary_part(src.dtype, self.dtype)
-    return _overwrite("CopyBackwards", self, src, recording)
+    return _overwrite(self, src)
 
 
 @method()
@@ -55,7 +47,8 @@ def fill_(self: Tensor, value: Operand) -> Tensor:
         raise errors.shape("fill_", f"the value must be 0-d, not of shape {value._shape}")
     else:  # PyTorch fills an expanded tensor with a number, but not with a tensor
         writes.check_own_cells("fill_", self)
-    return _overwrite("FillBackward0", self, value, writes.prepare("fill_", self, value))
+    writes.prepare("fill_", self, value)
+    return _overwrite(self, value)
 
 
 @operator()
@@ -74,11 +67,10 @@ def _relayout(view_of: Callable[..., Tensor]) -> Callable[..., Tensor]:
         # Even under no_grad, a history must follow the change, or its gradient would be misplaced.
         with GradMode(self._edge is not None):
             view = view_of(self, *args, **kwargs)
-        set_layout(self, view._layout)
+        writes.rebind(self, view)
         if view._edge is not None:
             set_history(self, view._edge.node)
         self._accumulator = None
-        self._counter.bump()
         return self
 
     change.__name__ = change.__qualname__ = f"{view_of.__name__}_"
@@ -87,4 +79,4 @@ def _relayout(view_of: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 for _name in ("squeeze", "unsqueeze", "t", "transpose", "swapaxes"):
-    attach(f"{_name}_")(_relayout(getattr(reshaping, _name)))
+    method()(_relayout(getattr(reshaping, _name)))

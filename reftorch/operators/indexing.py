@@ -14,13 +14,18 @@ from reftorch.base.layout import Layout, broadcast_strides, view_strides
 from reftorch.base.memory_format import pointwise_strides
 from reftorch.base.shapes import Shape
 from reftorch.core import transfer, writes
+from reftorch.core.bounds import with_bounds
+from reftorch.core.creation import filled
+from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor, wrap
-from reftorch.core.views import make_view
+from reftorch.core.views import alias_view
 from reftorch.dispatch.declare import method, operator
 from reftorch.dispatch.operands import as_operand
 from reftorch.operators import gather
-from reftorch.operators.creation import filled, tensor
-from reftorch.operators.slicing import part, select, sliced
+from reftorch.operators.checks import check_bounds
+from reftorch.operators.creation import tensor
+from reftorch.operators.joining import stack
+from reftorch.operators.slicing import select_view, slice_view
 
 
 class Index(NamedTuple):
@@ -37,8 +42,8 @@ NESTED = (Tensor, slice, list, tuple, np.ndarray, type(None), type(Ellipsis))
 def getitem(self: Tensor, key: Any) -> Tensor:
     view, indices = _split_key(self, _items(self, key))
     if view is self and not indices:
-        node = "SliceBackward0" if isinstance(key, slice) else "AliasBackward0"
-        return make_view(node, self, self._layout, lambda grad: grad)
+        is_slice = isinstance(key, slice)
+        return slice_view(self, 0, 0, self._shape[0], 1) if is_slice else alias_view(self)
     if not indices:
         return view
     x, chosen, first = _side_by_side(view, indices)
@@ -90,18 +95,23 @@ def index_put(
     return index_put_(input.clone(), indices, values, accumulate)
 
 
+@primitive()
+def _nonzero(x: Tensor) -> tuple[Tensor, ...]:
+    """For each dimension, the coordinates of the nonzero elements."""
+    backend, xp = x._backend, x._backend.xp
+    mask = transfer.array_as(x, dtypes.bool_)
+    found = xp.nonzero(mask if x._shape else xp.reshape(mask, (1,)))
+    columns = [wrap(xp.astype(column, xp.int64), dtypes.int64, backend) for column in found]
+    return tuple(with_bounds(c, ((0, size - 1),)) for c, size in zip(columns, x._shape or (1,)))
+
+
 @operator()
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     """The positions of the nonzero elements: a row for each, or a tensor for each dimension."""
-    backend, xp = input._backend, input._backend.xp
-    mask = transfer.converted_array(input, dtypes.bool_, backend)
-    found = xp.nonzero(mask if input.ndim else xp.reshape(mask, (1,)))
-    columns = [wrap(xp.astype(column, xp.int64), dtypes.int64, backend) for column in found]
+    columns = _nonzero(input)
     if as_tuple:
-        return tuple(columns)
-    if not input.ndim:
-        return columns[0].new_zeros(columns[0].numel(), 0)
-    return wrap(xp.stack([column._array for column in columns], axis=1), dtypes.int64, backend)
+        return columns
+    return stack(columns, 1) if input.ndim else columns[0].new_zeros(columns[0].numel(), 0)
 
 
 def _split_key(x: Tensor, items: Sequence[Any]) -> tuple[Tensor, Indices]:
@@ -120,7 +130,7 @@ def _split_key(x: Tensor, items: Sequence[Any]) -> tuple[Tensor, Indices]:
         elif isinstance(item, int):
             if not -x._shape[dim] <= item < x._shape[dim]:
                 raise errors.index("index", errors.out_of_bounds(item, original, x._shape[dim]))
-            x = select(x, dim, item)
+            x = select_view(x, dim, item % x._shape[dim])
         elif isinstance(item, slice):
             x, dim = _slice(x, dim, item), dim + 1
         else:
@@ -156,7 +166,7 @@ def _item(x: Tensor, item: Any, keep_tensors: bool) -> Any:
         return int(item)
     if item.dtype not in (*MASKS, dtypes.int32, dtypes.int64):
         raise errors.index("index", f"an index must be int64, int32 or bool, not {item.dtype}")
-    return transfer.join("index", x, item)
+    return transfer.to_device_of("index", x, item)
 
 
 def _dims_used(item: Any) -> int:
@@ -173,7 +183,7 @@ def _slice(x: Tensor, dim: int, item: slice) -> Tensor:
     length = len(range(start, stop, step))
     if length == size and step == 1 and not item.start:
         return x
-    return part("SliceBackward0", x, lambda layout: sliced(layout, dim, start, length, step))
+    return slice_view(x, dim, start, length, step)
 
 
 def _positions(x: Tensor, dim: int, item: Tensor) -> Sequence[Tensor]:
@@ -197,7 +207,7 @@ def _side_by_side(x: Tensor, indices: Indices) -> tuple[Tensor, list[Tensor], in
         raise errors.index("index", f"indices of shapes {listed} can't be broadcast") from None
     for dim, (positions, original) in indices.items() if 0 not in shape else ():
         if original is not None:
-            gather.check_bounds("index", positions, original, x._shape[dim], from_end=True)
+            check_bounds("index", positions, original, x._shape[dim], from_end=True)
     if dims[-1] - dims[0] == len(dims) - 1:
         return x, chosen, dims[0]
     return x.movedim(dims, tuple(range(len(dims)))), chosen, 0

@@ -1,16 +1,19 @@
 """Putting tensors side by side."""
 
 import functools
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
 from reftorch.base import errors
+from reftorch.base.dtypes import DType
 from reftorch.base.memory_format import image_strides
 from reftorch.base.promotion import promote_types
 from reftorch.base.shapes import Shape, replaced, wrap_dim
 from reftorch.core import transfer
-from reftorch.core.history import OperatorNode, Rule, gradient_edge, set_history, will_record
+from reftorch.core.bounds import with_bounds_of
+from reftorch.core.graph import Gradients
+from reftorch.core.joint_rules import JointRule
+from reftorch.core.primitive import primitive, to_common_device
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.dispatch.declare import function
 from reftorch.dispatch.operands import check_same_dtype
@@ -28,7 +31,29 @@ def tensor_list(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
     if not tensors:
         kind = errors.value if name == "cat" else errors.runtime
         raise kind(name, "expected a non-empty list of tensors")
-    return transfer.meet(name, tensors)
+    return to_common_device(name, tensors)
+
+
+def _cat_rule(grads: Any, dim: int, shapes: Sequence[Shape], needed: list[bool]) -> Gradients:
+    (grad,), start, pieces = grads, 0, []
+    for shape, is_needed in zip(shapes, needed):
+        length = 0 if shape == (0,) else shape[dim]
+        piece = grad.narrow(dim, start, length) if is_needed else None
+        pieces.append(grad.new_zeros(0) if is_needed and shape == (0,) else piece)
+        start += length
+    return pieces
+
+
+@primitive(joint_rule=JointRule(_cat_rule, inputs=["*tensors"]))
+def _cat(dim: int, dtype: DType, shapes: Sequence[Shape], *tensors: Tensor) -> Tensor:
+    """Tensors of these shapes, joined along a dimension."""
+    parts = [x for x in tensors if x._shape != (0,)] or tensors[:1]
+    backend = parts[0]._backend
+    array = backend.xp.concat([transfer.array_as(x, dtype) for x in parts], axis=dim)
+    shape = tuple(array.shape)
+    formats = {image_strides(shape, x._layout) if x._strides else None for x in tensors}
+    out = wrap(array, dtype, backend, formats.pop() if len(formats) == 1 else None)
+    return with_bounds_of(out, parts)
 
 
 @function("concat", "concatenate")
@@ -39,21 +64,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     # A tensor of shape (0,) stands for "nothing yet", and joins anything.
     parts = [tensor for tensor in tensors if tensor._shape != (0,)] or tensors[:1]
     dim = _checked_dim(parts, dim if parts[0]._shape != (0,) else 0)
-    backend = parts[0]._backend
-    array = backend.xp.concat(
-        [transfer.converted_array(x, dtype, backend) for x in parts], axis=dim
-    )
-    formats = {
-        image_strides(tuple(array.shape), x._layout) if x._strides else None for x in tensors
-    }
-    out = wrap(array, dtype, backend, formats.pop() if len(formats) == 1 else None)
-    if will_record(*tensors):
-        lengths = [0 if tensor._shape == (0,) else tensor._shape[dim] for tensor in tensors]
-        starts = itertools.accumulate(lengths, initial=0)
-        rules = [_piece(tensor._shape, dim, start) for tensor, start in zip(tensors, starts)]
-        edges = [gradient_edge(tensor) for tensor in tensors]
-        set_history(out, OperatorNode("CatBackward0", edges, rules, {}))
-    return out
+    return _cat(dim, dtype, tuple([x._shape for x in tensors]), *tensors)
 
 
 def _checked_dim(parts: Sequence[Tensor], dim: int) -> int:
@@ -68,10 +79,15 @@ def _checked_dim(parts: Sequence[Tensor], dim: int) -> int:
     return dim
 
 
-def _piece(shape: Shape, dim: int, start: int) -> Rule:
-    if shape == (0,):
-        return Rule(lambda grad: grad.new_zeros(0))
-    return Rule(lambda grad: grad.narrow(dim, start, shape[dim]))
+def _stack_rule(grads: Any, dim: int, needed: list[bool]) -> Gradients:
+    return [grads[0].select(dim, n) if is_needed else None for n, is_needed in enumerate(needed)]
+
+
+@primitive(joint_rule=JointRule(_stack_rule, inputs=["*tensors"]))
+def _stack(dim: int, dtype: DType, *tensors: Tensor) -> Tensor:
+    """Tensors of one shape, joined along a new dimension."""
+    backend, arrays = tensors[0]._backend, [transfer.array_as(x, dtype) for x in tensors]
+    return with_bounds_of(wrap(backend.xp.stack(arrays, axis=dim), dtype, backend), tensors)
 
 
 @function()
@@ -86,17 +102,7 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
             )
             raise errors.shape("stack", problem)
     dim = wrap_dim("stack", dim, len(first) + 1)
-    dtype, backend = (
-        functools.reduce(promote_types, [x.dtype for x in tensors]),
-        tensors[0]._backend,
-    )
-    arrays = [transfer.converted_array(tensor, dtype, backend) for tensor in tensors]
-    out = wrap(backend.xp.stack(arrays, axis=dim), dtype, backend)
-    if will_record(*tensors):
-        rules = [Rule(lambda grad, i=i: grad.select(dim, i)) for i in range(len(tensors))]
-        edges = [gradient_edge(tensor) for tensor in tensors]
-        set_history(out, OperatorNode("StackBackward0", edges, rules, {}))
-    return out
+    return _stack(dim, functools.reduce(promote_types, [x._dtype for x in tensors]), *tensors)
 
 
 def _padded(tensor: Tensor, ndim: int) -> Tensor:

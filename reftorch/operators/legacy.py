@@ -5,7 +5,8 @@ from typing import Any
 
 from reftorch.base import errors, shapes
 from reftorch.base.layout import Layout, contiguous_strides
-from reftorch.core.tensor import Tensor, alias, point_at, set_layout
+from reftorch.core.tensor import Tensor, alias
+from reftorch.core.writes import rebind
 from reftorch.dispatch.declare import attribute, method
 from reftorch.operators.creation import zeros
 from reftorch.operators.joining import cat
@@ -36,12 +37,8 @@ def resize_(self: Tensor, *sizes: Any) -> Tensor:
     if lacking > 0:
         if self._view is not None:
             raise errors.unsupported("resize_", "a view can't outgrow its base; clone() it first")
-        point_at(cells, cat([cells, zeros(lacking, dtype=self.dtype, device=self.device)]))
-    layout = Layout(shape, contiguous_strides(shape), self._offset)
-    point_at(self, cells)
-    set_layout(self, layout)
-    self._counter.bump()
-    return self
+        cells = cat([cells, zeros(lacking, dtype=self.dtype, device=self.device)])
+    return rebind(self, alias(cells, Layout(shape, contiguous_strides(shape), self._offset)))
 
 
 @method()

@@ -8,25 +8,25 @@ from reftorch.dispatch.pointwise import EITHER, pointwise
 HAVE_BITS = (bool_, *INTEGERS)
 
 
-@pointwise(promote=LOGICAL)
+@pointwise(promote=LOGICAL, complex=True)
 def logical_not(xp: Namespace, input: Array) -> Array:
     """Whether each element is zero."""
     return ~input
 
 
-@pointwise(promote=LOGICAL, tensors=2)
+@pointwise(promote=LOGICAL, complex=True, tensors=2)
 def logical_and(xp: Namespace, input: Array, other: Array) -> Array:
     """Whether both are nonzero."""
     return input & other
 
 
-@pointwise(promote=LOGICAL, tensors=2)
+@pointwise(promote=LOGICAL, complex=True, tensors=2)
 def logical_or(xp: Namespace, input: Array, other: Array) -> Array:
     """Whether either is nonzero."""
     return input | other
 
 
-@pointwise(promote=LOGICAL, tensors=2)
+@pointwise(promote=LOGICAL, complex=True, tensors=2)
 def logical_xor(xp: Namespace, input: Array, other: Array) -> Array:
     """Whether exactly one is nonzero."""
     return input ^ other

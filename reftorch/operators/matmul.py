@@ -7,22 +7,23 @@ from reftorch.base.dtypes import Number
 from reftorch.compute.backend import quietly
 from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core import transfer
-from reftorch.core.primitive import differentiable
+from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.dispatch.declare import operator
 from reftorch.dispatch.operands import check_same_dtype, common_dtype
 from reftorch.operators.reshaping import as_own
-from reftorch.operators.results import named
 
 
 def widened(x: Tensor) -> Array:
     """The values in the dtype that they are computed in."""
-    return transfer.converted_array(x, x.dtype.computed_in, x._backend)
+    return (
+        x._array if x._dtype.computed_in is x._dtype else transfer.array_as(x, x._dtype.computed_in)
+    )
 
 
 def narrowed(array: Array, like: Tensor, strides: shapes.Shape | None = None) -> Tensor:
     """The reverse of `widened`: a new result, as a tensor in the dtype of `like`."""
-    backend, dtype = like._backend, like.dtype
+    backend, dtype = like._backend, like._dtype
     if dtype is not dtype.computed_in:
         array = backend.cast(array, dtype.computed_in, dtype)
     return wrap(array, dtype, backend, strides)
@@ -35,7 +36,7 @@ def plus(xp: Namespace, x: Array, bias: Array) -> Array:
 
 def with_bias(array: Array, bias: Array, like: Tensor) -> Array:
     """A new, widened result plus a bias that broadcasts to it. The result's memory is reused."""
-    wide = like.dtype.computed_in
+    wide = like._dtype.computed_in
     return like._backend.run(plus, [array, bias], wide, wide, out=[array])
 
 
@@ -54,7 +55,7 @@ def _right_rule(grad: Tensor, a: Tensor, b_shape: shapes.Shape) -> Tensor:
     return _mm(a.mT, grad)
 
 
-@differentiable("Mm", new_gradients=True, a=lambda grad, b: _mm(grad, b.mT), b=_right_rule)  # type: ignore[has-type]
+@primitive(new_gradients=True, a=lambda grad, b: _mm(grad, b.mT), b=_right_rule)  # type: ignore[has-type]
 def _mm(a: Tensor, b: Tensor) -> Tensor:
     """The product of matrices, or of stacks of them that broadcast."""
     return _product(a, b)
@@ -85,8 +86,7 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     """`input @ other`. A vector acts as a row on the left and as a column on the right."""
     _check("matmul", input, other)
     if other.ndim == 1:
-        out = as_own(matmul(input, other.unsqueeze(1)).squeeze(-1))
-        return named("MvBackward0" if out.ndim else "DotBackward0", out)
+        return as_own(matmul(input, other.unsqueeze(1)).squeeze(-1))
     if input.ndim == 1:
         return as_own(_mm(input.unsqueeze(0), other).squeeze(-2))
     return _mm(input, other)
@@ -103,7 +103,7 @@ def mm(input: Tensor, mat2: Tensor) -> Tensor:
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
     """The products of two equally long stacks of matrices."""
     _check_ranks("bmm", input, mat2, (3, 3))
-    return named("BmmBackward0", _mm(input, mat2))
+    return _mm(input, mat2)
 
 
 @operator()
@@ -157,8 +157,7 @@ def _add_product(name: str, input: Tensor, product: Tensor, beta: Number, alpha:
     scaled = product if alpha == 1 else product * alpha
     if beta == 0:  # then even a NaN in `input` is ignored
         input = input.masked_fill(input.new_ones((), dtype=dtypes.bool_), 0)
-    out = scaled + input if beta == 1 else scaled.add(input, alpha=beta)
-    return named(f"{name.title()}Backward0", out)
+    return scaled + input if beta == 1 else scaled.add(input, alpha=beta)
 
 
 @operator(in_place=True, saves_input=False)

@@ -83,7 +83,7 @@ def _is_buffer(obj: Any) -> bool:
     return True
 
 
-@function()
+@function(overridable=False)
 def asarray(
     obj: Any,
     *,

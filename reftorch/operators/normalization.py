@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 from reftorch.base.shapes import Shape, stretched_dims
 from reftorch.compute.formula import Array, Namespace, formula, sum_formula, total
-from reftorch.core.grad_mode import is_grad_enabled
-from reftorch.core.primitive import differentiable
-from reftorch.core.tensor import Tensor, wrap
+from reftorch.core.joint_rules import JointRule
+from reftorch.core.primitive import primitive
+from reftorch.core.tensor import Tensor
+from reftorch.core.transfer import with_strides
 from reftorch.dispatch.evaluate import evaluate
 from reftorch.dispatch.operands import Operand
 from reftorch.operators.reductions import count, reduce
@@ -83,9 +84,9 @@ def _x_grad(
     axis: Shape,
     centered: bool,
 ) -> Array:
-    """Stretching x changes nothing, nor does shifting it, so the gradient loses both parts."""
-    unit, g = (x - mean) * rstd, grad * weight
-    rest = g - unit * (xp.sum(g * unit, axis=axis, keepdims=True) / count)
+    """dx = rstd * (g - mean(g) - x_hat * mean(g * x_hat)), where g = grad * weight."""
+    x_hat, g = (x - mean) * rstd, grad * weight
+    rest = g - x_hat * (xp.sum(g * x_hat, axis=axis, keepdims=True) / count)
     if centered:
         rest = rest - xp.sum(g, axis=axis, keepdims=True) / count
     return rest * rstd
@@ -100,11 +101,11 @@ def _x_grad_from_sums(
     rstd: Array,
     weight: Array,
     count: Array,
-    stretch: Array,
-    shift: Array,
+    weight_grad: Array,
+    bias_grad: Array,
 ) -> Array:
     """`_x_grad` for a weight that is the same all along the axes, and so comes out of the sums."""
-    return (grad - (x - mean) * (rstd * stretch / count) - shift / count) * (rstd * weight)
+    return (grad - (x - mean) * (rstd * weight_grad / count) - bias_grad / count) * (rstd * weight)
 
 
 @formula
@@ -113,64 +114,54 @@ def _x_grad_at_fixed_statistics(xp: Namespace, grad: Array, rstd: Array, weight:
 
 
 @sum_formula
-def _weight_grad(
+def _weight_terms(
     xp: Namespace, grad: Array, x: Array, mean: Array, rstd: Array, *, axis: Shape
 ) -> Array:
     terms = (x - mean) * rstd * grad
     return xp.sum(terms, axis=axis, keepdims=True) if axis else terms
 
 
-def _for_backward(x: Tensor, mean: Tensor, rstd: Tensor, statistics: Statistics | None) -> Any:
-    """The saved statistics have no history, so a second derivative needs them computed again."""
-    return statistics.of(x)[:2] if statistics and is_grad_enabled() else (mean, rstd)
+@primitive(decomposition=lambda x, mean, rstd, statistics: statistics.of(x)[:2])
+def _saved_statistics(x: Tensor, mean: Tensor, rstd: Tensor, statistics: Statistics) -> Any:
+    """The mean and rstd as they were saved. For a second derivative they are computed again."""
+    return mean, rstd
 
 
-def _x_rule(
-    grad: Tensor,
+def _rule(
+    grads: Any,
     x: Tensor,
     mean: Tensor,
     rstd: Tensor,
     weight: Operand,
-    statistics: Statistics | None,
-    notes: dict[str, Tensor],
-) -> Any:
-    if statistics is None:
-        return evaluate(_x_grad_at_fixed_statistics, grad, rstd, weight)
-    axis, _, centered = statistics
-    mean, rstd = _for_backward(x, mean, rstd, statistics)
-    operands = (grad, x, mean, rstd, weight, count(x._shape, axis))
-    if not statistics.spans_batch(x):
-        return evaluate(_x_grad, *operands, axis=axis, centered=centered)
-    stretch = evaluate(_weight_grad, grad, x, mean, rstd, dtype=rstd.dtype, axis=axis)
-    shift = evaluate(total, grad, dtype=rstd.dtype, axis=axis)
-    notes.update(weight=stretch, bias=shift)  # these very sums are their gradients
-    return evaluate(_x_grad_from_sums, *operands, stretch, shift)
-
-
-def _weight_rule(
-    grad: Tensor,
-    x: Tensor,
-    mean: Tensor,
-    rstd: Tensor,
     weight_shape: Shape,
     statistics: Statistics | None,
-    notes: dict[str, Tensor],
-) -> Tensor:
-    if "weight" in notes:
-        return notes["weight"]
-    operands = (grad, x, *_for_backward(x, mean, rstd, statistics))
-    axis, keepdim = stretched_dims(weight_shape, x._shape), len(weight_shape) == x.ndim
-    return reduce(_weight_grad, *operands, axis=axis, keepdim=keepdim, dtype=rstd.dtype)
+    needed: list[bool],
+) -> list[Tensor | None]:
+    (grad,), (x_grad, weight_grad) = grads, (None, None)
+    if statistics is not None:
+        mean, rstd = _saved_statistics(x, mean, rstd, statistics)
+    if needed[0] and statistics is not None:
+        axis, _, centered = statistics
+        operands = (grad, x, mean, rstd, weight, count(x._shape, axis))
+        if statistics.spans_batch(x):  # the two sums are also the other two gradients
+            weight_grad = evaluate(_weight_terms, grad, x, mean, rstd, dtype=rstd.dtype, axis=axis)
+            bias_grad = evaluate(total, grad, dtype=rstd.dtype, axis=axis)
+            x_grad = evaluate(_x_grad_from_sums, *operands, weight_grad, bias_grad)
+            return [x_grad, weight_grad, bias_grad]
+        x_grad = evaluate(_x_grad, *operands, axis=axis, centered=centered)
+    elif needed[0]:
+        x_grad = evaluate(_x_grad_at_fixed_statistics, grad, rstd, weight)
+    if needed[1]:
+        axis, keepdim = stretched_dims(weight_shape, x._shape), len(weight_shape) == x.ndim
+        how: dict[str, Any] = {"axis": axis, "keepdim": keepdim, "dtype": rstd.dtype}
+        weight_grad = reduce(_weight_terms, grad, x, mean, rstd, **how)
+    return [x_grad, weight_grad, grad]
 
 
-def _bias_rule(grad: Tensor, notes: dict[str, Tensor]) -> Tensor:
-    return notes.get("bias", grad)
+def standardizer(name: str) -> Callable[..., Tensor]:
+    """Declare the primitive, under the name of one of its uses."""
 
-
-def standardizer(node: str) -> Callable[..., Tensor]:
-    """The operation, under the name that its `grad_fn` shows."""
-
-    @differentiable(node, x=_x_rule, weight=_weight_rule, bias=_bias_rule)
+    @primitive(name, joint_rule=JointRule(_rule, inputs=["x", "weight", "bias"]))
     def standardize(
         x: Tensor,
         mean: Tensor,
@@ -180,7 +171,7 @@ def standardizer(node: str) -> Callable[..., Tensor]:
         statistics: Statistics | None,  # None if they don't depend on x
         strides: Shape | None,
     ) -> Tensor:
-        out = evaluate(_standardized, x, mean, rstd, weight, bias)
-        return wrap(out._array, x.dtype, x._backend, strides)
+        """`(x - mean) * rstd * weight + bias`."""
+        return with_strides(evaluate(_standardized, x, mean, rstd, weight, bias), strides)
 
     return standardize

@@ -12,12 +12,13 @@ from reftorch.base.shapes import Shape
 from reftorch.base.window import Window
 from reftorch.compute.backend import Backend
 from reftorch.compute.formula import Array, Namespace, formula_keeping
-from reftorch.core.history import will_record
-from reftorch.core.primitive import differentiable
-from reftorch.core.tensor import Tensor, wrap
+from reftorch.core.creation import positions
+from reftorch.core.joint_rules import JointRule
+from reftorch.core.primitive import primitive
+from reftorch.core.tensor import Tensor
+from reftorch.core.transfer import with_strides
 from reftorch.dispatch.evaluate import evaluate
 from reftorch.dispatch.operands import check_real
-from reftorch.operators.creation import positions
 from reftorch.operators.reductions import reduce, restore
 from reftorch.operators.reshaping import as_own
 from reftorch.operators.unfold import fold, unfold
@@ -62,31 +63,42 @@ def _to_winner(xp: Namespace, grad: Array, winner: Array, tap: Array) -> Array:
     return xp.where(winner == tap, grad, 0.0)
 
 
-def _max_rule(grad: Tensor, winners: Tensor, window: Window) -> Tensor:
-    shape = _patch_shape(grad._shape, window)
-    grad, winners = restore(grad, shape, TAPS), restore(winners, shape, TAPS)
-    return fold(evaluate(_to_winner, grad, winners, _tap_numbers(window, grad._backend)), window)
+def _max_rule(grads: Any, winners: Tensor, window: Window) -> list[Tensor]:
+    shape = _patch_shape(winners._shape, window)
+    grad, winners = restore(grads[0], shape, TAPS), restore(winners, shape, TAPS)
+    return [fold(evaluate(_to_winner, grad, winners, _tap_numbers(window, grad._backend)), window)]
 
 
-@differentiable("MaxPool", x=_max_rule)
-def _max_pool(x: Tensor, largest: Tensor, winners: Tensor | None, window: Window) -> Tensor:
-    """Gives `largest`, which was computed along with `winners`, its strides and history."""
-    return wrap(largest._array, x.dtype, x._backend, image_strides(largest._shape, x._layout))
+def _patches_and_largest(x: Tensor, window: Window) -> tuple[Tensor, Tensor]:
+    lowest = -math.inf if x.dtype.is_floating_point else dtypes.iinfo(x.dtype).min
+    patches = unfold(x, window, lowest)
+    largest = patches.amax(TAPS)
+    return patches, with_strides(largest, image_strides(largest._shape, x._layout))
+
+
+@primitive(joint_rule=JointRule(_max_rule, inputs=["x"], outputs=["out", "winners"]))
+def _max_pool(x: Tensor, window: Window) -> tuple[Tensor, Tensor]:
+    """Each window's largest value, and the tap that saw it."""
+    patches, largest = _patches_and_largest(x, window)
+    taps = _tap_numbers(window, x._backend)
+    best, middle = restore(largest, patches._shape, TAPS), dtypes.iinfo(taps.dtype).max // 2
+    how: dict[str, Any] = {"dtype": taps.dtype, "compute": x.dtype.computed_in, "middle": middle}
+    return largest, reduce(_winning_tap, patches, best, taps, axis=TAPS, keepdim=False, **how)
+
+
+@primitive(decomposition=lambda x, window: _max_pool(x, window)[0])
+def _max_pool_values(x: Tensor, window: Window) -> Tensor:
+    """Each window's largest value."""
+    return _patches_and_largest(x, window)[1]
 
 
 def max_pool(x: Tensor, window: Window, locate: bool) -> tuple[Tensor, Any]:
     """Each window's largest value and, if asked to `locate` it, its pixel's number in the image."""
     check_real("max_pool", x)
-    lowest = -math.inf if x.dtype.is_floating_point else dtypes.iinfo(x.dtype).min
-    patches = unfold(x.detach(), window, lowest)
-    largest = patches.amax(TAPS)
-    if not locate and not will_record(x):
-        return _max_pool(x, largest, None, window), None
-    taps = _tap_numbers(window, x._backend)
-    best, middle = restore(largest, patches._shape, TAPS), dtypes.iinfo(taps.dtype).max // 2
-    how: dict[str, Any] = {"dtype": taps.dtype, "compute": x.dtype.computed_in, "middle": middle}
-    winners = reduce(_winning_tap, patches, best, taps, axis=TAPS, keepdim=False, **how)
-    return _max_pool(x, largest, winners, window), _pixels_of(winners, window) if locate else None
+    if not locate:
+        return _max_pool_values(x, window), None
+    largest, winners = _max_pool(x, window)
+    return largest, _pixels_of(winners, window)
 
 
 def _pixels_of(winners: Tensor, window: Window) -> Tensor:
@@ -99,8 +111,8 @@ def _sum_rule(grad: Tensor, window: Window) -> Tensor:
     return fold(restore(grad, shape, TAPS).expand(shape), window)
 
 
-@differentiable("SumPool", x=_sum_rule)
+@primitive(x=_sum_rule)
 def sum_pool(x: Tensor, window: Window) -> Tensor:
     """Each window's sum. Padding counts as zero."""
     sums = unfold(x, window, 0).sum(TAPS, dtype=x.dtype)
-    return wrap(sums._array, x.dtype, x._backend, image_strides(sums._shape, x._layout))
+    return with_strides(sums, image_strides(sums._shape, x._layout))

@@ -11,7 +11,7 @@ from reftorch.base import dtypes, errors
 from reftorch.base.shapes import Shape
 from reftorch.compute import selection
 from reftorch.compute.backend import HostArray
-from reftorch.core.history import history
+from reftorch.core.record import history
 from reftorch.core.tensor import Tensor, alias, attach
 from reftorch.dispatch.declare import function, method
 from reftorch.operators.host import to_host

@@ -1,4 +1,4 @@
-"""Python's operators, as other names for ours."""
+"""Python's operators. `a + b` is the commonest call of all, so it has a short way in of its own."""
 
 import inspect
 from collections.abc import Callable
@@ -6,113 +6,132 @@ from typing import Any
 
 import numpy as np
 
-from reftorch.base import dtypes, errors
+from reftorch.base import errors
 from reftorch.base.promotion import promote_types
+from reftorch.core.modes import Call, modes
 from reftorch.core.tensor import Tensor, attach
-from reftorch.dispatch.declare import checked, operator
-from reftorch.dispatch.grad_fn_names import labelled
-from reftorch.operators import arithmetic, comparison, elementary, logic
+from reftorch.dispatch import failures
+from reftorch.dispatch.call import public
+from reftorch.dispatch.grad_fn_names import with_grad_fn_name
+from reftorch.dispatch.interception import METHOD_FOR_SIGN, PLAIN_TYPES, has_own_hook, intercept
+from reftorch.operators import arithmetic, comparison, division, elementary, logic, powers, signs  # noqa: F401  # for their methods
 from reftorch.operators.creation import tensor
 from reftorch.operators.matmul import matmul
 
-ARITHMETIC: dict[str, Callable[..., Tensor]] = {
-    "add": arithmetic.add,
-    "sub": arithmetic.sub,
-    "mul": arithmetic.mul,
-    "truediv": arithmetic.true_divide,
-    "floordiv": arithmetic.floor_divide,
-    "mod": arithmetic.remainder,
-    "pow": arithmetic.pow,
-    "and": logic.bitwise_and,
-    "or": logic.bitwise_or,
-    "xor": logic.bitwise_xor,
-    "lshift": logic.bitwise_left_shift,
-    "rshift": logic.bitwise_right_shift,
-}
-COMPARISONS = (
-    comparison.eq,
-    comparison.ne,
-    comparison.lt,
-    comparison.le,
-    comparison.gt,
-    comparison.ge,
-)
+Binary = Callable[[Any, Any], Any]
+
 _OPERANDS = (Tensor, int, float, complex, np.number, np.bool_)
 
-
-def _binary(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def apply(self: Any, other: Any) -> Tensor:
-        if not isinstance(other, _OPERANDS):
-            if not isinstance(other, np.ndarray):
-                return NotImplemented  # type: ignore[no-any-return]
-            other = tensor(other, device=self.device)
-        return function(self, other)
-
-    apply.__name__ = function.__name__
-    return checked(apply)
+# For each reflected method, such as `__rsub__`, the function that takes the operands as written.
+IN_WRITTEN_ORDER: dict[Callable[..., Any], Binary] = {}
 
 
-def _reflected(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """For `2 - x`. Errors and observers get the operands in the order that they were written."""
-    in_order = _binary(function)
+def _binary(body: Binary, shown: Binary, is_reflected: bool = False) -> Binary:
+    """A method that runs `body(self, other)`. Errors speak of the public function `shown`."""
+    name = shown.__name__
 
-    def apply(self: Tensor, other: Any) -> Tensor:
-        if isinstance(other, np.ndarray):
-            other = tensor(other, device=self.device)
-        return in_order(other, self) if isinstance(other, _OPERANDS) else NotImplemented
+    def method(self: Tensor, other: Any) -> Any:
+        kind = type(other)
+        is_plain = (kind is Tensor or kind is float or kind is int) and type(self) in PLAIN_TYPES
+        if not is_plain or modes.waiting:
+            if isinstance(other, np.ndarray):
+                return method(*_with_array(name, self, other))
+            if not isinstance(other, _OPERANDS) and not has_own_hook(other):
+                return NotImplemented  # so that Python asks the other operand
+            if modes.waiting or has_own_hook(self) or has_own_hook(other):
+                return intercept(Call(name, method, (self, other), {}, lambda args, _: body(*args)))
+        try:
+            out = body(self, other)
+        except MemoryError as error:
+            raise failures.out_of_host_memory(error) from None
+        except Exception as error:
+            failures.explain(error, shown, (other, self) if is_reflected else (self, other), {})
+            raise
+        if not out._requires_grad:
+            failures.note_missing_history(name, out, (self, other))
+        return out
 
-    return apply
+    method.__name__ = method.__qualname__ = name
+    if is_reflected:
+        IN_WRITTEN_ORDER[method] = shown
+    return method
 
 
-def _unary(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def apply(self: Tensor) -> Tensor:
+def _with_array(name: str, self: Tensor, array: Any) -> tuple[Tensor, Tensor]:
+    other = tensor(array, device=self.device)
+    if name != "matmul":
+        return self, other
+    dtype = promote_types(self.dtype, other.dtype)  # PyTorch leaves this to NumPy, which promotes
+    return self.to(dtype), other.to(dtype)
+
+
+def _body(name: str) -> Binary:
+    """What the method of this name does, once it has been let in."""
+    body: Binary = getattr(Tensor, name).__wrapped__
+    return with_grad_fn_name(name, body, inspect.signature(body))
+
+
+def _swapped(body: Binary) -> Binary:
+    return lambda self, other: body(other, self)
+
+
+def _declare(sign: str, name: str, body: Binary | None = None, commutes: bool = False) -> None:
+    """`a + b`, `2 + a` and `a += b`, for the sign "add"."""
+    body, shown, in_place = body or _body(name), getattr(Tensor, name), getattr(Tensor, f"{name}_")
+    attach(f"__{sign}__")(_binary(body, shown))
+    attach(f"__r{sign}__")(_binary(body if commutes else _swapped(body), shown, is_reflected=True))
+    attach(f"__i{sign}__")(_binary(_body(f"{name}_"), in_place))
+
+
+_declare("add", "add", arithmetic.plain_add, commutes=True)
+_declare("sub", "sub")
+_declare("mul", "mul", commutes=True)
+_declare("truediv", "true_divide")
+_declare("floordiv", "floor_divide")
+_declare("mod", "remainder")
+_declare("pow", "pow")
+_declare("and", "bitwise_and", commutes=True)
+_declare("or", "bitwise_or", commutes=True)
+_declare("xor", "bitwise_xor", commutes=True)
+_declare("lshift", "bitwise_left_shift")
+_declare("rshift", "bitwise_right_shift")
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    attach(f"__{_name}__")(_binary(_body(_name), getattr(Tensor, _name)))
+
+
+@public
+def divide(input: Any, other: Tensor) -> Tensor:
+    """`2 / x`. As in PyTorch, backward saves the reciprocal, so x may be overwritten."""
+    return elementary.reciprocal(other) * input  # type: ignore[no-any-return]
+
+
+attach("__rtruediv__", "__rdiv__")(_binary(_swapped(divide), divide, is_reflected=True))
+attach("__matmul__")(_binary(matmul, matmul))
+attach("__rmatmul__")(_binary(_swapped(matmul), matmul, is_reflected=True))
+
+
+def _unary(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    def method(self: Tensor) -> Tensor:
         return function(self)
 
-    apply.__name__ = function.__name__
-    return checked(apply)
+    method.__name__ = function.__name__
+    return public(method)
 
 
-@operator()
-def positive(input: Tensor) -> Tensor:
-    """`+input`, which is `input` itself."""
-    if input.dtype is dtypes.bool_:
-        raise errors.dtype("positive", "a bool tensor has no sign")
-    return input
+def bitwise_not(input: Tensor) -> Tensor:
+    if input.dtype.is_inexact:
+        raise errors.argument(
+            "~", f"only integers and bools have bits to invert, not {input.dtype}"
+        )
+    return logic.bitwise_not(input)
 
 
-def divide(other: Any, self: Tensor) -> Tensor:
-    """`other / self`. As in PyTorch, backward saves the reciprocal, so self may be overwritten."""
-    return elementary.reciprocal(self) * other  # type: ignore[no-any-return]
-
-
-_matmul_of_tensors = _binary(matmul)
-
-
-def _matmul(self: Tensor, other: Any) -> Tensor:
-    if isinstance(other, np.ndarray):  # PyTorch leaves this to NumPy, which promotes
-        other = tensor(other, device=self.device)
-        dtype = promote_types(self.dtype, other.dtype)
-        self, other = self.to(dtype), other.to(dtype)
-    return _matmul_of_tensors(self, other)
-
-
-def _invert(self: Tensor) -> Tensor:
-    if self.dtype.is_inexact:
-        raise errors.argument("~", f"only integers and bools have bits to invert, not {self.dtype}")
-    return logic.bitwise_not(self)
-
-
-for _name, _function in ARITHMETIC.items():
-    _body = labelled(inspect.unwrap(_function))  # `_binary` has its own checks
-    attach(f"__{_name}__")(_binary(_body))
-    attach(f"__r{_name}__")(_reflected(_body))
-    attach(f"__i{_name}__")(_binary(getattr(Tensor, f"{_function.__name__}_")))
-for _function in COMPARISONS:
-    attach(f"__{_function.__name__}__")(_binary(_function))
-attach("__rtruediv__", "__rdiv__")(_reflected(divide))
-attach("__matmul__")(_matmul)
-attach("__rmatmul__")(_reflected(matmul))
 attach("__neg__")(_unary(arithmetic.neg))
-attach("__pos__")(_unary(positive))
-attach("__abs__")(_unary(elementary.abs))
-attach("__invert__")(_invert)
+attach("__pos__")(_unary(arithmetic.positive))
+attach("__abs__")(_unary(signs.abs))
+attach("__invert__")(_unary(bitwise_not))
+
+_METHODS = """add:add radd:add iadd:add_ sub:sub isub:sub_ mul:mul rmul:mul imul:mul_ truediv:div
+    itruediv:div_ mod:remainder pow:pow matmul:matmul lt:lt le:le gt:gt ge:ge ne:ne neg:neg abs:abs"""
+for _sign, _name in (pair.split(":") for pair in _METHODS.split()):
+    METHOD_FOR_SIGN[getattr(Tensor, f"__{_sign}__")] = getattr(Tensor, _name)

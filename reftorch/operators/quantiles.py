@@ -6,13 +6,14 @@ from typing import Any
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.shapes import Shape, wrap_dim
 from reftorch.core import transfer
-from reftorch.core.primitive import differentiable
+from reftorch.core.creation import filled, positions
+from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import Out, operator
 from reftorch.dispatch.operands import Operand, as_operand, check_same_dtype
 from reftorch.operators import results
+from reftorch.operators.checks import PROBABILITY, require
 from reftorch.operators.comparison import where
-from reftorch.operators.creation import filled, positions
 from reftorch.operators.extremes import tie_rule
 from reftorch.operators.reductions import check_not_empty
 from reftorch.operators.reshaping import as_own
@@ -33,7 +34,7 @@ def _chosen(kind: Any, input: Tensor, dim: int, keepdim: bool, index: Tensor) ->
     parts = along(x, dim % x.ndim, index), index.clone()
     if not keepdim or not input.ndim:
         parts = as_own(parts[0].squeeze(dim)), as_own(parts[1].squeeze(dim))
-    return kind(results.named(f"{kind.__name__.title()}Backward0", parts[0]), parts[1])
+    return kind(parts[0], parts[1])
 
 
 def _refuse_bools(name: str, input: Tensor) -> None:
@@ -58,7 +59,7 @@ def _middle(lines: Tensor) -> Tensor:
     return where(nan.any(-1, keepdim=True), nan.byte().argmax(-1, keepdim=True), index)
 
 
-@differentiable("Median", x=lambda grad, x, out, axis: tie_rule(grad, x, out, axis, True))
+@primitive("median", x=lambda grad, x, out, axis: tie_rule(grad, x, out, axis, True))
 def _median_of_all(x: Tensor, axis: Shape) -> Tensor:
     if not x.numel():
         lowest = math.nan if x.dtype.is_floating_point else dtypes.iinfo(x.dtype).min
@@ -121,9 +122,11 @@ def _fractions(input: Tensor, q: Operand) -> Tensor:
         raise errors.runtime("quantile", "an empty tensor has no quantiles")
     fractions = q if isinstance(q, Tensor) else filled((), q, input.dtype, input._backend)
     check_same_dtype("quantile", input, fractions)
-    if fractions.ndim > 1 or not ((fractions >= 0) & (fractions <= 1)).all():
-        raise errors.runtime("quantile", "q must be a number or a vector, from 0 to 1")
-    return transfer.join("quantile", input, fractions)
+    problem = "q must be a number or a vector, from 0 to 1"
+    if fractions.ndim > 1:
+        raise errors.runtime("quantile", problem)
+    require(fractions, PROBABILITY, "quantile", problem)
+    return transfer.to_device_of("quantile", input, fractions)
 
 
 def _at_ranks(ordered: Tensor, ranks: Tensor, interpolation: str) -> Tensor:

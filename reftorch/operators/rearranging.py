@@ -6,16 +6,18 @@ from reftorch.base import dtypes, errors, shapes
 from reftorch.base.memory_format import contiguous_format, strides_like
 from reftorch.base.shapes import Shape, replaced, wrap_dim
 from reftorch.core import transfer
-from reftorch.core.primitive import differentiable
+from reftorch.core.creation import positions
+from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.dispatch.declare import method, operator
-from reftorch.operators.creation import Sizes, positions
+from reftorch.operators.checks import NOT_NEGATIVE, require
+from reftorch.operators.creation import Sizes
 from reftorch.operators.gather import scatter_add, take
 from reftorch.operators.joining import cat
 from reftorch.operators.reshaping import as_own
 
 
-@differentiable("Flip", x=lambda grad, axis: _flip(grad, axis))  # type: ignore[has-type]
+@primitive(x=lambda grad, axis: _flip(grad, axis))  # type: ignore[has-type]
 def _flip(x: Tensor, axis: Shape) -> Tensor:
     backend = x._backend
     flipped = backend.xp.flip(x._array, axis=axis) if axis else x._array
@@ -125,7 +127,7 @@ def repeat_interleave(
     x = input.flatten() if dim is None else input
     size, dim = x.size(dim or 0), wrap_dim(name, dim or 0, x.ndim)
     if isinstance(repeats, Tensor):
-        out = take(x, [_sources(transfer.join(name, x, repeats), size)], dim, None)
+        out = take(x, [_sources(transfer.to_device_of(name, x, repeats), size)], dim, None)
     else:
         (count,) = shapes.new_shape(name, [repeats])
         gaps, filled = replaced(x._shape, dim, size, 1), replaced(x._shape, dim, size, count)
@@ -142,8 +144,7 @@ def _sources(counts: Tensor, size: int) -> Tensor:
         raise errors.dtype_not_implemented(name, counts.dtype)
     if counts.ndim > 1 or counts.numel() not in (1, size):
         raise errors.shape(name, f"expected 1 count or {size}, got shape {counts._shape}")
-    if (counts < 0).any():
-        raise errors.runtime(name, "counts can't be negative")
+    require(counts, NOT_NEGATIVE, name, "counts can't be negative")
     # An output position's source is the number of runs that have ended by then.
     ends = counts.expand(size).cumsum(0)
     total = int(counts.expand(size).sum())

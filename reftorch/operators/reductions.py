@@ -7,14 +7,13 @@ from reftorch.base import dtypes, errors, shapes
 from reftorch.base.dtypes import DType, Kind
 from reftorch.base.shapes import Dims, Shape, reduced_dims, reduced_shape
 from reftorch.compute.formula import Array, Formula, Namespace, formula, total
-from reftorch.core.history import will_record
-from reftorch.core.primitive import differentiable
+from reftorch.core.bounds import with_bounds_of
+from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.dispatch.declare import Out, method, operator
 from reftorch.dispatch.evaluate import evaluate
 from reftorch.dispatch.operands import check_real
 from reftorch.operators.creation import in_dtype
-from reftorch.operators.results import named
 
 
 def reduce(
@@ -30,11 +29,11 @@ def restore(reduced: Tensor, shape: Shape, axis: Shape) -> Tensor:
     return _with_shape(reduced, reduced_shape(shape, axis, keepdim=True))
 
 
+@primitive("unsafe_view", decomposition=lambda x, shape: x.reshape(shape))
 def _with_shape(x: Tensor, shape: Shape) -> Tensor:
-    # Unlike a view, this doesn't make the storage settle on a memory order.
-    if will_record(x):
-        return x.reshape(shape)
-    return wrap(x._backend.xp.reshape(x._array, shape), x.dtype, x._backend)
+    """`reshape` for a value that nothing will write to. Unlike a view, it moves no memory."""
+    out = wrap(x._backend.xp.reshape(x._array, shape), x._dtype, x._backend)
+    return with_bounds_of(out, [x])
 
 
 def count(shape: Shape, axis: Shape) -> int:
@@ -54,7 +53,7 @@ def check_not_empty(name: str, input: Tensor, dim: Dims, axis: Shape) -> None:
         raise error(name, f"there is nothing to reduce in shape {input._shape}")
 
 
-@differentiable("Sum", x=lambda grad, x_shape, axis: restore(grad, x_shape, axis).expand(x_shape))
+@primitive(x=lambda grad, x_shape, axis: restore(grad, x_shape, axis).expand(x_shape))
 def _sum(x: Tensor, axis: Shape, keepdim: bool) -> Tensor:
     compute = x.dtype.computed_in if x.dtype.is_inexact else dtypes.int64
     return reduce(total, x, axis=axis, keepdim=keepdim, compute=compute)
@@ -65,8 +64,7 @@ def sum(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
     """The sum along `dim`, or of everything."""
-    out = _sum(accumulated("sum", input, dtype), reduced_dims("sum", dim, input.ndim), keepdim)
-    return out if dim is None else named("SumBackward1", out)
+    return _sum(accumulated("sum", input, dtype), reduced_dims("sum", dim, input.ndim), keepdim)
 
 
 @method()
@@ -92,7 +90,7 @@ def _mean_rule(grad: Tensor, x_shape: Shape, axis: Shape) -> Tensor:
     return (restore(grad, x_shape, axis) / count(x_shape, axis)).expand(x_shape)
 
 
-@differentiable("Mean", x=_mean_rule)
+@primitive(x=_mean_rule)
 def _mean(x: Tensor, axis: Shape, keepdim: bool) -> Tensor:
     return reduce(_average, x, count(x._shape, axis), axis=axis, keepdim=keepdim)
 
@@ -105,8 +103,7 @@ def mean(
     x = in_dtype("mean", input, dtype)
     if not x.dtype.is_inexact:
         raise errors.dtype("mean", f"the dtype must be floating point, got {x.dtype}; use .float()")
-    out = _mean(x, reduced_dims("mean", dim, input.ndim), keepdim)
-    return out if dim is None else named("MeanBackward1", out)
+    return _mean(x, reduced_dims("mean", dim, input.ndim), keepdim)
 
 
 @operator(out=Out.SETS_DTYPE)
@@ -116,7 +113,7 @@ def nansum(
     """`sum`, with NaN counted as zero."""
     check_real("nansum", input)
     numbers = input.masked_fill(input.isnan(), 0)
-    return named("NansumBackward0", sum(numbers, dim, keepdim, dtype=dtype))
+    return sum(numbers, dim, keepdim, dtype=dtype)
 
 
 @operator(out=Out.SETS_DTYPE)

@@ -1,25 +1,71 @@
 """Views that show all of a tensor's elements, in another shape or order."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from reftorch.base import errors, shapes
 from reftorch.base.dtypes import DType
-from reftorch.base.layout import Layout, view_strides
+from reftorch.base.layout import Layout, broadcast_strides, view_strides
 from reftorch.base.memory_format import contiguous_format
 from reftorch.base.shapes import Dims, Shape, replaced, wrap_dim
 from reftorch.core.tensor import Tensor
-from reftorch.core.views import make_view
+from reftorch.core.views import view_primitive
 from reftorch.dispatch.declare import attribute, function, method, operator
 from reftorch.operators.creation import Sizes, checked_dtype
 from reftorch.operators.memory import view_as_dtype
 
 
-def _regrouped(node: str, input: Tensor, shape: Shape, strides: Shape) -> Tensor:
-    """A view with the same elements in the same reading order."""
-    before, layout = input._shape, Layout(shape, strides, input._offset)
-    return make_view(node, input, layout, lambda grad: reshape(grad, before))
+def _reshaping(name: str) -> Callable[[Callable[..., Layout]], Callable[..., Tensor]]:
+    """Declare a view with the same elements in the same reading order."""
+    return view_primitive(name, grad=lambda grad, x_shape: reshape(grad, x_shape))
+
+
+def _permuting(name: str) -> Callable[..., Tensor]:
+    def permuted(layout: Layout, order: Shape) -> Layout:
+        """The dimensions in a new order."""
+        return Layout(_pick(layout.shape, order), _pick(layout.strides, order), layout.offset)
+
+    def rule(grad: Tensor, order: Shape) -> Tensor:
+        return _permute(grad, shapes.inverse_permutation(order))
+
+    return view_primitive(name, rule)(shapes.remembered(permuted))
+
+
+_permute, _transpose, _t = map(_permuting, ("permute", "transpose", "t"))
+
+
+@_reshaping("view")
+def _view(layout: Layout, shape: Shape) -> Layout:
+    """The same elements in a new shape, which the strides allow."""
+    strides = view_strides(layout, shape)
+    assert strides is not None
+    return Layout(shape, strides, layout.offset)
+
+
+@_reshaping("unsqueeze")
+def _unsqueeze(layout: Layout, dim: int) -> Layout:
+    """A new dimension of size 1."""
+    shape, strides, offset = layout
+    stride = shape[dim] * strides[dim] if dim < len(shape) else 1
+    return Layout((*shape[:dim], 1, *shape[dim:]), (*strides[:dim], stride, *strides[dim:]), offset)
+
+
+@_reshaping("squeeze")
+def _squeeze(layout: Layout, kept: Sequence[int]) -> Layout:
+    """Only the `kept` dimensions. The others have size 1."""
+    return Layout(_pick(layout.shape, kept), _pick(layout.strides, kept), layout.offset)
+
+
+# The backward pass sums a gradient over the dimensions that were broadcast.
+@view_primitive("expand", grad=lambda grad: grad)
+def _expand(layout: Layout, shape: Shape) -> Layout:
+    """Broadcasting: a stride of 0 repeats an element."""
+    added = len(shape) - len(layout.shape)
+    strides = list(broadcast_strides(layout, shape)[added:])
+    for dim in reversed(range(added)):
+        strides.insert(0, shape[dim + 1] * strides[0] if shape[dim] == 1 and layout.shape else 0)
+    return Layout(shape, tuple(strides), layout.offset)
 
 
 def _sizes(name: str, args: Sequence[Any], keyword: Sequence[int] | None) -> Shape:
@@ -38,23 +84,21 @@ def view(
             raise errors.argument("view", "give either sizes or a dtype")
         return view_as_dtype(self, checked_dtype("view", dtype or shape[0], self.dtype))
     sizes = shapes.infer_size("view", _sizes("view", shape, size), self.numel())
-    strides = view_strides(self._layout, sizes)
-    if strides is None:
+    if view_strides(self._layout, sizes) is None:
         problem = (
             f"shape {sizes} is not compatible with size {self._shape} and stride {self.stride()}"
         )
         raise errors.shape("view", f"{problem}; use reshape(), which copies when it must")
-    return _regrouped("ViewBackward0", self, sizes, strides)
+    return _view(self, sizes)
 
 
 @operator()
 def reshape(input: Tensor, *sizes: Sizes, shape: Sequence[int] | None = None) -> Tensor:
     """The same elements in a new shape: a view if the strides allow one, and otherwise a copy."""
     wanted = shapes.infer_size("reshape", _sizes("reshape", sizes, shape), input.numel())
-    strides = view_strides(input._layout, wanted)
-    if strides is not None:
-        return _regrouped("ViewBackward0", input, wanted, strides)
-    return as_own(view(input.clone(memory_format=contiguous_format), wanted))
+    if view_strides(input._layout, wanted) is not None:
+        return _view(input, wanted)
+    return as_own(_view(input.clone(memory_format=contiguous_format), wanted))
 
 
 def as_own(view: Tensor) -> Tensor:
@@ -109,35 +153,20 @@ def ravel(input: Tensor) -> Tensor:
 @operator()
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     """A view with a new dimension of size 1."""
-    dim = wrap_dim("unsqueeze", dim, input.ndim + 1)
-    shape, strides, _ = input._layout
-    stride = shape[dim] * strides[dim] if dim < input.ndim else 1
-    new_shape, new_strides = (
-        (*shape[:dim], 1, *shape[dim:]),
-        (*strides[:dim], stride, *strides[dim:]),
-    )
-    return _regrouped("UnsqueezeBackward0", input, new_shape, new_strides)
+    return _unsqueeze(input, wrap_dim("unsqueeze", dim, len(input._shape) + 1))
 
 
 @operator()
 def squeeze(input: Tensor, dim: Dims = None, *more: int) -> Tensor:
     """A view without the dimensions of size 1, or without those of them that are named."""
-    shape, strides, _ = input._layout
     named = range(input.ndim) if dim is None else shapes.integers("squeeze", "dim", [dim, *more])
     dims = shapes.wrap_dims("squeeze", named, input.ndim)
-    kept = [d for d in range(input.ndim) if shape[d] != 1 or d not in dims]
-    node = "SqueezeBackward0" if dim is None else "SqueezeBackward1"
-    return _regrouped(node, input, _pick(shape, kept), _pick(strides, kept))
+    kept = [d for d in range(input.ndim) if input._shape[d] != 1 or d not in dims]
+    return _squeeze(input, tuple(kept))
 
 
 def _pick(values: Shape, dims: Sequence[int]) -> Shape:
     return tuple([values[dim] for dim in dims])
-
-
-def _reordered(node: str, input: Tensor, order: Sequence[int]) -> Tensor:
-    shape, strides, offset = input._layout
-    layout = Layout(_pick(shape, order), _pick(strides, order), offset)
-    return make_view(node, input, layout, lambda g: permute(g, shapes.inverse_permutation(order)))
 
 
 @operator()
@@ -146,7 +175,7 @@ def permute(input: Tensor, *order: Sizes, dims: Sequence[int] | None = None) -> 
     given = _sizes("permute", order, dims)
     if len(given) != input.ndim:
         raise errors.shape("permute", f"got {len(given)} dimensions for shape {input._shape}")
-    return _reordered("PermuteBackward0", input, shapes.wrap_dims("permute", given, input.ndim))
+    return _permute(input, shapes.wrap_dims("permute", given, input.ndim))
 
 
 @operator("swapdims")
@@ -154,7 +183,7 @@ def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     """A view with two dimensions swapped."""
     a, b = wrap_dim("transpose", dim0, input.ndim), wrap_dim("transpose", dim1, input.ndim)
     order = [b if dim == a else a if dim == b else dim for dim in range(input.ndim)]
-    return _reordered("TransposeBackward0", input, order)
+    return _transpose(input, tuple(order))
 
 
 @operator()
@@ -168,7 +197,7 @@ def t(input: Tensor) -> Tensor:
     """The transpose of a matrix. Vectors and 0-d tensors stay as they are."""
     if input.ndim > 2:
         raise errors.shape("t", f"expected at most 2 dimensions, got shape {input._shape}")
-    return _reordered("TBackward0", input, range(input.ndim)[::-1])
+    return _t(input, tuple(range(input.ndim))[::-1])
 
 
 @attribute("T")
@@ -197,27 +226,20 @@ def movedim(input: Tensor, source: Sizes, destination: Sizes) -> Tensor:
     order = [dim for dim in range(input.ndim) if dim not in old]
     for place, dim in sorted(zip(new, old)) if input.ndim else ():
         order.insert(place, dim)
-    return _reordered("PermuteBackward0", input, order)
+    return _permute(input, tuple(order))
 
 
 @method()
 def expand(self: Tensor, *sizes: Sizes, size: Sequence[int] | None = None) -> Tensor:
     """A view that repeats dimensions of size 1, or adds new ones in front. -1 keeps a size."""
     wanted = _sizes("expand", sizes, size)
-    old_shape, old_strides, offset = self._layout
-    added = len(wanted) - self.ndim
+    old_shape, added = self._shape, len(wanted) - len(self._shape)
     shape = tuple(
         [old_shape[d - added] if n == -1 and d >= added >= 0 else n for d, n in enumerate(wanted)]
     )
     if min(shape, default=0) < 0 or not shapes.stretches_to(old_shape, shape):
         raise errors.shape("expand", f"shape {old_shape} can't be expanded to {wanted}")
-    strides = [
-        step if n == new else 0 for n, step, new in zip(old_shape, old_strides, shape[added:])
-    ]
-    for dim in reversed(range(added)):
-        strides.insert(0, shape[dim + 1] * strides[0] if shape[dim] == 1 and old_shape else 0)
-    # The engine sums a gradient over the dimensions that were broadcast.
-    return make_view("ExpandBackward0", self, Layout(shape, tuple(strides), offset), lambda g: g)
+    return _expand(self, shape)
 
 
 @method()

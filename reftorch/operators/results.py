@@ -1,16 +1,7 @@
-"""How results present themselves: the names of their parts, and of their `grad_fn`."""
+"""The named tuples that operators such as `max` and `sort` return."""
 
 import collections
 from typing import Any
-
-from reftorch.core.tensor import Tensor
-
-
-def named(node: str, out: Tensor) -> Tensor:
-    """`out`, a new result, with its `grad_fn` called what PyTorch calls it. Tutorials print it."""
-    if out._edge is not None:
-        out._edge.node._name, out._edge.node.label = node, None
-    return out
 
 
 def _describe(self: Any) -> str:

@@ -10,12 +10,12 @@ from reftorch.base.shapes import Shape, reduced_dims, wrap_dim
 from reftorch.compute.backend import quietly
 from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core import transfer
-from reftorch.core.primitive import differentiable
+from reftorch.core.creation import positions
+from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.dispatch.declare import Out, function, operator
 from reftorch.dispatch.operands import check_inexact, check_real
 from reftorch.operators import results
-from reftorch.operators.creation import positions
 from reftorch.operators.gather import take
 from reftorch.operators.joining import cat
 from reftorch.operators.reductions import accumulated, reduce, restore
@@ -30,7 +30,7 @@ def _scan(function: str, x: Tensor, dim: int) -> Tensor:
     backend, wide = x._backend, dtypes.int64
     if x.dtype.is_inexact:  # rounding errors pile up along a scan
         wide = promote_types(x.dtype, backend.widest_float)
-    running = getattr(backend.xp, function)(transfer.converted_array(x, wide, backend), axis=dim)
+    running = getattr(backend.xp, function)(transfer.array_as(x, wide), axis=dim)
     return transfer.cast(wrap(running, wide, backend), x.dtype)
 
 
@@ -38,7 +38,7 @@ def _sums_from_the_end(x: Tensor, dim: int) -> Tensor:
     return _cumsum(x.flip(dim), dim).flip(dim)
 
 
-@differentiable("Cumsum", x=lambda grad, dim: _sums_from_the_end(grad, dim))
+@primitive(x=lambda grad, dim: _sums_from_the_end(grad, dim))
 def _cumsum(x: Tensor, dim: int) -> Tensor:
     return _scan("cumulative_sum", x, dim)
 
@@ -81,7 +81,7 @@ def _products_before(x: Tensor, dim: int) -> Tensor:
     return _cumprod(_shifted(x, dim, 1, 1.0), dim)
 
 
-@differentiable("Cumprod", x=_cumprod_rule)
+@primitive(x=_cumprod_rule)
 def _cumprod(x: Tensor, dim: int) -> Tensor:
     return _scan("cumulative_prod", x, dim)
 
@@ -106,7 +106,7 @@ def _prod_rule(grad: Tensor, x: Tensor, axis: Shape) -> Tensor:
     return restore(grad, x._shape, axis) * others.reshape(x._shape)
 
 
-@differentiable("Prod", x=_prod_rule)
+@primitive(x=_prod_rule)
 def _prod(x: Tensor, axis: Shape, keepdim: bool) -> Tensor:
     compute = x.dtype.computed_in if x.dtype.is_inexact else dtypes.int64
     return reduce(_product, x, axis=axis, keepdim=keepdim, compute=compute)
@@ -131,7 +131,7 @@ def logcumsumexp(input: Tensor, dim: int) -> Tensor:
         done, later = running.split([reach, size - reach], dim)
         running = cat([done, later.logaddexp(running.narrow(dim, 0, size - reach))], dim)
         reach *= 2
-    return results.named("LogcumsumexpBackward0", shaped_like(running.to(x.dtype), input))
+    return shaped_like(running.to(x.dtype), input)
 
 
 def _running_extreme(kind: Any, input: Tensor, dim: int, beats: Callable[..., Tensor]) -> Any:
@@ -145,7 +145,7 @@ def _running_extreme(kind: Any, input: Tensor, dim: int, beats: Callable[..., Te
         stays = beats(best, earlier) | best.isnan()
         best, index = best.where(stays, earlier), index.where(stays, take(index, back, dim, None))
         reach *= 2
-    values = results.named(f"{kind.__name__.title()}Backward0", along(x, dim, index))
+    values = along(x, dim, index)
     return kind(shaped_like(values, input), shaped_like(index, input))
 
 

@@ -5,7 +5,7 @@
 
 from collections.abc import Callable
 
-from reftorch.core.primitive import differentiable
+from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor
 from reftorch.operators.comparison import maximum, minimum, where
 from reftorch.operators.gather import scatter_add, take
@@ -44,7 +44,7 @@ def _tie_rule(grad: Tensor, terms: Tensor, groups: Tensor, out: Tensor) -> Tenso
     return wins * take(grad / _sums(wins, groups, len(out)), [groups], 0, None)
 
 
-@differentiable("ScatterReduce", terms=_tie_rule)
+@primitive("scatter_reduce", terms=_tie_rule)
 def _extremes(terms: Tensor, groups: Tensor, size: int, choose: Combine) -> Tensor:
     return _combined(terms, groups, size, choose)
 

@@ -6,15 +6,15 @@ from reftorch.base import dtypes, errors, shapes
 from reftorch.base.dtypes import Number
 from reftorch.base.shapes import replaced, wrap_dim
 from reftorch.core import transfer
+from reftorch.core.creation import filled, positions
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import Out, function, operator
 from reftorch.dispatch.operands import Operand, as_number, check_real, check_same_dtype
 from reftorch.operators import gather as primitives
-from reftorch.operators.creation import Sizes, filled, positions
-from reftorch.operators.gather import check_bounds
+from reftorch.operators.checks import check_bounds
+from reftorch.operators.creation import Sizes
 from reftorch.operators.joining import cat
 from reftorch.operators.reshaping import as_own
-from reftorch.operators.results import named
 from reftorch.operators.scatter_reduce import REDUCTIONS
 
 
@@ -32,7 +32,7 @@ def _index(name: str, x: Tensor, index: Tensor, only_long: bool = False) -> Tens
     allowed = (dtypes.int64,) if only_long else (dtypes.int64, dtypes.int32)
     if index.dtype not in allowed:
         raise errors.dtype(name, f"the index must be int64, not {index.dtype}")
-    return transfer.join(name, x, index)
+    return transfer.to_device_of(name, x, index)
 
 
 def _single_value(name: str, x: Tensor, value: Operand) -> Tensor:
@@ -79,13 +79,13 @@ def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False)
         raise errors.unsupported("gather", "there are no sparse gradients")
     x = at_least_1d(input)
     chosen = _checked_coordinates("gather", x, dim, index)
-    return named("GatherBackward0", shaped_like(primitives.take(x, chosen, 0, None), index))
+    return shaped_like(primitives.take(x, chosen, 0, None), index)
 
 
 def _scattered_part(name: str, x: Tensor, src: Tensor, index: Tensor) -> Tensor:
     """The corner of `src` that `index` covers."""
     check_same_dtype(name, x, src)
-    src, shape = at_least_1d(transfer.join(name, x, src)), index._shape or (1,)
+    src, shape = at_least_1d(transfer.to_device_of(name, x, src)), index._shape or (1,)
     if not index.numel():
         return src.reshape(-1)[:0].reshape(shape)
     if src.ndim != len(shape) or any(ours > theirs for ours, theirs in zip(shape, src._shape)):
@@ -152,7 +152,7 @@ def scatter_reduce(
         untouched = cells.new_ones(cells._shape, dtype=dtypes.bool_).index_fill(0, targets, False)
         own, cells = own[untouched], cells[untouched]
     out = reduction(cat([own, values]), cat([cells, targets]), x.numel())
-    return named("ScatterReduceBackward0", as_own(out.reshape(input._shape)))
+    return as_own(out.reshape(input._shape))
 
 
 @operator()
@@ -193,7 +193,7 @@ def _slices(name: str, x: Tensor, dim: int, index: Tensor, source: Tensor) -> Te
         only_count = replaced(source._shape, dim) == replaced(wanted, dim)
         error = errors.index if only_count and name == "index_copy" else errors.shape
         raise error(name, f"the source must have shape {wanted}, not {source._shape}")
-    return transfer.join(name, x, source)
+    return transfer.to_device_of(name, x, source)
 
 
 @operator(out=Out.STRICT)
@@ -201,7 +201,7 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """The slices along `dim` that a vector of indices names."""
     x = at_least_1d(input)
     dim, index = _slice_index("index_select", x, dim, index)
-    return named("IndexSelectBackward0", shaped_like(primitives.take(x, [index], dim, None), input))
+    return shaped_like(primitives.take(x, [index], dim, None), input)
 
 
 @operator(in_place=True, saves_input=False)
@@ -267,12 +267,14 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
         raise errors.dtype(name, f"the mask must be a bool tensor, not {mask.dtype}")
     check_same_dtype(name, input, source)
     shape = shapes.broadcast(name, input._shape, mask._shape)
-    (places,) = transfer.join(name, input, mask).expand(shape).flatten().nonzero(as_tuple=True)
+    (places,) = (
+        transfer.to_device_of(name, input, mask).expand(shape).flatten().nonzero(as_tuple=True)
+    )
     if len(places) > source.numel():
         raise errors.shape(name, f"the mask has {len(places)} places for {source.numel()} values")
-    values = transfer.join(name, input, source).flatten()[: len(places)]
+    values = transfer.to_device_of(name, input, source).flatten()[: len(places)]
     out = primitives.put(input.expand(shape).flatten(), [places], 0, values)
-    return named("MaskedScatterBackward0", as_own(out.reshape(shape)))
+    return as_own(out.reshape(shape))
 
 
 @function()

@@ -10,29 +10,65 @@ from collections.abc import Callable, Iterator, Sequence
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.layout import Layout, contiguous
 from reftorch.base.shapes import Shape, replaced, wrap_dim
-from reftorch.core.graph import Gradients, Node
-from reftorch.core.history import gradient_edge, set_history, will_record
+from reftorch.core.graph import Gradients
+from reftorch.core.joint_rules import JointRule
+from reftorch.core.primitive import Primitive
 from reftorch.core.regions import relay, share
 from reftorch.core.tensor import Tensor
-from reftorch.core.views import ONE_OF_SEVERAL, bare_view, make_view
+from reftorch.core.views import ONE_OF_SEVERAL, bare_view, view_primitive
 from reftorch.dispatch.declare import function, method, operator
 from reftorch.operators.joining import cat
 
 
-def part(node: str, input: Tensor, choose: Callable[[Layout], Layout]) -> Tensor:
-    whole = contiguous(input._shape)
-    return make_view(node, input, choose(input._layout), lambda g: relay(g, choose(whole), whole))
+def _part(name: str, choose: Callable[..., Layout]) -> Callable[..., Tensor]:
+    """Declare a view by the function that chooses its part of a layout."""
+
+    def rule(grad: Tensor, x_shape: Shape, *parameters: int) -> Tensor:
+        return relay(grad, choose(contiguous(x_shape), *parameters), contiguous(x_shape))
+
+    return view_primitive(name, rule)(choose)
 
 
 def sliced(layout: Layout, dim: int, start: int, length: int, step: int = 1) -> Layout:
+    """`length` positions of a dimension, from `start` on and `step` apart."""
     shape, strides, offset = layout
     new_strides = replaced(strides, dim, strides[dim] * step)
     return Layout(replaced(shape, dim, length), new_strides, offset + start * strides[dim])
 
 
 def selected(layout: Layout, dim: int, index: int) -> Layout:
+    """One position of a dimension, which disappears."""
     shape, strides, offset = layout
     return Layout(replaced(shape, dim), replaced(strides, dim), offset + index * strides[dim])
+
+
+def _diagonals(layout: Layout, offset: int, rows: int, columns: int) -> Layout:
+    """The diagonals of two dimensions, as a new last one."""
+    shape, strides, start = layout
+    top, left = max(-offset, 0), max(offset, 0)
+    length = max(0, min(shape[rows] - top, shape[columns] - left))
+    others = [dim for dim in range(len(shape)) if dim not in (rows, columns)]
+    start += top * strides[rows] + left * strides[columns] if length else 0
+    new_strides = (*[strides[dim] for dim in others], strides[rows] + strides[columns])
+    return Layout((*[shape[dim] for dim in others], length), new_strides, start)
+
+
+def _windows(layout: Layout, dim: int, size: int, step: int) -> Layout:
+    """Sliding windows along a dimension, as a new last one."""
+    if not layout.shape:
+        return Layout((size,), (1,), layout.offset)
+    shape, strides, offset = sliced(layout, dim, 0, (layout.shape[dim] - size) // step + 1, step)
+    return Layout((*shape, size), (*strides, layout.strides[dim]), offset)
+
+
+slice_view, select_view = _part("slice", sliced), _part("select", selected)
+_diagonal, _unfold = _part("diagonal", _diagonals), _part("unfold", _windows)
+
+
+@view_primitive("as_strided", grad=lambda grad, new, old: share(grad, new, old))
+def _as_strided(layout: Layout, new: Layout, old: Layout) -> Layout:
+    """Any layout at all. `old` is the source's, which the gradient needs."""
+    return new
 
 
 def _lengths(name: str, given: int | Sequence[int]) -> Shape:
@@ -55,7 +91,7 @@ def select(input: Tensor, dim: int, index: int) -> Tensor:
     dim = wrap_dim("select", dim, input.ndim)
     if not -size <= index < size:
         raise errors.index("select", errors.out_of_bounds(index, dim, size))
-    return part("SelectBackward0", input, lambda layout: selected(layout, dim, index % size))
+    return select_view(input, dim, index % size)
 
 
 @operator()
@@ -70,25 +106,14 @@ def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
     first = start + size if start < 0 else start
     if length < 0 or first + length > size:
         raise errors.shape("narrow", f"{length} positions from {start} don't fit in size {size}")
-    return part("SliceBackward0", input, lambda layout: sliced(layout, dim, first, length))
+    return slice_view(input, dim, first, length, 1)
 
 
 @operator()
 def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """The view of the diagonals of two dimensions, which become one new last dimension."""
     rows, columns = shapes.wrap_dims("diagonal", (dim1, dim2), input.ndim)
-    offset = shapes.integer("diagonal", "offset", offset)
-    top, left = max(-offset, 0), max(offset, 0)
-    length = max(0, min(input._shape[rows] - top, input._shape[columns] - left))
-    others = [dim for dim in range(input.ndim) if dim not in (rows, columns)]
-
-    def choose(layout: Layout) -> Layout:
-        shape, strides, start = layout
-        start += top * strides[rows] + left * strides[columns] if length else 0
-        new_strides = (*[strides[dim] for dim in others], strides[rows] + strides[columns])
-        return Layout((*[shape[dim] for dim in others], length), new_strides, start)
-
-    return part("DiagonalBackward0", input, choose)
+    return _diagonal(input, shapes.integer("diagonal", "offset", offset), rows, columns)
 
 
 @method()
@@ -99,14 +124,7 @@ def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
     length = self._shape[dim] if self.ndim else 1
     if not 0 <= size <= length or step <= 0:
         raise errors.shape("unfold", f"windows of {size}, {step} apart, don't fit in size {length}")
-
-    def choose(layout: Layout) -> Layout:
-        if not layout.shape:
-            return Layout((size,), (1,), layout.offset)
-        shape, strides, offset = sliced(layout, dim, 0, (length - size) // step + 1, step)
-        return Layout((*shape, size), (*strides, layout.strides[dim]), offset)
-
-    return part("UnfoldBackward0", self, choose)
+    return _unfold(self, dim, size, step)
 
 
 @operator()
@@ -120,43 +138,38 @@ def as_strided(
     cells, whole = input._storage.size(), input._layout
     if len(shape) != len(strides) or layout.offset < 0 or (0 not in shape and layout.end > cells):
         raise errors.shape("as_strided", f"{layout} doesn't fit a storage of {cells} elements")
-    return make_view("AsStridedBackward0", input, layout, lambda grad: share(grad, layout, whole))
+    return _as_strided(input, layout, whole)
 
 
-class Rejoin(Node):
-    """The backward of cutting a tensor up: one `cat`, instead of a padded copy for each piece."""
-
-    def __init__(self, name: str, input: Tensor, dim: int, lengths: Sequence[int]) -> None:
-        super().__init__(name, [gradient_edge(input)])
-        self.output_count = len(lengths)
-        self.dim = dim
-        self.shapes = [replaced(input._shape, dim, length) for length in lengths]
-
-    def backward(self, grads: Gradients, needed: Sequence[bool]) -> Gradients:
-        like = next(grad for grad in grads if grad is not None)
-        pairs = zip(grads, self.shapes)
-        pieces = [like.new_zeros(s) if grad is None else grad.reshape(s) for grad, s in pairs]
-        return [cat(pieces, self.dim)]
+def _rejoin(grads: Gradients, x_shape: Shape, dim: int, lengths: Shape) -> Gradients:
+    """The rule for cutting a tensor up: one `cat`, instead of a padded copy for each piece."""
+    like = next(grad for grad in grads if grad is not None)
+    pairs = zip(grads, [replaced(x_shape, dim, length) for length in lengths])
+    return [cat([like.new_zeros(s) if grad is None else grad.reshape(s) for grad, s in pairs], dim)]
 
 
-def _pieces(
-    name: str, input: Tensor, dim: int, lengths: Sequence[int], layouts: Sequence[Layout]
-) -> tuple[Tensor, ...]:
-    views = tuple([bare_view(input, layout, ONE_OF_SEVERAL) for layout in layouts])
-    if will_record(input):
-        node = Rejoin(name, input, dim, lengths)
-        for output, view in enumerate(views):
-            set_history(view, node, output)
-    return views
+def _split_views(x: Tensor, dim: int, lengths: Shape) -> tuple[Tensor, ...]:
+    """Views of consecutive pieces of a dimension."""
+    layout, pieces = x._layout, zip(itertools.accumulate(lengths, initial=0), lengths)
+    return tuple([bare_view(x, sliced(layout, dim, *piece), ONE_OF_SEVERAL) for piece in pieces])
+
+
+def _unbound_views(x: Tensor, dim: int, lengths: Shape) -> tuple[Tensor, ...]:
+    """The views at every position of a dimension. Each of `lengths` is 1."""
+    layout, places = x._layout, range(len(lengths))
+    return tuple([bare_view(x, selected(layout, dim, n), ONE_OF_SEVERAL) for n in places])
+
+
+_REJOIN = JointRule(_rejoin, inputs=["x"], outputs=(), parameters=("x", "dim", "lengths"))
+_split: Callable[..., tuple[Tensor, ...]] = Primitive("split", _split_views, joint_rule=_REJOIN)
+_unbind: Callable[..., tuple[Tensor, ...]] = Primitive("unbind", _unbound_views, joint_rule=_REJOIN)
 
 
 @operator()
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """The views at every position of a dimension."""
-    size, layout = input.size(dim), input._layout
-    dim = wrap_dim("unbind", dim, input.ndim)
-    layouts = [selected(layout, dim, index) for index in range(size)]
-    return _pieces("UnbindBackward0", input, dim, [1] * size, layouts)
+    size = input.size(dim)
+    return _unbind(input, wrap_dim("unbind", dim, input.ndim), (1,) * size)
 
 
 @function()
@@ -171,11 +184,7 @@ def split(
         lengths = _even_lengths(size, lengths[0])
     if sum(lengths) != size:
         raise errors.shape("split", f"pieces of {wanted} don't add up to size {size}")
-    layouts, start = [], 0
-    for length in lengths:
-        layouts.append(sliced(tensor._layout, dim, start, length))
-        start += length
-    return _pieces("SplitBackward0", tensor, dim, lengths, layouts)
+    return _split(tensor, dim, lengths)
 
 
 @method("split")

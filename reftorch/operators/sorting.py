@@ -7,12 +7,14 @@ from reftorch.base import dtypes, errors, shapes
 from reftorch.base.memory_format import strides_like
 from reftorch.base.shapes import wrap_dim
 from reftorch.core import transfer
+from reftorch.core.bounds import with_bounds
+from reftorch.core.creation import filled
+from reftorch.core.primitive import primitive, to_common_device
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.dispatch.declare import function, operator
 from reftorch.dispatch.operands import Operand, as_operand, check_real, common_dtype
 from reftorch.operators import results
 from reftorch.operators.comparison import where
-from reftorch.operators.creation import filled
 from reftorch.operators.gather import take
 from reftorch.operators.selecting import at_least_1d, coordinates, shaped_like
 
@@ -22,20 +24,20 @@ def along(x: Tensor, dim: int, index: Tensor) -> Tensor:
     return take(x, coordinates(index, dim), 0, None)
 
 
+@primitive("argsort")
 def _order(x: Tensor, dim: int, descending: bool) -> Tensor:
     """The indices that sort `x`. Ties keep their order, and NaN counts as the largest value."""
     check_real("sort", x)
     backend = x._backend
-    if x.dtype.is_floating_point and (nan := x.isnan()).any():
+    if x.dtype.is_floating_point and backend.has_values and (nan := x.isnan()).any():
         # The standard doesn't say where NaN goes. So sort the numbers, and then move the NaNs.
-        order = _order(x.detach().masked_fill(nan, math.inf), dim, descending)
+        order = _order(x.masked_fill(nan, math.inf), dim, descending)
         return along(order, dim, _order(along(nan, dim, order), dim, descending))
     # Sorting the reversed line, and reading it backward, keeps ties in their order.
-    line = x.detach().flip(dim) if descending else x
-    keys = transfer.converted_array(line, x.dtype.computed_in, backend)
+    keys = transfer.array_as(x.flip(dim) if descending else x, x.dtype.computed_in)
     order = backend.xp.astype(backend.xp.argsort(keys, axis=dim, stable=True), backend.xp.int64)
-    indices = wrap(order, dtypes.int64, backend)
-    return x._shape[dim] - 1 - indices.flip(dim) if descending else indices
+    indices, last = wrap(order, dtypes.int64, backend), x._shape[dim] - 1
+    return with_bounds(last - indices.flip(dim) if descending else indices, ((0, last),))
 
 
 @operator()
@@ -55,8 +57,8 @@ def sort(
     x, dim = at_least_1d(input), wrap_dim("sort", dim, input.ndim)
     indices = _order(x, dim, descending)
     strides = x._strides and strides_like(x._layout)
-    indices = wrap(indices._array, dtypes.int64, x._backend, strides)
-    values = results.named("SortBackward0", take(x, coordinates(indices, dim), 0, strides))
+    indices = transfer.with_strides(indices, strides)
+    values = take(x, coordinates(indices, dim), 0, strides)
     return results.sort(shaped_like(values, input), shaped_like(indices, input))
 
 
@@ -73,7 +75,7 @@ def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: boo
     if x.dtype is dtypes.bool_:
         raise errors.dtype("topk", "bool tensors are not supported; use .int() first")
     indices = _order(x, dim, largest).narrow(dim, 0, k if input.ndim else 1).clone()
-    values = results.named("TopkBackward0", along(x, dim, indices))
+    values = along(x, dim, indices)
     return results.topk(shaped_like(values, input), shaped_like(indices, input))
 
 
@@ -116,7 +118,7 @@ def searchsorted(
         if sorter._shape != lines._shape:
             raise errors.shape(name, f"sorter must have shape {lines._shape}, not {sorter._shape}")
         lines = lines.gather(-1, sorter)
-    lines, values = transfer.meet(name, [lines.to(dtype), wanted.detach().to(dtype)])
+    lines, values = to_common_device(name, [lines.to(dtype), wanted.detach().to(dtype)])
     count = count_before(lines, values if batched else values.flatten(), right or side == "right")
     return count.reshape(wanted._shape).to(dtypes.int32 if out_int32 else dtypes.int64)
 

@@ -55,7 +55,7 @@ def _clamped_logit_rule(xp: Namespace, grad: Array, input: Array, eps: Array) ->
     return xp.where(clamped, 0.0, grad / xp.where(clamped, 1.0, input * (1 - input)))
 
 
-@pointwise(promote=INT_TO_FLOAT, node="Logit", grad=_clamped_logit_rule)
+@pointwise(promote=INT_TO_FLOAT, grad=_clamped_logit_rule)
 def _clamped_logit(xp: Namespace, input: Array, eps: Array) -> Array:
     p = xp.where(input < eps, eps, xp.minimum(input, 1 - eps))
     return xp.log(p / (1 - p))
@@ -77,7 +77,7 @@ def _sinc_rule(xp: Namespace, grad: Array, input: Array) -> Array:
     return grad * math.pi * xp.where(near, series, (xp.cos(angle) - xp.sin(angle) / angle) / angle)
 
 
-@pointwise(promote=INT_TO_FLOAT, grad=_sinc_rule)
+@pointwise(promote=INT_TO_FLOAT, complex=True, grad=_sinc_rule)
 def sinc(xp: Namespace, input: Array) -> Array:
     """`sin(pi * input) / (pi * input)`, and 1 at zero."""
     angle = math.pi * input

@@ -7,7 +7,7 @@ from reftorch.base import errors, frames
 from reftorch.base.promotion import INT_TO_FLOAT, compute_and_result
 from reftorch.base.shapes import Dims, Shape, reduced_dims
 from reftorch.compute.formula import Array, Namespace, formula
-from reftorch.core.primitive import differentiable
+from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import cast
 from reftorch.dispatch.declare import function, operator
@@ -61,12 +61,12 @@ def _std_rule(grad: Tensor, x: Tensor, out: Tensor, axis: Shape, freedom: float)
     return _var_rule((grad / (2 * out)).masked_fill(out == 0, 0.0), x, axis, freedom)
 
 
-@differentiable("Var", x=_var_rule)
+@primitive(x=_var_rule)
 def _var(x: Tensor, axis: Shape, keepdim: bool, freedom: float) -> Tensor:
     return _spread_of(x, axis, keepdim, freedom, root=False)
 
 
-@differentiable("Std", x=_std_rule)
+@primitive(x=_std_rule)
 def _std(x: Tensor, axis: Shape, keepdim: bool, freedom: float) -> Tensor:
     return _spread_of(x, axis, keepdim, freedom, root=True)
 
@@ -163,7 +163,7 @@ def _logsumexp_rule(grad: Tensor, x: Tensor, out: Tensor, axis: Shape) -> Any:
     return evaluate(_logsumexp_grad, x, restore(grad, x._shape, axis), restore(out, x._shape, axis))
 
 
-@differentiable("Logsumexp", x=_logsumexp_rule)
+@primitive(x=_logsumexp_rule)
 def _logsumexp(x: Tensor, axis: Shape, keepdim: bool) -> Tensor:
     if not x.numel():
         return x.sum(axis, keepdim).log()

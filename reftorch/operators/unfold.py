@@ -7,7 +7,7 @@ from reftorch.base.dtypes import Number
 from reftorch.base.shapes import Shape
 from reftorch.base.window import Window
 from reftorch.compute.convolution import channels_first, channels_last
-from reftorch.core.primitive import differentiable
+from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.operators.creation import Sizes
 from reftorch.operators.matmul import narrowed, widened
@@ -60,7 +60,7 @@ def smallest_image(positions: int, kernel: int, stride: int, padding: int, dilat
     return (positions - 1) * stride + (kernel - 1) * dilation + 1 - 2 * padding
 
 
-@differentiable("Unfold", x=lambda grad, window: fold(grad, window))  # type: ignore[has-type]
+@primitive("im2col", x=lambda grad, window: fold(grad, window))  # type: ignore[has-type]
 def unfold(x: Tensor, window: Window, fill: Number) -> Tensor:
     """What each tap sees: (batch, channels, *image) to (batch, taps, channels, *output)."""
     backend, xp = x._backend, x._backend.xp
@@ -69,7 +69,7 @@ def unfold(x: Tensor, window: Window, fill: Number) -> Tensor:
     return wrap(xp.permute_dims(patches, order), x.dtype, backend)
 
 
-@differentiable("Fold", patches=lambda grad, window: unfold(grad, window, 0))
+@primitive("col2im", patches=lambda grad, window: unfold(grad, window, 0))
 def fold(patches: Tensor, window: Window) -> Tensor:
     """The transpose of `unfold`: each tap's value is added to the pixel that it saw."""
     backend, xp = patches._backend, patches._backend.xp

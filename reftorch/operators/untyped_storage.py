@@ -89,7 +89,7 @@ class UntypedStorage:
             raise errors.runtime("UntypedStorage", f"a slice can't have a step of {key.step}")
         if self._cells._backend is not selection.host():
             raise errors.unsupported("UntypedStorage", "only cpu memory can be sliced; use cpu()")
-        return self._of(flat(self._as(dtypes.uint8)._array[key], dtypes.uint8))
+        return self._of(flat(self._as(dtypes.uint8).numpy()[key], dtypes.uint8))
 
     def __setitem__(self, key: int | slice, value: int) -> None:
         self._as(dtypes.uint8)[key] = value

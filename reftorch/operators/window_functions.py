@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from reftorch.base import dtypes, errors, shapes
+from reftorch.core.creation import from_host
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import function
-from reftorch.operators.creation import as_leaf, empty, from_host
+from reftorch.operators.creation import as_leaf, empty
 
 
 def _raised_cosine(

@@ -5,14 +5,17 @@ from typing import Any
 
 from reftorch.base import dtypes, errors
 from reftorch.base.frames import entry_point
+from reftorch.compute import selection
 from reftorch.compute.formula import Array, Formula
 from reftorch.core.grad_mode import enable_grad, no_grad
-from reftorch.core.modes import Call, interception, run_call
+from reftorch.core.modes import Call, modes
 from reftorch.core.tensor import Tensor
-from reftorch.dispatch.evaluate import update
+from reftorch.core.transfer import move
+from reftorch.dispatch.interception import intercept
 from reftorch.dispatch.operands import as_number
 from reftorch.operators.complex_parts import view_as_real
 from reftorch.operators.creation import tensor, zeros_like
+from reftorch.operators.updates import increment, update
 from reftorch.optim.optimizer import Group, Optimizer, Params, State
 
 
@@ -91,17 +94,21 @@ def descend(
     flags.update(maximize=bool(group["maximize"]), decays=decay != 0)
     if flags.get("decoupled"):
         decay = 1 - number(group["lr"]) * decay
-    if param.dtype.is_complex:  # the real and imaginary parts move independently
+    if param._dtype.is_complex:  # the real and imaginary parts move independently
         param, grad = view_as_real(param), view_as_real(grad)
         state = [None if part is None else view_as_real(part) for part in state]
     written = [param, *(part for part in state if part is not None)]
     operands = [0.0 if part is None else part for part in state]
     given: list[Tensor | float] = [param, grad, *operands, *numbers, decay]
-    if interception.observers:  # to them, it is a call like any other
-        call = Call(formula.name, update, (written, formula, *given), flags)
-        run_call(call, lambda args, kwargs: update(*args, **kwargs))
+    if modes.waiting:  # to them, it is a call like any other
+        args = (written, formula, *given)
+        intercept(Call(formula.name, update, args, flags, _run_update), overridable=False)
     else:
         update(written, formula, *given, **flags)
+
+
+def _run_update(args: Sequence[Any], flags: dict[str, Any]) -> None:
+    update(*args, **flags)
 
 
 def buffer(state: State, param: Tensor, name: str) -> Tensor:
@@ -113,7 +120,7 @@ def buffer(state: State, param: Tensor, name: str) -> Tensor:
         problem = f"{name} has shape {found._shape}, but its parameter has {param._shape}"
         hint = "load an optimizer's state only for the same parameters, in the same order"
         raise errors.shape("step", problem, hint)
-    elif found.dtype is not param.dtype or found._backend is not param._backend:
+    elif found._dtype is not param._dtype or found._backend is not param._backend:
         found = state[name] = found.to(param)  # the model was converted after the state was made
     return found
 
@@ -129,7 +136,5 @@ def count_step(state: State) -> float:
     step = state.get("step", 0)
     if not isinstance(step, Tensor):
         step = host_scalar(step)
-    state["step"] = step = step.cpu()
-    count = step._array  # its very memory: an operator would cost as much as a small update
-    count[()] = steps = count.item() + 1
-    return float(steps)
+    state["step"] = step = move(step, selection.host())
+    return increment(step)

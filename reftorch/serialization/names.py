@@ -19,7 +19,6 @@ from reftorch.core.device import Device
 from reftorch.core.generator import Generator
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import FUNCTIONS
-from reftorch.dispatch.pointwise import Pointwise
 from reftorch.nn.parameter import Parameter
 from reftorch.operators.tensor_types import TensorType
 from reftorch.operators.untyped_storage import UntypedStorage
@@ -125,7 +124,7 @@ def pytorch_path(value: Any) -> str | None:
     """PyTorch's path for one of our classes, functions or dtypes. None for any other value."""
     if id(value) in _PATHS:
         return _PATHS[id(value)]
-    if not isinstance(value, (type, FunctionType, Pointwise)):
+    if not isinstance(value, (type, FunctionType)):
         return None
     module, name = str(value.__module__), value.__name__
     if module.partition(".")[0] != "reftorch" or name.startswith("_"):

@@ -9,7 +9,7 @@ from reftorch.base.dtypes import DType
 from reftorch.compute.backend import Backend, HostArray
 from reftorch.core.device import Device, backend_for
 from reftorch.core.reinterpreting import flat, in_order
-from reftorch.core.tensor import wrap
+from reftorch.core.transfer import move
 from reftorch.operators.untyped_storage import UntypedStorage
 from reftorch.serialization.names import StorageType
 from reftorch.serialization.rebuilding import is_count
@@ -128,5 +128,4 @@ def _moved(storage: UntypedStorage, backend: Backend) -> UntypedStorage:
     cells = storage._cells
     if backend is cells._backend:
         return storage
-    array = backend.from_host(cells._array, cells.dtype)
-    return UntypedStorage._of(wrap(array, cells.dtype, backend))
+    return UntypedStorage._of(move(cells, backend))

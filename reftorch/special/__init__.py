@@ -5,7 +5,7 @@ import math
 from reftorch.base.names import explain_missing
 from reftorch.base.promotion import INT_TO_FLOAT
 from reftorch.compute.formula import Array, Namespace
-from reftorch.dispatch.declare import FUNCTIONS, checked
+from reftorch.dispatch.declare import FUNCTIONS, public
 from reftorch.dispatch.pointwise import EITHER, pointwise
 
 # fmt: off
@@ -19,7 +19,7 @@ __all__ = [
 
 @pointwise(
     promote=INT_TO_FLOAT,
-    node="SpecialEntr",
+    name="special_entr",
     grad=lambda xp, grad, input: -grad * (1 + xp.log(input)),
 )
 def _entr(xp: Namespace, input: Array) -> Array:
@@ -38,7 +38,7 @@ def _ndtr(xp: Namespace, input: Array) -> Array:
 
 @pointwise(
     promote=INT_TO_FLOAT,
-    node="SpecialXlog1Py",
+    name="special_xlog1py",
     grad=(
         lambda xp, grad, input, other: xp.where(
             (input == 0) & (other <= -1), 0.0, grad * xp.log1p(other)
@@ -52,7 +52,7 @@ def _xlog1py(xp: Namespace, input: Array, other: Array) -> Array:
     return xp.where((input == 0) & ~xp.isnan(other), 0.0, input * xp.log1p(other))
 
 
-entr, ndtr, xlog1py = checked(_entr), checked(_ndtr), checked(_xlog1py)
+entr, ndtr, xlog1py = public(_entr), public(_ndtr), public(_xlog1py)
 
 # A pointwise operator's own module has it without `out=`, so the published ones are looked up.
 erf, erfc, erfinv = FUNCTIONS["erf"], FUNCTIONS["erfc"], FUNCTIONS["erfinv"]

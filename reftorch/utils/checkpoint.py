@@ -6,7 +6,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, cast
 
 from reftorch.amp.autocast_mode import current_settings, using
 from reftorch.autograd import gradients
@@ -19,7 +19,8 @@ from reftorch.base.report import Report
 from reftorch.core.generator import get_rng_state, set_rng_state
 from reftorch.core.grad_mode import enable_grad, is_grad_enabled
 from reftorch.core.graph import Node
-from reftorch.core.history import SavedTensor, save, will_record
+from reftorch.core.modes import announce
+from reftorch.core.record import will_record
 from reftorch.core.tensor import Tensor
 
 __all__ = ["CheckpointError", "checkpoint", "checkpoint_sequential"]
@@ -98,11 +99,18 @@ class _Gap:
 
     def __init__(self, tensor: Tensor) -> None:
         self.description = _described(tensor)
-        self.saved: SavedTensor | None = None
+        self.saved: Node | None = None
 
 
 def _described(tensor: Tensor) -> str:
     return f"{tensor.dtype} of shape {tensor._shape} on {tensor._backend}"
+
+
+def _kept(values: Sequence[Any]) -> Node:
+    """A node that only keeps values, and notices if a tensor among them is written to."""
+    node = Node("checkpoint", [])
+    node.save([tuple(values)], {})
+    return node
 
 
 class _Enough(BaseException):
@@ -123,8 +131,9 @@ class _Rerun:
     ) -> None:
         self.function, self.conditions, self.context = function, conditions, context
         self.early_stop, self.compare = early_stop, compare
-        self.args = [save(x) if isinstance(x, Tensor) and is_grad_enabled() else x for x in args]
-        self.node = Node("checkpoint", [])  # which errors name as what saved a tensor
+        self.args = _kept(args)
+        if is_grad_enabled():
+            announce(self.args)  # so that a checkpoint around this one can forget them
         self.gaps: list[weakref.ref[_Gap]] = []  # a gap goes when backward is done with it
         self.is_complete = False  # the function may itself call backward, before it returns
 
@@ -138,10 +147,11 @@ class _Rerun:
             self._run_again()
         saved, gap.saved = gap.saved, None
         assert saved is not None
-        return saved.unpack(self.node)
+        ((tensor,),) = saved.unpack()
+        return cast(Tensor, tensor)
 
     def _run_again(self) -> None:
-        args = [x.unpack(self.node) if isinstance(x, SavedTensor) else x for x in self.args]
+        (args,) = self.args.unpack()
         self.filled = 0
         hooks = saved_tensors_hooks(self._fill, lambda tensor: tensor)
         with contextlib.suppress(_Enough), self.conditions.restored(), hooks, self.context:
@@ -154,7 +164,7 @@ class _Rerun:
         if gap is not None:
             if self.compare and (now := _described(tensor)) != gap.description:
                 raise _differs(f"saved tensor {self.filled} was {gap.description}, and is {now}")
-            gap.saved = SavedTensor(tensor.detach())
+            gap.saved = _kept([tensor.detach()])
         self.filled += 1
         if self.filled == len(self.gaps) and (self.early_stop or not self.is_complete):
             raise _Enough

@@ -132,7 +132,7 @@ def test_the_traceback_holds_only_the_users_lines(monkeypatch):
 
     assert set(files()) == {__file__} and len(files()) == 4
     monkeypatch.setenv("REFTORCH_TRACEBACK", "full")
-    assert files()[-1].endswith("affine.py")
+    assert files()[-1].endswith("linear.py")
 
 
 def test_a_users_own_error_passes_through_untouched():

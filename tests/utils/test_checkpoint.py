@@ -216,7 +216,7 @@ def test_a_function_that_changes_is_noticed(second):
     out = checkpoint(lambda x: runs.pop()(x), x, use_reentrant=False, early_stop=False)
     with pytest.raises(CheckpointError, match="two runs differ"):
         out.sum().backward()
-    assert reftorch.is_grad_enabled() and not reftorch.core.history.packings.stack
+    assert reftorch.is_grad_enabled() and not reftorch.core.record.packings.stack
 
 
 def test_warnings_point_at_the_users_line():

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from reftorch.autograd.engine import topological_order
 from reftorch.base.dtypes import DType
 from reftorch.base.shapes import Shape
-from reftorch.core.history import OperatorNode, SavedTensor
 from reftorch.core.tensor import Tensor
 from reftorch.operators.conversion import C_NAMES
 
@@ -38,7 +37,7 @@ def product(shape: Shape) -> str:
 
 def shape_before_reshape(tensor: Tensor) -> Shape | None:
     """The shape that `tensor` had, if it was just reshaped."""
-    if tensor._edge is not None and tensor._edge.node._name == "ViewBackward0":
+    if tensor._edge is not None and tensor._edge.node.step == "ViewBackward0":
         source = tensor._edge.node.edges[0]
         return source.shape if source else None
     base = tensor._base
@@ -52,10 +51,9 @@ def earlier_reshapes(tensor: Tensor) -> Iterable[tuple[Shape, Shape]]:
     seen, edges = [tensor], [tensor._edge]
     for node in topological_order([tensor._edge.node] if tensor._edge else []):
         edges += node.edges
-        if isinstance(node, OperatorNode) and node.saved:
-            seen += [x.tensor for x in node.saved.values() if type(x) is SavedTensor]
+        seen += [x for x, _ in node.versions]
     for edge in edges:
-        if edge and edge.node._name == "ViewBackward0" and (source := edge.node.edges[0]):
+        if edge and edge.node.step == "ViewBackward0" and (source := edge.node.edges[0]):
             yield source.shape, edge.shape
     for x in seen:
         if before := shape_before_reshape(x):

@@ -7,7 +7,7 @@ from reftorch.base import shapes
 from reftorch.base.shapes import Shape, stretches_to
 from reftorch.diagnostics.advice.call import Call, advises
 from reftorch.diagnostics.advice.facts import clashing_dims, listed, product
-from reftorch.dispatch.pointwise import POINTWISE
+from reftorch.dispatch.pointwise import is_pointwise
 
 _BROADCASTING = {"div", "floor_divide", "isclose", "allclose", "mse_loss", "l1_loss", "huber_loss"}
 
@@ -15,7 +15,7 @@ _BROADCASTING = {"div", "floor_divide", "isclose", "allclose", "mse_loss", "l1_l
 @advises()
 def broadcasting(call: Call) -> Iterator[str]:
     name = call.name.rstrip("_")
-    if call.kind != "shape" or not (name in _BROADCASTING or {name, f"_{name}"} & set(POINTWISE)):
+    if call.kind != "shape" or not (name in _BROADCASTING or is_pointwise(name)):
         return
     operands = {label: row.shape for label, row in call.rows.items()}
     clashes = clashing_dims(operands.values())

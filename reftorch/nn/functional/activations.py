@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from reftorch.base import dtypes, errors, frames
-from reftorch.base.dtypes import COMPLEX, FLOATS, NUMERIC, DType, Number
+from reftorch.base.dtypes import FLOATS, NUMERIC, DType, Number
 from reftorch.compute.formula import Array, Namespace
 from reftorch.core.tensor import Tensor
-from reftorch.dispatch.declare import FUNCTIONS, checked, operator
+from reftorch.dispatch.declare import FUNCTIONS, operator, public
 from reftorch.dispatch.operands import as_number, check_floating, check_inexact, check_same_dtype
 from reftorch.dispatch.pointwise import inplace_of, pointwise
 
@@ -37,7 +37,7 @@ def log_one_plus_exp(xp: Namespace, x: Array) -> Array:
     return xp.where(negative, 0.0, x) + xp.log1p(xp.exp(xp.where(negative, x, -x)))
 
 
-@checked
+@public
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """`max(input, 0)`."""
     return input.relu_() if inplace else input.relu()
@@ -52,7 +52,7 @@ def _hardtanh(xp: Namespace, x: Array, low: Array, high: Array) -> Array:
     return xp.minimum(xp.maximum(x, low), high)
 
 
-@checked
+@public
 def hardtanh(
     input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
 ) -> Tensor:
@@ -63,7 +63,7 @@ def hardtanh(
     return (inplace_of(_hardtanh) if inplace else _hardtanh)(input, *bounds)
 
 
-@checked
+@public
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     """`input`, clamped between 0 and 6."""
     return hardtanh(input, 0, 6, inplace)
@@ -80,7 +80,7 @@ def _leaky_relu(xp: Namespace, x: Array, slope: Array) -> Array:
     return xp.where(x > 0, x, x * slope)
 
 
-@checked
+@public
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """`input` above zero, and `negative_slope * input` below."""
     return run(_leaky_relu, inplace, input, as_number("leaky_relu", negative_slope))
@@ -106,13 +106,13 @@ def _elu(xp: Namespace, x: Array, alpha: Array, scale: Array) -> Array:
     return scale * xp.where(x > 0, x, alpha * xp.expm1(x))
 
 
-@checked
+@public
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """`input` above zero, and `alpha * (exp(input) - 1)` below."""
     return run(_elu, inplace, input, as_number("elu", alpha), 1.0)
 
 
-@checked
+@public
 def selu(input: Tensor, inplace: bool = False) -> Tensor:
     """`elu`, with the alpha and the scale that keep mean 0 and variance 1."""
     return run(_elu, inplace, input, 1.6732632423543772, 1.0507009873554805)
@@ -123,7 +123,7 @@ def _celu(xp: Namespace, x: Array, alpha: Array) -> Array:
     return xp.where(x > 0, x, alpha * xp.expm1(x / alpha))
 
 
-@checked
+@public
 def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """`input` above zero, and `alpha * (exp(input / alpha) - 1)` below, so it has no kink."""
     if alpha == 0:
@@ -156,12 +156,12 @@ def _gelu_tanh_rule(xp: Namespace, grad: Array, x: Array) -> Array:
     return grad * s * (1 + x * (1 - s) * (_LINEAR + 3 * _CUBIC * x * x))
 
 
-@pointwise(accepts=FLOATS, node="Gelu", grad=_gelu_tanh_rule)
+@pointwise(accepts=FLOATS, grad=_gelu_tanh_rule)
 def _gelu_tanh(xp: Namespace, x: Array) -> Array:
     return x / (1 + xp.exp(-x * (_LINEAR + _CUBIC * x * x)))
 
 
-@checked
+@public
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """`input` times the probability that a standard normal draw is below it."""
     if approximate not in ("none", "tanh"):
@@ -174,12 +174,12 @@ def _silu_rule(xp: Namespace, grad: Array, x: Array) -> Array:
     return grad * s * (1 + x * (1 - s))
 
 
-@pointwise(accepts=(*FLOATS, *COMPLEX), grad=_silu_rule)
+@pointwise(accepts=FLOATS, complex=True, grad=_silu_rule)
 def _silu(xp: Namespace, x: Array) -> Array:
     return x / (1 + xp.exp(-x))
 
 
-@checked
+@public
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """`input * sigmoid(input)`."""
     return run(_silu, inplace, input)
@@ -201,7 +201,7 @@ def _mish(xp: Namespace, x: Array) -> Array:
     return x * _tanh_of_softplus(xp, x)
 
 
-@checked
+@public
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
     """`input * tanh(softplus(input))`."""
     return run(_mish, inplace, input)
@@ -216,7 +216,7 @@ def _softplus(xp: Namespace, x: Array, beta: Array, threshold: Array) -> Array:
     return xp.where(x * beta > threshold, x, xp.log1p(xp.exp(x * beta)) / beta)
 
 
-@checked
+@public
 def softplus(input: Tensor, beta: Number = 1.0, threshold: Number = 20.0) -> Tensor:
     """`log(1 + exp(beta * input)) / beta`, or `input` where `beta * input` passes `threshold`."""
     return run(_softplus, False, input, *[as_number("softplus", n) for n in (beta, threshold)])
@@ -227,7 +227,7 @@ def _log_sigmoid(xp: Namespace, x: Array) -> Array:
     return -log_one_plus_exp(xp, -x)
 
 
-@checked
+@public
 def logsigmoid(input: Tensor) -> Tensor:
     """`log(sigmoid(input))`, without underflow."""
     return _log_sigmoid(input)
@@ -245,7 +245,7 @@ def _hardsigmoid(xp: Namespace, x: Array) -> Array:
     return _ramp(xp, x)
 
 
-@checked
+@public
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
     """A straight line from 0 at -3 to 1 at 3, and flat outside."""
     return run(_hardsigmoid, inplace, input)
@@ -260,7 +260,7 @@ def _hardswish(xp: Namespace, x: Array) -> Array:
     return x * _ramp(xp, x)
 
 
-@checked
+@public
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     """`input * hardsigmoid(input)`."""
     return run(_hardswish, inplace, input)
@@ -273,7 +273,7 @@ def _threshold(xp: Namespace, x: Array, limit: Array, value: Array) -> Array:
     return xp.where(x <= limit, value, x)
 
 
-@checked
+@public
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """`input` where it is above `threshold`, and `value` elsewhere."""
     numbers = [dtypes.convert(as_number("threshold", n), input.dtype) for n in (threshold, value)]
@@ -305,7 +305,7 @@ def _softshrink(xp: Namespace, x: Array, lambd: Array) -> Array:
     return xp.where(xp.abs(x) <= lambd, 0.0, xp.where(x > 0, x - lambd, x + lambd))
 
 
-@checked
+@public
 def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """`input`, moved toward zero by at most `lambd`."""
     check_floating("softshrink", input)
@@ -314,19 +314,19 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     return _softshrink(input, as_number("softshrink", lambd))
 
 
-@checked
+@public
 def tanhshrink(input: Tensor) -> Tensor:
     """`input - tanh(input)`."""
     return input - input.tanh()
 
 
-@checked
+@public
 def softsign(input: Tensor) -> Tensor:
     """`input / (1 + abs(input))`."""
     return input / (input.abs() + 1)
 
 
-@checked
+@public
 def glu(input: Tensor, dim: int = -1) -> Tensor:
     """The first half of `dim`, times the sigmoid of the second."""
     check_floating("glu", input)
@@ -346,19 +346,19 @@ def _softmax_dim(name: str, input: Tensor, dim: int | None) -> int:
     return guess
 
 
-@checked
+@public
 def softmax(input: Tensor, dim: int | None = None, *, dtype: DType | None = None) -> Tensor:
     """`exp(input)`, scaled to add up to 1 along `dim`."""
     return input.softmax(_softmax_dim("softmax", input, dim), dtype)
 
 
-@checked
+@public
 def softmin(input: Tensor, dim: int | None = None, *, dtype: DType | None = None) -> Tensor:
     """The `softmax` of `-input`."""
     return (-input).softmax(_softmax_dim("softmin", input, dim), dtype)
 
 
-@checked
+@public
 def log_softmax(input: Tensor, dim: int | None = None, *, dtype: DType | None = None) -> Tensor:
     """The logarithm of `softmax`, without the underflow of taking it afterwards."""
     return input.log_softmax(_softmax_dim("log_softmax", input, dim), dtype)
@@ -372,7 +372,7 @@ def _in_place(activation: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
     write.__name__ = write.__qualname__ = f"{activation.__name__}_"
     write.__doc__ = f"`{activation.__name__}`, in place."
-    return checked(write)
+    return public(write)
 
 
 relu_ = _in_place(relu)

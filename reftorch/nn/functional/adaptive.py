@@ -12,11 +12,11 @@ from typing import Any
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.shapes import Shape
 from reftorch.base.window import Window
+from reftorch.core.creation import positions
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.operands import check_floating
 from reftorch.nn.functional.layout import batched, like_image, unbatched
 from reftorch.nn.functional.pooling import average, named
-from reftorch.operators.creation import positions
 from reftorch.operators.gather import take
 from reftorch.operators.pooling import max_pool
 from reftorch.operators.unfold import slide

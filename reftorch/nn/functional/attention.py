@@ -4,20 +4,19 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from reftorch.autograd.function import Function
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.memory_format import strides_like
 from reftorch.base.shapes import Shape
 from reftorch.compute.formula import Array, Namespace, formula
-from reftorch.core.primitive import differentiable
+from reftorch.core.creation import positions
+from reftorch.core.joint_rules import JointRule
+from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor
-from reftorch.core.transfer import cast, meet
-from reftorch.dispatch.declare import checked
+from reftorch.core.transfer import cast, with_strides
+from reftorch.dispatch.declare import public
 from reftorch.dispatch.evaluate import evaluate
 from reftorch.dispatch.operands import Operand, check_floating, check_same_dtype
 from reftorch.nn.functional.dropout import dropout
-from reftorch.nn.functional.layout import with_strides
-from reftorch.operators.creation import positions
 from reftorch.operators.joining import cat
 
 _NAME = "scaled_dot_product_attention"
@@ -49,9 +48,7 @@ def _scores_rule(grad: Tensor, out: Tensor, scale: float) -> Any:
     return evaluate(_masked_softmax_grad, grad, out, scale, axis=(out.ndim - 1,))
 
 
-@differentiable(
-    "SafeSoftmax", scores=_scores_rule, mask=lambda grad, out: _scores_rule(grad, out, 1.0)
-)
+@primitive("safe_softmax", scores=_scores_rule, mask=lambda grad, out: _scores_rule(grad, out, 1.0))
 def _weights(scores: Tensor, scale: float, mask: Operand) -> Any:
     if not scores.numel():
         return scores.clone()
@@ -77,30 +74,29 @@ def _past(scores: Tensor, first: int = 0) -> Tensor:
     return key <= (query + first if first else query)
 
 
-class _AttentionInParts(Function):
+def _in_parts_rule(
+    grads: Any, q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, scale: float, is_causal: bool
+) -> list[Tensor]:
+    q_grad, k_grad, v_grad = (x.new_zeros(x._shape) for x in (q, k, v))
+    for queries, keys, weights in _parts(q, k, mask, scale, is_causal):
+        grad = grads[0][..., queries, :]
+        scores_grad = _scores_rule(grad @ v[..., keys, :].mT, weights, scale)
+        q_grad[..., queries, :] = scores_grad @ k[..., keys, :]
+        k_grad[..., keys, :] += scores_grad.mT @ q[..., queries, :]
+        v_grad[..., keys, :] += weights.mT @ grad
+    return [q_grad, k_grad, v_grad]
+
+
+@primitive(joint_rule=JointRule(_in_parts_rule, inputs=["q", "k", "v"]))
+def _attention_in_parts(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, scale: float, is_causal: bool
+) -> Tensor:
     """Attention that never holds all its weights, which grow with the square of the length.
 
     It takes a few queries at a time, and backward computes their weights again.
     """
-
-    @staticmethod
-    def forward(ctx: Any, *args: Any) -> Any:
-        q, k, v, mask, ctx.scale, ctx.is_causal = args
-        ctx.save_for_backward(q, k, v, mask)
-        parts = _parts(q, k, mask, ctx.scale, ctx.is_causal)
-        return cat([weights @ v[..., keys, :] for _, keys, weights in parts], -2)
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Any) -> Any:
-        q, k, v, mask = ctx.saved_tensors
-        q_grad, k_grad, v_grad = (x.new_zeros(x._shape) for x in (q, k, v))
-        for queries, keys, weights in _parts(q, k, mask, ctx.scale, ctx.is_causal):
-            grad = grads[0][..., queries, :]
-            scores_grad = _scores_rule(grad @ v[..., keys, :].mT, weights, ctx.scale)
-            q_grad[..., queries, :] = scores_grad @ k[..., keys, :]
-            k_grad[..., keys, :] += scores_grad.mT @ q[..., queries, :]
-            v_grad[..., keys, :] += weights.mT @ grad
-        return q_grad, k_grad, v_grad, None, None, None
+    parts = _parts(q, k, mask, scale, is_causal)
+    return cat([weights @ v[..., keys, :] for _, keys, weights in parts], -2)
 
 
 def _parts(
@@ -129,7 +125,7 @@ def _in_parts(
     like_scores = q.new_zeros(()).expand(*q._shape[:-1], k.size(-2))
     added = _additive_mask(like_scores, mask)
     mask = added.expand(like_scores._shape) if isinstance(added, Tensor) else None
-    return _AttentionInParts.apply(*meet(_NAME, (q, k, v, mask)), scale, is_causal)
+    return _attention_in_parts(q, k, v, mask, scale, is_causal)
 
 
 def _all_weights(q: Tensor, k: Tensor, mask: Tensor | None, scale: float, is_causal: bool) -> Any:
@@ -148,7 +144,7 @@ def _repeat_heads(x: Tensor, heads: int) -> Tensor:
     return x.unsqueeze(-3).expand(*batch, groups, heads // groups, length, width).flatten(-4, -3)
 
 
-@checked
+@public
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,

@@ -5,15 +5,16 @@ from typing import Any
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.shapes import Shape
 from reftorch.compute.formula import Array, Namespace, formula, formula_keeping
-from reftorch.core.primitive import differentiable
+from reftorch.core.creation import positions
+from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor
-from reftorch.core.transfer import cast, join
-from reftorch.dispatch.declare import checked
+from reftorch.core.transfer import cast, to_device_of
+from reftorch.dispatch.declare import public
 from reftorch.dispatch.evaluate import evaluate
 from reftorch.dispatch.operands import check_floating, check_same_dtype
 from reftorch.nn.functional.reduction import check_constant, chosen_reduction, reduced
-from reftorch.operators.creation import positions
-from reftorch.operators.gather import check_bounds, take
+from reftorch.operators.checks import check_bounds
+from reftorch.operators.gather import take
 from reftorch.operators.reductions import reduce, restore
 
 
@@ -48,7 +49,7 @@ def _nll_rule(grad: Tensor, x_shape: Shape, labels: Tensor, weights: Tensor, red
     return evaluate(_picked_grad, grad, *_operands(x_shape, labels, weights))
 
 
-@differentiable("NllLoss", x=_nll_rule)
+@primitive("nll_loss", x=_nll_rule)
 def _nll(x: Tensor, labels: Tensor, weights: Tensor, reduction: str) -> Tensor:
     """Each sample has a label and a weight. An ignored one has -1 and 0."""
     operands, axis = _operands(x._shape, labels, weights), _class_axis(x._shape)
@@ -78,7 +79,7 @@ def _checked_target(name: str, input: Tensor, target: Tensor, dim: int) -> Tenso
         raise error(name, problem)
     if target.dtype not in (dtypes.int64, dtypes.uint8):
         raise errors.dtype(name, f"classes must be int64, not {target.dtype}; use .long()")
-    return join(name, input, target).long()
+    return to_device_of(name, input, target).long()
 
 
 @formula
@@ -100,15 +101,15 @@ def _labels_and_weights(
     check_constant(name, weight=weight)
     target = _checked_target(name, input, target, dim)
     ignored = shapes.integer(name, "ignore_index", ignore_index)
+    check_bounds(name, target, dim, input._shape[dim], ignored=ignored)
     classes, labels = evaluate(_unless_ignored, target, ignored)
-    check_bounds(name, classes, dim, input._shape[dim])
     weights = evaluate(_is_counted, labels, dtype=input.dtype.computed_in, compute=dtypes.int64)
     if weight is not None:
-        weights = weights * take(join(name, input, weight), [classes], 0, None)
+        weights = weights * take(to_device_of(name, input, weight), [classes], 0, None)
     return labels, weights
 
 
-@checked
+@public
 def nll_loss(
     input: Tensor,
     target: Tensor,
@@ -129,7 +130,7 @@ def _weighted_sum(terms: Tensor, weight: Tensor | None, dim: int) -> Tensor:
     return terms.sum(dim)
 
 
-@checked
+@public
 def cross_entropy(
     input: Tensor,
     target: Tensor,

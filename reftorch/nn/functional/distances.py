@@ -5,7 +5,7 @@ from collections.abc import Callable
 from reftorch.base import errors, shapes
 from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import cast
-from reftorch.dispatch.declare import checked, function
+from reftorch.dispatch.declare import function, public
 from reftorch.dispatch.operands import common_dtype
 from reftorch.nn.functional.losses import at_least
 from reftorch.nn.functional.reduction import chosen_reduction, reduced
@@ -42,7 +42,7 @@ def _check_same_ndim(name: str, **tensors: Tensor) -> None:
         raise errors.shape(name, f"all need the same number of dimensions, but {got}")
 
 
-@checked
+@public
 def cosine_embedding_loss(
     input1: Tensor,
     input2: Tensor,
@@ -64,7 +64,7 @@ def cosine_embedding_loss(
     return reduced(name, losses, chosen_reduction(size_average, reduce, reduction))
 
 
-@checked
+@public
 def hinge_embedding_loss(
     input: Tensor,
     target: Tensor,
@@ -82,7 +82,7 @@ def hinge_embedding_loss(
     )
 
 
-@checked
+@public
 def margin_ranking_loss(
     input1: Tensor,
     input2: Tensor,
@@ -121,7 +121,7 @@ def _triplet_losses(
     return (margin + near - far).clamp_min(0)
 
 
-@checked
+@public
 def triplet_margin_loss(
     anchor: Tensor,
     positive: Tensor,
@@ -144,7 +144,7 @@ def triplet_margin_loss(
     return reduced(name, losses, chosen_reduction(size_average, reduce, reduction))
 
 
-@checked
+@public
 def triplet_margin_with_distance_loss(
     anchor: Tensor,
     positive: Tensor,

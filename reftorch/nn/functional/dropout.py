@@ -3,7 +3,7 @@
 from reftorch.base import dtypes, errors
 from reftorch.compute.formula import Array, Namespace
 from reftorch.core.tensor import Tensor
-from reftorch.dispatch.declare import checked
+from reftorch.dispatch.declare import public
 from reftorch.dispatch.pointwise import pointwise
 from reftorch.nn.functional.activations import run
 from reftorch.operators.creation import zeros_like
@@ -11,7 +11,6 @@ from reftorch.operators.creation import zeros_like
 
 @pointwise(
     keep=["kept"],
-    node="Mul",
     grad=lambda xp, grad, kept, scale: grad * (xp.astype(kept, grad.dtype) * scale),
 )
 def _dropout(xp: Namespace, x: Array, kept: Array, scale: Array) -> Array:
@@ -40,13 +39,13 @@ def _drop(
     return run(_dropout, inplace, input, kept.bernoulli_(1 - p), 1 / (1 - p))
 
 
-@checked
+@public
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """Zero each element with probability `p`."""
     return _drop("dropout", input, p, training, inplace)
 
 
-@checked
+@public
 def dropout1d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
@@ -56,7 +55,7 @@ def dropout1d(
     return _drop("dropout1d", input, p, training, inplace, shared=1)
 
 
-@checked
+@public
 def dropout2d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:
@@ -66,7 +65,7 @@ def dropout2d(
     return _drop("dropout2d", input, p, training, inplace, shared=input.ndim - 2)
 
 
-@checked
+@public
 def dropout3d(
     input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False
 ) -> Tensor:

@@ -2,12 +2,13 @@
 
 from reftorch.base import dtypes, errors
 from reftorch.base.shapes import Shape
-from reftorch.core.primitive import differentiable
+from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor
-from reftorch.core.transfer import join
-from reftorch.dispatch.declare import checked
+from reftorch.core.transfer import to_device_of
+from reftorch.dispatch.declare import public
+from reftorch.operators.checks import check_bounds
 from reftorch.operators.creation import arange
-from reftorch.operators.gather import check_bounds, put_, scatter_add, take
+from reftorch.operators.gather import put_, scatter_add, take
 
 
 def padding_row(padding_idx: int | None, rows: int) -> int | None:
@@ -29,7 +30,7 @@ def _table_rule(
     return sums / uses.clamp_min(1)
 
 
-@differentiable("Embedding", new_gradients=True, table=_table_rule)
+@primitive(new_gradients=True, table=_table_rule)
 def _embedding(table: Tensor, indices: Tensor, padding: int | None, by_frequency: bool) -> Tensor:
     return take(table, [indices], 0, None)
 
@@ -40,7 +41,7 @@ def _shorten_rows(table: Tensor, indices: Tensor, max_norm: float, norm_type: fl
     put_(table, [indices], 0, rows.where(norms <= max_norm, rows * (max_norm / (norms + 1e-7))))
 
 
-@checked
+@public
 def embedding(
     input: Tensor,
     weight: Tensor,
@@ -63,11 +64,13 @@ def embedding(
     padding = padding_row(padding_idx, weight._shape[0])
     check_bounds("embedding", input, 0, weight._shape[0])
     if max_norm is not None:
-        _shorten_rows(weight.detach(), join("embedding", weight, input), max_norm, norm_type)
+        _shorten_rows(
+            weight.detach(), to_device_of("embedding", weight, input), max_norm, norm_type
+        )
     return _embedding(weight, input, padding, scale_grad_by_freq)
 
 
-@checked
+@public
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     """A new last dimension, with a 1 at each class. By default, the largest is the last class."""
     if tensor.dtype is not dtypes.int64:

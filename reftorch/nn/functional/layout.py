@@ -2,16 +2,9 @@
 
 from reftorch.base import errors
 from reftorch.base.memory_format import image_strides
-from reftorch.base.shapes import Shape
-from reftorch.core.primitive import differentiable
-from reftorch.core.tensor import Tensor, wrap
+from reftorch.core.tensor import Tensor
+from reftorch.core.transfer import with_strides
 from reftorch.operators.reshaping import as_own
-
-
-@differentiable("Clone", temporary=lambda grad: grad)
-def with_strides(temporary: Tensor, strides: Shape | None) -> Tensor:
-    """Takes over the array of a result that nothing else holds. No memory moves until a view."""
-    return wrap(temporary._array, temporary.dtype, temporary._backend, strides)
 
 
 def like_image(temporary: Tensor, image: Tensor) -> Tensor:

@@ -4,14 +4,15 @@ import math
 
 from reftorch.base import errors, shapes
 from reftorch.core.tensor import Tensor
-from reftorch.dispatch.declare import checked
+from reftorch.dispatch.declare import public
 from reftorch.dispatch.operands import as_number, check_real
 from reftorch.nn.functional.activations import logsigmoid
 from reftorch.nn.functional.losses import at_least
 from reftorch.nn.functional.reduction import chosen_reduction, reduced
+from reftorch.operators.checks import TRUE, check_values
 
 
-@checked
+@public
 def soft_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -28,7 +29,7 @@ def soft_margin_loss(
     return reduced(name, losses, chosen_reduction(size_average, reduce, reduction))
 
 
-@checked
+@public
 def multilabel_soft_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -45,7 +46,7 @@ def multilabel_soft_margin_loss(
     return reduced("multilabel_soft_margin_loss", terms.sum(-1) / input.size(-1), reduction)
 
 
-@checked
+@public
 def poisson_nll_loss(
     input: Tensor,
     target: Tensor,
@@ -71,8 +72,8 @@ def _variances(name: str, input: Tensor, var: Tensor | float) -> Tensor:
     """One for each element of `input`, or with a size of 1 along a dimension that shares it."""
     if not isinstance(var, Tensor):
         var = input.new_full(input._shape, as_number(name, var))
-    if (var < 0).any():
-        raise errors.value(name, "a variance is negative; keep them positive with softplus or exp")
+    problem = "a variance is negative; keep them positive with softplus or exp"
+    check_values(~(var < 0), TRUE, lambda _: errors.value(name, problem))
     if input.ndim and var._shape == input._shape[:-1]:
         return var.unsqueeze(-1)
     shared = [size for size, wanted in zip(var._shape, input._shape) if size != wanted]
@@ -82,7 +83,7 @@ def _variances(name: str, input: Tensor, var: Tensor | float) -> Tensor:
     return var
 
 
-@checked
+@public
 def gaussian_nll_loss(
     input: Tensor,
     target: Tensor,

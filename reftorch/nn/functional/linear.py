@@ -5,10 +5,10 @@ import math
 from reftorch.base import dtypes, errors, shapes
 from reftorch.compute.backend import quietly
 from reftorch.compute.formula import Array
-from reftorch.core.primitive import differentiable
+from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import cast
-from reftorch.dispatch.declare import checked, function
+from reftorch.dispatch.declare import function, public
 from reftorch.dispatch.operands import check_same_dtype
 from reftorch.operators.matmul import matmul, narrowed, widened, with_bias
 
@@ -17,8 +17,8 @@ def _rows(x: Tensor) -> Array:
     return x._backend.xp.reshape(widened(x), (math.prod(x._shape[:-1]), x._shape[-1]))
 
 
-@differentiable(
-    "Addmm",
+@primitive(
+    "addmm",
     new_gradients=True,
     bias=lambda grad: grad,  # first, as in PyTorch's `next_functions`
     x=lambda grad, weight: matmul(grad, weight),
@@ -32,8 +32,8 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return narrowed(array if bias is None else with_bias(array, widened(bias), x), x)
 
 
-@differentiable(
-    "LinearWeightGrad",
+@primitive(
+    "linear_weight_grad",
     g=lambda grad, x: _linear(x, grad, None),
     x=lambda grad, g: matmul(g, grad),
 )
@@ -44,7 +44,7 @@ def _weight_grad(g: Tensor, x: Tensor) -> Tensor:
     return narrowed(xp.matmul(xp.permute_dims(_rows(g), (1, 0)), _rows(x)), x)
 
 
-@checked
+@public
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input @ weight.T + bias`, for a weight of shape (out_features, in_features)."""
     if not input.ndim or weight.ndim not in (1, 2) or input._shape[-1] != weight._shape[-1]:

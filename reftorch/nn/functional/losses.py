@@ -6,19 +6,20 @@ from typing import Any
 
 from reftorch.base import errors, frames, shapes
 from reftorch.compute.formula import Array, Formula, Namespace
-from reftorch.core.primitive import differentiable
+from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor
-from reftorch.dispatch.declare import checked
+from reftorch.dispatch.declare import public
 from reftorch.dispatch.evaluate import evaluate
 from reftorch.dispatch.operands import Operand, check_floating, check_same_dtype, common_dtype
 from reftorch.dispatch.pointwise import pointwise, unchanged
 from reftorch.nn.functional.activations import log_one_plus_exp, logistic
 from reftorch.nn.functional.reduction import check_constant, chosen_reduction, reduced
+from reftorch.operators.checks import PROBABILITY, require
 
 Curve = Callable[..., Array]
 
 
-def _loss(node: str, x_rule: Curve, y_rule: Curve) -> Callable[[Curve], Callable[..., Tensor]]:
+def _loss(x_rule: Curve, y_rule: Curve) -> Callable[[Curve], Callable[..., Tensor]]:
     """Declare a loss of (x, y, setting). The operator takes a reduction as its fourth argument."""
 
     def rule(derivative: Formula) -> Callable[..., Any]:
@@ -31,7 +32,7 @@ def _loss(node: str, x_rule: Curve, y_rule: Curve) -> Callable[[Curve], Callable
     def decorate(curve: Curve) -> Callable[..., Tensor]:
         name, formula = curve.__name__.lstrip("_"), Formula(curve)
 
-        @differentiable(node, x=rule(Formula(x_rule)), y=rule(Formula(y_rule)))
+        @primitive(name, x=rule(Formula(x_rule)), y=rule(Formula(y_rule)))
         def loss(x: Tensor, y: Tensor, setting: Operand, reduction: str) -> Tensor:
             dtype = common_dtype([x, y])
             if not dtype.is_floating_point:
@@ -74,7 +75,7 @@ def _weighted(name: str, losses: Tensor, weight: Tensor, reduction: str) -> Tens
     return reduced(name, losses * weight, reduction, weight.sum())
 
 
-@checked
+@public
 def l1_loss(
     input: Tensor,
     target: Tensor,
@@ -92,7 +93,6 @@ def l1_loss(
 
 
 @_loss(
-    "MseLoss",
     lambda xp, grad, x, y, _: grad * 2 * (x - y),
     lambda xp, grad, x, y, _: grad * 2 * (y - x),
 )
@@ -100,7 +100,7 @@ def _mse_loss(xp: Namespace, x: Array, y: Array, _: Array) -> Array:
     return (x - y) * (x - y)
 
 
-@checked
+@public
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -127,7 +127,6 @@ def _huber_slope(xp: Namespace, error: Array, delta: Array) -> Array:
 
 
 @_loss(
-    "HuberLoss",
     lambda xp, grad, x, y, delta: grad * _huber_slope(xp, x - y, delta),
     lambda xp, grad, x, y, delta: grad * _huber_slope(xp, y - x, delta),
 )
@@ -135,7 +134,7 @@ def _huber_loss(xp: Namespace, x: Array, y: Array, delta: Array) -> Array:
     return _huber(xp, x - y, delta)
 
 
-@checked
+@public
 def huber_loss(
     input: Tensor,
     target: Tensor,
@@ -154,7 +153,6 @@ def huber_loss(
 
 
 @_loss(
-    "SmoothL1Loss",
     lambda xp, grad, x, y, beta: grad * _huber_slope(xp, x - y, beta) / beta,
     lambda xp, grad, x, y, beta: grad * _huber_slope(xp, y - x, beta) / beta,
 )
@@ -162,7 +160,7 @@ def _smooth_l1_loss(xp: Namespace, x: Array, y: Array, beta: Array) -> Array:
     return _huber(xp, x - y, beta) / beta
 
 
-@checked
+@public
 def smooth_l1_loss(
     input: Tensor,
     target: Tensor,
@@ -180,7 +178,6 @@ def smooth_l1_loss(
 
 
 @_loss(
-    "BinaryCrossEntropy",
     lambda xp, grad, x, y, _: grad * (x - y) / xp.maximum((1 - x) * x, 1e-12),
     lambda xp, grad, x, y, _: grad * (xp.log1p(-x) - xp.log(x)),
 )
@@ -200,7 +197,7 @@ def _check_binary(name: str, input: Tensor, target: Tensor, **weights: Tensor | 
             raise errors.shape(name, f"{role} of shape {weight._shape} doesn't fit {input._shape}")
 
 
-@checked
+@public
 def binary_cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -214,15 +211,13 @@ def binary_cross_entropy(
     _check_binary(name, input, target, weight=weight)
     check_same_dtype(name, input, target)
     for role, x in (("input", input), ("target", target)):
-        if not ((x >= 0) & (x <= 1)).all():
-            raise errors.runtime(name, f"all elements of the {role} must be between 0 and 1")
+        require(x, PROBABILITY, name, f"all elements of the {role} must be between 0 and 1")
     if weight is None:
         return _binary_cross_entropy(input, target, 0.0, reduction)
     return reduced(name, _binary_cross_entropy(input, target, 0.0, "none") * weight, reduction)
 
 
 @_loss(
-    "BinaryCrossEntropyWithLogits",
     lambda xp, grad, x, y, boost: grad * ((boost * y + 1 - y) * logistic(xp, x) - boost * y),
     lambda xp, grad, x, y, boost: grad * ((boost - 1) * log_one_plus_exp(xp, -x) - x),
 )
@@ -230,7 +225,7 @@ def _binary_cross_entropy_with_logits(xp: Namespace, x: Array, y: Array, boost: 
     return (1 - y) * x + (boost * y + 1 - y) * log_one_plus_exp(xp, -x)
 
 
-@checked
+@public
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -250,7 +245,7 @@ def binary_cross_entropy_with_logits(
     return reduced(name, _binary_cross_entropy_with_logits(*operands, "none") * weight, reduction)
 
 
-@checked
+@public
 def kl_div(
     input: Tensor,
     target: Tensor,

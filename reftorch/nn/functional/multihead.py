@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from reftorch.base import dtypes, errors
 from reftorch.base.dtypes import DType
 from reftorch.core.tensor import Tensor
-from reftorch.dispatch.declare import checked
+from reftorch.dispatch.declare import public
 from reftorch.nn.functional.attention import scaled_dot_product_attention
 from reftorch.nn.functional.dropout import dropout
 from reftorch.nn.functional.linear import linear
@@ -202,7 +202,7 @@ def order_hint(batch_first: bool) -> str:
     return f"the input is read as ({read}, features). If its batch comes {other}, {fix}"
 
 
-@checked
+@public
 def multi_head_attention_forward(
     query: Tensor,
     key: Tensor,

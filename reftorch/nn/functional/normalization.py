@@ -8,19 +8,20 @@ from reftorch.base.memory_format import image_strides
 from reftorch.base.shapes import Dims, Shape
 from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core.tensor import Tensor
-from reftorch.dispatch.declare import checked
-from reftorch.dispatch.evaluate import evaluate, update
+from reftorch.dispatch.declare import public
+from reftorch.dispatch.evaluate import evaluate
 from reftorch.dispatch.operands import Operand, check_floating, check_real
 from reftorch.nn.functional.layout import like_image
 from reftorch.operators.normalization import Statistics, mean_and_rstd, standardizer
 from reftorch.operators.reductions import count
 from reftorch.operators.reshaping import as_own
+from reftorch.operators.updates import update
 
-_batch_norm = standardizer("NativeBatchNorm")
-_instance_norm = standardizer("InstanceNorm")
-_layer_norm = standardizer("NativeLayerNorm")
-_group_norm = standardizer("NativeGroupNorm")
-_rms_norm = standardizer("RmsNorm")
+_batch_norm = standardizer("native_batch_norm")
+_instance_norm = standardizer("instance_norm")
+_layer_norm = standardizer("native_layer_norm")
+_group_norm = standardizer("native_group_norm")
+_rms_norm = standardizer("rms_norm")
 
 
 def _check(name: str, input: Tensor, shape: Shape, **companions: Tensor | None) -> None:
@@ -55,7 +56,7 @@ def _moved_toward(xp: Namespace, old: Array, new: Array, factor: Array, momentum
     return (1 - momentum) * old + momentum * (new * factor)
 
 
-@checked
+@public
 def batch_norm(
     input: Tensor,
     running_mean: Tensor | None,
@@ -89,7 +90,7 @@ def batch_norm(
     return _batch_norm(input, mean, rstd, *affine, statistics, strides)
 
 
-@checked
+@public
 def instance_norm(
     input: Tensor,
     running_mean: Tensor | None = None,
@@ -155,7 +156,7 @@ def _last_dims(name: str, input: Tensor, normalized_shape: Sequence[int]) -> Sha
     return tuple(range(input.ndim - len(shape), input.ndim))
 
 
-@checked
+@public
 def layer_norm(
     input: Tensor,
     normalized_shape: Sequence[int],
@@ -171,7 +172,7 @@ def layer_norm(
     return _layer_norm(input, mean, rstd, *_affine(weight, bias, shape), statistics, None)
 
 
-@checked
+@public
 def rms_norm(
     input: Tensor,
     normalized_shape: Sequence[int],
@@ -188,7 +189,7 @@ def rms_norm(
     return _rms_norm(input, mean, rstd, *_affine(weight, None, shape), statistics, None)
 
 
-@checked
+@public
 def group_norm(
     input: Tensor,
     num_groups: int,
@@ -209,7 +210,7 @@ def group_norm(
     return like_image(as_own(out.flatten(1, 2)), input)
 
 
-@checked
+@public
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) -> Tensor:
     """Scale the vectors along `dim` to a `p`-norm of 1. No norm counts as less than `eps`."""
     return input / input.norm(p, dim, keepdim=True).clamp_min(eps)

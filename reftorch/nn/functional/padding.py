@@ -10,7 +10,7 @@ from reftorch.base import dtypes, errors, shapes
 from reftorch.base.dtypes import Number
 from reftorch.base.memory_format import contiguous_format
 from reftorch.core.tensor import Tensor
-from reftorch.dispatch.declare import checked
+from reftorch.dispatch.declare import public
 from reftorch.nn.functional.layout import like_image
 from reftorch.operators.gather import take
 from reftorch.operators.joining import cat
@@ -64,7 +64,7 @@ def _check(input: Tensor, count: int, mode: str, value: Number | None) -> None:
         raise errors.unsupported("pad", f"{problem}; got {count} sizes for shape {input._shape}")
 
 
-@checked
+@public
 def pad(
     input: Tensor, pad: Sequence[int], mode: str = "constant", value: Number | None = None
 ) -> Tensor:

@@ -8,13 +8,12 @@ from reftorch.base.shapes import Shape
 from reftorch.base.window import Window
 from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import cast
-from reftorch.dispatch.declare import checked, function
+from reftorch.dispatch.declare import function, public
 from reftorch.dispatch.operands import check_inexact
 from reftorch.nn.functional.layout import batched, like_image
 from reftorch.operators import unfold as windows
 from reftorch.operators.creation import Sizes
 from reftorch.operators.reshaping import as_own
-from reftorch.operators.results import named
 
 
 def _packed(x: Tensor, shape: Shape) -> Tensor:
@@ -38,7 +37,7 @@ def _window(
     return windows.slide(name, image, size, steps, margins, gaps)
 
 
-@checked
+@public
 def unfold(
     input: Tensor, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
 ) -> Tensor:
@@ -46,10 +45,10 @@ def unfold(
     x = batched("unfold", input, 2)
     window = _window("unfold", x, x._shape[2:], kernel_size, dilation, padding, stride)
     shape = (*input._shape[:-3], x._shape[1] * window.taps, math.prod(window.output))
-    return named("Im2ColBackward0", _packed(windows.unfold(x, window, 0).transpose(1, 2), shape))
+    return _packed(windows.unfold(x, window, 0).transpose(1, 2), shape)
 
 
-@checked
+@public
 def fold(
     input: Tensor,
     output_size: Sizes,
@@ -69,7 +68,7 @@ def fold(
     patches = x.reshape(batch, rows // window.taps, window.taps, *window.output).transpose(1, 2)
     sums = windows.fold(patches if x.dtype.is_inexact else patches.int(), window)
     shape = (*input._shape[:-2], *sums._shape[1:])
-    return named("Col2ImBackward0", as_own(cast(sums, x.dtype).view(shape)))
+    return as_own(cast(sums, x.dtype).view(shape))
 
 
 def _checked_factor(name: str, input: Tensor, factor: int) -> int:
@@ -90,7 +89,7 @@ def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     squares = input.reshape(*batch, channels // (n * n), n, n, height, width)
     shape = (*batch, channels // (n * n), height * n, width * n)
     out = _packed(squares.movedim((-4, -3), (-3, -1)), shape)
-    return named("PixelShuffleBackward0", like_image(out, input) if input.ndim == 4 else out)
+    return like_image(out, input) if input.ndim == 4 else out
 
 
 @function()
@@ -104,4 +103,4 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     squares = input.reshape(*batch, channels, height // n, n, width // n, n)
     shape = (*batch, channels * n * n, height // n, width // n)
     out = _packed(squares.movedim((-3, -1), (-4, -3)), shape)
-    return named("PixelUnshuffleBackward0", like_image(out, input) if input.ndim == 4 else out)
+    return like_image(out, input) if input.ndim == 4 else out

@@ -8,7 +8,7 @@ from reftorch.base import dtypes, errors
 from reftorch.base.window import Window
 from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import cast
-from reftorch.dispatch.declare import checked
+from reftorch.dispatch.declare import public
 from reftorch.dispatch.operands import Operand, check_floating
 from reftorch.nn.functional.layout import batched, unbatched
 from reftorch.operators.creation import Sizes
@@ -19,7 +19,7 @@ from reftorch.operators.unfold import per_dim, slide
 def named(name: str, body: Callable[..., Any]) -> Callable[..., Any]:
     """One of the near-twins that share `body`, as a public function."""
     body.__name__ = body.__qualname__ = name
-    return checked(body)
+    return public(body)
 
 
 def _window(

@@ -88,13 +88,6 @@ def sweep(
     return (stack if batch_sizes is None else cat)(outputs[::order]), state
 
 
-def printed_as(label: str, result: Tensor) -> Tensor:
-    """Tutorials print `grad_fn`, and PyTorch's last step is another."""
-    if result._edge is not None:
-        result._edge.node.label = label
-    return result
-
-
 def _advance(cell: Cell, from_input: Tensor, state: State) -> tuple[Tensor, State]:
     """One step for the sequences that reach this far. They come first, and the others wait."""
     active = from_input._shape[0]

@@ -3,7 +3,7 @@
 import warnings
 
 from reftorch.base import errors, frames
-from reftorch.core.history import will_record
+from reftorch.core.record import will_record
 from reftorch.core.tensor import Tensor
 
 

@@ -7,14 +7,13 @@ from typing import NamedTuple
 from reftorch.base import dtypes, errors, shapes
 from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import cast, move
-from reftorch.dispatch.declare import checked
+from reftorch.dispatch.declare import public
 from reftorch.dispatch.operands import as_number, check_floating
 from reftorch.nn.functional import adaptive, taps
 from reftorch.nn.functional.layout import like_image
 from reftorch.nn.functional.taps import Filter, Row, Taps
 from reftorch.operators.creation import Sizes
 from reftorch.operators.gather import take
-from reftorch.operators.results import named
 
 Factors = float | Sequence[float]
 
@@ -37,7 +36,7 @@ MODES = {
 }
 
 
-@checked
+@public
 def interpolate(
     input: Tensor,
     size: Sizes | None = None,
@@ -62,8 +61,7 @@ def interpolate(
         out = _nearest(input, rows, from_centre=mode == "nearest-exact")
     else:
         out = _filtered(input, rows, filter, bool(align_corners), antialias)
-    kind = f"{mode.title().replace('-', '')}{len(rows)}D{'Aa' if antialias else ''}"
-    return named(f"Upsample{kind}Backward0", like_image(out, input))
+    return like_image(out, input)
 
 
 def _rows(

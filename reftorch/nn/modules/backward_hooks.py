@@ -13,8 +13,8 @@ from typing import Any
 
 from reftorch.autograd.function import Function
 from reftorch.base import errors
-from reftorch.core.graph import Gradients, Node
-from reftorch.core.history import will_record
+from reftorch.core.graph import Edges, Gradients, Node
+from reftorch.core.record import will_record
 from reftorch.core.tensor import Tensor
 
 Hook = Callable[..., Any]
@@ -99,7 +99,7 @@ def watch_last_node(module: object, hooks: Sequence[Hook], output: Any) -> None:
     # The node will hold the new `backward`, which therefore must not hold the node.
     reference, earlier = weakref.ref(node), vars(node).get("backward")
 
-    def backward(grads: Gradients, needed: Sequence[bool]) -> Gradients:
+    def backward(grads: Gradients, needed: Edges) -> Gradients:
         own: Node = reference()  # type: ignore[assignment]
         results = tuple(
             earlier(grads, needed) if earlier else type(own).backward(own, grads, needed)

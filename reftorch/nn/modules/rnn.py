@@ -5,14 +5,15 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from reftorch.base import dtypes, errors
+from reftorch.base import errors
 from reftorch.base.dtypes import DType
 from reftorch.base.shapes import Shape
 from reftorch.core.device import DeviceLike
 from reftorch.core.tensor import Tensor
+from reftorch.dispatch.grad_fn_names import name_grad_fn
 from reftorch.nn import functional as F
 from reftorch.nn import init
-from reftorch.nn.functional.recurrent import KINDS, Cell, State, printed_as, sweep
+from reftorch.nn.functional.recurrent import KINDS, Cell, State, sweep
 from reftorch.nn.modules import rnn_checks as checks
 from reftorch.nn.modules.module import Module
 from reftorch.nn.modules.printing import settings
@@ -139,15 +140,8 @@ class RNNBase(_Recurrent):
         output, state = self._run_layers(
             steps, None, self._first_state(steps, hx, (batch,), length)
         )
-        return self._as_returned(output), state
-
-    def _as_returned(self, output: Tensor) -> Tensor:
-        """In the input's order, and with the name that PyTorch prints for its `grad_fn`."""
-        is_lstm = self.mode == "LSTM"
-        if self.batch_first:
-            return printed_as(f"TransposeBackward{0 if is_lstm else 1}", output.transpose(0, 1))
-        is_plain = output.dtype is dtypes.float32 and not (self.proj_size or self.bidirectional)
-        return printed_as("MkldnnRnnLayerBackward0", output) if is_lstm and is_plain else output
+        output = output.transpose(0, 1) if self.batch_first else output
+        return name_grad_fn("recurrent_output", output, layer=self), state
 
     def _run_packed(self, input: PackedSequence, hx: Any) -> tuple[PackedSequence, State]:
         """The user's states are in the batch's own order, and the data is sorted by length."""

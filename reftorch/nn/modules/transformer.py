@@ -13,7 +13,7 @@ from reftorch.amp.autocast_mode import current_settings
 from reftorch.base import errors
 from reftorch.base.dtypes import DType
 from reftorch.core.device import DeviceLike
-from reftorch.core.history import will_record
+from reftorch.core.record import will_record
 from reftorch.core.tensor import Tensor
 from reftorch.nn import functional as F
 from reftorch.nn import init

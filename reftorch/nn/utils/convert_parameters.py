@@ -5,17 +5,17 @@ from collections.abc import Iterable
 from reftorch.base import errors
 from reftorch.core import transfer
 from reftorch.core.tensor import Tensor
-from reftorch.dispatch.declare import checked
+from reftorch.dispatch.declare import public
 from reftorch.operators.joining import cat
 
 
-@checked
+@public
 def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:
     """The elements of the parameters, one after another. Gradients flow back to them."""
     return cat([parameter.reshape(-1) for parameter in parameters])
 
 
-@checked
+@public
 def vector_to_parameters(vec: Tensor, parameters: Iterable[Tensor]) -> None:
     """Make each parameter show its part of `vec`, whose memory they then share."""
     listed, start = list(parameters), 0

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, Self
 from reftorch.base import dtypes, errors
 from reftorch.base.frames import entry_point
 from reftorch.core.tensor import Tensor
-from reftorch.dispatch.declare import checked
-from reftorch.nn.functional.recurrent import printed_as
+from reftorch.dispatch.declare import public
+from reftorch.dispatch.grad_fn_names import name_grad_fn
 from reftorch.operators.creation import arange, tensor
 from reftorch.operators.joining import cat, stack, tensor_list
 
@@ -87,7 +87,7 @@ class PackedSequence(_Fields):
         return self.data.is_cuda
 
 
-@checked
+@public
 def pack_padded_sequence(
     input: Tensor, lengths: Lengths, batch_first: bool = False, enforce_sorted: bool = True
 ) -> PackedSequence:
@@ -104,7 +104,7 @@ def pack_padded_sequence(
         raise errors.runtime("pack_padded_sequence", problem, "pass enforce_sorted=False")
     batch_sizes = _filled_cells(descending).sum(0)
     steps, ranks = _filled_cells(batch_sizes).nonzero(as_tuple=True)
-    data = printed_as("PackPaddedSequenceBackward0", padded[steps, order[ranks]])
+    data = name_grad_fn("packed_data", padded[steps, order[ranks]])
     return PackedSequence(data, batch_sizes, None if enforce_sorted else order.to(input.device))
 
 
@@ -155,14 +155,14 @@ def pad_packed_sequence(
         raise errors.value("pad_packed_sequence", problem)
     padded = data.new_full((room, batch, *data._shape[1:]), padding_value)
     padded[cells.nonzero(as_tuple=True)] = data
-    printed_as("CopySlices", padded)
+    name_grad_fn("padded_data", padded)
     padded, lengths = padded.transpose(0, 1) if batch_first else padded, cells.sum(0)
     if order is None:
         return padded, lengths
     return padded.index_select(0 if batch_first else 1, order), lengths[order.cpu()]
 
 
-@checked
+@public
 def pad_sequence(
     sequences: Iterable[Tensor],
     batch_first: bool = False,
@@ -184,10 +184,10 @@ def pad_sequence(
         padding = first.new_full((longest - len(sequence), *first._shape[1:]), padding_value)
         parts = [sequence.to(first.dtype), padding]
         rows.append(cat(parts if padding_side == "right" else parts[::-1]))
-    return printed_as("CopySlices", stack(rows, dim=0 if batch_first else 1))
+    return name_grad_fn("padded_data", stack(rows, dim=0 if batch_first else 1))
 
 
-@checked
+@public
 def unpad_sequence(
     padded_sequences: Tensor, lengths: Lengths, batch_first: bool = False
 ) -> list[Tensor]:

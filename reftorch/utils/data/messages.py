@@ -7,7 +7,7 @@ import traceback
 from typing import Any
 
 from reftorch.base import errors
-from reftorch.core.history import history
+from reftorch.core.record import history
 from reftorch.core.tensor import Tensor, alias
 from reftorch.operators.copying import own_attributes
 

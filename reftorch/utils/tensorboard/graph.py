@@ -7,7 +7,7 @@ from typing import Any
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 
 from reftorch.core.grad_mode import enable_grad
-from reftorch.core.history import gradient_edge
+from reftorch.core.record import gradient_edge
 from reftorch.core.tensor import Tensor
 from reftorch.nn.modules.module import Module
 

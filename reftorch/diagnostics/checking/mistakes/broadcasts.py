@@ -13,7 +13,7 @@ from reftorch.base import frames, shapes
 from reftorch.base.shapes import Shape
 from reftorch.core.tensor import Tensor
 from reftorch.diagnostics.checking.mistakes.check import STARTS_BACKWARD, Check, Event, Marks
-from reftorch.dispatch.pointwise import POINTWISE
+from reftorch.dispatch.pointwise import is_pointwise
 
 _ARITHMETIC = frozenset(
     {"add", "sub", "mul", "div", "divide", "true_divide", "pow", "minimum", "maximum"}
@@ -121,7 +121,7 @@ class AccidentalBroadcast(Check):
 
 def _is_elementwise(name: str) -> bool:
     return (
-        name in POINTWISE
+        is_pointwise(name)
         or name in _ARITHMETIC
         or name in _ALSO_ELEMENTWISE
         or name in _BROADCASTING_LOSSES

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from reftorch.core.graph import Gradients, Node
-from reftorch.core.modes import Call, Observer
+from reftorch.core.modes import Call
 from reftorch.diagnostics.checking.mistakes.broadcasts import AccidentalBroadcast
 from reftorch.diagnostics.checking.mistakes.check import Check, Event
 from reftorch.diagnostics.checking.mistakes.hidden_layers import HiddenLayers
@@ -16,6 +16,7 @@ from reftorch.diagnostics.checking.mistakes.stale_gradients import StaleGradient
 from reftorch.diagnostics.checking.mistakes.training_mode import EvaluationInTrainingMode
 from reftorch.diagnostics.checking.reading import is_among, operands_of, tensors_in
 from reftorch.diagnostics.checking.watching import watched_by
+from reftorch.diagnostics.observer import Observer
 
 CHECKS: tuple[type[Check], ...] = (
     AccidentalBroadcast,

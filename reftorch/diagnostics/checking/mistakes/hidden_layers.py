@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from reftorch.base import frames
-from reftorch.core.grad_mode import mode
+from reftorch.core.grad_mode import grad_mode
 from reftorch.core.tensor import Tensor
 from reftorch.diagnostics.checking.mistakes.check import (
     STARTS_BACKWARD,
@@ -75,7 +75,7 @@ class HiddenLayers(Check):
             parameter,
             _checksum(parameter),
             found_after=self._backwards,
-            is_recorded=mode.recording,
+            is_recorded=grad_mode.is_enabled,
             line=frames.user_line(),
             owner=type(owner).__name__,
             attribute=attribute,

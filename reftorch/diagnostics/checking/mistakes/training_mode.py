@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from reftorch.base import frames
-from reftorch.core.grad_mode import mode
+from reftorch.core.grad_mode import grad_mode
 from reftorch.diagnostics.checking.mistakes.check import (
     STARTS_BACKWARD,
     Check,
@@ -98,7 +98,7 @@ class EvaluationInTrainingMode(Check):
             return None
         if len(modules) == 1 and type(modules[0]).__module__.startswith("reftorch."):
             return None  # a layer on its own, as when a lesson shows what it does
-        new = Pass((line_that_called_the_model(), mode.recording), layer, self._backwards)
+        new = Pass((line_that_called_the_model(), grad_mode.is_enabled), layer, self._backwards)
         self._waiting.append(new)
         return new
 

@@ -17,12 +17,12 @@ from reftorch.base.memory_format import MemoryFormat
 from reftorch.compute import selection
 from reftorch.compute.backend import Backend, HostArray
 from reftorch.compute.formula import Formula
+from reftorch.core.creation import from_host
 from reftorch.core.device import Device, device_of
 from reftorch.core.generator import Generator, default_generator
 from reftorch.core.grad_mode import GradMode
-from reftorch.core.history import packings
 from reftorch.core.modes import Call
-from reftorch.core.tensor import Tensor, alias, wrap
+from reftorch.core.tensor import Tensor, alias
 from reftorch.diagnostics.checking.reading import cells, is_among, operands_of, tensors_in, values
 
 _PLAIN = (int, float, complex, str, range, np.number, np.bool_, DType, MemoryFormat, Formula)
@@ -176,7 +176,7 @@ def replay(case: Case, backend: Backend) -> list[Outcome]:
 
 def _uploaded(memory: Memory, backend: Backend) -> Tensor:
     backend = selection.host() if memory.is_on_cpu else backend
-    return wrap(backend.from_host(memory.cells, memory.dtype), memory.dtype, backend)
+    return from_host(memory.cells, memory.dtype, backend)
 
 
 def _thawed(value: Any, tensors: dict[Operand, Tensor], backend: Backend) -> Any:
@@ -208,8 +208,6 @@ def _as_it_was(case: Case, backend: Backend) -> Iterator[None]:
         if case.random_state is not None:
             undo.callback(default_generator.set_state, default_generator.get_state())
             default_generator.set_state(case.random_state)
-        undo.callback(setattr, packings, "stack", packings.stack)
-        packings.stack = ()
         # catch_warnings would make Python forget which warnings it has already shown.
         undo.callback(setattr, warnings, "showwarning", warnings.showwarning)
         warnings.showwarning = lambda *args, **kwargs: None

@@ -19,7 +19,7 @@ from reftorch.compute import selection
 from reftorch.compute.backend import Backend
 from reftorch.core.generator import default_generator
 from reftorch.core.graph import Gradients, Node, clock
-from reftorch.core.modes import Call, Observer, interception
+from reftorch.core.modes import Call, modes, only
 from reftorch.core.tensor import Tensor
 from reftorch.diagnostics.checking.reading import operands_of
 from reftorch.diagnostics.checking.shadow.case import (
@@ -36,6 +36,7 @@ from reftorch.diagnostics.checking.shadow.case import (
 from reftorch.diagnostics.checking.shadow.script import write_script
 from reftorch.diagnostics.checking.shadow.tolerance import Difference, first_difference
 from reftorch.diagnostics.checking.watching import watched_by
+from reftorch.diagnostics.observer import Observer
 
 EXIT_STATUS = 3
 
@@ -99,7 +100,7 @@ class Shadow(Observer):
         made = outputs(result, [x for x, each in zip(operands, case.operands) if each.is_written])
         if made and (backend := _device_of([*made, *operands])):
             assert case.random_state is not None
-            if np.array_equal(case.random_state._array, default_generator.get_state()._array):
+            if np.array_equal(case.random_state.numpy(), default_generator.get_state().numpy()):
                 case.random_state = None
             forward = Forward(case, backend, frames.user_line(), {})
             self._compare(forward, outcomes(result, operands))
@@ -112,9 +113,14 @@ class Shadow(Observer):
                 waiting = self._forwards.setdefault(edge.node, forward._replace(positions={}))
                 waiting.positions[edge.output] = position
 
+    def on_backward(self, node: Node, grads: Gradients, proceed: Callable[[], Gradients]) -> Any:
+        """A `Function`'s backward is the program's own code, so its calls are shadowed like any."""
+        if not isinstance(node, FunctionNode):
+            return super().on_backward(node, grads, proceed)
+        with only(modes.stack, (*modes.waiting, self)):
+            return proceed()
+
     def backward(self, node: Node, grads: Gradients, proceed: Callable[[], Gradients]) -> Gradients:
-        if isinstance(node, FunctionNode):
-            return _showing_calls(proceed)
         results = proceed()
         forward = self._forwards.pop(node, None)
         if forward is not None and not self.has_stopped:
@@ -189,12 +195,3 @@ def _has_list(index: object) -> bool:
 
 def _device_of(tensors: list[Tensor]) -> Backend | None:
     return next((x._backend for x in tensors if x._backend is not selection.host()), None)
-
-
-def _showing_calls(proceed: Callable[[], Gradients]) -> Gradients:
-    """A `Function`'s backward is the program's own code, so its calls are shadowed like any."""
-    was_inside, interception.is_inside = interception.is_inside, False
-    try:
-        return proceed()
-    finally:
-        interception.is_inside = was_inside

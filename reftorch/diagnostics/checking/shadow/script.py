@@ -193,7 +193,7 @@ class _Writer:
         return _literal(value.item() if isinstance(value, np.generic) else value)
 
     def _state(self, state: Tensor) -> str:
-        return f'load("{self._kept(state._array)}", torch.uint8, "cpu")'
+        return f'load("{self._kept(state.numpy())}", torch.uint8, "cpu")'
 
     def _kept(self, array: HostArray) -> str:
         name = f"array{len(self.arrays)}"

@@ -1,0 +1,57 @@
+"""The primitives that make a tensor out of no other: constants, counting and uploads."""
+
+import math
+
+import numpy as np
+
+from reftorch.base import dtypes
+from reftorch.base.dtypes import DType, Number
+from reftorch.base.shapes import Shape
+from reftorch.compute import selection
+from reftorch.compute.backend import Backend, HostArray
+from reftorch.core.bounds import bounds_on_host, can_keep_bounds, with_bounds
+from reftorch.core.primitive import primitive
+from reftorch.core.tensor import Tensor, wrap
+
+
+@primitive("full")
+def filled(
+    shape: Shape, value: Number, dtype: DType, backend: Backend, strides: Shape | None = None
+) -> Tensor:
+    """One number everywhere."""
+    if dtype.is_floating_point and value not in (0, 1):
+        value = float(rounded(np.array(float(value)), dtype))
+    value = dtypes.convert(value, dtype)
+    array = backend.xp.full(shape, value, dtype=backend.native(dtype))
+    out = wrap(array, dtype, backend, strides)
+    return with_bounds(out, ((value, value),)) if type(value) is int else out
+
+
+@primitive("arange")
+def positions(shape: Shape, dims: Shape, backend: Backend) -> Tensor:
+    """0, 1, 2, ... through some dimensions of `shape`, ready to broadcast along the others."""
+    xp, sizes = backend.xp, tuple([n if dim in dims else 1 for dim, n in enumerate(shape)])
+    count = math.prod(sizes)
+    out = wrap(xp.reshape(xp.arange(count, dtype=xp.int64), sizes), dtypes.int64, backend)
+    return with_bounds(out, ((0, count - 1),))
+
+
+@primitive()
+def from_host(values: HostArray, dtype: DType, backend: Backend) -> Tensor:
+    """A copy of a NumPy array's values."""
+    if values.dtype.kind == "c" and not dtype.is_complex:
+        values = values != 0 if dtype is dtypes.bool_ else values.real
+    if dtype in dtypes.HALVES:
+        values = rounded(values, dtype)
+    with np.errstate(all="ignore"):
+        out = wrap(backend.from_host(values, dtype), dtype, backend)
+        if can_keep_bounds(out):
+            return with_bounds(out, bounds_on_host(values.astype(dtype.name, copy=False)))
+    return out
+
+
+def rounded(values: HostArray, dtype: DType) -> HostArray:
+    """`values` in a floating-point dtype. PyTorch rounds to the 16-bit ones by way of float32."""
+    with np.errstate(all="ignore"):
+        wide = values.astype(dtype.computed_in.name)
+        return wide.astype(selection.host().native(dtype), copy=False)

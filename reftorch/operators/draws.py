@@ -1,0 +1,150 @@
+"""The primitives that draw random numbers. Each returns a new tensor with the layout of `like`.
+
+They draw on the host and then upload, so every backend gets the same numbers. Under
+`REFTORCH_RNG=device`, uniform, normal and Bernoulli draws are made where the tensor is.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from reftorch.base import dtypes, errors, shapes
+from reftorch.base.dtypes import DType
+from reftorch.base.layout import dimension_order
+from reftorch.base.shapes import Shape
+from reftorch.compute import threefry
+from reftorch.compute.backend import HostArray
+from reftorch.compute.formula import Formula
+from reftorch.core import generator as stream
+from reftorch.core import transfer
+from reftorch.core.creation import filled, from_host, rounded
+from reftorch.core.generator import Generator
+from reftorch.core.primitive import primitive
+from reftorch.core.tensor import Tensor, wrap
+from reftorch.operators.host import to_host
+
+
+def sampler(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Declare a draw. A device without values draws nothing, so the stream stays where it is."""
+
+    @functools.wraps(function)
+    def draw(like: Tensor, *parameters: Any) -> Tensor:
+        if like._backend.has_values:
+            return function(like, *parameters)
+        return filled(like._shape, 0, like._dtype, like._backend)
+
+    return primitive()(draw)
+
+
+def _uploaded(drawn: HostArray, like: Tensor) -> Tensor:
+    """A flat array of draws, laid out in the order in which `like` lies in memory."""
+    order = _memory_order(like)
+    values = drawn.reshape([like._shape[dim] for dim in order])
+    return from_host(values.transpose(shapes.inverse_permutation(order)), like.dtype, like._backend)
+
+
+def _memory_order(tensor: Tensor) -> Shape:
+    return dimension_order(tensor.stride()) if tensor._strides else tuple(range(tensor.ndim))
+
+
+def _on_device(
+    formula: Formula, like: Tensor, dtype: DType, generator: Generator, *parameters: float
+) -> Tensor:
+    """Draws of `dtype` that `like`'s own device makes, in the order in which `like` lies."""
+    backend, xp, order = like._backend, like._backend.xp, _memory_order(like)
+    compute = dtypes.float64 if dtype is dtypes.float64 else dtypes.float32
+    key = stream.key(generator)
+    drawn = threefry.draw(backend, formula, like.numel(), key, parameters, compute, dtype)
+    values = xp.reshape(drawn, tuple([like._shape[dim] for dim in order]))
+    return wrap(xp.permute_dims(values, shapes.inverse_permutation(order)), dtype, backend)
+
+
+@sampler
+def uniform(like: Tensor, low: float, high: float, generator: Generator) -> Tensor:
+    """Uniform from `low` up to but excluding `high`."""
+    excluded = rounded(np.array(high), like.dtype)
+    if stream.draws_on_device():
+        drawn = _on_device(threefry.uniform, like, like.dtype, generator, low, high)
+        return drawn.masked_fill(drawn >= float(excluded), low)
+    unit = stream.uniforms(generator, like.numel(), like.dtype)
+    start, end = unit.dtype.type(low), unit.dtype.type(high)
+    values = rounded(unit * np.float64(end - start) + start, like.dtype)
+    values[values == excluded] = start
+    return _uploaded(values, like)
+
+
+@sampler
+def normal(like: Tensor, mean: float, std: float, generator: Generator) -> Tensor:
+    """Normal, with this mean and standard deviation."""
+    if stream.draws_on_device():
+        return _on_device(threefry.normal, like, like.dtype, generator, mean, std)
+    if like.numel() >= stream.NORMAL_BLOCK and like.is_contiguous():
+        standard = stream.normals_in_blocks(generator, like.numel(), like.dtype)
+    else:
+        standard = stream.normals_in_pairs(generator, like.numel())
+    with np.errstate(all="ignore"):
+        return _uploaded(standard * std + mean, like)
+
+
+@sampler
+def bernoulli(like: Tensor, p: Any, generator: Generator) -> Tensor:
+    """Ones with probability `p`, a number or a tensor of the same shape, and otherwise zeros."""
+    if stream.draws_on_device():
+        if isinstance(p, Tensor):
+            heads = _on_device(threefry.uniform, like, dtypes.float32, generator, 0, 1) < p
+        else:
+            heads = _on_device(threefry.bernoulli, like, dtypes.bool_, generator, p)
+        return transfer.cast(heads, like.dtype)
+    precision = dtypes.float64
+    if isinstance(p, Tensor):
+        p, precision = to_host(p).transpose(_memory_order(like)).ravel(), p.dtype
+    return _uploaded(stream.uniforms(generator, like.numel(), precision) < p, like)
+
+
+@sampler
+def exponential(like: Tensor, rate: float, generator: Generator) -> Tensor:
+    """Exponential, with this rate."""
+    return _uploaded(stream.exponentials(generator, like.numel()) / rate, like)
+
+
+@sampler
+def randint(like: Tensor, low: int, high: int, long: bool, generator: Generator) -> Tensor:
+    """Whole numbers from `low` up to but excluding `high`, of 64 random bits each if `long`."""
+    drawn = stream.integers(generator, like.numel(), low, high - low, long)
+    return _uploaded(drawn, like)
+
+
+@sampler
+def randperm(like: Tensor, generator: Generator) -> Tensor:
+    """The positions of a vector, shuffled."""
+    return _uploaded(np.array(stream.permutation(generator, like.numel())), like)
+
+
+@sampler
+def multinomial(like: Tensor, input: Tensor, replacement: bool, generator: Generator) -> Tensor:
+    """For each row of weights in `input`, indices drawn in proportion to them."""
+    weights, count = _checked_weights(input), like._shape[-1]
+    if count == 1 or not replacement:
+        # A race: each index arrives after an exponential wait, whose rate is its weight.
+        waits = stream.exponentials(generator, weights.size).reshape(weights.shape)
+        with np.errstate(all="ignore"):
+            speeds = weights / waits.astype(weights.dtype)
+        chosen = speeds.argmax(1) if count == 1 else np.argsort(-speeds, 1, "stable")[:, :count]
+    else:
+        totals = np.cumsum(weights, axis=1)
+        darts = stream.uniforms(generator, len(weights) * count).reshape(-1, count)
+        chosen = np.array([np.searchsorted(row / row[-1], at) for row, at in zip(totals, darts)])
+    return _uploaded(chosen, like)
+
+
+def _checked_weights(input: Tensor) -> HostArray:
+    """The draw needs them on the host in any case, so they are checked there."""
+    weights = np.atleast_2d(to_host(input.to(input.dtype.computed_in)))
+    if not np.all((weights >= 0) & (weights < math.inf)):
+        raise errors.runtime("multinomial", "a weight is negative, infinite or nan")
+    if not weights.any(axis=1).all():
+        raise errors.runtime("multinomial", "the weights of a row sum to zero")
+    return weights

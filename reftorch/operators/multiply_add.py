@@ -1,0 +1,91 @@
+"""A product and a sum in one step: `addcmul`, `addcdiv` and `lerp`."""
+
+from reftorch.base import errors
+from reftorch.base.dtypes import (
+    FLOATS,
+    NUMERIC,
+    Number,
+    convert,
+)
+from reftorch.compute.formula import Array, Namespace
+from reftorch.core.tensor import Tensor
+from reftorch.dispatch.declare import operator
+from reftorch.dispatch.operands import (
+    Operand,
+    as_number,
+    check_inexact,
+    check_same_dtype,
+    common_dtype,
+)
+from reftorch.dispatch.pointwise import pointwise, unchanged
+
+
+@pointwise(
+    accepts=NUMERIC,
+    complex=True,
+    grad=(
+        unchanged,
+        lambda xp, grad, b, value: grad * (b * value),
+        lambda xp, grad, a, value: grad * (a * value),
+    ),
+)
+def _addcmul(xp: Namespace, input: Array, a: Array, b: Array, value: Array) -> Array:
+    return input + value * a * b
+
+
+@operator(in_place=True, saves_input=False)
+def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
+    """`input + value * tensor1 * tensor2`."""
+    return _addcmul(input, tensor1, tensor2, _weight("addcmul", value, input, tensor1, tensor2))
+
+
+@pointwise(
+    accepts=FLOATS,
+    complex=True,
+    grad=(
+        unchanged,
+        lambda xp, grad, b, value: grad * (value / b),
+        lambda xp, grad, a, b, value: -grad * (value * a / (b * b)),
+    ),
+)
+def _addcdiv(xp: Namespace, input: Array, a: Array, b: Array, value: Array) -> Array:
+    return input + value * a / b
+
+
+@operator(in_place=True, saves_input=False)
+def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
+    """`input + value * tensor1 / tensor2`."""
+    if not common_dtype([tensor1, tensor2]).is_inexact:
+        raise errors.dtype("addcdiv", "integers can't be divided here; use div, then add")
+    return _addcdiv(input, tensor1, tensor2, as_number("addcdiv", value))
+
+
+def _weight(name: str, value: object, *tensors: Tensor) -> Number:
+    number = as_number(name, value)
+    weight: Number = convert(number, common_dtype(tensors))
+    return weight
+
+
+@pointwise(
+    accepts=FLOATS,
+    complex=True,
+    grad=(
+        lambda xp, grad, weight: grad * (1 - weight),
+        lambda xp, grad, weight: grad * weight,
+        lambda xp, grad, input, end: grad * (end - input),
+    ),
+)
+def _lerp(xp: Namespace, input: Array, end: Array, weight: Array) -> Array:
+    # Stepping from the nearer end makes both ends exact.
+    step = end - input
+    return xp.where(xp.abs(weight) < 0.5, input + weight * step, end - step * (1 - weight))
+
+
+@operator(in_place=True)
+def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
+    """The point that lies `weight` of the way from `input` to `end`."""
+    check_same_dtype(
+        "lerp", input, end, weight if isinstance(weight, Tensor) and weight.ndim else None
+    )
+    check_inexact("lerp", input)
+    return _lerp(input, end, weight)

@@ -1,0 +1,46 @@
+"""Writing a formula's results in place, for optimizers and running statistics. Nothing is recorded."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from reftorch.compute.backend import Flags
+from reftorch.compute.formula import Formula
+from reftorch.core import transfer, writes
+from reftorch.core.primitive import primitive
+from reftorch.core.tensor import Tensor
+from reftorch.dispatch.operands import Operand
+
+
+def update(destinations: Sequence[Tensor], formula: Formula, *given: Operand, **flags: Any) -> None:
+    """Write the outputs of a pointwise `formula` to `destinations`, which may be its operands.
+
+    The destinations share one shape, dtype and device.
+    """
+    backend = destinations[0]._backend
+    for destination in destinations:
+        writes.check_write(formula.name, destination, ())
+    operands = [transfer.move(x, backend) if isinstance(x, Tensor) else x for x in given]
+    _update(formula, flags, len(destinations), *destinations, *operands)
+
+
+@primitive()
+def _update(formula: Formula, flags: Flags, count: int, *tensors: Any) -> None:
+    """The first `count` tensors get the outputs of a formula of the others."""
+    arrays = [x._array if isinstance(x, Tensor) else x for x in tensors]
+    backend, dtype, offered = tensors[0]._backend, tensors[0]._dtype, arrays[:count]
+    results = backend.run(formula, arrays[count:], dtype.computed_in, dtype, flags, offered)
+    outputs = results if isinstance(results, tuple) else (results,)
+    for destination, offer, output in zip(tensors[:count], offered, outputs, strict=True):
+        if output is offer:
+            destination._storage.bounds = None
+            destination._counter.bump()
+        else:
+            writes.store(destination, output)
+
+
+@primitive()
+def increment(count: Tensor) -> float:
+    """Add one to a 0-d cpu tensor, and return it. `add_` would cost as much as a small update."""
+    array = count._array
+    array[()] = value = array.item() + 1
+    return float(value)
