@@ -110,14 +110,8 @@ def check(expression, dtype="float32", order=2, strides=False):
         agree(program(expression, dtype), strides=True)
 
 
-def check_refused(expression):
-    def run(torch):
-        try:
-            return program(expression)(torch)
-        except (NameError, SyntaxError, AttributeError) as slip:
-            pytest.fail(f"the expression is at fault: {slip!r}")
-
-    both_refuse(run)
+def check_refused(expression, unknown=None):
+    both_refuse(program(expression), unknown)
 
 
 def agree_or_both_refuse(run, note=""):

@@ -4,6 +4,8 @@ A program is a function of the torch-like module. reftorch runs it on the backen
 REFTORCH_BACKEND chooses.
 """
 
+import re
+
 import numpy as np
 import pytest
 import torch as pytorch
@@ -45,12 +47,31 @@ def agree(program, strides=False):
     assert_same(program(reftorch), program(pytorch), strides)
 
 
-def both_refuse(program):
-    """Both libraries raise, and an `except` clause written for PyTorch's error catches ours."""
+def both_refuse(program, unknown=None):
+    """Both libraries raise, and an `except` clause written for PyTorch's error catches ours.
+
+    A misspelt name would do that too, and test nothing, so it fails. A program whose very point
+    is a name that doesn't exist gives that name as `unknown`.
+    """
     with pytest.raises(Exception) as expected:
         program(pytorch)
-    with pytest.raises(expected.type):
+    with pytest.raises(expected.type) as found:
         program(reftorch)
+    for error in (expected.value, found.value):
+        if unknown is not None:
+            assert unknown in str(error), f"{error!r} is not about {unknown!r}"
+        elif _is_slip(error):
+            pytest.fail(f"the program is refused for a name that doesn't exist: {error!r}")
+
+
+def _is_slip(error):
+    # Our error is looked at too, since PyTorch calls a misspelt required keyword a missing one.
+    if isinstance(error, (NameError, ImportError, SyntaxError)):
+        return True
+    if isinstance(error, AttributeError):
+        return re.search("has no attribute|Unknown attribute", str(error)) is not None
+    keyword = "(unexpected|invalid|takes no) keyword|unexpected argument"
+    return isinstance(error, TypeError) and re.search(keyword, str(error)) is not None
 
 
 def assert_same(ours, theirs, strides=False, where="result"):

@@ -66,11 +66,14 @@ def test_a_decorated_function_runs_as_written(decorator):
         "set_default_tensor_type(cuda.FloatTensor)",
         "multiprocessing.set_sharing_strategy('post')",
         "distributed.destroy_process_group()",
-        "backends.cuda.matmul.__setattr__('alow_tf32', True)",
     ],
 )
 def test_bad_hints_are_refused(call):
     both_refuse(lambda torch: eval(call, {}, vars(torch)))
+
+
+def test_a_misspelt_setting_is_refused():
+    both_refuse(lambda torch: setattr(torch.backends.cuda.matmul, "alow_tf32", True), "alow_tf32")
 
 
 def test_what_cannot_be_honoured_is_refused():

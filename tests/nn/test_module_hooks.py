@@ -229,7 +229,6 @@ def test_complex_modules():
     [
         "layer.set_submodule('', layer)",
         "layer.set_submodule('a', 3)",
-        "layer.set_submodule('a', nn.ReLU(), strict=True)",
         "layer.set_submodule('weight', nn.ReLU())",
         "layer.get_extra_state()",
         "layer.register_state_dict_post_hook(lambda *_: {}), layer.state_dict()",
@@ -241,6 +240,13 @@ def test_complex_modules():
 )
 def test_refusal(code):
     both_refuse(lambda torch: eval(code, {"nn": torch.nn, "layer": torch.nn.Linear(1, 1)}))
+
+
+def test_a_strict_set_submodule_refuses_a_new_name():
+    def program(torch):
+        torch.nn.Linear(1, 1).set_submodule("extra", torch.nn.ReLU(), strict=True)
+
+    both_refuse(program, unknown="extra")
 
 
 def test_parameters_as_a_vector():

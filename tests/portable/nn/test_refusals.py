@@ -10,7 +10,6 @@ nn.Module()(1)
 nn.Sequential(1)
 nn.Sequential()[0]
 nn.ModuleDict()["a"]
-nn.ReLU().missing
 nn.ReLU().train("yes")
 nn.ReLU().get_submodule("training")
 nn.ReLU().register_buffer("a.b", None)
@@ -116,6 +115,10 @@ def test_refusal(call):
         eval(code, {**names, "ints": lambda *values: torch.tensor(values)})
 
     both_refuse(program)
+
+
+def test_a_missing_attribute_is_refused():
+    both_refuse(lambda torch: torch.nn.ReLU().missing, unknown="missing")
 
 
 def test_clipping_can_refuse_a_gradient_that_is_not_finite():

@@ -91,7 +91,7 @@ def test_memory_is_shared_with_numpy_only_where_pytorch_shares_it():
     torch.tensor([1], requires_grad=True); torch.tensor([1], dtype="float32")
     torch.tensor(np.array(["a"])); torch.from_numpy([1]); torch.from_numpy(np.arange(3)[::-1])
     torch.Tensor(1.5); x.type("text"); torch.zeros(); torch.zeros(-1); torch.zeros(2.0)
-    torch.zeros(2, colour=1); torch.zeros_like([1]); torch.full((2,), 300, dtype=torch.int8)
+    torch.zeros_like([1]); torch.full((2,), 300, dtype=torch.int8)
     torch.full(2, 1); torch.full((2,), "a"); torch.eye(-1); torch.arange(0, 3, 0)
     torch.arange(3, 0); torch.arange(inf); torch.arange(2, dtype=torch.bool); torch.arange()
     torch.linspace(0, 1, -1); torch.linspace(0, 1, 2.5); torch.linspace(0, 1); x.item(); bool(x)
@@ -101,3 +101,7 @@ def test_memory_is_shared_with_numpy_only_where_pytorch_shares_it():
 """)
 def test_refusals(expression):
     check_refused(expression)
+
+
+def test_an_unknown_keyword_is_refused():
+    check_refused("torch.zeros(2, colour=1)", unknown="colour")
