@@ -8,7 +8,8 @@ JOBS ?= 2
 SUITES := test-main test-opencl conformance-opencl test-planted test-kernels test-webgpu \
 	conformance-webgpu test-strict conformance-strict conformance-numpy
 
-.PHONY: demo test quick lint declarations site
+.PHONY: demo test quick lint declarations site system-packages
+.DELETE_ON_ERROR:
 
 demo: .venv/has-reftorch
 	$(BIN)/reftorch demo
@@ -16,7 +17,8 @@ demo: .venv/has-reftorch
 # Suites run side by side, with one thread each.
 test: export OMP_NUM_THREADS = 1
 test: export OPENBLAS_NUM_THREADS = 1
-test: .venv/has-test
+test: system-packages
+	$(MAKE) .venv/has-test
 	$(MAKE) --jobs $(JOBS) --keep-going $(SUITES)
 
 quick: .venv/has-test
@@ -66,6 +68,9 @@ declarations: .venv/has-lint
 
 site: .venv/has-docs
 	$(BIN)/mkdocs build --strict
+
+system-packages:
+	PYTHON=$(PYTHON) scripts/system_packages.sh
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
