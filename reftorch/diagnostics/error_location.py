@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 import weakref
+from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any
 
@@ -12,7 +13,6 @@ from reftorch.base import frames
 from reftorch.base.report import report_of
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch import failures
-from reftorch.nn.modules.members import Members, hidden_layers
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 Output = tuple[weakref.ref[Any], weakref.ref[Tensor]]  # a module, and the tensor that it returned
@@ -26,13 +26,23 @@ latest = _Latest()
 
 
 def note_output(module: object, output: object) -> None:
-    """A container that only passes on its last layer's output leaves the credit to that layer."""
+    """Remember who made `output`: the innermost module, not the containers that pass it on."""
     if isinstance(output, Tensor) and (latest.output is None or latest.output[1]() is not output):
         latest.output = weakref.ref(module), weakref.ref(output)
 
 
-def locate(error: Exception, module: Any, arguments: Arguments, before: Output | None) -> None:
-    """Add the place to our own errors, as they leave the innermost module that was running."""
+def locate(
+    error: Exception,
+    module: Any,
+    arguments: Arguments,
+    before: Output | None,
+    hidden_layers: Callable[[Any], list[str]],
+) -> None:
+    """Add the layer's path to one of our errors, as it leaves the innermost running module.
+
+    `before` was `latest.output` when that module was called. `hidden_layers(parent)` gives the
+    hints for layers that a parent has not registered, and that `to()` therefore missed.
+    """
     report = report_of(error)
     if report is None:
         return
@@ -64,11 +74,23 @@ def _running_modules(call: CodeType) -> list[Any]:
 
 
 def _path(module: object, callers: list[Any]) -> str | None:
+    """The module's dotted path in the outermost caller that has registered it."""
     for caller in callers:
-        for path, member in Members.named_modules(caller):
+        for names, member in _submodules(caller, (), set()):
             if member is module:
-                return path
+                return ".".join(names)
     return None
+
+
+def _submodules(
+    module: Any, names: tuple[str, ...], seen: set[int]
+) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Like `named_modules`, which a user may override: explaining must not run their code."""
+    if module is not None and id(module) not in seen:
+        seen.add(id(module))
+        yield names, module
+        for name, child in module._modules.items():
+            yield from _submodules(child, (*names, name), seen)
 
 
 def _named(module: Any, callers: list[Any]) -> str:

@@ -6,40 +6,24 @@ from typing import Any
 from reftorch.base import errors
 from reftorch.base.report import Report
 from reftorch.core.tensor import Tensor
-from reftorch.nn.modules.members import Members, joined
-from reftorch.nn.parameter import is_lazy
 
 LISTED = 8  # keys of each kind
 _LAYERS = ("Linear", "Embedding", "Conv1d", "Conv2d", "Conv3d")
 
 
-def misfit(key: str, tensor: Tensor, value: object) -> str:
-    if not isinstance(value, Tensor):
-        return f"{key} must be a Tensor, not {type(value).__name__}"
-    if is_lazy(tensor):
-        return ""
-    if is_lazy(value):
-        return f"{key} was saved before its lazy layer first ran, so it has no values"
-    # Old checkpoints hold a single number with one dimension.
-    if value._shape != tensor._shape and (value._shape, tensor._shape) != ((1,), ()):
-        return (
-            f"size mismatch for {key}: the checkpoint has {value._shape}, the model {tensor._shape}"
-        )
-    return ""
-
-
-def refusal(
-    model: Members,
+def loading_error(
+    model: Any,
     given: Mapping[str, Any],
     missing: Sequence[str],
     unexpected: Sequence[str],
     problems: Sequence[str],
 ) -> RuntimeError:
+    """The error for `load_state_dict` to raise. Every tensor in `given` must have a shape."""
     facts = [*_listed("Missing", missing), *_listed("Unexpected", unexpected), *problems]
     layer_hints = [
         hint
         for path, layer in model.named_modules(remove_duplicate=False)
-        for hint in _layer_hint(path, layer, given.get(joined(path, "weight")))
+        for hint in _layer_hint(path, layer, given.get(f"{path}.weight".lstrip(".")))
     ]
     hints = [*_key_hints(given, missing, unexpected), *layer_hints[:LISTED]]
     headline = f"load_state_dict: Error(s) in loading state_dict for {type(model).__name__}"
@@ -74,13 +58,13 @@ def _common_prefix(longer: Sequence[Any], shorter: Sequence[Any]) -> str:
     return ""
 
 
-def _layer_hint(path: str, owner: Any, theirs: object) -> list[str]:
+def _layer_hint(path: str, owner: Any, saved: object) -> list[str]:
     kind = type(owner).__name__
-    if kind not in _LAYERS or not isinstance(theirs, Tensor) or is_lazy(theirs):
+    if kind not in _LAYERS or not isinstance(saved, Tensor):
         return []
-    if theirs.ndim != owner.weight.ndim or theirs._shape == owner.weight._shape:
+    if saved.ndim != owner.weight.ndim or saved._shape == owner.weight._shape:
         return []
-    (outputs, inputs, *kernel), yours = theirs._shape, owner.weight._shape
+    (outputs, inputs, *kernel), yours = saved._shape, owner.weight._shape
     sizes = (
         (outputs, inputs)
         if kind == "Embedding"

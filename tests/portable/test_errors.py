@@ -119,6 +119,15 @@ def test_the_layer_and_its_source_are_named_by_their_paths():
     assert "shapes cannot be multiplied" in message.splitlines()[0]
 
 
+def test_a_layers_path_is_found_without_running_a_users_named_modules():
+    class Block(nn.Sequential):
+        def named_modules(self, *args, **kwargs):
+            raise AssertionError("the user's code ran")
+
+    model = nn.Sequential(nn.ReLU(), Block(nn.Linear(3, 2)))
+    assert "in layer: '1.0'" in str(failure(lambda: model(ones(4, 5)), RuntimeError))
+
+
 def test_a_users_module_is_named_without_running_its_code():
     block = Block()
     block.forward = lambda x: x.view(5)

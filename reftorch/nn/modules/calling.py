@@ -8,6 +8,7 @@ from reftorch.core.hooks import Flags, Hooks, RemovableHandle
 from reftorch.diagnostics import error_location
 from reftorch.diagnostics.error_location import Arguments
 from reftorch.nn.modules.backward_hooks import Hook, WatchedCall, watch_last_node
+from reftorch.nn.modules.members import hidden_layers
 
 
 class Calling:
@@ -42,7 +43,7 @@ class Calling:
             else:
                 output = self.forward(*args, **kwargs)
         except Exception as error:
-            error_location.locate(error, self, (args, kwargs), previous_output)
+            error_location.locate(error, self, (args, kwargs), previous_output, hidden_layers)
             raise
         error_location.note_output(self, output)
         return output

@@ -15,7 +15,7 @@ from reftorch.base.frames import entry_point
 from reftorch.core.grad_mode import no_grad
 from reftorch.core.hooks import Hooks, RemovableHandle
 from reftorch.core.tensor import Tensor
-from reftorch.diagnostics.state_dict_errors import misfit, refusal
+from reftorch.diagnostics.state_dict_errors import loading_error
 from reftorch.nn.modules.members import Members
 from reftorch.nn.parameter import Parameter, is_lazy
 
@@ -132,7 +132,7 @@ class State(Members):
             key = prefix + name
             if key not in state_dict:
                 missing_keys += [key] if strict and name not in self._optional_state else []
-            elif name != _EXTRA and (problem := misfit(key, tensor, state_dict[key])):
+            elif name != _EXTRA and (problem := _mismatch(key, tensor, state_dict[key])):
                 error_msgs.append(problem)
             elif not local_metadata.get(_REHEARSE):
                 self._load_entry(name, tensor, state_dict[key], local_metadata.get(_ASSIGN, False))
@@ -192,6 +192,22 @@ def _without_module(hook: Callable[..., Any], module: State, *arguments: Any) ->
     hook(*arguments)
 
 
+def _mismatch(key: str, tensor: Tensor, value: object) -> str:
+    """Why `value` can't be loaded into `tensor`, or "" if it can."""
+    if not isinstance(value, Tensor):
+        return f"{key} must be a Tensor, not {type(value).__name__}"
+    if is_lazy(tensor):
+        return ""
+    if is_lazy(value):
+        return f"{key} was saved before its lazy layer first ran, so it has no values"
+    # Old checkpoints hold a single number with one dimension.
+    if value._shape != tensor._shape and (value._shape, tensor._shape) != ((1,), ()):
+        return (
+            f"size mismatch for {key}: the checkpoint has {value._shape}, the model {tensor._shape}"
+        )
+    return ""
+
+
 def _under(prefix: str, state: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in state.items() if str(key).startswith(prefix)}
 
@@ -210,7 +226,8 @@ class _Loading:
         self._visit(model, dict(self.given), "")
         missing, unexpected = self.keys if strict else ([], [])
         if missing or unexpected or self.problems:
-            raise refusal(model, self.given, missing, unexpected, self.problems)
+            given = {key: value for key, value in self.given.items() if not is_lazy(value)}
+            raise loading_error(model, given, missing, unexpected, self.problems)
         return self.keys
 
     def _visit(self, module: State, state: dict[str, Any], prefix: str) -> None:
