@@ -20,6 +20,6 @@ def create(index: int | None) -> CupyBackend:
     return CupyBackend(CupyDriver(cupy, index or 0), xp, matmul)
 
 
-def create_dry(kernel_shape: str) -> DryBackend:
+def create_dry(kernel_variant: str) -> DryBackend:
     """For `reftorch.explain.kernel`."""
-    return DryBackend("cupy", CupyDriver, kernel_shape)
+    return DryBackend("cupy", CupyDriver, kernel_variant)

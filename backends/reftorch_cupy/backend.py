@@ -1,4 +1,4 @@
-"""CuPy's arrays, with the shared kernels for all that CuPy would do in many steps, or by races."""
+"""CuPy's arrays, with our kernels wherever CuPy would need many launches, or atomic operations."""
 
 from collections.abc import Sequence
 

@@ -18,7 +18,7 @@ def _first_process() -> int:
 
 
 def check_process() -> None:
-    """Even counting the devices ties the driver to a process."""
+    """Refuse a forked child. Even counting the devices ties the driver to a process."""
     if os.getpid() != _first_process():
         fix = "keep forked workers on the cpu, or start them with the 'spawn' method"
         raise errors.backend("cupy", "a GPU can't be used in a process made by fork()", fix)

@@ -68,10 +68,10 @@ class CudaC(CFamily):
         return [f"{name}.lanes[{lane}]" for lane in range(4)]
 
     def first_lanes(self, count: str, width: int) -> str:
-        raise AssertionError("kernels of the GPU shape have no vectors")
+        raise AssertionError("kernels of the GPU variant have no vectors")
 
     def swap_lanes(self, vector: str, distance: int, width: int) -> str:
-        raise AssertionError("kernels of the GPU shape have no vectors")
+        raise AssertionError("kernels of the GPU variant have no vectors")
 
     def apply(self, operation: str, operands: Sequence[str], dtype: DType, width: int = 1) -> str:
         if operation == "multiply" and dtype in ROUNDED_PRODUCT:

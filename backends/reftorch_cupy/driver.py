@@ -1,4 +1,4 @@
-"""The driver's verbs, through CuPy. A buffer is a CuPy array, of which only the address counts."""
+"""The `Driver` on CuPy. A buffer is a CuPy array, of which only the address is used."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ class Compiled(NamedTuple):
 class CupyDriver(Driver):
     dialect = CudaC
     is_gpu = True
-    kernel_shapes = ("gpu",)
+    kernel_variants = ("gpu",)
     vector_width = 1
     largest_group = 1024
 

@@ -1,4 +1,4 @@
-"""CuPy's Array API namespace, tied to one device, with a choice of who multiplies matrices."""
+"""CuPy's Array API namespace, tied to one device. Matmul uses either BLAS or our kernel."""
 
 import functools
 from typing import Any
@@ -25,7 +25,7 @@ class CupyNamespace:
         return member
 
     def matmul(self, a: Array, b: Array) -> Array:
-        """BLAS has no integers, so those are always ours. We have no complex numbers."""
+        """Integers always use our kernel, as BLAS has none. Complex numbers always use BLAS."""
         if a.dtype.kind == "c" or (self._uses_blas and a.dtype.kind == "f"):
             return self._driver.call(self._xp.matmul, a, b)
         left, right = self._views.ours(a), self._views.ours(b)

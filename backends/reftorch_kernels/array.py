@@ -55,7 +55,7 @@ class DeviceArray(Operators):
         return DeviceArray(self.device, self.buffer, self.dtype.to_real(), self.layout.in_parts())
 
     def bits(self) -> DeviceArray:
-        """The same memory as integers. Kernels that only move data need no variant per dtype."""
+        """The same memory as integers, so that one data-moving kernel serves several dtypes."""
         return DeviceArray(self.device, self.buffer, _SAME_SIZE[self._stored.itemsize], self.layout)
 
     def bits_of(self, value: Number) -> Any:

@@ -27,9 +27,9 @@ class KernelBackend(Backend):
     compiles = True
 
     def __init__(
-        self, name: str, index: int, driver: Driver, kernel_shape: str | None = None
+        self, name: str, index: int, driver: Driver, kernel_variant: str | None = None
     ) -> None:
-        self.device = Device(name, driver, kernel_shape)
+        self.device = Device(name, driver, kernel_variant)
         self.device.xp = DeviceNamespace(self.device)
         super().__init__(name, self.device.xp, index)
         self.is_gpu = driver.is_gpu
@@ -58,7 +58,10 @@ class KernelBackend(Backend):
 
     def shapes(self) -> dict[str, Backend]:
         name, index, driver = self.device_type, self.index or 0, self.device.driver
-        return {shape: KernelBackend(name, index, driver, shape) for shape in driver.kernel_shapes}
+        return {
+            variant: KernelBackend(name, index, driver, variant)
+            for variant in driver.kernel_variants
+        }
 
     def synchronize(self) -> None:
         self.device.driver.synchronize()
@@ -121,7 +124,7 @@ class KernelBackend(Backend):
         return join_complex(parts)
 
     def unfold(self, images: Array, window: Window, fill: Number, by_tap: bool = False) -> Array:
-        if images.dtype.is_complex:  # only zeros ever surround these
+        if images.dtype.is_complex:  # complex images are only ever padded with zeros
             return by_parts(self.unfold, images, window, fill)
         return windows.unfold(images, window, fill)
 

@@ -106,7 +106,7 @@ class CFamily(Dialect):
     def loop(
         self, name: str, start: Expression, stop: Expression, step: Expression = 1
     ) -> AbstractContextManager[None]:
-        # Naming the end keeps a call such as min() out of the loop.
+        # Hoist the bound, so that a call such as min() runs only once.
         first = f"{self._type(INDEX)} {name} = {start}, {name}_end = {stop}"
         return self.block(f"for ({first}; {name} < {name}_end; {name} += {step})")
 
@@ -161,7 +161,7 @@ class CFamily(Dialect):
 
     def literal(self, value: Number, dtype: DType, width: int = 1) -> str:
         if not dtype.is_floating_point:
-            # C reads the lowest integer as minus a number that is one too large.
+            # C parses -2**63 as the negation of 2**63, which overflows.
             text = f"({value + 1} - 1)" if value == -(2**63) else str(int(value))
             return self.spread(f"({self._type(dtype)}){text}", dtype, width)
         with np.errstate(all="ignore"):

@@ -1,8 +1,9 @@
-"""A driver, with the kernels compiled for it and the way that work is shared out on it.
+"""A device: its driver, its compiled kernels, and how work is divided among work-items.
 
-Kernels come in two shapes. On a CPU, a work-item is a thread's task: it takes a long run of
-the work and uses explicit vectors. On a GPU, a work-item is one lane: it takes a single piece,
-next to those of its neighbours, and groups cooperate through shared memory.
+A work-item is OpenCL's word for a CUDA thread, and a work-group for a thread block. Kernels come in
+two variants. In the CPU variant, a work-item is a thread's task: it takes a long run of the work
+and uses explicit SIMD vectors. In the GPU variant, a work-item takes a single piece, next to those
+of its neighbours, and a work-group cooperates through shared memory.
 """
 
 import math
@@ -32,16 +33,16 @@ CPU_TASK = 16 * 1024  # elements: enough to hide the cost of handing a task to a
 class Kernel(NamedTuple):
     compiled: Compiled
     group_size: int
-    team: bool  # whether a whole group works on each item
+    team: bool  # whether a whole work-group cooperates on each item
 
 
 class Device:
     xp: Namespace
 
-    def __init__(self, name: str, driver: Driver, kernel_shape: str | None = None) -> None:
+    def __init__(self, name: str, driver: Driver, kernel_variant: str | None = None) -> None:
         self.name = name
         self.driver = driver
-        self.is_gpu = _wants_gpu_shape(name, kernel_shape, driver)
+        self.is_gpu = _wants_gpu_variant(name, kernel_variant, driver)
         self.width = 1 if self.is_gpu else driver.vector_width
         self.index = driver.dialect.index
         self._kernels: dict[Hashable, Kernel] = {}
@@ -83,7 +84,7 @@ class Device:
                 kernel.compiled, groups, kernel.group_size, [items, share, *arguments]
             )
 
-    def turns(self, count: int) -> list[tuple[int, int]]:
+    def loop_chunks(self, count: int) -> list[tuple[int, int]]:
         """The start and stop of each launch, for a loop that may be too long for a single one."""
         most = self.driver.longest_loop
         if most is None or count <= most:
@@ -130,9 +131,9 @@ def split_index(code: Dialect, index: str, sizes: dict[str, str | int], outermos
     code.let(outermost, index)
 
 
-def _wants_gpu_shape(name: str, kernel_shape: str | None, driver: Driver) -> bool:
-    shape = (kernel_shape or os.environ.get("REFTORCH_KERNEL_SHAPE", "")).strip().lower()
-    if shape not in ("", *driver.kernel_shapes):
-        fix = f"set it to {' or '.join(driver.kernel_shapes)}, or leave it unset"
-        raise errors.backend(name, f"REFTORCH_KERNEL_SHAPE is {shape!r}", fix)
-    return shape == "gpu" if shape else driver.is_gpu or "cpu" not in driver.kernel_shapes
+def _wants_gpu_variant(name: str, kernel_variant: str | None, driver: Driver) -> bool:
+    variant = (kernel_variant or os.environ.get("REFTORCH_KERNEL_SHAPE", "")).strip().lower()
+    if variant not in ("", *driver.kernel_variants):
+        fix = f"set it to {' or '.join(driver.kernel_variants)}, or leave it unset"
+        raise errors.backend(name, f"REFTORCH_KERNEL_SHAPE is {variant!r}", fix)
+    return variant == "gpu" if variant else driver.is_gpu or "cpu" not in driver.kernel_variants

@@ -139,7 +139,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def spread(self, scalar: str, dtype: DType, width: int) -> str:
-        """A vector with `scalar` in every lane."""
+        """Broadcast `scalar` to every lane of a vector."""
 
     @abstractmethod
     def first_lanes(self, count: str, width: int) -> str:

@@ -21,9 +21,9 @@ class Driver(ABC):
     vector_width: int  # float32 lanes in one of the device's registers
     largest_group: int  # work-items in a work-group
     lacks: tuple[DType, ...] = ()  # dtypes that it can hold but has no arithmetic for
-    kernel_shapes: tuple[str, ...] = ("cpu", "gpu")  # those that its dialect can spell
+    kernel_variants: tuple[str, ...] = ("cpu", "gpu")  # those that its dialect can spell
     largest_buffer: int | None = None  # bytes, if that is little enough to work around
-    longest_loop: int | None = None  # the turns that one work-item may make, in all its loops
+    longest_loop: int | None = None  # the most loop iterations that one work-item may run
 
     @staticmethod
     def stored_as(dtype: DType) -> DType:

@@ -1,4 +1,4 @@
-"""A backend with no device, which writes down the kernels that it is asked to launch.
+"""A backend with no device, which records the kernels that it is asked to launch.
 
 `reftorch.explain.kernel` uses it. Nothing is computed, so results read back as zeros.
 """
@@ -17,7 +17,7 @@ from reftorch_kernels.backend import KernelBackend
 from reftorch_kernels.dialect import Dialect
 from reftorch_kernels.driver import Buffer, Compiled, Driver
 
-INDEX = 999  # of its device, so that it takes the place of no real one
+INDEX = 999  # a device index that no real device has
 MOST_LAUNCHES = 100_000  # a loop that waits for a result would never end
 
 
@@ -68,9 +68,9 @@ class DryDriver(Driver):
 
 
 class DryBackend(KernelBackend):
-    def __init__(self, name: str, real: type[Driver], kernel_shape: str) -> None:
+    def __init__(self, name: str, real: type[Driver], kernel_variant: str) -> None:
         self.driver = DryDriver(real)
-        super().__init__(name, INDEX, self.driver, kernel_shape)
+        super().__init__(name, INDEX, self.driver, kernel_variant)
 
     def run(self, formula: Formula, *args: Any, **kwargs: Any) -> Array:
         self.driver.formula = formula

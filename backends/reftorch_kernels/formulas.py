@@ -18,16 +18,16 @@ from reftorch_kernels.device import GPU_GROUP, Device, Kernel
 from reftorch_kernels.fallback import on_host
 from reftorch_kernels.space import Loop
 from reftorch_kernels.symbols import COUNT, MATH
-from reftorch_kernels.templates.formula import ROW, STEP, Variant, formula_kernel, parameters
+from reftorch_kernels.templates.formula import ROW, STEP, Specialization, formula_kernel, parameters
 from reftorch_kernels.trace import Program, trace
 
 Operand = DeviceArray | Number
 
-# The most steps that one work-item adds up in a row. It bounds the rounding error of a sum, and
-# leaves enough spans to keep a device busy.
+# A long reduction is cut into spans, which are reduced in parallel and then combined. A span's
+# length bounds the rounding error of a sum, and leaves enough spans to keep a device busy.
 LONGEST_SPAN = 1024
 WIDEST = 16  # lanes, in OpenCL's vector types
-SHORT_SPAN, CACHED = 16, 128 * 1024  # for a CPU, across more elements than its cache holds
+SHORT_SPAN, CACHED = 16, 128 * 1024  # a CPU's strided span, in arrays of over CACHED elements
 
 _COMPLEX = frozenset(dtypes.COMPLEX)
 
@@ -202,9 +202,9 @@ def _plan(
         return None
     steps = steps if any(varies) else []
     is_array = tuple(layout is not None for layout in operands)
-    variant = Variant(is_array, varies, len(rows), len(steps), width, along, team)
-    static = (program, variant, in_spans)
-    declared = parameters(program, variant, device.index)
+    spec = Specialization(is_array, varies, len(rows), len(steps), width, along, team)
+    static = (program, spec, in_spans)
+    declared = parameters(program, spec, device.index)
     kernel = device.kernel(formula_kernel, declared, static, team, program.name)
     sizes = [span, step_count] if steps else []
     sizes += [number for loop in (*rows, *steps) for number in (loop.size, *loop.strides)]
@@ -228,7 +228,7 @@ def _new_outputs(
 def _lanes(
     device: Device, program: Program, innermost: int, total: int, along: str
 ) -> tuple[int, int]:
-    """The width of vectors, and the size of the team that shares a row."""
+    """The SIMD width, and the team: how many work-items cooperate on a row, or 0."""
     if device.is_gpu:
         return 1, GPU_GROUP if along == STEP and innermost >= GPU_GROUP // 2 else 0
     # A register holds half as many doubles. Passing wider vectors to sin() aborts some compilers.
@@ -236,7 +236,7 @@ def _lanes(
     if total > 4096 and 2 * innermost < width:
         return 1, 0  # mostly empty vectors are slower, but a small call isn't worth another kernel
     fills_pairs = total <= 4096 or innermost > width
-    # A pair of registers gives the CPU two chains of arithmetic, so it seldom waits for a result.
+    # Two registers a vector give two independent dependency chains, which hides their latency.
     return 2 * width if fills_pairs and width < WIDEST and _is_inlined(program) else width, 0
 
 

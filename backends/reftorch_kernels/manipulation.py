@@ -12,7 +12,7 @@ from reftorch_kernels.formulas import copy_into
 
 
 def contiguous(x: DeviceArray, copy: bool = False) -> DeviceArray:
-    """`x` in reading order in memory. This one is not the standard's."""
+    """`x` in row-major order in memory. Not the standard's."""
     if x.layout.is_contiguous() and not copy:
         return x
     return copy_into(x.device.empty(x.shape, x.dtype), x)

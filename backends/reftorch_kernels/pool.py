@@ -1,4 +1,4 @@
-"""Device memory, kept for reuse. A new buffer costs page faults, and on WebGPU bind groups too."""
+"""A caching allocator. A new buffer costs page faults, and on WebGPU new bind groups too."""
 
 import collections
 from collections.abc import Callable
@@ -29,7 +29,7 @@ class Pool:
 
     def __init__(self, create: Callable[[int], Any], largest: int) -> None:
         self._create, self._largest = create, largest
-        # A buffer that only its block held would be closed with it, if that is part of a cycle.
+        # Keeps every buffer alive, or the garbage collector could finalize one with its block.
         self._owned: set[Any] = set()
         self._free: dict[int, list[Any]] = collections.defaultdict(list)
         self._returned: Returned = collections.deque()

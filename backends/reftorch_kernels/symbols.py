@@ -1,4 +1,4 @@
-"""An `xp` that computes nothing, and writes down what it was asked to do.
+"""Tracing: an `xp` that computes nothing, and records the operations that it is given.
 
 Calling a formula on symbols leaves a graph of them behind. The graph holds only `PRIMITIVES`,
 casts, constants and reductions. The rest of the standard is written over those here, once for
@@ -63,14 +63,14 @@ def cast(x: Symbol, dtype: DType) -> Symbol:
     return x if x.dtype is dtype else Symbol("cast", dtype, (x,))
 
 
-def _alike(*operands: Symbol | Number) -> tuple[Array, ...]:
+def _to_common_dtype(*operands: Symbol | Number) -> tuple[Array, ...]:
     """The operands as symbols of one dtype. A number takes the dtype of the others."""
     dtype = functools.reduce(promote_types, [x.dtype for x in operands if isinstance(x, Symbol)])
     return tuple(cast(x, dtype) if isinstance(x, Symbol) else constant(x, dtype) for x in operands)
 
 
 def _primitive(operation: str, *operands: Symbol | Number) -> Array:
-    inputs = _alike(*operands)
+    inputs = _to_common_dtype(*operands)
     return Symbol(operation, dtypes.bool_ if operation in TESTS else inputs[0].dtype, inputs)
 
 
@@ -119,7 +119,7 @@ class SymbolNamespace(DTypeNames):
         return self.full_like(x, 1)
 
     def where(self, condition: Array, x: Array, y: Array) -> Array:
-        x, y = _alike(x, y)
+        x, y = _to_common_dtype(x, y)
         return Symbol("where", x.dtype, (condition, x, y))
 
     def isnan(self, x: Array) -> Array:
@@ -132,11 +132,11 @@ class SymbolNamespace(DTypeNames):
         return self.abs(x) < math.inf if x.dtype.is_floating_point else x == x
 
     def maximum(self, x: Array, y: Array) -> Array:
-        x, y = _alike(x, y)
+        x, y = _to_common_dtype(x, y)
         return self.where(self.isnan(x), x, self.where(x > y, x, y))  # a NaN in y fails the >
 
     def minimum(self, x: Array, y: Array) -> Array:
-        x, y = _alike(x, y)
+        x, y = _to_common_dtype(x, y)
         return self.where(self.isnan(x), x, self.where(x < y, x, y))
 
     def clip(self, x: Array, min: Array = None, max: Array = None) -> Array:
@@ -172,10 +172,10 @@ class SymbolNamespace(DTypeNames):
         return self.maximum(x, y) + self.log1p(self.exp(-gap))
 
     def remainder(self, x: Array, y: Array) -> Array:
-        return self._divmod(*_alike(x, y))[1]
+        return self._divmod(*_to_common_dtype(x, y))[1]
 
     def floor_divide(self, x: Array, y: Array) -> Array:
-        return self._divmod(*_alike(x, y))[0]
+        return self._divmod(*_to_common_dtype(x, y))[0]
 
     def _divmod(self, x: Array, y: Array) -> tuple[Array, Array]:
         """Python's division, which rounds down, from C's, which rounds toward zero."""
@@ -192,11 +192,11 @@ class SymbolNamespace(DTypeNames):
         return self.where(too_high, quotient - 1, quotient), self.where(too_high, rest + y, rest)
 
     def pow(self, x: Array, y: Array) -> Array:
-        x, y = _alike(x, y)
+        x, y = _to_common_dtype(x, y)
         if x.dtype.is_floating_point:
             return _primitive("pow", x, y)
         power = self.ones_like(x)
-        for bit in range(8 * x.dtype.itemsize):  # square and multiply
+        for bit in range(8 * x.dtype.itemsize):  # exponentiation by squaring
             power, x = self.where((y >> bit) & 1 != 0, power * x, power), x * x
         return power
 
@@ -216,7 +216,7 @@ COMBINE: dict[str, Callable[[Array, Array], Array]] = {
 
 
 def neutral(reduction: str, dtype: DType) -> Number:
-    """The value that a reduction starts from, and that changes nothing."""
+    """The identity element, which a reduction starts from."""
     if reduction not in ("max", "min"):
         return int(reduction in ("prod", "all"))
     if dtype.is_floating_point:

@@ -6,12 +6,12 @@ from reftorch_opencl import devices
 from reftorch_opencl.driver import OpenCLDriver
 
 
-def create(index: int | None, kernel_shape: str | None = None) -> KernelBackend:
+def create(index: int | None, kernel_variant: str | None = None) -> KernelBackend:
     cl = devices.import_pyopencl()
     driver = OpenCLDriver(cl, devices.choose(cl, index or 0))
-    return KernelBackend("opencl", index or 0, driver, kernel_shape)
+    return KernelBackend("opencl", index or 0, driver, kernel_variant)
 
 
-def create_dry(kernel_shape: str) -> DryBackend:
+def create_dry(kernel_variant: str) -> DryBackend:
     """For `reftorch.explain.kernel`."""
-    return DryBackend("opencl", OpenCLDriver, kernel_shape)
+    return DryBackend("opencl", OpenCLDriver, kernel_variant)

@@ -19,7 +19,7 @@ def _first_process() -> int:
 
 
 def check_process() -> None:
-    """Even listing the devices ties OpenCL to a process."""
+    """Refuse a forked child. Even listing the devices ties OpenCL to a process."""
     if os.getpid() != _first_process():
         fix = "keep forked workers on the cpu, or start them with the 'spawn' method"
         raise errors.backend("opencl", "OpenCL hangs in a process made by fork()", fix)

@@ -1,4 +1,4 @@
-"""The driver's verbs, through PyOpenCL."""
+"""The `Driver` on PyOpenCL."""
 
 import contextlib
 import threading

@@ -12,6 +12,6 @@ def create(index: int | None) -> KernelBackend:
     return KernelBackend("webgpu", index or 0, driver)
 
 
-def create_dry(kernel_shape: str) -> DryBackend:
+def create_dry(kernel_variant: str) -> DryBackend:
     """For `reftorch.explain.kernel`."""
-    return DryBackend("webgpu", WebGPUDriver, kernel_shape)
+    return DryBackend("webgpu", WebGPUDriver, kernel_variant)

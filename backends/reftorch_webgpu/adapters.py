@@ -23,7 +23,7 @@ def _first_process() -> int:
 
 
 def check_process() -> None:
-    """A driver's threads don't survive fork(), so the child would wait for them for ever."""
+    """Refuse a forked child, which would wait for ever for the driver's lost threads."""
     if os.getpid() != _first_process():
         fix = "keep forked workers on the cpu, or start them with the 'spawn' method"
         raise errors.backend("webgpu", "WebGPU hangs in a process made by fork()", fix)

@@ -1,4 +1,4 @@
-"""The driver's verbs, through wgpu. Launches are noted down, and sent to the device in batches."""
+"""The `Driver` on wgpu. Launches are recorded, and submitted to the device in batches."""
 
 import ctypes
 import os
@@ -23,8 +23,8 @@ ARGUMENT_BYTES = 4096  # the most that one launch can have
 # How far the host may be ahead of the device. What waits in the queue holds on to memory.
 LONGEST_QUEUE, LARGEST_QUEUE = 32, 256 * 2**20  # batches, and uploaded bytes
 KEPT_BIND_GROUPS = 4096
-# Mesa's software device silently leaves all loops once a work-item has made 65,535 turns.
-LLVMPIPE_TURNS = 60_000
+# Mesa's software device silently leaves all loops once a work-item has made 65,535 iterations.
+LLVMPIPE_ITERATIONS = 60_000
 
 
 class Pipeline(NamedTuple):
@@ -41,7 +41,7 @@ class Dispatch(NamedTuple):
 
 class WebGPUDriver(Driver):
     dialect = WGSL
-    kernel_shapes = ("gpu",)
+    kernel_variants = ("gpu",)
     vector_width = 1
     largest_buffer: int
     lacks = (dtypes.float64,)
@@ -56,7 +56,7 @@ class WebGPUDriver(Driver):
             limits["max-compute-invocations-per-workgroup"], limits["max-compute-workgroup-size-x"]
         )
         if "llvmpipe" in self.description:
-            self.longest_loop = LLVMPIPE_TURNS
+            self.longest_loop = LLVMPIPE_ITERATIONS
         largest = min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"], 2**31)
         self.largest_buffer = largest // 16 * 16  # whole vectors
         self.pool = Pool(self._new_buffer, self.largest_buffer)
@@ -127,7 +127,7 @@ class WebGPUDriver(Driver):
     def upload(self, host: HostArray) -> Buffer:
         with self._locked():
             block = self.allocate(host.nbytes)
-            if block.buffer in self._used:  # the write would overtake launches that need the old
+            if block.buffer in self._used:  # unsubmitted launches still need the old contents
                 self._submit()
             if host.size:
                 try:

@@ -1,4 +1,4 @@
-"""What a case rests on, so that one broken primitive is one finding and not hundreds.
+"""The primitives that a case uses, so that one broken primitive is one finding and not hundreds.
 
 The case runs once more, on a backend that notes each kernel, formula and function that is used.
 A failure that uses one which has already failed is reported as blocked by it.

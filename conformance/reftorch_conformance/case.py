@@ -20,7 +20,7 @@ _BETWEEN = 77  # in the cells that a view skips
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    """A tensor to be: its values, and how they lie in memory."""
+    """The description of an input tensor: its values, and its layout in memory."""
 
     values: Values
     dtype: DType

@@ -23,18 +23,18 @@ from reftorch_conformance.values import Values, rounded
 
 # An answer's sensitivity is measured by moving the inputs a few times, by this share of their size.
 NUDGES, NUDGE, NUDGE_MARGIN = 4, 2.0**-42, 8
-SUBNORMAL = dtypes.finfo(dtypes.float32).tiny  # and below
-JUMP = 2.0**-14  # a change this large is not a slope
+SUBNORMAL = dtypes.finfo(dtypes.float32).tiny  # all below this is subnormal
+JUMP = 2.0**-14  # a change this large is a discontinuity
 
 
 class Standard(NamedTuple):
-    """What an operator's cases are held to."""
+    """How an operator's outcomes are compared: the tolerance, and what the reference is."""
 
     tolerance: Tolerance
     elementwise: bool = False
     widens: bool = True  # False if its meaning depends on the dtype, as a random stream's does
     oracle: str = "cpu"
-    flushes: bool = False  # whether zero will do for a subnormal float32
+    flushes: bool = False  # whether a subnormal float32 may be flushed to zero
 
 
 class Departure(NamedTuple):

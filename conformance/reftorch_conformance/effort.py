@@ -1,4 +1,4 @@
-"""How much of the product of operators, dtypes, kernel shapes and plans each profile runs."""
+"""Which combinations of operator, dtype, kernel variant and plan each profile runs."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,7 +16,7 @@ DRAWN_IN_DEEP = 50
 
 
 class Cell(NamedTuple):
-    """One test: an operator in a dtype, on the backend in one of its kernel shapes."""
+    """One test: an operator in a dtype, on the backend in one of its kernel variants."""
 
     operator: Operator
     dtype: DType
@@ -28,21 +28,21 @@ class Cell(NamedTuple):
         parts = (
             self.operator.name,
             self.dtype.name,
-            self.target.kernel_shape,
+            self.target.kernel_variant,
             "sizes" * self.at_sizes,
         )
         return "-".join(part for part in parts if part)
 
 
 def cells(target: Target) -> Iterator[Cell]:
-    shapes = target.backend.shapes().items()
-    in_shapes = [replace(target, backend=b, kernel_shape=name) for name, b in shapes] or [target]
+    variants = target.backend.shapes().items()
+    targets = [replace(target, backend=b, kernel_variant=name) for name, b in variants] or [target]
     for operator in catalogue.operators().values():
         everywhere = target.profile == "deep" or operator.role <= Role.TEMPLATE
         for dtype in target.dtypes:
             if dtype in operator.only and (everywhere or _in_quick(operator, dtype, target)):
-                for shaped in in_shapes if everywhere else [target]:
-                    yield Cell(operator, dtype, shaped)
+                for chosen in targets if everywhere else [target]:
+                    yield Cell(operator, dtype, chosen)
 
 
 def _in_quick(operator: Operator, dtype: DType, target: Target) -> bool:
@@ -89,7 +89,7 @@ def _sizes(cell: Cell) -> tuple[Plan, ...]:
 
 
 def takes_gradient(cell: Cell) -> bool:
-    """A gradient's kernels come from the same templates as the others."""
+    """Whether to check the gradient, whose kernels come from the same templates as the rest."""
     return not cell.target.frugal or cell.dtype is dtypes.float32
 
 
@@ -106,5 +106,5 @@ def drawn_examples(cell: Cell) -> int:
 
 
 def takes_second_derivative(cell: Cell) -> bool:
-    """That runs each formula operator by operator, in many small kernels."""
+    """Whether to check second derivatives, which take many small, unfused kernels."""
     return not cell.target.frugal or cell.operator.name in ("mul", "tanh", "mm")

@@ -17,7 +17,7 @@ class Role(enum.IntEnum):
     """How much an operator can tell of a backend. It sets the order, and the effort spent."""
 
     BASIC = 0  # nearly everything rests on it
-    TEMPLATE = 1  # stands for a kind of kernel
+    TEMPLATE = 1  # exercises one kernel template
     DIRECT = 2  # is one function of the namespace, or one formula
     COMPOSED = 3  # is written over other operators
     SPELLING = 4  # is another way to call one: x.add_(y), x + y

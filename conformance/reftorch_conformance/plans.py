@@ -30,14 +30,14 @@ MORE_EDGES = (
     Plan(257, 2, "sparse", "mixed"),
 )
 FEW_MORE_EDGES = (Plan(3, 1, "small"), Plan(257, 2, "sparse"))
-# Operators that stand for a kernel template add these.
+# Operators that exercise a kernel template add these.
 LADDER = tuple(Plan(size, 2, ("ordinary", "sparse")[size % 2], "mixed") for size in SIZES)
 # Past the spans of a staged reduction, and where float16 stops counting.
 LONG = (Plan(4099, 2, "unit"),)
 # Past 16-bit indices, and the size at which arrays are cut into blocks.
 LARGEST = (Plan(200_003, 1, "unit"), Plan(100_003, 2, "ordinary", "permuted"))
 
-# Where each new kernel is a compile.
+# For backends that compile: these share their kernels.
 UNIFORM = tuple(
     Plan(size, 2, palette, uniform=True)
     for size, palette in [(5, "ordinary"), (17, "grid"), (16, "ties"), (31, "wide"), (9, "sparse")]

@@ -1,4 +1,4 @@
-"""PyTorch's answer to a small case of each operator, to which the oracle is held.
+"""PyTorch's answer to a small case of each operator, which the cpu's must match.
 
     python -m reftorch_conformance.recorded
 

@@ -17,7 +17,7 @@ from reftorch_conformance.report import Report
 from reftorch_conformance.target import Target
 
 HERE = Path(__file__).parent
-# The broadest first. The last two hold the suite itself to account, not the backend.
+# The broadest first. The last two test the suite itself, not the backend.
 CHECKS = (
     "operators",
     "promotion",

@@ -1,4 +1,4 @@
-"""The backend under test, and holding it to a case."""
+"""The backend under test, and checking a case on it."""
 
 import contextlib
 from collections.abc import Iterator
@@ -22,11 +22,11 @@ class Target:
     backend: Backend
     profile: str = "quick"
     seed: int = 0
-    kernel_shape: str = ""  # if one was asked for
+    kernel_variant: str = ""  # if one was asked for
 
     @property
     def frugal(self) -> bool:
-        """Whether each new kernel costs a compile, and there is time only for so many."""
+        """Whether to run fewer cases, because each new kernel has to be compiled."""
         return self.backend.compiles and self.profile == "quick"
 
     @property
@@ -37,7 +37,7 @@ class Target:
 
     @property
     def flushes(self) -> bool:
-        """Whether the backend declares that it takes a subnormal float32 for zero."""
+        """Whether the backend declares that it flushes subnormal float32 numbers to zero."""
         return "subnormal numbers" in self.backend.departures()
 
     def fair(self, case: Case) -> Case:
@@ -88,6 +88,6 @@ class Target:
         return self.script(small, found) if found else self.script(case, first)
 
     def script(self, case: Case, found: Departure) -> str:
-        setting = "KERNEL_SHAPE" if self.kernel_shape in ("cpu", "gpu") else "MATMUL"
-        note = f"  # with REFTORCH_{setting}={self.kernel_shape}" * bool(self.kernel_shape)
+        setting = "KERNEL_SHAPE" if self.kernel_variant in ("cpu", "gpu") else "MATMUL"
+        note = f"  # with REFTORCH_{setting}={self.kernel_variant}" * bool(self.kernel_variant)
         return scripts.script(case, found, str(self.backend), note)

@@ -1,4 +1,6 @@
-"""How far a float may lie from the exact answer. Integers and bools must be exact.
+"""How far a float may lie from the exact answer, in `steps` of about one ULP.
+
+Integers and bools must be exact. For a float:
 
     allowed = steps * eps * (|exact| + terms) + stores * eps16 * (|exact| + terms)
 

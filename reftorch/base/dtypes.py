@@ -10,7 +10,7 @@ Number = bool | int | float
 
 
 class Kind(enum.IntEnum):
-    """The families of dtypes. Each can stand for the values of the ones before it."""
+    """The categories of dtypes, in the order of promotion: each can represent the ones before."""
 
     BOOL = 0
     INTEGER = 1
@@ -70,7 +70,7 @@ HALVES = (float16, bfloat16)
 FLOATS = (*HALVES, float32, float64)
 INTEGERS = (uint8, int8, int16, int32, int64)
 NUMERIC = (*INTEGERS, *FLOATS)
-ALL = (bool_, *NUMERIC)  # of the real ones. An operator takes no others unless it says so
+ALL = (bool_, *NUMERIC)  # all but the complex ones, which an operator must opt in to
 COMPLEX = (complex64, complex128)
 BY_NAME = {dtype.name: dtype for dtype in (*ALL, *COMPLEX)}
 

@@ -35,7 +35,7 @@ class DistBackendError(DistError):
 
 
 class CheckpointError(RuntimeError, pickle.UnpicklingError):
-    """A file can't be loaded. PyTorch raises one or the other of these, by where it stumbles."""
+    """A file can't be loaded. PyTorch raises either base class, so this is both."""
 
 
 def reported(cls: Callable[[], E], report: Report) -> E:

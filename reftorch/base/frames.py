@@ -1,4 +1,4 @@
-"""Telling the user's lines from reftorch's own."""
+"""Stack frames and tracebacks: finding the user's line, and hiding reftorch's own."""
 
 import functools
 import linecache
@@ -64,7 +64,7 @@ def hide_ours(error: BaseException) -> None:
 
 
 def entry_point(function: F) -> F:
-    """For a public function that is not an operator: its refusals end at the user's line."""
+    """Decorate a public function that is no operator, so its tracebacks end at the user's line."""
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:

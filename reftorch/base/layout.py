@@ -21,13 +21,13 @@ class Layout(NamedTuple):
 
     @property
     def end(self) -> int:
-        """One past the last cell that it touches."""
+        """One past the last storage cell that the layout addresses."""
         if 0 in self.shape:
             return self.offset
         return self.offset + 1 + sum((n - 1) * step for n, step in zip(self.shape, self.strides))
 
     def is_contiguous(self) -> bool:
-        """Whether the elements lie in reading order, without gaps."""
+        """Whether the elements lie in row-major order, without gaps."""
         return self.is_packed(range(len(self.shape)))
 
     def is_dense(self) -> bool:
@@ -41,7 +41,7 @@ class Layout(NamedTuple):
         return 0 in self.shape or all(agree)
 
     def in_parts(self) -> "Layout":
-        """The layout of complex numbers, counted in real cells. The two parts make a dimension."""
+        """This layout of complex numbers as one of reals, as `view_as_real` gives."""
         return Layout((*self.shape, 2), (*[2 * step for step in self.strides], 1), 2 * self.offset)
 
     def is_expanded(self) -> bool:
@@ -90,7 +90,7 @@ def dimension_order(strides: Shape) -> Shape:
 
 
 def broadcast_strides(layout: Layout, shape: Shape) -> Shape:
-    """The strides that stretch `layout` to `shape`: a step of 0 repeats an element."""
+    """The strides that broadcast `layout` to `shape`: a stride of 0 repeats an element."""
     added = len(shape) - len(layout.shape)
     kept = zip(layout.shape, layout.strides, shape[added:])
     return (0,) * added + tuple([step if size == wanted else 0 for size, step, wanted in kept])

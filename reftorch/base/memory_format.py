@@ -9,6 +9,8 @@ from reftorch.base.shapes import Shape, remembered
 
 
 class MemoryFormat(enum.Enum):
+    """The order of a tensor's dimensions in memory, such as `channels_last`."""
+
     contiguous_format = enum.auto()
     channels_last = enum.auto()
     channels_last_3d = enum.auto()
@@ -24,7 +26,7 @@ contiguous_format, channels_last, channels_last_3d, preserve_format = MemoryForm
 
 
 class TensorLayout(enum.Enum):
-    """What PyTorch calls a layout. Its others are the sparse ones."""
+    """The type of `torch.strided`, the only layout here. PyTorch's others are sparse."""
 
     strided = enum.auto()
 

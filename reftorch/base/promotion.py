@@ -1,4 +1,4 @@
-"""Which dtype comes out when operands of different dtypes meet.
+"""Type promotion: the dtype of the result, when the operands' dtypes differ.
 
 Two ideas cover PyTorch's rules. A higher kind (bool < integer < float) always wins, at its own
 width: int64 with float16 is float16. Within a kind, operands have a rank: a tensor with
@@ -18,7 +18,7 @@ NUMBER, ZERO_DIM, DIMENSIONED = 0, 1, 2
 
 @functools.cache
 def promote_types(type1: DType, type2: DType) -> DType:
-    """The smallest dtype for two operands of equal rank."""
+    """The smallest dtype that both dtypes promote to."""
     if type1 is type2:
         return type1
     if type1.is_complex or type2.is_complex:
@@ -32,7 +32,7 @@ def promote_types(type1: DType, type2: DType) -> DType:
 
 
 def common_dtype(operands: Sequence[tuple[DType, int]]) -> DType:
-    """The dtype in which operands meet, given each one's dtype and rank."""
+    """The dtype that the operands promote to, given each one's dtype and rank."""
     common, common_rank = dtypes.bool_, NUMBER
     for dtype, rank in operands:
         if dtype.kind == common.kind and rank == common_rank:

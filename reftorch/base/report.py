@@ -1,6 +1,6 @@
-"""The parts of an error's message, which grows on the way out to the user.
+"""The parts of an error's message, which are filled in as the exception propagates.
 
-The place that refuses knows what is wrong. The function that the user called adds the operands as
+The code that raises knows what is wrong. The function that the user called adds the operands as
 they were passed, and what might fix them. The module around that adds where in the model it is.
 """
 

@@ -11,12 +11,12 @@ Shape = tuple[int, ...]
 Dims = int | Sequence[int] | None
 MOST_ELEMENTS = 2**59
 
-# For a pure function of shapes. A program meets the same few shapes again and again.
+# A cache for pure functions of shapes: a program uses the same few shapes again and again.
 remembered = functools.lru_cache(maxsize=4096)
 
 
 class Size(tuple[int, ...]):
-    """A tensor's shape, as users see it."""
+    """A tensor's shape: a tuple of integers."""
 
     __slots__ = ()
 
@@ -43,7 +43,7 @@ class Size(tuple[int, ...]):
 
 
 def broadcast(operator: str, a: Shape, b: Shape) -> Shape:
-    """The shape that `a` and `b` stretch to. They line up at the right; a size of 1 stretches.
+    """The shape that `a` and `b` broadcast to. They align at the right; a size of 1 stretches.
 
     a:      (8, 1, 6)
     b:         (7, 1)

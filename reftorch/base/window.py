@@ -10,7 +10,7 @@ from reftorch.base.shapes import Shape
 class Window(NamedTuple):
     """How a window slides over images. Each field has one entry for each spatial dimension.
 
-    At output position `o`, tap `k` of the window reads the image at
+    A tap is one element of the kernel. At output position `o`, tap `k` reads the image at
     `o * stride + k * dilation - padding`. A position outside the image is padding.
     """
 
@@ -33,7 +33,7 @@ class Window(NamedTuple):
 
     @property
     def interior(self) -> tuple[slice, ...]:
-        """The image's place among its padding."""
+        """The slices that cut the image out of the padded image."""
         return tuple(slice(before, before + size) for before, size in zip(self.padding, self.image))
 
     @property

@@ -27,7 +27,7 @@ export = unused = script
 
 
 def ignore(drop: Any = False) -> Any:
-    """Leave a function to Python, as all are left. It decorates with or without brackets."""
+    """A decorator, with or without arguments, that returns the function unchanged."""
     return drop if callable(drop) else script
 
 

@@ -9,7 +9,7 @@ __all__ = ["export", "is_in_onnx_export"]
 
 
 def export(*args: Any, **kwargs: Any) -> NoReturn:
-    """Refused."""
+    """Not supported: it always raises."""
     hint = "save the model's state_dict(), and export it with PyTorch"
     raise errors.unsupported("export", "reftorch cannot write ONNX files", hint)
 

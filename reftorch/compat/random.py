@@ -1,4 +1,4 @@
-"""Seeding the random stream, and keeping its state."""
+"""`torch.random`: seeding the default generator, and saving and restoring its state."""
 
 import contextlib
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ __all__ = ["fork_rng", "get_rng_state", "initial_seed", "manual_seed", "seed", "
 def fork_rng(
     devices: object = None, enabled: bool = True, *, device_type: str | None = None
 ) -> Iterator[None]:
-    """Put the stream back as it was when the `with` block ends. All devices share that stream."""
+    """Restore the default generator's state when the `with` block ends. All devices share it."""
     state = get_rng_state()
     try:
         yield

@@ -51,7 +51,7 @@ is_initialized = is_available  # asking starts the backend
 
 
 class _TensorType(TensorType):
-    """The class of `cuda.FloatTensor` and its kin, which make their tensors on the accelerator."""
+    """The class of `cuda.FloatTensor` and the like, which make their tensors on the accelerator."""
 
     def __call__(cls, *args: object, device: DeviceLike | None = None) -> Tensor:
         return super().__call__(*args, device="cuda" if device is None else device)
@@ -145,7 +145,7 @@ def synchronize(device: DeviceLike | None = None) -> None:
 
 
 def manual_seed(seed: int) -> None:
-    """Seed the accelerator's draws, if there is one. They come from the cpu's stream."""
+    """Seed the default generator, which all devices share, if there is an accelerator."""
     if is_available():
         generator.manual_seed(seed)
 
@@ -154,7 +154,7 @@ manual_seed_all = manual_seed
 
 
 def get_rng_state(device: DeviceLike = "cuda") -> Tensor:
-    """The state of the cpu's stream, from which the accelerator draws."""
+    """The state of the default generator, which all devices share."""
     accelerator_for("get_rng_state", device)
     return generator.get_rng_state()
 

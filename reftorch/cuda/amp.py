@@ -1,4 +1,4 @@
-"""The older home of mixed precision."""
+"""`torch.cuda.amp`, the older path of `torch.amp`."""
 
 from reftorch.amp.cuda import GradScaler, autocast, custom_bwd, custom_fwd
 

@@ -1,4 +1,4 @@
-"""Streams and events. A device has one queue, and an event is the time when that has drained."""
+"""Streams and events. A device has one stream, and an event is the time when it became idle."""
 
 import time
 

@@ -1,4 +1,4 @@
-"""A collective runs only after all its ranks have described it in the same words."""
+"""Before a collective runs, its ranks check that they all made the same call."""
 
 import contextlib
 import warnings
@@ -39,11 +39,14 @@ def collective(
     async_op: bool = False,
     timeout: timedelta | None = None,
 ) -> Work | None:
-    """Agree, then start the `transfer`, which gives a request of MPI's, and then `finish`."""
+    """Run a collective: compare the ranks' calls, then `transfer`, then `finish`.
+
+    `transfer` starts a non-blocking MPI operation, and returns its request.
+    """
 
     def steps() -> Steps[None]:
         call = f"{operator} {details}".strip()
-        with breaking_if_cut_short(group, operator):
+        with broken_if_interrupted(group, operator):
             calls = yield from _exchange(group, operator, call)
             if transfer is not None and set(calls.values()) == {call}:
                 yield from completion(transfer())
@@ -59,8 +62,11 @@ def collective(
 
 
 @contextlib.contextmanager
-def breaking_if_cut_short(group: ProcessGroup, operator: str) -> Iterator[None]:
-    """The ranks would be out of step afterwards, and pair up calls that don't belong together."""
+def broken_if_interrupted(group: ProcessGroup, operator: str) -> Iterator[None]:
+    """Mark the group as unusable if the block doesn't finish.
+
+    The ranks would be out of step afterwards, and pair up calls that don't belong together.
+    """
     try:
         yield
     except BaseException:
@@ -69,21 +75,21 @@ def breaking_if_cut_short(group: ProcessGroup, operator: str) -> Iterator[None]:
 
 
 def _exchange(group: ProcessGroup, operator: str, call: str) -> Steps[dict[int, str]]:
-    """Each rank's call. Collectives leave here in the order in which they came, as MPI needs."""
+    """Gather each rank's call. Collectives pass here in the order of issue, as MPI requires."""
     here, ticket, topic = job.current(), object(), ("collective", group.number)
     calls, missing = {here.rank: call}, [rank for rank in group.ranks if rank != here.rank]
     for rank in missing:
-        here.tell(rank, topic, call)
+        here.send(rank, topic, call)
     group.queue.append(ticket)
     try:
         while True:
             if group.queue[0] is ticket:
                 if group.defect:
                     raise errors.distributed(operator, f"it was given up, as {group.defect}")
-                calls |= {rank: note for rank in missing if (note := here.take(rank, topic))}
+                calls |= {rank: message for rank in missing if (message := here.take(rank, topic))}
                 missing = [rank for rank in missing if rank not in calls]
                 check_present(operator, missing)
-                if not missing and here.has_told_all():
+                if not missing and here.has_sent_all():
                     return calls
             yield Waiting(listed(missing or group.ranks))
     finally:

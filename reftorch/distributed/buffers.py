@@ -12,14 +12,14 @@ from reftorch.operators.host import from_numpy, to_host
 
 
 def described(operator: str, tensor: Tensor) -> str:
-    """What the ranks must agree on. Their devices and strides may differ."""
+    """The dtype and shape as text, on which ranks must agree. Devices and strides may differ."""
     if not isinstance(tensor, Tensor):
         raise errors.wrong_type(operator, "what is sent or received", "a Tensor", tensor)
     return f"{tensor.dtype} of shape {tensor._shape}"
 
 
 def outgoing(tensor: Tensor) -> HostArray:
-    """A copy of the values. Halves become float32, so that a sum is rounded only once."""
+    """A send buffer with the values. 16-bit floats become float32, so a sum is rounded once."""
     return np.ascontiguousarray(to_host(tensor), tensor.dtype.computed_in.name).reshape(-1)
 
 
@@ -28,7 +28,7 @@ def outgoing_rows(tensors: Sequence[Tensor]) -> HostArray:
 
 
 def incoming(operator: str, *destinations: Tensor) -> HostArray:
-    """Room for the values of some tensors of one dtype, one after another."""
+    """A receive buffer for some tensors of one dtype, one after another."""
     for destination in destinations:
         writes.check_own_cells(operator, destination)
     size = sum(destination.numel() for destination in destinations)

@@ -1,4 +1,4 @@
-"""Groups of ranks, and questions about them. Ranks are the job's, unless called group ranks."""
+"""Process groups. A rank is a global rank, unless it is called a group rank."""
 
 from collections import deque
 from collections.abc import Sequence

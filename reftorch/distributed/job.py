@@ -1,4 +1,4 @@
-"""This process's place in an MPI job: joining it, notes to the other ranks, and leaving."""
+"""This process's part in an MPI job: joining it, control messages, and leaving."""
 
 import atexit
 import collections
@@ -24,12 +24,12 @@ def is_available() -> bool:
 
 
 def is_launched() -> bool:
-    """Whether this process is one of a job's, by the marks of MPICH, Open MPI and Slurm."""
+    """Whether MPICH, Open MPI or Slurm launched this process, going by its environment."""
     return any(mark in os.environ for mark in ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK"))
 
 
 def keep_to_shared_memory() -> None:
-    """MPICH's transport, UCX, would otherwise listen on the network too."""
+    """Limit MPICH's transport, UCX, to shared memory, so that it doesn't listen on the network."""
     os.environ.setdefault("UCX_TLS", "self,sm")
 
 
@@ -49,9 +49,9 @@ def mpi() -> Any:
 
 
 class Job:
-    """The ranks pass short notes on a communicator of their own, each under a topic.
+    """The ranks exchange control messages, each with a topic, on a communicator of their own.
 
-    Notes from one rank arrive in order, so after its goodbye nothing more can be expected of it.
+    Messages from one rank arrive in order, so its goodbye, which it sends at exit, is its last.
     """
 
     def __init__(self) -> None:
@@ -66,54 +66,54 @@ class Job:
         self._process = os.getpid()
         self.comm.Barrier()
         _unlink_shared_memory()
-        # Not within a round, so that the oldest operation is the first to see a new note.
+        # Receive only between polling rounds, so that the oldest operation sees a message first.
         work.before_each_round.append(self._collect)
         atexit.register(self.leave)
 
-    def tell(self, rank: int, topic: Hashable, note: Any) -> None:
-        self.has_told_all()  # which forgets the notes that are out
-        self._outbox.append(self.comm.isend((topic, note), rank))
+    def send(self, rank: int, topic: Hashable, message: Any) -> None:
+        self.has_sent_all()  # which drops the finished requests
+        self._outbox.append(self.comm.isend((topic, message), rank))
 
-    def has_told_all(self) -> bool:
-        """A note that is still in the outbox moves only while this process calls MPI."""
+    def has_sent_all(self) -> bool:
+        """Whether every message has been sent. They make progress only during calls to MPI."""
         self._outbox = [request for request in self._outbox if not request.Test()]
         return not self._outbox
 
     def _collect(self) -> None:
-        """Put the notes that have arrived into the inbox."""
+        """Put the messages that have arrived into the inbox."""
         status = mpi().Status()
-        while (message := self.comm.improbe(status=status)) is not None:
-            topic, note = message.recv()
+        while (arrived := self.comm.improbe(status=status)) is not None:
+            topic, message = arrived.recv()
             if topic == _GOODBYE:
                 self.gone.add(status.source)
             else:
-                self._inbox.setdefault((topic, status.source), collections.deque()).append(note)
+                self._inbox.setdefault((topic, status.source), collections.deque()).append(message)
 
     def take(self, rank: int, topic: Hashable) -> Any:
-        """The oldest note from `rank` in the inbox, or None."""
-        notes = self._inbox.pop((topic, rank), None)
-        if notes is None:
+        """The oldest message from `rank` in the inbox, or None."""
+        messages = self._inbox.pop((topic, rank), None)
+        if messages is None:
             return None
-        if len(notes) > 1:
-            self._inbox[topic, rank] = notes
-        return notes.popleft()
+        if len(messages) > 1:
+            self._inbox[topic, rank] = messages
+        return messages.popleft()
 
     def leave(self) -> None:
-        """At exit. After a failure MPI is left unfinished, for which a launcher ends the job."""
+        """Run at exit. After a failure it skips MPI's Finalize, so the launcher ends the job."""
         # Python sets `last_value` when an error ends the program.
         has_failed = hasattr(sys, "last_value") if self.status is None else self.status != 0
         if has_failed or os.getpid() != self._process or mpi().Is_finalized():
             return
         self.is_leaving = True
         for rank in range(self.size):
-            self.tell(rank, _GOODBYE, None)
+            self.send(rank, _GOODBYE, None)
         # Finalize would wait for the others too, but it would keep a core busy meanwhile.
         work.poll(self._have_all_left)
         if not work.abandoned:
             mpi().Finalize()
 
     def _have_all_left(self) -> bool:
-        return len(self.gone) == self.size and self.has_told_all() and not work.pending
+        return len(self.gone) == self.size and self.has_sent_all() and not work.pending
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""Passing a tensor from one rank to another.
+"""Point-to-point communication: `send` and `recv`.
 
 The sender offers its tensor, and the receiver answers with what it expects. Both then know whether
 the two agree, and only then do the values travel.
@@ -13,7 +13,7 @@ from reftorch.base.frames import entry_point
 from reftorch.core.tensor import Tensor
 from reftorch.distributed import buffers, job
 from reftorch.distributed.agreement import (
-    breaking_if_cut_short,
+    broken_if_interrupted,
     check_present,
     check_same,
     listed,
@@ -22,7 +22,7 @@ from reftorch.distributed.agreement import (
 from reftorch.distributed.groups import GroupLike, ProcessGroup, named_rank
 from reftorch.distributed.work import Steps, Waiting, Work, completion, result_of
 
-_TAGS = 32768  # the least that any MPI has
+_TAGS = 32768  # the number of tags that the MPI standard guarantees
 _numbers = itertools.count()
 
 
@@ -104,9 +104,9 @@ def _sending(
     here, values = job.current(), buffers.outgoing(tensor)
     # The number pairs this offer with its answer and its values, however many are under way.
     number = next(_numbers) % _TAGS
-    here.tell(dst, ("offer", group.number, tag), (number, description))
-    with breaking_if_cut_short(group, "send"):  # an offer can't be taken back
-        _, expected = yield from _note("send", [dst], ("answer", number))
+    here.send(dst, ("offer", group.number, tag), (number, description))
+    with broken_if_interrupted(group, "send"):  # an offer can't be taken back
+        _, expected = yield from _next_message("send", [dst], ("answer", number))
     check_same("send", {here.rank: description, dst: expected})
     yield from completion(group.comm.Isend(values, group.ranks.index(dst), number))
 
@@ -115,9 +115,9 @@ def _receiving(
     tensor: Tensor, description: str, sources: Sequence[int], group: ProcessGroup, tag: int
 ) -> Steps[int]:
     here, values = job.current(), buffers.incoming("recv", tensor)
-    src, (number, offered) = yield from _note("recv", sources, ("offer", group.number, tag))
-    here.tell(src, ("answer", number), description)
-    while not here.has_told_all():
+    src, (number, offered) = yield from _next_message("recv", sources, ("offer", group.number, tag))
+    here.send(src, ("answer", number), description)
+    while not here.has_sent_all():
         yield Waiting(listed([src]))
     check_same("recv", {here.rank: description, src: offered})
     yield from completion(group.comm.Irecv(values, group.ranks.index(src), number))
@@ -125,15 +125,15 @@ def _receiving(
     return src
 
 
-def _note(operator: str, sources: Sequence[int], topic: Hashable) -> Steps[tuple[int, Any]]:
-    """The first note on `topic` from one of `sources`, with its sender."""
+def _next_message(operator: str, sources: Sequence[int], topic: Hashable) -> Steps[tuple[int, Any]]:
+    """The first message on `topic` from one of `sources`, with its sender."""
     here = job.current()
     while True:
         if here.is_leaving and operator == "recv":  # no sender counts on an answer after a goodbye
             raise errors.distributed(operator, "the program ended without waiting for it")
         for rank in sources:
-            if (note := here.take(rank, topic)) is not None:
-                return rank, note
+            if (message := here.take(rank, topic)) is not None:
+                return rank, message
         if here.gone.issuperset(sources):
             check_present(operator, sources)
         yield Waiting(listed(sources) if len(sources) == 1 else f"one of {listed(sources)}")

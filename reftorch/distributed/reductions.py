@@ -32,7 +32,7 @@ _BITWISE = (ReduceOp.BAND, ReduceOp.BOR, ReduceOp.BXOR)
 
 
 def _checked(operator: str, op: ReduceOp, tensor: Tensor) -> tuple[str, Any]:
-    """The words on which the ranks must agree, and MPI's operation."""
+    """The description on which the ranks must agree, and MPI's operation."""
     if not isinstance(op, ReduceOp):
         raise errors.wrong_type(operator, "op", "a ReduceOp", op)
     details, dtype = f"by {op.name}, {buffers.described(operator, tensor)}", tensor.dtype

@@ -19,7 +19,7 @@ _live: list[ProcessGroup] = []
 
 
 class Backend:
-    """Three names for MPI."""
+    """PyTorch's names for communication backends. All three mean MPI here."""
 
     MPI, GLOO, NCCL = "mpi", "gloo", "nccl"
 
@@ -72,7 +72,7 @@ def _checked(
 
 
 def _check_claim(name: str, given: int, actual: int) -> None:
-    """Processes from torchrun or `spawn` would each be a job of one rank, and train alone."""
+    """Refuse ranks from torchrun or `spawn`: each would be a job of one rank, and train alone."""
     source = name if given != -1 else name.upper()
     claim = str(given) if given != -1 else os.environ.get(source, str(actual))
     if claim != str(actual):

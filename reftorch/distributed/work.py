@@ -1,4 +1,4 @@
-"""Operations that are under way, and waiting for them.
+"""Asynchronous operations, and waiting for them.
 
 An operation is a generator, which yields whenever it has to wait. No call to MPI blocks, so
 Ctrl-C and timeouts work. There is no thread either: operations move on while the program waits
@@ -18,8 +18,8 @@ from reftorch.base.frames import entry_point
 T = TypeVar("T")
 
 _LONGEST_SLEEP = 0.01
-_BRIEF_WAIT = 0.0005  # a sleep takes longer than this is worth
-_BRISK_TRANSFER = 1.0  # until then a transfer counts as moving, and not as stuck
+_SPIN_SECONDS = 0.0005  # poll without sleeping for this long: most waits are shorter
+_TRANSFER_SPIN_SECONDS = 1.0  # the same for a transfer, which sleeping would slow down
 
 
 class Waiting(NamedTuple):
@@ -87,8 +87,8 @@ class Work:
             if waiting != self._waiting:
                 self._waiting, self._since = waiting, time.monotonic()
 
-    def _is_moving(self) -> bool:
-        patience = _BRISK_TRANSFER if self._waiting.is_transfer else _BRIEF_WAIT
+    def _should_spin(self) -> bool:
+        patience = _TRANSFER_SPIN_SECONDS if self._waiting.is_transfer else _SPIN_SECONDS
         return time.monotonic() - self._since < patience
 
 
@@ -111,13 +111,13 @@ def poll(is_done: Callable[[], bool], seconds: float = float("inf")) -> bool:
         if waited > seconds:
             return False
         # Sleeping for a twentieth of the time so far makes a wait at most that much longer.
-        if any(work._is_moving() for work in pending):
-            _give_way()
+        if any(work._should_spin() for work in pending):
+            _yield_core()
         else:
             time.sleep(min(waited / 20, _LONGEST_SLEEP))
 
 
-def _give_way() -> None:
+def _yield_core() -> None:
     """Let another process have the core, if one wants it. Even `sleep(0)` can take 0.1 ms."""
     if hasattr(os, "sched_yield"):
         os.sched_yield()

@@ -13,7 +13,7 @@ __all__ = ["Bernoulli"]
 
 
 class Bernoulli(Distribution):
-    """1 with the probability `probs`, and otherwise 0. `logits` are the odds' logarithms."""
+    """1 with the probability `probs`, and otherwise 0. `logits = log(probs / (1 - probs))`."""
 
     arg_constraints: Mapping[str, constraints.Constraint] = {
         "probs": constraints.unit_interval,

@@ -56,7 +56,7 @@ class Categorical(Distribution):
 
     @property
     def mean(self) -> Tensor:
-        """NaN, since categories are not amounts."""
+        """NaN, since categories are labels and have no mean."""
         return self._given.new_full(self.batch_shape, math.nan)
 
     @property

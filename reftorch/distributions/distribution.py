@@ -80,12 +80,12 @@ class Distribution:
         return self.variance.sqrt()
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        """Random values, without a history."""
+        """Random values, through which no gradient flows."""
         with no_grad():
             return self.rsample(sample_shape)
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        """Random values, through which gradients reach the parameters."""
+        """A reparameterized sample, through which gradients reach the parameters."""
         raise self._lacks("rsample")
 
     def log_prob(self, value: Tensor) -> Tensor:
@@ -105,7 +105,7 @@ class Distribution:
         raise self._lacks("enumerate_support")
 
     def entropy(self) -> Tensor:
-        """The mean of `-log_prob`."""
+        """`-E[log_prob(x)]`, in nats."""
         raise self._lacks("entropy")
 
     def perplexity(self) -> Tensor:

@@ -25,7 +25,7 @@ _FORMULAS: dict[tuple[type, type], Callable[[Any, Any], Tensor]] = {}
 
 
 def register_kl(type_p: type[Distribution], type_q: type[Distribution]) -> Callable[[F], F]:
-    """Make a function `kl_divergence` for two classes, and for their subclasses."""
+    """Decorate the function that computes `kl_divergence` for two classes and their subclasses."""
     for cls in (type_p, type_q):
         if not (isinstance(cls, type) and issubclass(cls, Distribution)):
             raise errors.wrong_type("register_kl", "each argument", "a Distribution's class", cls)
@@ -38,7 +38,7 @@ def register_kl(type_p: type[Distribution], type_q: type[Distribution]) -> Calla
 
 
 def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
-    """The mean of `p.log_prob(x) - q.log_prob(x)` over samples x of p."""
+    """`KL(p || q)`: the mean of `p.log_prob(x) - q.log_prob(x)` over samples x of p."""
     for type_p in type(p).__mro__:
         for type_q in type(q).__mro__:
             if (type_p, type_q) in _FORMULAS:
@@ -94,7 +94,7 @@ def _multivariate_normal(p: MultivariateNormal, q: MultivariateNormal) -> Tensor
         raise errors.value("kl_divergence", f"the distributions are of vectors of {sizes} numbers")
     spread = sum_last((lower_inverse(q._L) @ p._L).square(), 2)
     mean_square = spread + q._squared_distance(p.loc)
-    return (mean_square - p.event_shape.numel()) / 2 + q._log_volume() - p._log_volume()
+    return (mean_square - p.event_shape.numel()) / 2 + q._log_det_L() - p._log_det_L()
 
 
 @register_kl(Independent, Independent)

@@ -77,7 +77,7 @@ class Multinomial(Distribution):
         return orders + (counts * logits.masked_fill(never, 0)).sum(-1)
 
     def entropy(self) -> Tensor:
-        """That of the draws in their order, less the mean logarithm of the number of orders."""
+        """`n * H(categorical) - log(n!) + sum(E[log(k!)])`, where k is each category's count."""
         n = self.total_count
         # Each category's count k has a binomial distribution.
         k = arange(n + 1, dtype=self.probs.dtype, device=self.probs.device)

@@ -88,18 +88,18 @@ class MultivariateNormal(Distribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         distance = self._squared_distance(self._checked(value))
-        return -distance / 2 - self._log_volume() - self.event_shape.numel() * LOG_SQRT_TAU
+        return -distance / 2 - self._log_det_L() - self.event_shape.numel() * LOG_SQRT_TAU
 
     def entropy(self) -> Tensor:
         standard = self.event_shape.numel() * (0.5 + LOG_SQRT_TAU)
-        return (standard + self._log_volume()).expand(self.batch_shape)
+        return (standard + self._log_det_L()).expand(self.batch_shape)
 
     def _squared_distance(self, value: Tensor) -> Tensor:
-        """From the mean, in standard deviations."""
+        """The squared Mahalanobis distance, `|inv(L) @ (value - loc)|²`."""
         return _times(lower_inverse(self._L), value - self.loc).square().sum(-1)
 
-    def _log_volume(self) -> Tensor:
-        """The logarithm of L's determinant."""
+    def _log_det_L(self) -> Tensor:
+        """`log(det(L))`, which is half the log-determinant of the covariance."""
         return self._L.diagonal(0, -2, -1).log().sum(-1)
 
 

@@ -14,7 +14,7 @@ LOG_SQRT_TAU = math.log(math.tau) / 2
 
 
 class Normal(Distribution):
-    """The bell curve with the mean `loc` and the standard deviation `scale`."""
+    """The Gaussian distribution with the mean `loc` and the standard deviation `scale`."""
 
     arg_constraints: Mapping[str, constraints.Constraint] = {
         "loc": constraints.real,

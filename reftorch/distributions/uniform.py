@@ -12,7 +12,7 @@ __all__ = ["Uniform"]
 
 
 class Uniform(Distribution):
-    """Equally likely values from `low` up to, but without, `high`."""
+    """The uniform distribution on [`low`, `high`)."""
 
     has_rsample = True
 

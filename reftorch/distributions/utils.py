@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 def lazy_property(getter: Callable[[Any], T]) -> "functools.cached_property[T]":
-    """An attribute that is computed once. It keeps its history, even if `sample` asks first."""
+    """A cached attribute. It is computed with gradients on, even if `sample` reads it first."""
     return functools.cached_property(enable_grad()(getter))
 
 

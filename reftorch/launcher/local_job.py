@@ -2,7 +2,7 @@
 
     this process ──► mpiexec.gforker ──► a watcher for each rank ──► the rank
 
-MPICH's gforker introduces the ranks to each other. It can't be trusted with their ends: it exits
+MPICH's gforker introduces the ranks to each other. It misreports how they end: it exits
 with status 0 when one is killed, and waits for ever if one fails early. So the watchers report to
 this process, over a pair of sockets, and stop their ranks when it hangs up or dies.
 """
@@ -23,7 +23,7 @@ from reftorch.distributed import job
 from reftorch.distributed.agreement import listed
 from reftorch.launcher import watcher
 
-MOST_RANKS = 128  # so that a slip of the finger does not fill the host with processes
+MOST_RANKS = 128  # so that a typo does not fill the host with processes
 _FOR_PYTHON = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")  # what it may need to start
 
 
@@ -44,7 +44,7 @@ def run(ranks: int) -> int:
                 _give_time(launcher)
             return status
         except KeyboardInterrupt:
-            _give_time(launcher)  # the terminal has told the ranks, which may want to save
+            _give_time(launcher)  # the ranks got Ctrl-C too, and may want to save
             return 128 + signal.SIGINT
         finally:
             _end(ours, launcher)
@@ -96,7 +96,7 @@ def _first_failure(line: socket.socket, ranks: int) -> int:
                 return 1
             rank, status = map(int, report.split())
             if status != 0:
-                _announce(f"rank {rank} {_fate(status)}")
+                _announce(f"rank {rank} {_how_it_ended(status)}")
                 return status if status > 0 else 128 - status
             finished.append(rank)
     return 0
@@ -106,7 +106,7 @@ def _announce(cause: str) -> None:
     print(f"reftorch: {cause}, which ends the job", file=sys.stderr)
 
 
-def _fate(status: int) -> str:
+def _how_it_ended(status: int) -> str:
     if status > 0:
         return f"exited with status {status}"
     return f"was ended by signal {-status} ({signal.strsignal(-status)})"
@@ -120,7 +120,7 @@ def _give_time(launcher: subprocess.Popen[bytes]) -> None:
 def _end(line: socket.socket, launcher: subprocess.Popen[bytes]) -> None:
     """Hang up, and wait until the watchers and gforker have closed their end."""
     line.shutdown(socket.SHUT_WR)
-    launcher.kill()  # it would take seconds over a failure
+    launcher.kill()  # after a failure it would take seconds to exit
     launcher.wait()
     while line.recv(4096):
         pass

@@ -19,7 +19,7 @@ def run_script(path: str, arguments: Sequence[str]) -> int:
     """`python path arguments`, for a file, or a folder or zip file with a `__main__.py`."""
     file = os.path.join(os.getcwd(), path)
     if pkgutil.get_importer(file) is not None:
-        _become([path, *arguments], first_on_path=None)
+        _install_main([path, *arguments], first_on_path=None)
         sys.path.insert(0, file)
         return _exit_status(lambda: _run_as_main("__main__", alter_argv=False))
     try:
@@ -27,25 +27,25 @@ def run_script(path: str, arguments: Sequence[str]) -> int:
     except OSError as error:
         print(f"reftorch: can't open file {file!r}: {error.strerror}", file=sys.stderr)
         return 2
-    main = _become([path, *arguments], os.path.dirname(os.path.realpath(file)))
+    main = _install_main([path, *arguments], os.path.dirname(os.path.realpath(file)))
     vars(main).update(__file__=file, __cached__=None, __loader__=SourceFileLoader("__main__", file))
     return _exit_status(lambda: exec(compile(source, file, "exec", dont_inherit=True), vars(main)))
 
 
 def run_module(name: str, arguments: Sequence[str]) -> int:
     """`python -m name arguments`."""
-    _become(["-m", *arguments], os.getcwd())
+    _install_main(["-m", *arguments], os.getcwd())
     return _exit_status(lambda: _run_as_main(name))
 
 
-def _become(argv: list[str], first_on_path: str | None) -> ModuleType:
+def _install_main(argv: list[str], first_on_path: str | None) -> ModuleType:
     """Hand the process over to the program, and return its empty `__main__`."""
     sys.argv = argv
-    if not sys.flags.safe_path:  # otherwise Python put nothing there for us, and wouldn't for it
+    if not sys.flags.safe_path:  # with -P, Python puts no script's folder on sys.path
         sys.path[:1] = [first_on_path] if first_on_path else []
     main = ModuleType("__main__")
     vars(main).update(__builtins__=builtins, __annotations__={})
-    # multiprocessing looks under the second name for the classes in a child's answers.
+    # multiprocessing looks under the second name for classes that a child has pickled.
     sys.modules["__main__"] = sys.modules["__mp_main__"] = main
     return main
 

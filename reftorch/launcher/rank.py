@@ -9,7 +9,7 @@ from reftorch.base import errors
 from reftorch.compute import selection, threads
 from reftorch.distributed import job
 
-# Set once a process has taken the launcher's place for it, which its children must not try too.
+# Set once this process has joined the job, so that its children don't try to join as the same rank.
 _TAKEN = "REFTORCH_IN_JOB"
 
 
@@ -66,7 +66,7 @@ def _take_place(here: job.Job) -> None:
 
 
 def _share_of_cores(allowed: list[set[int]]) -> int:
-    """A launcher may have bound each rank to cores of its own, or left them all to share."""
+    """This rank's number of threads. A launcher may or may not have bound it to its own cores."""
     own = threads.cores()
     sharers = sum(1 for cores in allowed if cores & own)
     return max(1, len(own) // sharers)

@@ -1,4 +1,4 @@
-"""Optimizers. But for LBFGS, each one's update is a single formula, written in place."""
+"""Optimizers. Each one's update, except LBFGS's, is a single fused formula that runs in place."""
 
 from reftorch.base.names import explain_missing
 from reftorch.optim import lr_scheduler

@@ -37,7 +37,13 @@ def adadelta(
 
 
 class Adadelta(Parameterwise):
-    """Scale the gradient by the size of recent steps over the size of recent gradients."""
+    """Scales the gradient by the RMS of recent updates over the RMS of recent gradients.
+
+    v = rho * v + (1 - rho) * grad²
+    delta = sqrt(u + eps) / sqrt(v + eps) * grad
+    u = rho * u + (1 - rho) * delta²
+    param -= lr * delta
+    """
 
     def __init__(
         self,

@@ -34,7 +34,11 @@ def adagrad(
 
 
 class Adagrad(Parameterwise):
-    """Divide the gradient by the root of the sum of all its squares so far."""
+    """Steps that shrink as the squared gradients add up.
+
+    total += grad²
+    param -= lr / (1 + (t - 1) * lr_decay) * grad / (sqrt(total) + eps)
+    """
 
     def __init__(
         self,

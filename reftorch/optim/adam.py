@@ -44,7 +44,15 @@ def adam(
 
 
 class Adam(Parameterwise):
-    """Step against the gradient's running mean, divided by the root of its running square."""
+    """Adaptive steps, from moving averages of the gradient and of its square.
+
+        m = beta1 * m + (1 - beta1) * grad
+        v = beta2 * v + (1 - beta2) * grad²
+        param -= lr * m_hat / (sqrt(v_hat) + eps)
+
+    At step t, `m_hat = m / (1 - beta1**t)` and `v_hat = v / (1 - beta2**t)`. With `amsgrad`, v_hat
+    comes from the largest v so far.
+    """
 
     def __init__(
         self,
@@ -83,7 +91,7 @@ class Adam(Parameterwise):
         mean, square = buffer(state, param, "exp_avg"), buffer(state, param, "exp_avg_sq")
         peak = buffer(state, param, "max_exp_avg_sq") if amsgrad else None
 
-        # Both averages start at zero, so they run low until `beta**step` has faded. Dividing
+        # Bias correction: both averages start at zero, so they are too small at first. Dividing
         # each by `1 - beta**step` comes to the same as scaling the step size and eps.
         lr, (beta1, beta2) = number(group["lr"]), map(number, group["betas"])
         root_correction = math.sqrt(1 - beta2**step)

@@ -36,7 +36,12 @@ def adamax(
 
 
 class Adamax(Parameterwise):
-    """Adam, with a fading maximum of the gradient's size in place of its running square."""
+    """Adam with the infinity norm in place of the second moment.
+
+    m = beta1 * m + (1 - beta1) * grad
+    u = max(beta2 * u, abs(grad) + eps)
+    param -= lr / (1 - beta1**t) * m / u
+    """
 
     def __init__(
         self,

@@ -8,7 +8,7 @@ from reftorch.optim.optimizer import Params
 
 
 class AdamW(Adam):
-    """Adam, with a weight decay that shrinks the parameter and stays out of the averages."""
+    """Adam with decoupled weight decay: `param *= 1 - lr * weight_decay` before each step."""
 
     def __init__(
         self,

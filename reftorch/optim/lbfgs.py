@@ -17,7 +17,7 @@ from reftorch.optim.parameterwise import number
 
 
 class LBFGS(Optimizer):
-    """Approach Newton's step, with the curvature estimated from recent changes of the gradient.
+    """A quasi-Newton method, which estimates the inverse Hessian from recent steps and gradients.
 
     The whole state belongs to the first parameter, under PyTorch's names:
 
@@ -61,7 +61,7 @@ class LBFGS(Optimizer):
     @entry_point
     @no_grad()
     def step(self, closure: Callable[[], Any]) -> Any:  # type: ignore[override]
-        """Make up to `max_iter` moves, and return the loss from before the first.
+        """Make up to `max_iter` iterations, and return the loss from before the first.
 
         `closure` clears the gradients, computes them anew and returns the loss.
         """
@@ -75,7 +75,7 @@ class LBFGS(Optimizer):
         objective = _Objective(group["params"], closure)
         first_loss, grad = objective.evaluate()
         try:
-            if not _largest(grad) <= group["tolerance_grad"]:
+            if not _max_abs(grad) <= group["tolerance_grad"]:
                 _iterate(objective, float(first_loss), grad, state, group)
         finally:
             state["func_evals"] += objective.evaluations
@@ -103,7 +103,7 @@ class _Objective:
             param.add_(part.view_as(param), alpha=length)
 
     def probe(self, direction: Tensor, length: float) -> Point:
-        """Evaluate further along, and come back exactly."""
+        """Evaluate at `params + length * direction`, and then restore the parameters."""
         origin = [param.clone() for param in self.params]
         self.move(direction, length)
         try:
@@ -117,7 +117,7 @@ class _Objective:
 def _iterate(objective: _Objective, loss: float, grad: Tensor, state: State, group: Group) -> None:
     tolerance = group["tolerance_change"]
     for moves_left in reversed(range(group["max_iter"])):
-        direction, length = _propose(grad, state, group)
+        direction, length = _search_direction(grad, state, group)
         state.update(d=direction, t=length, prev_flat_grad=grad, prev_loss=loss)
         start = Point(0.0, loss, float(grad.dot(direction)), grad)
         if start.slope > -tolerance:
@@ -125,7 +125,7 @@ def _iterate(objective: _Objective, loss: float, grad: Tensor, state: State, gro
         if group["line_search_fn"]:
             retries = group["max_eval"] - objective.evaluations
             line = LineSearch(functools.partial(objective.probe, direction), start, retries)
-            length, loss, _, grad = line.search(length, _largest(direction))
+            length, loss, _, grad = line.search(length, _max_abs(direction))
             state["t"] = length
         objective.move(direction, length)
         if not moves_left:
@@ -135,25 +135,27 @@ def _iterate(objective: _Objective, loss: float, grad: Tensor, state: State, gro
             loss = float(result)
         if (
             objective.evaluations >= group["max_eval"]
-            or _largest(grad) <= group["tolerance_grad"]
-            or _largest(direction * length) <= tolerance
+            or _max_abs(grad) <= group["tolerance_grad"]
+            or _max_abs(direction * length) <= tolerance
             or abs(loss - start.loss) < tolerance
         ):
             return
 
 
-def _propose(grad: Tensor, state: State, group: Group) -> tuple[Tensor, float]:
+def _search_direction(grad: Tensor, state: State, group: Group) -> tuple[Tensor, float]:
     """The next direction, and the length to try along it."""
     state["n_iter"] += 1
     lr = number(group["lr"])
-    if state["n_iter"] == 1:  # nothing is known of the curvature, so go downhill with care
+    if state["n_iter"] == 1:  # no curvature is known yet: a short steepest-descent step
         state.update(old_dirs=[], old_stps=[], ro=[], H_diag=1)
         return -grad, lr / max(1.0, float(grad.abs().sum()))
-    _remember(state["d"] * state["t"], grad - state["prev_flat_grad"], state, group["history_size"])
+    _update_history(
+        state["d"] * state["t"], grad - state["prev_flat_grad"], state, group["history_size"]
+    )
     return _times_inverse_hessian(-grad, state, group["history_size"]), lr
 
 
-def _remember(s: Tensor, y: Tensor, state: State, history_size: int) -> None:
+def _update_history(s: Tensor, y: Tensor, state: State, history_size: int) -> None:
     curvature = y.dot(s)
     if curvature > 1e-10:  # otherwise the estimate would not stay positive definite
         for name, new in (("old_stps", s), ("old_dirs", y), ("ro", 1 / curvature)):
@@ -181,5 +183,5 @@ def _as_real(tensor: Tensor) -> Tensor:
     return view_as_real(tensor) if tensor.is_complex() else tensor
 
 
-def _largest(vector: Tensor) -> float:
+def _max_abs(vector: Tensor) -> float:
     return float(vector.abs().max())

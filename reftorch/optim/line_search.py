@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from reftorch.core.tensor import Tensor
 
-_DECREASE = 1e-4  # the loss must fall by this share of what the first slope promises
-_FLATNESS = 0.9  # and the slope must shrink to this share of the first
+_DECREASE = 1e-4  # c1, for sufficient decrease: loss(t) <= loss(0) + c1 * t * slope(0)
+_CURVATURE = 0.9  # c2, for the curvature condition: abs(slope(t)) <= c2 * abs(slope(0))
 _MARGIN = 0.1  # the share of a bracket, at either end, in which a trial teaches little
 _RESOLUTION = 1e-9  # a bracket in which no parameter moves this far is not worth shrinking
 
@@ -26,28 +26,30 @@ class Point(NamedTuple):
 
 
 class LineSearch:
-    """`probe` evaluates the objective at a length. It may be called `retries` more than once."""
+    """`probe` evaluates the objective at a step length, at most `1 + retries` times."""
 
     def __init__(self, probe: Callable[[float], Point], start: Point, retries: int) -> None:
         self.probe, self.start, self.retries = probe, start, retries
 
     def search(self, length: float, reach: float) -> Point:
-        """The best point found, trying `length` first. `reach` is the direction's largest part."""
+        """The best point found, trying `length` first. `reach` is `max(abs(direction))`."""
         previous, point, extensions = self.start, self.probe(length), 0
         while self.retries > 0:
-            if self._is_too_high(point) or (extensions > 1 and point.loss >= previous.loss):
-                return self._shrink(previous, point, reach)
-            if self._is_flat(point):
+            if self._lacks_sufficient_decrease(point) or (
+                extensions > 1 and point.loss >= previous.loss
+            ):
+                return self._zoom(previous, point, reach)
+            if self._meets_curvature_condition(point):
                 return point
             if point.slope >= 0:
-                return self._shrink(previous, point, reach)
+                return self._zoom(previous, point, reach)
             least = point.length + 0.01 * (point.length - previous.length)
             length = _cubic_minimum(previous, point, least, 10 * point.length)
             previous, point, extensions = point, self._retry(length), extensions + 1
         return _by_loss(self.start, point)[0]
 
-    def _shrink(self, a: Point, b: Point, reach: float) -> Point:
-        """Close in on a good length between two points."""
+    def _zoom(self, a: Point, b: Point, reach: float) -> Point:
+        """Narrow the bracket between two points until a length meets both conditions."""
         best, other = _by_loss(a, b)
         was_near_end = False
         while self.retries > 0 and abs(best.length - other.length) * reach >= _RESOLUTION:
@@ -60,9 +62,9 @@ class LineSearch:
             was_near_end = is_near_end
 
             point = self._retry(length)
-            if self._is_too_high(point) or point.loss >= best.loss:
+            if self._lacks_sufficient_decrease(point) or point.loss >= best.loss:
                 best, other = _by_loss(best, point)
-            elif self._is_flat(point):
+            elif self._meets_curvature_condition(point):
                 return point
             elif point.slope * (other.length - best.length) >= 0:
                 best, other = point, best
@@ -74,11 +76,11 @@ class LineSearch:
         self.retries -= 1
         return self.probe(length)
 
-    def _is_too_high(self, point: Point) -> bool:
+    def _lacks_sufficient_decrease(self, point: Point) -> bool:
         return point.loss > self.start.loss + _DECREASE * point.length * self.start.slope
 
-    def _is_flat(self, point: Point) -> bool:
-        return abs(point.slope) <= -_FLATNESS * self.start.slope
+    def _meets_curvature_condition(self, point: Point) -> bool:
+        return abs(point.slope) <= -_CURVATURE * self.start.slope
 
 
 def _by_loss(a: Point, b: Point) -> tuple[Point, Point]:

@@ -42,7 +42,14 @@ def nadam(
 
 
 class NAdam(Parameterwise):
-    """Adam with Nesterov's momentum, which looks one step ahead."""
+    """Adam with Nesterov momentum.
+
+    With Adam's m and v_hat, and `P = mu_1 * ... * mu_t`:
+
+        mu_t = beta1 * (1 - 0.96**(t * momentum_decay) / 2)
+        m_hat = (1 - mu_t) * grad / (1 - P) + mu_(t+1) * m / (1 - P * mu_(t+1))
+        param -= lr * m_hat / (sqrt(v_hat) + eps)
+    """
 
     def __init__(
         self,

@@ -106,7 +106,7 @@ class Optimizer(Hooked):
         return [param for group in self.param_groups for param in group["params"]]
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        """Forget the gradients, which backward would otherwise add to."""
+        """Clear the gradients, which backward would otherwise accumulate into."""
         for param in self._all_params():
             if set_to_none:
                 param.grad = None
@@ -132,7 +132,7 @@ class Optimizer(Hooked):
 
     @entry_point
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Take on a copy of what `state_dict` returned, matching parameters by position."""
+        """Load a copy of what `state_dict` returned, matching parameters by position."""
         state_dict = self._revised("before loading", dict(state_dict))
         groups = copy.deepcopy(state_dict["param_groups"])
         ours, theirs = ([len(g["params"]) for g in each] for each in (self.param_groups, groups))

@@ -42,7 +42,15 @@ def radam(
 
 
 class RAdam(Parameterwise):
-    """Adam that trusts the running square only as far as it has seen enough gradients."""
+    """Rectified Adam, which damps the adaptive step while its variance is still high.
+
+    With Adam's m_hat and v:
+
+        rho_inf = 2 / (1 - beta2) - 1
+        rho = rho_inf - 2 * t * beta2**t / (1 - beta2**t)
+        r² = (rho - 4) * (rho - 2) * rho_inf / ((rho_inf - 4) * (rho_inf - 2) * rho)
+        param -= lr * m_hat * r * sqrt(1 - beta2**t) / (sqrt(v) + eps)
+    """
 
     def __init__(
         self,
@@ -76,15 +84,15 @@ class RAdam(Parameterwise):
         step, (beta1, beta2) = count_step(state), map(number, group["betas"])
         step_size = number(group["lr"]) / (1 - beta1**step)
 
-        # The running square is like a plain average of `samples` gradients, and of `limit` in the
-        # end. With five or fewer it is too noisy to use, and the step is plain momentum.
+        # `square` is like a plain average over rho gradients. With five or fewer it is too noisy to
+        # use, and the step is `lr * m_hat`.
         correction = 1 - beta2**step
-        limit = 2 / (1 - beta2) - 1
-        samples = limit - 2 * step * beta2**step / correction
-        adapts = samples > 5
+        rho_inf = 2 / (1 - beta2) - 1
+        rho = rho_inf - 2 * step * beta2**step / correction
+        adapts = rho > 5
         if adapts:
-            trust = (samples - 4) * (samples - 2) * limit / ((limit - 4) * (limit - 2) * samples)
-            step_size *= math.sqrt(trust * correction)
+            r_squared = (rho - 4) * (rho - 2) * rho_inf / ((rho_inf - 4) * (rho_inf - 2) * rho)
+            step_size *= math.sqrt(r_squared * correction)
 
         moments = [buffer(state, param, "exp_avg"), buffer(state, param, "exp_avg_sq")]
         eps, decoupled = number(group["eps"]), bool(group["decoupled_weight_decay"])

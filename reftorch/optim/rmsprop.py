@@ -47,7 +47,14 @@ def rmsprop(
 
 
 class RMSprop(Parameterwise):
-    """Divide the gradient by the root of its running square or, if `centered`, variance."""
+    """Divides the gradient by its moving root mean square.
+
+        v = alpha * v + (1 - alpha) * grad²
+        param -= lr * grad / (sqrt(v) + eps)
+
+    If `centered`, the square of the gradient's moving average is subtracted under the root. With
+    `momentum`, the quotient goes through a velocity, as in SGD.
+    """
 
     def __init__(
         self,

@@ -38,7 +38,13 @@ def sgd(
 
 
 class SGD(Parameterwise):
-    """Step against the gradient or, with `momentum`, against a fading sum of the gradients."""
+    """Stochastic gradient descent, with optional momentum.
+
+        velocity = momentum * velocity + (1 - dampening) * grad
+        param -= lr * velocity
+
+    Without momentum the step is `lr * grad`. With `nesterov`, `lr * (grad + momentum * velocity)`.
+    """
 
     def __init__(
         self,

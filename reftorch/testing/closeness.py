@@ -1,4 +1,4 @@
-"""`assert_close`. It compares on the host, so a faulty device can't vouch for itself."""
+"""`assert_close`. It compares with NumPy, so that a faulty device can't hide its own errors."""
 
 import numbers
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""The two kinds of image: Pillow's pictures, and tensors of (..., channels, height, width)."""
+"""The two kinds of image: PIL images, and tensors of (..., channels, height, width)."""
 
 import importlib
 import sys
@@ -8,26 +8,26 @@ from reftorch.base import dtypes, errors
 from reftorch.base.dtypes import DType
 from reftorch.core.tensor import Tensor
 
-Picture = Any  # a PIL.Image.Image
-Image = Any  # a picture or a tensor. A transform returns the kind that it was given
+PILImage = Any  # a PIL.Image.Image
+Image = Any  # a PIL image or a tensor. A transform returns the kind that it was given
 
 
 def pillow(module: str = "Image") -> Any:
-    """One of Pillow's modules. Whoever keeps to tensors need not have it."""
+    """Import one of Pillow's modules, on first use: programs with only tensors don't need it."""
     try:
         return importlib.import_module(f"PIL.{module}")
     except ImportError as error:
         raise ImportError("images need Pillow: pip install 'reftorch[vision]'") from error
 
 
-def is_picture(value: object) -> bool:
+def is_pil_image(value: object) -> bool:
     module = sys.modules.get("PIL.Image")
     return module is not None and isinstance(value, module.Image)
 
 
 def dimensions(operator: str, image: Image) -> tuple[int, int, int]:
     """The channels, height and width. Anything that is not an image is refused."""
-    if is_picture(image):
+    if is_pil_image(image):
         return len(image.getbands()), image.height, image.width
     if not isinstance(image, Tensor):
         problem = f"expected a PIL image or a tensor, not {type(image).__name__}"
@@ -39,7 +39,7 @@ def dimensions(operator: str, image: Image) -> tuple[int, int, int]:
 
 
 def white(dtype: DType) -> int:
-    """The value of full brightness."""
+    """The largest pixel value: 1 for floats, and the dtype's maximum for integers."""
     return 1 if dtype.is_floating_point else dtypes.iinfo(dtype).max
 
 

@@ -15,7 +15,7 @@ from reftorch.vision.transforms.functional import to_pil_image
 
 __all__ = ["make_grid", "save_image"]
 
-_SMALLEST_RANGE = 1e-5  # so that a plain image is not divided by zero
+_SMALLEST_RANGE = 1e-5  # so that a constant image is not divided by zero
 
 
 def make_grid(

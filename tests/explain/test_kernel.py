@@ -71,7 +71,7 @@ def test_the_source_compiles(dialect, call):
 
 
 def test_it_is_the_source_that_a_real_device_compiles():
-    backend = create(0, kernel_shape="gpu")
+    backend = create(0, kernel_variant="gpu")
     with selection.substituted(backend):
         F.gelu(torch.ones(3, 40, device="opencl:0"))
     *_, real = backend.device.driver._compiled

@@ -10,7 +10,7 @@ from reftorch.compute import selection
 @functools.cache
 def _backend(name):
     if name.startswith("opencl"):
-        return reftorch_opencl.create(0, kernel_shape=name.removeprefix("opencl-"))
+        return reftorch_opencl.create(0, kernel_variant=name.removeprefix("opencl-"))
     return selection.load(name)
 
 

@@ -1,4 +1,4 @@
-"""Launch every kernel template in both shapes, on small arrays with ragged edges.
+"""Launch every kernel template in both variants, on small arrays with ragged edges.
 
 Prints the templates that ran. With `--without-barriers`, the kernels are made wrong on purpose.
 """
@@ -75,8 +75,8 @@ if __name__ == "__main__":
     formulas.LONGEST_SPAN = 2  # so that small rows are reduced in stages too
     if "--without-barriers" in sys.argv:
         OpenCLC.barrier = lambda code: None
-    for shape, backend in reftorch_opencl.create(0).shapes().items():
+    for variant, backend in reftorch_opencl.create(0).shapes().items():
         assert "Oclgrind" in backend.describe()
         exercise(backend)
         for template, *_ in backend.device._kernels:
-            print(shape, template.__name__)
+            print(variant, template.__name__)

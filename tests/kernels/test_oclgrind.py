@@ -37,10 +37,10 @@ def test_every_template_runs_with_an_empty_log(tmp_path):
     assert done.returncode == 0, done.stderr
     assert log == ""
     expected = {
-        f"{shape} {name}"
+        f"{variant} {name}"
         for name in all_templates()
-        for shape in ("cpu", "gpu")
-        if ONLY_IN.get(name, shape) == shape
+        for variant in ("cpu", "gpu")
+        if ONLY_IN.get(name, variant) == variant
     }
     assert set(done.stdout.splitlines()) == expected
 

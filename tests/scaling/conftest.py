@@ -23,8 +23,8 @@ class Tally:
 
 @pytest.fixture(params=["cpu", "gpu"])
 def tally(request):
-    """A fresh OpenCL device of each shape as the default. It allocates, but computes nothing."""
+    """A fresh OpenCL device of each variant as the default. It allocates, but computes nothing."""
     selection.load("opencl")
-    backend = reftorch_opencl.create(0, kernel_shape=request.param)
+    backend = reftorch_opencl.create(0, kernel_variant=request.param)
     with selection.substituted(backend), torch.device("opencl:0"):
         yield Tally(backend)

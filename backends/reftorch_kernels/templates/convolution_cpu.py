@@ -1,4 +1,4 @@
-"""Convolution on a CPU: the reference's three products, without ever storing the unfolded images.
+"""Convolution on a CPU, as an implicit GEMM: matrix products that never store the unfolded images.
 
 Unfolding makes an image many times larger, and a CPU would spend as long on that memory as on the
 product. But a cell of the unfolded matrix is just the pixel at `row_at[row] + column_at[column]`,
@@ -35,7 +35,7 @@ FEWEST_TASKS = 8
 
 
 def applies(a: DeviceArray, b: DeviceArray, filters: int, groups: int) -> bool:
-    """A group with a single filter has no use for tiles."""
+    """Whether to use this kernel. A group with a single filter has no use for tiles."""
     is_plain = a.dtype.is_floating_point and a.dtype not in a.device.driver.lacks
     return not a.device.is_gpu and is_plain and 0 not in (a.size, b.size) and filters > groups
 
@@ -105,7 +105,7 @@ def cpu_convolution(code: Dialect, tile: Tile) -> None:
 def applies_to_image_grad(
     grad: DeviceArray, weight: DeviceArray, window: Window, groups: int
 ) -> bool:
-    """Its tiles lie along the channels, and no image can be split between tasks."""
+    """Whether to use `image_grad`, which tiles the channels and gives each task whole images."""
     tile, channels = tile_for(grad), weight.shape[1]
     tasks = grad.shape[0] * groups * ceil(channels, tile.columns)
     is_small = math.prod(window.output) <= TASK_ROWS

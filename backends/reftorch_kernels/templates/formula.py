@@ -6,7 +6,7 @@
         for each step along the row:  out = exp(x - largest) / total
 
 "Rows" count through the dimensions that are kept, and "steps" through those that are reduced.
-A CPU parks each `exp` in `out` for the last loop, since a row stays in its cache.
+The CPU variant keeps each `exp` in `out` for the last loop, since a row stays in the cache.
 A pointwise formula has only rows. Vectors lie along whichever of the two is innermost in memory.
 """
 
@@ -33,8 +33,8 @@ NOUNS = {
 Names = dict[Symbol, str]  # the variable that holds each symbol computed so far
 
 
-class Variant(NamedTuple):
-    """All that a kernel knows in advance, besides its program. The rest are arguments."""
+class Specialization(NamedTuple):
+    """What a kernel is compiled for, besides its program. All else is a run-time argument."""
 
     is_array: tuple[bool, ...]  # for each operand; the others are numbers
     varies: tuple[bool, ...]  # for each operand, whether it changes along a row
@@ -45,47 +45,51 @@ class Variant(NamedTuple):
     team: int  # how many work-items share a row, or 0 if each has its own
 
 
-def array_names(program: Program, variant: Variant) -> list[str]:
-    inputs = [f"in{i}" for i, is_array in enumerate(variant.is_array) if is_array]
+def array_names(program: Program, spec: Specialization) -> list[str]:
+    inputs = [f"in{i}" for i, is_array in enumerate(spec.is_array) if is_array]
     return inputs + [f"out{i}" for i in range(len(program.outputs))]
 
 
-def parameters(program: Program, variant: Variant, index: DType = INDEX) -> tuple[Parameter, ...]:
+def parameters(
+    program: Program, spec: Specialization, index: DType = INDEX
+) -> tuple[Parameter, ...]:
     """The operands, the outputs, how many steps to take, then each loop's size and strides."""
     declared = [
-        Parameter(f"in{i}", operand.dtype, variant.is_array[i])
+        Parameter(f"in{i}", operand.dtype, spec.is_array[i])
         for i, operand in enumerate(program.operands)
     ]
     declared += [Parameter(f"out{i}", out.dtype, True) for i, out in enumerate(program.outputs)]
-    integers = ["span", "steps"] if variant.step_loops else []
-    for kind, count in ((ROW, variant.row_loops), (STEP, variant.step_loops)):
+    integers = ["span", "steps"] if spec.step_loops else []
+    for kind, count in ((ROW, spec.row_loops), (STEP, spec.step_loops)):
         for loop in (f"{kind}{i}" for i in range(count)):
-            integers += [f"{loop}_size", *[f"{a}_{loop}" for a in array_names(program, variant)]]
+            integers += [f"{loop}_size", *[f"{a}_{loop}" for a in array_names(program, spec)]]
     return (*declared, *[Parameter(name, index, False) for name in integers])
 
 
-def formula_kernel(code: Dialect, program: Program, variant: Variant, in_spans: bool) -> None:
+def formula_kernel(code: Dialect, program: Program, spec: Specialization, in_spans: bool) -> None:
     """With `in_spans`, the outermost row loop counts spans, and each reduces only its own steps."""
-    _Writer(code, program, variant, in_spans).write()
+    _Writer(code, program, spec, in_spans).write()
 
 
 class _Writer:
-    def __init__(self, code: Dialect, program: Program, variant: Variant, in_spans: bool) -> None:
-        self.code, self.program, self.variant, self.in_spans = code, program, variant, in_spans
-        self.width = variant.width
-        self.arrays = array_names(program, variant)
+    def __init__(
+        self, code: Dialect, program: Program, spec: Specialization, in_spans: bool
+    ) -> None:
+        self.code, self.program, self.spec, self.in_spans = code, program, spec, in_spans
+        self.width = spec.width
+        self.arrays = array_names(program, spec)
         self.operands = {operand: i for i, operand in enumerate(program.operands)}
-        self.varying = program.varying(x for x, i in self.operands.items() if variant.varies[i])
+        self.varying = program.varying(x for x, i in self.operands.items() if spec.varies[i])
         self.row_names: Names = {}
         self.variables = 0
-        self.parked: Symbol | None = None  # what the first output holds until the last loop
+        self.stashed: Symbol | None = None  # what the first output holds until the last loop
 
     def write(self) -> None:
         reductions = [
             [r for r in group if r.inputs[0] in self.varying] for group in self.program.passes()
         ]
-        for reduction in (r for group in reductions for r in group) if self.variant.team else ():
-            self.code.scratch(self._shared(reduction), reduction.dtype, self.variant.team, True)
+        for reduction in (r for group in reductions for r in group) if self.spec.team else ():
+            self.code.scratch(self._shared(reduction), reduction.dtype, self.spec.team, True)
         outputs = list(enumerate(self.program.outputs))
         with self._each_row():
             for group in filter(None, reductions):
@@ -97,7 +101,7 @@ class _Writer:
 
     @contextlib.contextmanager
     def _each_row(self) -> Iterator[None]:
-        code, team = self.code, self.variant.team
+        code, team = self.code, self.spec.team
         if team:
             code.let("item", code.work_id("group"))
             code.let("member", code.work_id("local"))
@@ -114,14 +118,14 @@ class _Writer:
         needed = steps_to(wanted, self.row_names)
         self._compute([symbol for symbol in needed if symbol not in self.varying], self.row_names)
         first = f"{ROW}0 * span" if self.in_spans else "0"
-        start = f"{first} + member" if self.variant.team else first
-        with self._walk(STEP, "s", start, f"min({first} + span, steps)", self.variant.team or 1):
+        start = f"{first} + member" if self.spec.team else first
+        with self._walk(STEP, "s", start, f"min({first} + span, steps)", self.spec.team or 1):
             names = dict(self.row_names)
-            if self.parked is not None:
+            if self.stashed is not None:
                 at, stride, count = self._access("out0", True)
                 value = self.code.load("out0", at, self.width, stride, count)
-                name = self._new_name("parked")
-                names[self.parked] = self.code.let(name, value, self.parked.dtype, self.width)
+                name = self._new_name("stashed")
+                names[self.stashed] = self.code.let(name, value, self.stashed.dtype, self.width)
             self._compute(wanted, names)
             yield names
 
@@ -147,14 +151,14 @@ class _Writer:
                 code.assign(index, f"{index} + {kind}_run")
 
     def _loops(self, kind: str) -> list[str]:
-        count = self.variant.row_loops if kind == ROW else self.variant.step_loops
+        count = self.spec.row_loops if kind == ROW else self.spec.step_loops
         return [f"{kind}{i}" for i in range(count)]
 
     def _in_vectors(self, kind: str) -> bool:
-        return self.width > 1 and kind == self.variant.vectors_along
+        return self.width > 1 and kind == self.spec.vectors_along
 
     def _size(self, kind: str) -> str:
-        """The turns of the innermost loop. It may count vectors, of which the last may be short."""
+        """The innermost loop's trip count. It may count vectors, of which the last may be short."""
         size = f"{self._loops(kind)[-1]}_size"
         return f"(({size} + {self.width - 1}) / {self.width})" if self._in_vectors(kind) else size
 
@@ -182,10 +186,10 @@ class _Writer:
     def _access(self, array: str, varies: bool) -> tuple[str, str | int, str | int]:
         """Where an array's present element is, and the stride and number of its lanes."""
         at = f"{array}_{STEP if varies else ROW}"
-        if self.variant.vectors_along == ROW:
-            return at, f"{array}_{ROW}{self.variant.row_loops - 1}", "lanes"
+        if self.spec.vectors_along == ROW:
+            return at, f"{array}_{ROW}{self.spec.row_loops - 1}", "lanes"
         if varies:
-            return at, f"{array}_{STEP}{self.variant.step_loops - 1}", "lanes"
+            return at, f"{array}_{STEP}{self.spec.step_loops - 1}", "lanes"
         return at, 0, 1  # one value for the whole row, which every lane has
 
     # Values
@@ -205,7 +209,7 @@ class _Writer:
             return code.literal(symbol.detail, symbol.dtype, width)
         if symbol.operation == "operand":
             position = self.operands[symbol]
-            if not self.variant.is_array[position]:
+            if not self.spec.is_array[position]:
                 return code.spread(f"in{position}", symbol.dtype, width)
             at, stride, count = self._access(f"in{position}", symbol in self.varying)
             return code.load(f"in{position}", at, width, stride, count)
@@ -226,7 +230,7 @@ class _Writer:
         code, width = self.code, self.width
         starts = {r: code.literal(neutral(r.detail, r.dtype), r.dtype, width) for r in group}
         totals = {r: code.var(self._new_name(_noun(r)), starts[r], r.dtype, width) for r in group}
-        across_lanes = width > 1 and self.variant.vectors_along == STEP
+        across_lanes = width > 1 and self.spec.vectors_along == STEP
         with self._each_step([reduction.inputs[0] for reduction in group]) as names:
             for reduction in group:
                 term = names[reduction.inputs[0]]
@@ -241,23 +245,23 @@ class _Writer:
                         "where", [valid, term, starts[reduction]], reduction.dtype, width
                     )
                 self._combine(reduction, totals[reduction], term)
-            self._park(names)
+            self._stash(names)
         for reduction, total in totals.items():
             for distance in _halvings(width if across_lanes else 1):
                 self._combine(reduction, total, code.swap_lanes(total, distance, width))
-            if self.variant.team:
+            if self.spec.team:
                 self._combine_team(reduction, total)
         self.row_names.update(totals)
 
-    def _park(self, names: Names) -> None:
-        """Keep an `exp` that the first output would otherwise have to compute again."""
+    def _stash(self, names: Names) -> None:
+        """Store an `exp` in the first output, so that the last loop need not compute it again."""
         output = self.program.outputs[0]
-        if self.code.group_size > 1 or self.parked is not None or output not in self.varying:
+        if self.code.group_size > 1 or self.stashed is not None or output not in self.varying:
             return
         for symbol in steps_to([output], self.row_names):
             fits = symbol in names and symbol in self.varying and symbol.dtype is output.dtype
             if symbol.operation == "exp" and fits:
-                self.parked = symbol
+                self.stashed = symbol
                 self._store([(0, symbol)], names)
                 return
 
@@ -272,11 +276,11 @@ class _Writer:
         self.code.assign(total, names[combined])
 
     def _combine_team(self, reduction: Symbol, total: str) -> None:
-        """Each round, half of the members that are left take over the totals of the others."""
+        """A tree reduction in shared memory, over the work-items that share a row."""
         code, shared = self.code, self._shared(reduction)
         code.store(shared, "member", total)
         code.barrier()
-        distance = code.var(self._new_name("distance"), self.variant.team // 2)
+        distance = code.var(self._new_name("distance"), self.spec.team // 2)
         with code.repeat_while(f"{distance} > 0"):
             with code.when(f"member < {distance}"):
                 self._combine(reduction, total, code.load(shared, f"member + {distance}"))
@@ -298,7 +302,7 @@ class _Writer:
     def _store_once(self, outputs: Sequence[tuple[int, Symbol]]) -> None:
         # All are computed before any is stored, since an output may overwrite an operand.
         self._compute([output for _, output in outputs], self.row_names)
-        shared_row = self.variant.team and outputs
+        shared_row = self.spec.team and outputs
         with self.code.when("member == 0") if shared_row else contextlib.nullcontext():
             self._store(outputs, self.row_names)
 

@@ -53,7 +53,7 @@ def scatter_add(values: DeviceArray, index: DeviceArray, size: int) -> DeviceArr
         "count": count,
         "size": size,
     }
-    for start, stop in values.device.turns(count):
+    for start, stop in values.device.loop_chunks(count):
         named |= {"start": start, "stop": stop}
         launch_rows(values.device, sum_runs, rows=outer * size, columns=inner, **named)
     return out

@@ -1,7 +1,7 @@
-"""Matrix multiplication, for any sizes and strides, in a shape for CPUs and a shape for GPUs.
+"""Matrix multiplication, for any sizes and strides, in a variant for CPUs and a variant for GPUs.
 
 A product does far more arithmetic than it has data, so it is fast only if each number, once
-loaded, is used many times. In both shapes a work-item keeps a whole tile of the result in
+loaded, is used many times. In both variants a work-item keeps a whole tile of the result in
 registers, and keeps adding one column of A times one row of B to it.
 """
 
@@ -15,7 +15,7 @@ from reftorch_kernels.array import DeviceArray
 from reftorch_kernels.manipulation import contiguous, reshape
 from reftorch_kernels.templates import matmul_cpu, matmul_gpu
 
-WORTH_A_KERNEL = 2**16  # multiplications, for a special case that has to be compiled
+WORTH_A_KERNEL = 2**16  # the multiplications that justify compiling a special case
 
 
 def matmul(a: DeviceArray, b: DeviceArray) -> DeviceArray:
@@ -49,13 +49,13 @@ def _without_tiles(a: DeviceArray, b: DeviceArray) -> DeviceArray:
 
 
 def _is_quicker_transposed(m: int, b: DeviceArray) -> bool:
-    """A CPU has to turn a transposed B around. In (Bᵀ Aᵀ)ᵀ, it turns A and the result instead."""
+    """On a CPU, a transposed B must be copied. (Bᵀ Aᵀ)ᵀ copies A and the result instead."""
     k, n = b.shape[-2:]
     return b.layout.strides[-2] == 1 and 2 * m * (k + n) < k * n
 
 
 def of_spans(c: DeviceArray, shape: shapes.Shape) -> DeviceArray:
-    """The product, from a result for each span of K."""
+    """The product, as the sum of the partial products over the spans of K (split-K)."""
     if c.shape[0] > 1:
         c = formulas.run(c.device, total, [c], c.dtype, None, {"axis": (0,)})
     return reshape(c, shape)

@@ -1,4 +1,4 @@
-"""Cutting a product into blocks of its result, as both shapes of matmul do."""
+"""Tiling a matrix product into blocks of its result, as both variants of matmul do."""
 
 from typing import Any
 
@@ -18,15 +18,15 @@ def named_strides(name: str, x: DeviceArray) -> dict[str, int]:
 def result(
     a: DeviceArray, b: DeviceArray, blocks: int, enough: int
 ) -> tuple[DeviceArray, dict[str, Any]]:
-    """Room for the result, and the arguments that both shapes take.
+    """Room for the result, and the arguments that both variants take.
 
-    A small result of a long sum has too few blocks to keep a device busy. Then K is cut into
-    spans, and each gets a result of its own, along a new first dimension.
+    A small result of a long sum has too few blocks to keep a device busy. Then K is cut into spans
+    (split-K), and each gets a result of its own, along a new first dimension.
     """
     (outer, inner, m, k), n = a.shape, b.shape[-1]
     span = max(2, ceil(k, DEPTH * ceil(enough, outer * inner * blocks))) * DEPTH
-    if turns := a.device.driver.longest_loop:  # a step along K costs fewer than three
-        span = min(span, turns // 3)
+    if iterations := a.device.driver.longest_loop:  # a step along K takes fewer than three
+        span = min(span, iterations // 3)
     c = a.device.empty((ceil(k, span), outer * inner, m, n), a.dtype)
     sizes = {"batches": outer * inner, "inners": inner, "m": m, "n": n, "k": k, "span": span}
     return c, {

@@ -1,4 +1,4 @@
-"""The CPU shape of matmul: packed panels, and a tile of explicit vectors."""
+"""The CPU variant of matmul: packed panels, and a tile of explicit vectors."""
 
 import contextlib
 import itertools

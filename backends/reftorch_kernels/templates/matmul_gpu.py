@@ -1,4 +1,4 @@
-"""The GPU shape of matmul: slabs in shared memory, and a tile in each work-item's registers."""
+"""The GPU variant of matmul: slabs in shared memory, and a tile in each work-item's registers."""
 
 import itertools
 
@@ -26,7 +26,7 @@ def multiply(device: Device, a: DeviceArray, b: DeviceArray) -> DeviceArray:
 def gpu_matmul(code: Dialect, side: int) -> None:
     """A group loads a slab of A and one of B into shared memory, where all its members use them."""
     dtype, block = code.dtypes["c"], side * GPU_TILE
-    pitch = block + 1  # an odd pitch spreads a slab's columns over the banks of shared memory
+    pitch = block + 1  # an odd pitch avoids bank conflicts in shared memory
     cells = list(itertools.product(range(GPU_TILE), repeat=2))
     for slab in ("a_slab", "b_slab"):
         code.scratch(slab, dtype, GPU_DEPTH * pitch, shared=True)
@@ -61,7 +61,7 @@ def _load_slab(
 ) -> None:
     """Each member copies runs of four, in the direction in which the matrix is contiguous.
 
-    So neighbouring members read neighbouring addresses, which a GPU merges into few transfers.
+    So neighbouring members read neighbouring addresses, which a GPU coalesces into few transfers.
     `i` counts along K and `j` across it, and a run goes in steps of (`di`, `dj`).
     """
     by_depth, runs_deep, runs_across = f"{deep} == 1", GPU_DEPTH // 4, block // 4

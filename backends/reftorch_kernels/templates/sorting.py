@@ -1,4 +1,4 @@
-"""Sorting, searching and running totals."""
+"""Sorting, searching and scans (cumulative sums and products)."""
 
 from typing import Any
 
@@ -111,7 +111,7 @@ def scan(x: DeviceArray, operation: str) -> DeviceArray:
     if x.device.is_gpu and operation == "add" and length > SCAN_SPAN:
         return _sum_in_spans(x)
     out = x.device.empty(x.shape, x.dtype)
-    for start, stop in x.device.turns(length):
+    for start, stop in x.device.loop_chunks(length):
         named = {"x": x, "out": out, "length": length, "start": start, "stop": stop}
         launch_rows(x.device, running_total, operation, rows=outer, columns=inner, **named)
     return out

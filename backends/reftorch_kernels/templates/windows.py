@@ -1,4 +1,4 @@
-"""Unfolding and folding. Both only gather, so no two work-items write to one place."""
+"""Unfold and fold (im2col and col2im). Both only gather, so no two work-items race."""
 
 import contextlib
 import math
@@ -26,11 +26,11 @@ def _geometry(window: Window, name: str, x: DeviceArray) -> dict[str, int]:
 
 
 def _check_taps(window: Window, device: Device) -> None:
-    """One work-item loops over all the taps. Each loop takes one more turn to find its end."""
-    turns, most = 0, device.driver.longest_loop
+    """One work-item loops over all the taps. A loop's last test counts as an iteration."""
+    iterations, most = 0, device.driver.longest_loop
     for size in reversed(window.kernel):
-        turns = size * (turns + 1) + 1
-    if most is not None and turns > most:
+        iterations = size * (iterations + 1) + 1
+    if most is not None and iterations > most:
         problem = f"the window {window.kernel} is too large: its loops can make {most:,} turns"
         raise errors.unsupported(device.name, problem)
 

@@ -22,7 +22,7 @@ from reftorch_conformance.running import Outcome, Value, run, weights
 from reftorch_conformance.target import Target
 from reftorch_conformance.values import Values
 
-# A central difference errs by step² from curvature and by eps / step from rounding.
+# A central difference has a truncation error of step², and a rounding error of eps / step.
 STEP = 1e-6
 TOLERANCE = {dtypes.float64: 1e-6, dtypes.float32: 1e-4}
 

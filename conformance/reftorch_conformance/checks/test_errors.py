@@ -1,4 +1,4 @@
-"""Calls that must be refused, with the class that PyTorch uses and the cpu's own words."""
+"""Calls that must raise, with PyTorch's exception class and the same message as on the cpu."""
 
 import numpy as np
 import pytest

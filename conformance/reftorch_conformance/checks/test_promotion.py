@@ -38,7 +38,7 @@ def _cases(target: Target, name: str, code: str) -> Iterator[tuple[Case, DType]]
 
 
 def _runs_kernel(target: Target, case: Case) -> bool:
-    """Where each pair is a compile, a dtype meets the next one, and the rest stay on paper."""
+    """Whether to run the case. A compiling backend runs only neighbouring pairs of dtypes."""
     a, b = case.inputs["a"], case.inputs.get("b")
     following = dtypes.ALL[dtypes.ALL.index(a.dtype) - 1]
     return not target.frugal or bool(b and a.ndim and b.ndim and b.dtype is following)

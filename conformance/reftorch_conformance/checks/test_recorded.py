@@ -1,4 +1,4 @@
-"""The oracle against PyTorch's recorded answers. A failure here is reftorch's, not a backend's."""
+"""The cpu against PyTorch's recorded answers. A failure here is reftorch's, not a backend's."""
 
 import builtins
 from collections.abc import Iterable

@@ -50,7 +50,7 @@ def bilinear(d: Draw) -> Call:
 
 def attention(d: Draw) -> Call:
     length, width = d.upto(65) + 1, d.pick(4, 9)
-    # Scores are exponentiated, so the queries and keys keep to a size that leaves digits.
+    # Scores are exponentiated, so large queries and keys would lose all precision.
     palette = "ordinary" if d.plan.palette == "wide" else ""
     query, key = (d.tensor([2, 2, length, width], palette=palette) for _ in range(2))
     options = d.pick({}, {"is_causal": True}, {"attn_mask": d.mask([length, length])})
@@ -59,7 +59,7 @@ def attention(d: Draw) -> Call:
 
 def multi_head_attention(d: Draw) -> Call:
     length, width = d.upto(17) + 1, 4
-    # Scores are exponentiated, so everything keeps to a size that leaves digits.
+    # Scores are exponentiated, so large values would lose all precision.
     shapes = [[length, 2, width]] * 3 + [[3 * width, width], [3 * width], [width, width]]
     query, key, value, weight, bias, mix = (d.tensor(shape, palette="unit") for shape in shapes)
     settings = (width, 2, weight, bias, None, None, d.flag(), 0.0, mix, None)

@@ -14,7 +14,7 @@ from reftorch_conformance.tolerances import COMPOUND, EXACT
 
 PRECISE = (dtypes.float32, dtypes.float64)
 LARGEST = 6
-# For functions whose gradient holds only among symmetric matrices, which finite differences leave.
+# For functions of symmetric matrices, since a finite difference would break the symmetry.
 SYMMETRIC = "(({first} + {first}.mT) / 2)"
 
 

@@ -1,4 +1,4 @@
-"""Arguments from the names of parameters, which is how a new operator is covered unasked."""
+"""Arguments inferred from the names of parameters, so that a new operator is covered by default."""
 
 import inspect
 from collections.abc import Callable

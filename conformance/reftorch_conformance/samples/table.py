@@ -1,4 +1,4 @@
-"""The table that the families fill in.
+"""The table of samples, which the other files here fill in.
 
 Names are those of `reftorch` or of Tensor's methods; `F.name` is in nn.functional.
 """

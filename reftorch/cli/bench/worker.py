@@ -33,7 +33,7 @@ def steady_steps(workload: str, library: Any, seconds: float) -> dict[str, Any]:
 
 
 def first_step(workload: str, library: Any) -> dict[str, Any]:
-    """All from the import to the end of one step: starting the device, the model, compiling."""
+    """The time from the import to the end of one step, with starting the device and compiling."""
     start = time.perf_counter()
     result = _prepare(workload, library)()
     return {"times": [time.perf_counter() - start], "sample": _sample(result)}

@@ -16,7 +16,7 @@ Step = Callable[[], Any]
 class Workload(NamedTuple):
     prepare: Callable[[Any], Step]
     peer: str = "torch"
-    random_stream: str = "host"  # REFTORCH_RNG. Only the host's gives the peer's numbers
+    random_stream: str = "host"  # for REFTORCH_RNG. Only "host" draws PyTorch's numbers
 
 
 def _values(library: Any, *shape: int, seed: int = 0) -> Any:

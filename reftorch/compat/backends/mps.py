@@ -1,4 +1,4 @@
-"""Where most programs ask about `mps`."""
+"""`torch.backends.mps`, where programs ask for Apple's GPU. It is never available."""
 
 from reftorch.base.names import explain_missing
 from reftorch.compat.mps import is_available

@@ -24,7 +24,7 @@ _settings = _Settings()
 
 
 def set_float32_matmul_precision(precision: str) -> None:
-    """Allow float32 products less precision. reftorch never takes the offer."""
+    """A hint, which is remembered. Matrix products always have full float32 precision."""
     name = "set_float32_matmul_precision"
     if not isinstance(precision, str):
         raise errors.runtime(name, f"precision must be a string, not {type(precision).__name__}")
@@ -60,7 +60,7 @@ def is_deterministic_algorithms_warn_only_enabled() -> bool:
 
 
 def set_num_interop_threads(count: int, /) -> None:
-    """Allow operators to run side by side. reftorch runs one at a time."""
+    """A hint, which is remembered. Operators always run one at a time."""
     if not isinstance(count, int) or count < 1:
         problem = f"expected a positive integer, got {count!r}"
         raise errors.runtime("set_num_interop_threads", problem)

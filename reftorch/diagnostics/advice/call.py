@@ -69,7 +69,7 @@ def explain_call(
         rows = list(call.rows.values())
         shown = rows if len(rows) <= MOST_OPERANDS else [row for row in rows if row.marked]
         report.operands = lineup(shown)
-        # The user may never have heard of the operator inside that did the refusing.
+        # The user may never have heard of the inner operator that raised.
         if not call.name.startswith("_") and call.name != "forward" and call.kind != "memory":
             report.headline = f"{call.name}: {report.headline.partition(': ')[2]}"
 

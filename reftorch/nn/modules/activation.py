@@ -70,7 +70,7 @@ class LeakyReLU(_MaybeInPlace):
 
 
 class PReLU(Module):
-    """A leaky ReLU that learns its slope: one in all, or one for each channel."""
+    """A leaky ReLU that learns its slope: a single one, or one for each channel."""
 
     def __init__(
         self,
@@ -121,14 +121,14 @@ class CELU(_MaybeInPlace):
 
 
 class SELU(_MaybeInPlace):
-    """An ELU, scaled so that it keeps mean 0 and variance 1."""
+    """`1.0507 * elu(x, alpha=1.6733)`, whose constants preserve mean 0 and variance 1."""
 
     def forward(self, input: Tensor) -> Tensor:
         return F.selu(input, self.inplace)
 
 
 class GELU(Module):
-    """`x` times the probability that a standard normal draw is below it."""
+    """`x * Φ(x)`, where Φ is the standard normal distribution's CDF."""
 
     def __init__(self, approximate: str = "none") -> None:
         super().__init__()
@@ -156,7 +156,7 @@ class Mish(_MaybeInPlace):
 
 
 class Hardsigmoid(_MaybeInPlace):
-    """A straight line from 0 at -3 to 1 at 3, and flat outside."""
+    """`clamp(x / 6 + 1 / 2, 0, 1)`."""
 
     def forward(self, input: Tensor) -> Tensor:
         return F.hardsigmoid(input, self.inplace)
@@ -219,7 +219,7 @@ class Hardshrink(_Shrink):
 
 
 class Softshrink(_Shrink):
-    """`x`, moved toward zero by at most `lambd`."""
+    """`sign(x) * max(abs(x) - lambd, 0)`."""
 
     def forward(self, input: Tensor) -> Tensor:
         return F.softshrink(input, self.lambd)
@@ -270,7 +270,7 @@ class _AlongDim(Module):
 
 
 class Softmax(_AlongDim):
-    """`exp(x)`, scaled to add up to 1 along `dim`."""
+    """`exp(x) / sum(exp(x))` along `dim`."""
 
     def forward(self, input: Tensor) -> Tensor:
         return F.softmax(input, self.dim)
@@ -300,7 +300,7 @@ class LogSoftmax(_AlongDim):
 
 
 class GLU(_AlongDim):
-    """The first half of `dim`, times the sigmoid of the second."""
+    """The gated linear unit `a * sigmoid(b)`, where a and b are the two halves of `dim`."""
 
     dim: int
 

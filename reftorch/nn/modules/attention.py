@@ -1,4 +1,4 @@
-"""Attention with several heads."""
+"""Multi-head attention."""
 
 from reftorch.base import errors
 from reftorch.base.dtypes import DType
@@ -18,7 +18,7 @@ class MultiheadAttention(Module):
     no batch. In its masks, unlike those of `scaled_dot_product_attention`, True means "ignore".
     """
 
-    batch_first = False  # for pickles from before it existed
+    batch_first = False  # a default for older pickles, which lack it
 
     def __init__(
         self,

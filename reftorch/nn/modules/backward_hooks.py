@@ -1,9 +1,9 @@
-"""Showing users' hooks the gradients that enter and leave one call of a module.
+"""A module's backward hooks, which see the gradients that enter and leave one call.
 
-Two identities mark the call's borders in the graph:
+An identity node goes into the graph on either side of `forward`, and its backward runs the hooks:
 
-    args ──► border ──► forward ──► border ──► output
-             hooks                  pre-hooks
+    args ──► identity ──► forward ──► identity ──► output
+             hooks                    pre-hooks
 """
 
 import warnings
@@ -36,8 +36,8 @@ class BackwardHookFunction(Function):
         return None, None, *ctx.watcher(grads)
 
 
-def _border(values: Sequence[Any], watcher: Watcher, zeros: bool) -> tuple[Any, ...]:
-    """`values` again. In backward `watcher` gets an entry for each: its gradient, or else None.
+def _through_identity(values: Sequence[Any], watcher: Watcher, zeros: bool) -> tuple[Any, ...]:
+    """`values` behind an identity node, whose backward gives `watcher` a gradient or None each.
 
     With `zeros`, a tensor that has no gradient gets zeros instead.
     """
@@ -58,17 +58,19 @@ def _border(values: Sequence[Any], watcher: Watcher, zeros: bool) -> tuple[Any, 
 class WatchedCall:
     def __init__(self, module: object, pre_hooks: Sequence[Hook], hooks: Sequence[Hook]) -> None:
         self.module, self.pre_hooks, self.hooks = module, pre_hooks, hooks
-        self.grad_output: tuple[Any, ...] | None = None  # on its way from one border to the other
+        self.grad_output: tuple[Any, ...] | None = None  # kept until the inputs' node runs
 
     def enter(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         self.input_count, self.inputs_have_grad = len(args), will_record(*args)
-        return _border(args, self._at_inputs, zeros=True)
+        return _through_identity(args, self._at_inputs, zeros=True)
 
     def leave(self, output: Any) -> Any:
         if isinstance(output, Tensor):
-            return _border([output], self._at_outputs, zeros=False)[0]
+            return _through_identity([output], self._at_outputs, zeros=False)[0]
         if isinstance(output, tuple):
-            return getattr(output, "_make", tuple)(_border(output, self._at_outputs, zeros=False))
+            return getattr(output, "_make", tuple)(
+                _through_identity(output, self._at_outputs, zeros=False)
+            )
         problem = f"the module returned a {type(output).__name__}, not a tensor or a tuple"
         warnings.warn(f"backward hooks will not be called: {problem}", stacklevel=4)
         return output
@@ -77,13 +79,13 @@ class WatchedCall:
         for hook in self.pre_hooks:
             grads = _replaced(grads, hook(self.module, grads))
         self.grad_output = grads
-        if not self.inputs_have_grad:  # then backward never reaches the other border
+        if not self.inputs_have_grad:  # then backward never reaches the inputs' node
             self._at_inputs((None,) * self.input_count)
         return grads
 
     def _at_inputs(self, grads: tuple[Any, ...]) -> Gradients:
         grad_output, self.grad_output = self.grad_output, None
-        if grad_output is not None:  # a second derivative may come by the inputs alone
+        if grad_output is not None:  # a double backward may reach only the inputs' node
             for hook in self.hooks:
                 grads = _replaced(grads, hook(self.module, grads, grad_output))
         return grads

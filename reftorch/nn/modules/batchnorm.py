@@ -67,9 +67,10 @@ class _NormBase(Module):
 
 
 class _BatchNorm(_NormBase):
-    """Normalises each channel: by the batch in training, and by running averages afterwards.
+    """`(x - mean) / sqrt(var + eps) * weight + bias`, for each channel.
 
-    A `momentum` of None weighs all the batches so far equally.
+    The statistics are the batch's in training, and running averages in eval mode. A `momentum` of
+    None makes those a cumulative average.
     """
 
     def forward(self, input: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Lists and dictionaries whose items are registered, as those of plain ones are not."""
+"""Containers that register their modules and parameters, which plain lists and dicts don't."""
 
 import itertools
 import operator
@@ -123,7 +123,7 @@ class ModuleList(_ModuleSequence):
         return ModuleList([*self, *other])
 
     def __repr__(self) -> str:
-        """Neighbours that print alike are shown once."""
+        """Consecutive modules with the same repr are shown once, with their count."""
         children, first = [], 0
         for text, run in itertools.groupby(map(repr, self)):
             count = len(list(run))
@@ -134,7 +134,7 @@ class ModuleList(_ModuleSequence):
 
 
 class _Dictionary(Module):
-    """What follows from a subclass's `__iter__` and item access."""
+    """The methods of a dict, written over a subclass's `__iter__` and item access."""
 
     def __iter__(self) -> Iterator[str]:
         raise NotImplementedError

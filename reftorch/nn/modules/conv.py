@@ -105,25 +105,25 @@ class _ConvNd(Module):
 
 
 class Conv1d(_ConvNd):
-    """Slides learned filters over (batch, channels, length)."""
+    """A 1-d convolution (a cross-correlation) of (batch, channels, length)."""
 
     _ndim = 1
 
 
 class Conv2d(_ConvNd):
-    """Slides learned filters over (batch, channels, height, width)."""
+    """A 2-d convolution (a cross-correlation) of (batch, channels, height, width)."""
 
     _ndim = 2
 
 
 class Conv3d(_ConvNd):
-    """Slides learned filters over (batch, channels, depth, height, width)."""
+    """A 3-d convolution (a cross-correlation) of (batch, channels, depth, height, width)."""
 
     _ndim = 3
 
 
 class _ConvTransposeNd(_ConvNd):
-    """Undoes the change of size that a convolution with the same settings makes."""
+    """The gradient of a convolution with respect to its input, so it undoes its change of size."""
 
     transposed = True
     padding: Shape
@@ -152,12 +152,16 @@ class _ConvTransposeNd(_ConvNd):
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         """`output_size`, with or without batch and channels, takes the place of output_padding."""
-        extra = self.output_padding if output_size is None else self._reaching(input, output_size)
+        extra = (
+            self.output_padding
+            if output_size is None
+            else self._output_padding_for(input, output_size)
+        )
         convolve = (F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d)[self._ndim - 1]
         options = (self.stride, self.padding, extra, self.groups, self.dilation)
         return convolve(input, self.weight, self.bias, *options)
 
-    def _reaching(self, input: Tensor, output_size: Sequence[int]) -> Shape:
+    def _output_padding_for(self, input: Tensor, output_size: Sequence[int]) -> Shape:
         """The output padding that gives `output_size`."""
         name, ndim = type(self).__name__, self._ndim
         if len(output_size) not in (ndim, input.ndim):
@@ -176,18 +180,18 @@ class _ConvTransposeNd(_ConvNd):
 
 
 class ConvTranspose1d(_ConvTransposeNd):
-    """Stamps learned filters from each element of (batch, channels, length)."""
+    """A 1-d transposed convolution of (batch, channels, length)."""
 
     _ndim = 1
 
 
 class ConvTranspose2d(_ConvTransposeNd):
-    """Stamps learned filters from each pixel of (batch, channels, height, width)."""
+    """A 2-d transposed convolution of (batch, channels, height, width)."""
 
     _ndim = 2
 
 
 class ConvTranspose3d(_ConvTransposeNd):
-    """Stamps learned filters from each voxel of (batch, channels, depth, height, width)."""
+    """A 3-d transposed convolution of (batch, channels, depth, height, width)."""
 
     _ndim = 3

@@ -18,7 +18,7 @@ class _DropoutNd(Module):
 
 
 class Dropout(_DropoutNd):
-    """Zeroes each element with probability `p`, and scales the rest up to keep the mean."""
+    """Zeroes each element with probability `p`, and scales the rest by `1 / (1 - p)`."""
 
     def forward(self, input: Tensor) -> Tensor:
         return F.dropout(input, self.p, self.training, self.inplace)

@@ -8,7 +8,7 @@ from reftorch.operators.creation import Sizes
 
 
 class Unfold(Module):
-    """Lays out each window of an image as a column: (batch, channels * taps, windows)."""
+    """im2col: each window of an image as a column, in (batch, channels * kernel size, windows)."""
 
     def __init__(
         self, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
@@ -25,7 +25,7 @@ class Unfold(Module):
 
 
 class Fold(Module):
-    """Puts columns such as `Unfold` makes back into an image, and adds up where they overlap."""
+    """col2im: puts `Unfold`'s columns back into an image, and sums where windows overlap."""
 
     def __init__(
         self,

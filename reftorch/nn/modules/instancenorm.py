@@ -39,7 +39,7 @@ class _InstanceNorm(_NormBase):
         return out if is_batch else out.squeeze(0)
 
     def _check_channels(self, channels: int) -> None:
-        """Without a scale and a shift, the layer can work on any number."""
+        """The number of channels must match only if the layer is `affine`."""
         if channels == self.num_features:
             return
         name = type(self).__name__

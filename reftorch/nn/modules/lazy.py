@@ -50,7 +50,7 @@ class LazyModuleMixin(Module):
 
 
 class _LazyLayer(LazyModuleMixin):
-    """It takes the settings of the layer that it will become, all but the first."""
+    """Takes the arguments of the layer that it will become, except the input's size."""
 
     _size_name: str  # that first setting
 
@@ -87,7 +87,7 @@ class _LazyLayer(LazyModuleMixin):
 
 
 class LazyLinear(_LazyLayer, Linear):
-    """A `Linear` that finds out its `in_features`."""
+    """A `Linear` that infers its `in_features`."""
 
     cls_to_become, _size_name = Linear, "in_features"
 
@@ -129,54 +129,54 @@ class _LazyBatchNorm(_LazyLayer):
 
 
 class LazyConv1d(_LazyConv, Conv1d):
-    """A `Conv1d` that finds out its `in_channels`."""
+    """A `Conv1d` that infers its `in_channels`."""
 
     cls_to_become = Conv1d
 
 
 class LazyConv2d(_LazyConv, Conv2d):
-    """A `Conv2d` that finds out its `in_channels`."""
+    """A `Conv2d` that infers its `in_channels`."""
 
     cls_to_become = Conv2d
 
 
 class LazyConv3d(_LazyConv, Conv3d):
-    """A `Conv3d` that finds out its `in_channels`."""
+    """A `Conv3d` that infers its `in_channels`."""
 
     cls_to_become = Conv3d
 
 
 class LazyConvTranspose1d(_LazyConv, ConvTranspose1d):
-    """A `ConvTranspose1d` that finds out its `in_channels`."""
+    """A `ConvTranspose1d` that infers its `in_channels`."""
 
     cls_to_become = ConvTranspose1d
 
 
 class LazyConvTranspose2d(_LazyConv, ConvTranspose2d):
-    """A `ConvTranspose2d` that finds out its `in_channels`."""
+    """A `ConvTranspose2d` that infers its `in_channels`."""
 
     cls_to_become = ConvTranspose2d
 
 
 class LazyConvTranspose3d(_LazyConv, ConvTranspose3d):
-    """A `ConvTranspose3d` that finds out its `in_channels`."""
+    """A `ConvTranspose3d` that infers its `in_channels`."""
 
     cls_to_become = ConvTranspose3d
 
 
 class LazyBatchNorm1d(_LazyBatchNorm, BatchNorm1d):
-    """A `BatchNorm1d` that finds out its `num_features`."""
+    """A `BatchNorm1d` that infers its `num_features`."""
 
     cls_to_become = BatchNorm1d
 
 
 class LazyBatchNorm2d(_LazyBatchNorm, BatchNorm2d):
-    """A `BatchNorm2d` that finds out its `num_features`."""
+    """A `BatchNorm2d` that infers its `num_features`."""
 
     cls_to_become = BatchNorm2d
 
 
 class LazyBatchNorm3d(_LazyBatchNorm, BatchNorm3d):
-    """A `BatchNorm3d` that finds out its `num_features`."""
+    """A `BatchNorm3d` that infers its `num_features`."""
 
     cls_to_become = BatchNorm3d

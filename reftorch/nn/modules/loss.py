@@ -36,21 +36,21 @@ class _WeightedLoss(_Loss):
 
 
 class L1Loss(_Loss):
-    """The absolute error."""
+    """`abs(input - target)`."""
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.l1_loss(input, target, reduction=self.reduction)
 
 
 class MSELoss(_Loss):
-    """The squared error."""
+    """`(input - target)²`."""
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.mse_loss(input, target, reduction=self.reduction)
 
 
 class SmoothL1Loss(_Loss):
-    """The absolute error, rounded off to a parabola within `beta` of zero."""
+    """`d² / (2 * beta)` where `d < beta`, else `d - beta / 2`, for `d = abs(input - target)`."""
 
     def __init__(
         self,
@@ -67,7 +67,7 @@ class SmoothL1Loss(_Loss):
 
 
 class HuberLoss(_Loss):
-    """Half the squared error, continued as a straight line beyond `delta`."""
+    """`d² / 2` where `d < delta`, else `delta * (d - delta / 2)`, for `d = abs(input - target)`."""
 
     def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
         super().__init__(reduction=reduction)
@@ -80,7 +80,7 @@ class HuberLoss(_Loss):
 
 
 class KLDivLoss(_Loss):
-    """The Kullback-Leibler divergence of log-probabilities from the target's distribution."""
+    """The Kullback-Leibler divergence `target * (log(target) - input)`, for log-probabilities."""
 
     def __init__(
         self,
@@ -97,7 +97,7 @@ class KLDivLoss(_Loss):
 
 
 class BCELoss(_WeightedLoss):
-    """The cross-entropy of probabilities for yes-or-no questions."""
+    """The binary cross-entropy `-target * log(input) - (1 - target) * log(1 - input)`."""
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.binary_cross_entropy(input, target, self.weight, reduction=self.reduction)
@@ -124,7 +124,7 @@ class BCEWithLogitsLoss(_WeightedLoss):
 
 
 class NLLLoss(_WeightedLoss):
-    """Minus the log-probability of the target's class."""
+    """The negative log-likelihood `-input[target]`, for log-probabilities."""
 
     def __init__(
         self,
@@ -184,7 +184,7 @@ class MultiLabelSoftMarginLoss(_WeightedLoss):
 
 
 class PoissonNLLLoss(_Loss):
-    """Minus the log-probability of counts. The input is their rate's logarithm, or the rate."""
+    """`rate - target * log(rate)`. The rate is `exp(input)` if `log_input`, and else `input`."""
 
     def __init__(
         self,
@@ -205,7 +205,7 @@ class PoissonNLLLoss(_Loss):
 
 
 class GaussianNLLLoss(_Loss):
-    """Minus the log-probability of the target, for a predicted mean and variance."""
+    """`(log(var) + (input - target)² / var) / 2`, for a predicted mean and variance."""
 
     def __init__(self, *, full: bool = False, eps: float = 1e-6, reduction: str = "mean") -> None:
         super().__init__(reduction=reduction)
@@ -228,14 +228,14 @@ class _MarginLoss(_Loss):
 
 
 class MarginRankingLoss(_MarginLoss):
-    """How far `input1` is from leading by `margin`, or `input2` where the target is -1."""
+    """`max(0, margin - target * (input1 - input2))`, for targets of 1 and -1."""
 
     def forward(self, input1: Tensor, input2: Tensor, target: Tensor) -> Tensor:
         return F.margin_ranking_loss(input1, input2, target, self.margin, reduction=self.reduction)
 
 
 class CosineEmbeddingLoss(_MarginLoss):
-    """`1 - cosine` for pairs whose target is 1, and any cosine above `margin` where it is -1."""
+    """`1 - cos` where the target is 1, and `max(0, cos - margin)` where it is -1."""
 
     def forward(self, input1: Tensor, input2: Tensor, target: Tensor) -> Tensor:
         return F.cosine_embedding_loss(
@@ -244,7 +244,7 @@ class CosineEmbeddingLoss(_MarginLoss):
 
 
 class HingeEmbeddingLoss(_MarginLoss):
-    """A distance where the target is 1, and what it lacks to `margin` where it is -1."""
+    """`input` where the target is 1, and `max(0, margin - input)` where it is -1."""
 
     def __init__(
         self,
@@ -260,7 +260,7 @@ class HingeEmbeddingLoss(_MarginLoss):
 
 
 class TripletMarginLoss(_MarginLoss):
-    """How far `positive` is from being nearer to `anchor` than `negative` is, by `margin`."""
+    """`max(0, d(anchor, positive) - d(anchor, negative) + margin)`, with the `p`-norm as d."""
 
     def __init__(
         self,

@@ -13,7 +13,7 @@ from reftorch.operators.creation import Sizes
 
 
 class LayerNorm(Module):
-    """Gives the last dimensions mean 0 and variance 1, then a learned scale and shift."""
+    """`(x - mean) / sqrt(var + eps) * weight + bias`, over the last dimensions."""
 
     def __init__(
         self,
@@ -43,7 +43,7 @@ class LayerNorm(Module):
 
 
 class RMSNorm(Module):
-    """Gives the last dimensions a root mean square of 1, then a learned scale."""
+    """`x / sqrt(mean(x²) + eps) * weight`, over the last dimensions."""
 
     def __init__(
         self,
@@ -70,7 +70,7 @@ class RMSNorm(Module):
 
 
 class GroupNorm(Module):
-    """Gives each group of channels mean 0 and variance 1, then a learned scale and shift."""
+    """`(x - mean) / sqrt(var + eps) * weight + bias`, over each sample's groups of channels."""
 
     def __init__(
         self,

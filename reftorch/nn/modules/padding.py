@@ -1,4 +1,4 @@
-"""Layers that add margins. `functional/padding.py` shows what each kind fills them with."""
+"""Padding layers. `functional/padding.py` shows what each mode pads with."""
 
 from reftorch.base import errors
 from reftorch.core.tensor import Tensor
@@ -112,18 +112,18 @@ class ReplicationPad3d(_PadNd):
 
 
 class CircularPad1d(_PadNd):
-    """Pads a sequence with what lies at its opposite side."""
+    """Pads a sequence by wrapping around."""
 
     _ndim, _mode = 1, "circular"
 
 
 class CircularPad2d(_PadNd):
-    """Pads an image with what lies at its opposite side."""
+    """Pads an image by wrapping around."""
 
     _ndim, _mode = 2, "circular"
 
 
 class CircularPad3d(_PadNd):
-    """Pads a volume with what lies at its opposite side."""
+    """Pads a volume by wrapping around."""
 
     _ndim, _mode = 3, "circular"

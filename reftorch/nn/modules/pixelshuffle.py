@@ -7,7 +7,7 @@ from reftorch.nn.modules.printing import settings
 
 
 class PixelShuffle(Module):
-    """Spreads each run of `upscale_factor²` channels over a square of pixels in one channel."""
+    """Rearranges (C * r², H, W) into (C, H * r, W * r), where r is `upscale_factor`."""
 
     def __init__(self, upscale_factor: int) -> None:
         super().__init__()

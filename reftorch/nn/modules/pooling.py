@@ -1,4 +1,4 @@
-"""Layers that sum up each window of an image by its largest value or its average."""
+"""Pooling layers, which take the maximum or the average of each window of an image."""
 
 from collections.abc import Callable
 from typing import Any

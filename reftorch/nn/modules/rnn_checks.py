@@ -1,4 +1,4 @@
-"""What recurrent layers refuse, and the usual causes."""
+"""Checks of the recurrent layers' arguments, with hints at the usual mistakes."""
 
 import numbers
 import warnings

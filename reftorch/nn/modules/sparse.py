@@ -1,4 +1,4 @@
-"""Look-up tables."""
+"""Embeddings. PyTorch keeps them in a file of this name, where pickles look for them."""
 
 from typing import Self
 

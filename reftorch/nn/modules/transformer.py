@@ -1,4 +1,4 @@
-"""The transformer: layers of attention and small networks, each added to its own input.
+"""The transformer: attention and feed-forward blocks, each with a residual connection.
 
 Sequences are (length, batch, features), or have their batch first, or have none. In masks, True
 means "ignore". An `is_causal` argument only describes a mask, which must still be passed.
@@ -36,7 +36,7 @@ _ACTIVATIONS: dict[str, Block] = {"relu": F.relu, "gelu": F.gelu}
 class _TransformerLayer(Module):
     """One or two attention blocks and a feed-forward block, each with a norm and a dropout."""
 
-    norm_first = False  # for pickles from before it existed
+    norm_first = False  # a default for older pickles, which lack it
     _attentions: tuple[str, ...]
     linear2: Block
     norm1: Block
@@ -103,7 +103,7 @@ def _attend(
 
 
 class TransformerEncoderLayer(_TransformerLayer):
-    """Each position attends to its own sequence, and then passes through a small network."""
+    """Self-attention, and then a feed-forward block."""
 
     _attentions = ("self_attn",)
 
@@ -123,7 +123,7 @@ class TransformerEncoderLayer(_TransformerLayer):
 
 
 class TransformerDecoderLayer(_TransformerLayer):
-    """An encoder layer that in between also attends to `memory`, the encoder's output."""
+    """Self-attention, cross-attention to the encoder's `memory`, and a feed-forward block."""
 
     _attentions = ("self_attn", "multihead_attn")
     norm3: Block
@@ -166,7 +166,7 @@ def _clones(layer: Module, count: int) -> ModuleList:
 
 
 def _causal(mask: Mask, hint: bool | None) -> bool:
-    """The user's hint, or else whether the mask hides just the future. Layers may rely on it."""
+    """The user's `is_causal`, or else whether the mask is the causal one."""
     if hint is not None or mask is None or mask.ndim != 2:
         return bool(hint)
     future = Transformer.generate_square_subsequent_mask(len(mask), mask.device)
@@ -180,7 +180,7 @@ class TransformerEncoder(Module):
     That changes a mean over the positions, so this returns the same zeros in the same cases.
     """
 
-    use_nested_tensor = False  # for pickles from before it existed
+    use_nested_tensor = False  # a default for older pickles, which lack it
 
     def __init__(
         self,
@@ -228,7 +228,7 @@ class TransformerEncoder(Module):
 
 
 def _can_skip_padding(layer: Module) -> bool:
-    """Whether it is of the one design that PyTorch has its inference kernel for."""
+    """Whether PyTorch would take its fast path for this layer, which skips padded positions."""
     if not isinstance(layer, TransformerEncoderLayer) or layer.norm_first:
         return False
     attention, activation = layer.self_attn, layer.activation
@@ -363,5 +363,5 @@ class Transformer(Module):
     def generate_square_subsequent_mask(
         sz: int, device: DeviceLike | None = None, dtype: DType | None = None
     ) -> Tensor:
-        """The mask that hides later positions: -inf above the diagonal, and 0 elsewhere."""
+        """The causal mask: -inf above the diagonal, and 0 elsewhere."""
         return full((sz, sz), -math.inf, dtype=dtype, device=device).triu(1)

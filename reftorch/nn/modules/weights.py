@@ -1,4 +1,4 @@
-"""What layers with weights have in common: making them, and drawing their first values."""
+"""Creating and initialising the weights of layers."""
 
 import math
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ def add_parameter(
 
 
 def reset_by_fan_in(weight: Tensor, bias: Tensor | None) -> None:
-    """Draw both evenly within ±1 / sqrt(fan_in). For the weight, a slope of sqrt(5) gives that."""
+    """Draw both uniformly within ±1 / sqrt(fan_in), as `kaiming_uniform_(a=sqrt(5))` does."""
     init.kaiming_uniform_(weight, a=math.sqrt(5))
     if bias is not None:
         fan_in = math.prod(weight._shape[1:])

@@ -25,13 +25,13 @@ class Averager:
         self.used: set[str] = set()  # since the last averaging
         self.unused: list[str] = []  # in this rank, at the last averaging
         for name, parameter in parameters.items():
-            # Weakly, so that a model that has lost its wrapper is an ordinary one again.
-            handle = parameter.register_hook(partial(_notice, weakref.ref(self), name))
+            # A weak reference, so that the hooks go when the wrapper is garbage collected.
+            handle = parameter.register_hook(partial(_gradient_hook, weakref.ref(self), name))
             weakref.finalize(self, handle.remove)
 
     def watch(self, output: Tensor) -> None:
-        """The others wait for this rank, even if its pass reaches no parameter at all."""
-        output.register_hook(partial(_notice, weakref.ref(self), None))
+        """Hook an output too, so that this rank joins in even if no parameter gets a gradient."""
+        output.register_hook(partial(_gradient_hook, weakref.ref(self), None))
 
     def average(self) -> None:
         self.is_due = False
@@ -51,7 +51,7 @@ class Averager:
         in_buckets(partial(all_reduce, op=ReduceOp.AVG, group=self.group), grads, self.capacity)
 
 
-def _notice(reference: "weakref.ref[Averager]", name: str | None, grad: Tensor) -> None:
+def _gradient_hook(reference: "weakref.ref[Averager]", name: str | None, grad: Tensor) -> None:
     averager = reference()
     if averager is None or running.at_end is None or not running.accumulates:
         return

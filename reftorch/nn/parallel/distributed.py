@@ -28,7 +28,7 @@ _NAME = "DistributedDataParallel"
 
 
 class DistributedDataParallel(Module):
-    """Starts `module` from the first rank's values, and averages its gradients in each backward.
+    """Broadcasts `module` from the first rank, and averages its gradients in each backward pass.
 
     So every rank's optimizer takes the same step, and the copies stay alike. Keys in the
     `state_dict` gain "module.". Inputs move to the device in `device_ids`, and outputs stay there.
@@ -75,14 +75,14 @@ class DistributedDataParallel(Module):
         self.bucket_bytes_cap = int((25 if bucket_cap_mb is None else bucket_cap_mb) * 2**20)
         self.require_backward_grad_sync = self.require_forward_param_sync = True
         if init_sync:
-            self._start_alike(with_buffers=broadcast_buffers is None or broadcast_buffers)
+            self._sync_initial_state(with_buffers=broadcast_buffers is None or broadcast_buffers)
         self._averager = self._new_averager()
 
     def _new_averager(self) -> Averager:
         trained = {name: p for name, p in self.module.named_parameters() if p.requires_grad}
         return Averager(trained, self.process_group, self.bucket_bytes_cap)
 
-    def _start_alike(self, with_buffers: bool) -> None:
+    def _sync_initial_state(self, with_buffers: bool) -> None:
         named: list[tuple[str, Tensor]] = [*self.module.named_parameters()]
         named += self.module.named_buffers() if with_buffers else []
         summary = [(name, described(_NAME, tensor), tensor.requires_grad) for name, tensor in named]
@@ -90,9 +90,9 @@ class DistributedDataParallel(Module):
         for entries in itertools.zip_longest(*summaries):
             if len({entry and entry[1:] for entry in entries}) > 1:  # the names may differ
                 check_same(_NAME, dict(zip(self.process_group.ranks, map(_in_words, entries))))
-        self._take_first_ranks(tensor for _, tensor in named)
+        self._broadcast_from_first(tensor for _, tensor in named)
 
-    def _take_first_ranks(self, tensors: Iterable[Tensor]) -> None:
+    def _broadcast_from_first(self, tensors: Iterable[Tensor]) -> None:
         from_first = partial(broadcast, group=self.process_group, group_src=0)
         in_buckets(from_first, tensors, self.bucket_bytes_cap)
 
@@ -102,9 +102,9 @@ class DistributedDataParallel(Module):
             problem = f"{', '.join(self._averager.unused)} got no gradient in the last step"
             hint = "if that is meant, pass find_unused_parameters=True"
             raise errors.runtime(_NAME, problem, hint)
-        # Buffers that were taken over before an evaluation haven't changed since.
+        # After a forward pass without gradients, such as an evaluation, skip the broadcast.
         if self.forward_sync_buffers and self.require_forward_param_sync:
-            self._take_first_ranks(self.module.buffers())
+            self._broadcast_from_first(self.module.buffers())
         if self._input_device is not None:
             inputs, kwargs = moved((inputs, kwargs), self._input_device)
         output = self.module(*inputs, **kwargs)
@@ -118,7 +118,7 @@ class DistributedDataParallel(Module):
 
     @contextlib.contextmanager
     def no_sync(self) -> Iterator[None]:
-        """Gradients from a forward pass in this block add up in each rank, until one outside."""
+        """Skip the averaging: gradients accumulate locally until a pass outside this block."""
         before, self.require_backward_grad_sync = self.require_backward_grad_sync, False
         try:
             yield
@@ -126,7 +126,7 @@ class DistributedDataParallel(Module):
             self.require_backward_grad_sync = before
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy belongs to the default group of the job that it finds itself in."""
+        """A process group can't be pickled, so a copy joins the default group of its own job."""
         if self.process_group is not GroupMember.WORLD:
             problem = "only a wrapper of the default group can be copied or pickled"
             raise errors.runtime(_NAME, problem, "copy or save its .module")

@@ -17,7 +17,7 @@ def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:
 
 @checked
 def vector_to_parameters(vec: Tensor, parameters: Iterable[Tensor]) -> None:
-    """Make each parameter show its part of `vec`, whose memory they then share."""
+    """Make each parameter a view of its slice of `vec`."""
     listed, start = list(parameters), 0
     needed = sum(parameter.numel() for parameter in listed)
     if not vec.ndim or len(vec) != vec.numel() or len(vec) < needed:

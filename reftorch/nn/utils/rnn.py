@@ -129,7 +129,7 @@ def _check_lengths(lengths: Tensor, padded: Tensor, batch_first: bool) -> None:
 
 
 def _filled_cells(counts: Tensor) -> Tensor:
-    """A row for each of the descending `counts`, which starts with that many True."""
+    """A boolean mask whose row i starts with `counts[i]` times True. `counts` descends."""
     return arange(int(counts[0]), device="cpu") < counts.cpu().unsqueeze(1)
 
 

@@ -19,7 +19,7 @@ def _annealed(starts: list[Rate], floor: float, epoch: float, period: float) -> 
 
 
 class CosineAnnealingLR(BuiltIn):
-    """Follow a cosine down to `eta_min` over `T_max` epochs, and then up again."""
+    """`eta_min + (base_lr - eta_min) * (1 + cos(pi * epoch / T_max)) / 2`."""
 
     def __init__(
         self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1
@@ -33,7 +33,7 @@ class CosineAnnealingLR(BuiltIn):
         rates = self._current_rates()
         if self._is_initial:
             return rates
-        if (epoch - 1) % (2 * period) == period:  # leaving the floor, there is nothing to scale
+        if (epoch - 1) % (2 * period) == period:  # at eta_min, the ratio would divide by zero
             rise = 1 - math.cos(math.pi / period)
             return [rate + (start - floor) * rise / 2 for rate, start in zip(rates, self.base_lrs)]
         ratio = _height(epoch, period) / _height(epoch - 1, period)

@@ -1,4 +1,4 @@
-"""Rates that rise and fall while the momentum does the opposite (Smith, 2017 and 2018)."""
+"""Learning rates that rise and fall while the momentum does the opposite (Smith, 2017 and 2018)."""
 
 import math
 from collections.abc import Callable, Sequence

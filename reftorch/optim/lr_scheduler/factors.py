@@ -101,7 +101,7 @@ class ConstantLR(_Scaling):
 
 
 class LinearLR(_Scaling):
-    """Scale the rate by a factor that moves in a straight line over `total_iters` epochs."""
+    """Scale the rate by a factor from `start_factor` to `end_factor`, linear over `total_iters`."""
 
     def __init__(
         self,
@@ -132,7 +132,7 @@ class LinearLR(_Scaling):
 
 
 class PolynomialLR(_Scaling):
-    """Scale the rate by the share of `total_iters` that is left, raised to `power`."""
+    """`base_lr * (1 - epoch / total_iters) ** power`, and 0 after `total_iters`."""
 
     def __init__(
         self, optimizer: Optimizer, total_iters: int = 5, power: float = 1.0, last_epoch: int = -1

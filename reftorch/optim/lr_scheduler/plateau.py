@@ -15,8 +15,8 @@ _NAME = "ReduceLROnPlateau"
 class ReduceLROnPlateau(LRScheduler):
     """Multiply the rate by `factor` when a metric has not improved for over `patience` epochs.
 
-    An improvement beats the best value by `threshold`, which is a share of it ("rel") or a plain
-    amount ("abs"). After a reduction, `cooldown` epochs are not counted.
+    An improvement beats the best value by `threshold`, which is relative ("rel") or absolute
+    ("abs"). After a reduction, `cooldown` epochs are not counted.
     """
 
     @entry_point

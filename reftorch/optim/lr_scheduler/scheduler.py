@@ -107,7 +107,7 @@ class LRScheduler:
         return {name: value for name, value in vars(self).items() if name != "optimizer"}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Take on what `state_dict` returned."""
+        """Restore what `state_dict` returned."""
         vars(self).update(state_dict)
 
 

@@ -23,7 +23,7 @@ _PREFETCH_FACTOR = 2
 
 
 class DataLoader(Generic[T_co]):
-    """Each pass over it is an epoch of batches. With `batch_size=None`, samples come singly.
+    """Iterates over a dataset in batches, or with `batch_size=None` in single samples.
 
     While the dataset and `collate_fn` run, the default device is the cpu. With `num_workers`,
     they run in that many other processes, each `prefetch_factor` batches ahead.
@@ -128,7 +128,7 @@ class DataLoader(Generic[T_co]):
                         raise errors.assertion("DataLoader", "a timeout needs num_workers > 0")
                     return LocalEpoch(self._fetcher(), keys, self._key_source)
                 epoch = self._start_workers(base_seed)
-            # New workers make this the second call of `_keys`, as in PyTorch. A sampler may draw.
+            # With new workers, PyTorch too starts the sampler twice, which may draw numbers twice.
             epoch.start(self._keys(), self.prefetch_factor or _PREFETCH_FACTOR)
             return epoch
 

@@ -118,7 +118,7 @@ class ChainDataset(IterableDataset[T_co]):
 def random_split(
     dataset: Any, lengths: Sequence[int | float], generator: Generator | None = None
 ) -> list[Subset[Any]]:
-    """Deal the samples at random into parts. `lengths` are counts, or fractions that sum to 1."""
+    """Split at random into disjoint subsets. `lengths` are counts, or fractions that sum to 1."""
     total = len(dataset)
     counts: Sequence[Any] = lengths
     if math.isclose(sum(lengths), 1) and sum(lengths) <= 1:

@@ -16,10 +16,10 @@ T_co = TypeVar("T_co", covariant=True)
 
 
 class DistributedSampler(Sampler[T_co]):
-    """All ranks shuffle alike, and deal the indices out like cards.
+    """Gives each rank every `num_replicas`-th index of a shuffle that all ranks share.
 
-    The shares are equal: the first indices are dealt again or, with `drop_last`, the last not at
-    all. The order changes only with `set_epoch`.
+    To make the shares equal, the first indices are repeated or, with `drop_last`, the last are
+    dropped. The order changes only with `set_epoch`.
     """
 
     def __init__(

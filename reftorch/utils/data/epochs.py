@@ -28,7 +28,7 @@ class LocalEpoch(Iterator[Any]):
 
 
 class WorkerEpoch(Iterator[Any]):
-    """Deals keys to the workers in turn, and gives a worker a new key for each of its answers.
+    """Sends keys to the workers round-robin, and a new key for each batch that one returns.
 
     A worker answers in the order that it was asked, so taking turns keeps the sampler's order.
     """
@@ -40,7 +40,7 @@ class WorkerEpoch(Iterator[Any]):
         self._sampler = sampler
         self._timeout, self._in_order, self._is_persistent = timeout, in_order, is_persistent
         self._keys: Iterator[Any] = iter(())
-        self._awaited: list[Worker] = []  # a worker for each key that is out, the oldest first
+        self._awaited: list[Worker] = []  # the worker of each outstanding key, the oldest first
 
     def start(self, keys: Iterator[Any], prefetch_factor: int) -> None:
         """Begin the epoch or, with persistent workers, another one."""

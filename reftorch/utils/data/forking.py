@@ -50,6 +50,7 @@ class HostCopies:
 
 
 def _every(cls: type[T]) -> list[T]:
+    """All live instances of a class."""
     # Not `isinstance`, which would wake every lazy proxy in the process by asking for its class.
     return [found for found in gc.get_objects() if issubclass(type(found), cls)]
 

@@ -11,7 +11,7 @@ from reftorch.core.history import history
 from reftorch.core.tensor import Tensor, alias
 from reftorch.operators.copying import own_attributes
 
-STOP = b""  # which no pickle is
+STOP = b""  # no pickle is empty, so this can't be mistaken for one
 
 
 class Kind(enum.Enum):

@@ -1,4 +1,4 @@
-"""Samplers, which give the order of a dataset's indices. They draw as PyTorch's do."""
+"""Samplers, which give the order of a dataset's indices. With one seed, it is PyTorch's order."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence, Sized
@@ -35,7 +35,7 @@ class SequentialSampler(Sampler[int]):
 
 
 class RandomSampler(Sampler[int]):
-    """`num_samples` indices: shuffle after shuffle or, with `replacement`, independent draws."""
+    """`num_samples` indices from random permutations or, with `replacement`, independent draws."""
 
     def __init__(
         self,

@@ -72,14 +72,14 @@ def run(job: Job, id: int, connection: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     _in_background(_exit_with_parent)
-    line = _Line(connection)
+    line = _Channel(connection)
     if job.host_copies is not None:
         job.host_copies.take_over()
     with CPU:
         _serve(job, id, line)
 
 
-def _serve(job: Job, id: int, line: "_Line") -> None:
+def _serve(job: Job, id: int, line: "_Channel") -> None:
     """If preparing fails, that error is the answer to every key of the epoch."""
     setup_error = epoch_error = _error_of(lambda: _set_up(job, id), id)
     while (message := line.receive()) != STOP:
@@ -121,7 +121,7 @@ def _answer(fetcher: Fetcher, key: Any, id: int) -> bytes:
         return pack_error(error, id)
 
 
-class _Line:
+class _Channel:
     """The worker's end of its pipe, with a thread for each direction.
 
     A pipe holds little. Without the threads the worker could not work ahead, and the two

@@ -83,7 +83,7 @@ def _watching(model: Module, drawing: _Drawing) -> Iterator[None]:
 
 
 def _followed(value: Any) -> Any:
-    """Only what needs a gradient leaves a trail."""
+    """Make a float tensor require grad, so that it appears in the autograd graph."""
     if isinstance(value, Tensor) and value.is_floating_point():
         return value.detach().requires_grad_().clone()  # a clone, which the model may overwrite
     return value

@@ -19,7 +19,7 @@ from reftorch.utils.tensorboard.summaries import for_plugin, summary
 def describe(
     values: Mapping[str, Any], metrics: Iterable[str], domains: Mapping[str, Sequence[Any]]
 ) -> list[Summary]:
-    """The table's columns, this run's row, and the news that the run is over."""
+    """Three summaries: the table's columns, this run's values, and the end of the run."""
     experiment, start = api_pb2.Experiment(), SessionStartInfo()
     for name, value in values.items():
         if value is not None:

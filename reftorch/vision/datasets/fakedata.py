@@ -12,7 +12,10 @@ from reftorch.vision.transforms.functional import to_pil_image
 
 
 class FakeData(VisionDataset):
-    """Sample i depends only on i + `random_offset`, and leaves the default random stream alone."""
+    """Random images and labels. Sample i depends only on i + `random_offset`.
+
+    It leaves the default generator alone.
+    """
 
     def __init__(
         self,

@@ -7,20 +7,23 @@ from typing import Any
 from reftorch.base import errors
 from reftorch.base.report import Report
 from reftorch.vision.datasets.vision import Root, VisionDataset
-from reftorch.vision.images import Picture, pillow
+from reftorch.vision.images import PILImage, pillow
 from reftorch.vision.transforms.composition import Transform
 
 IMG_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
 
 
-def default_loader(path: Root) -> Picture:
-    """The picture in a file, in red, green and blue."""
+def default_loader(path: Root) -> PILImage:
+    """The file as a PIL image in RGB."""
     with pillow().open(path) as picture:
         return picture.convert("RGB")
 
 
 class ImageFolder(VisionDataset):
-    """The classes are numbered in the order of their names. `is_valid_file` is given a path."""
+    """Images in a folder for each class. The classes are numbered in the order of their names.
+
+    `is_valid_file` is given a path.
+    """
 
     def __init__(
         self,

@@ -100,7 +100,7 @@ class MNIST(VisionDataset):
 
 
 class FashionMNIST(MNIST):
-    """Pictures of clothes, as many and as large as MNIST's."""
+    """Clothes in ten classes, 28 by 28 and gray: 60,000 to train on and 10,000 to test."""
 
     mirrors: Sequence[str] = ["http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/"]
     resources: Sequence[tuple[str, str]] = [
@@ -116,7 +116,7 @@ class FashionMNIST(MNIST):
 
 
 def _read_idx(path: Path, ndim: int) -> Tensor:
-    """An idx file is a mark, a big-endian size for each dimension, and then the bytes."""
+    """An idx file is a magic number, a big-endian size for each dimension, and then the bytes."""
     data, header = _contents(path), struct.Struct(f">4x{ndim}I")
     if len(data) < header.size or data[:4] != bytes([0, 0, 8, ndim]):
         raise errors.runtime(str(path), f"not an idx file of bytes in {ndim} dimension(s)", _AGAIN)

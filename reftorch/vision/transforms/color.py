@@ -16,7 +16,7 @@ Spread = float | Sequence[float] | None
 
 
 class Grayscale(Module):
-    """The brightness alone, in one channel or in three."""
+    """Converts to grayscale, in one channel or in three."""
 
     def __init__(self, num_output_channels: int = 1) -> None:
         super().__init__()
@@ -30,9 +30,9 @@ class Grayscale(Module):
 
 
 class ColorJitter(Module):
-    """Up to four random adjustments, in a random order.
+    """Randomly changes brightness, contrast, saturation and hue, in a random order.
 
-    Each argument is the range of a factor, or how far it may stray from the one that does nothing.
+    Each argument is a range (min, max), or a number x for (1 - x, 1 + x), or for hue (-x, x).
     """
 
     def __init__(

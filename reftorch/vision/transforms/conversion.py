@@ -1,4 +1,4 @@
-"""Transforms between pictures and tensors, and between ranges of values."""
+"""Transforms between PIL images and tensors, and between ranges of values."""
 
 from collections.abc import Sequence
 
@@ -8,14 +8,14 @@ from reftorch.compute.backend import HostArray
 from reftorch.core.tensor import Tensor
 from reftorch.nn.modules.module import Module
 from reftorch.nn.modules.printing import settings
-from reftorch.vision.images import Picture
+from reftorch.vision.images import PILImage
 from reftorch.vision.transforms import functional as F
 
 
 class ToTensor:
-    """A picture or an array as a tensor. Bytes become floats from 0 to 1."""
+    """A PIL image or an array as a tensor. uint8 becomes floats from 0 to 1."""
 
-    def __call__(self, pic: Picture | HostArray) -> Tensor:
+    def __call__(self, pic: PILImage | HostArray) -> Tensor:
         return F.to_tensor(pic)
 
     def __repr__(self) -> str:
@@ -23,9 +23,9 @@ class ToTensor:
 
 
 class PILToTensor:
-    """A picture as a tensor with the same values."""
+    """A PIL image as a tensor with the same values."""
 
-    def __call__(self, pic: Picture) -> Tensor:
+    def __call__(self, pic: PILImage) -> Tensor:
         return F.pil_to_tensor(pic)
 
     def __repr__(self) -> str:
@@ -33,12 +33,12 @@ class PILToTensor:
 
 
 class ToPILImage:
-    """A tensor or an array as a picture."""
+    """A tensor or an array as a PIL image."""
 
     def __init__(self, mode: str | None = None) -> None:
         self.mode = mode
 
-    def __call__(self, pic: Tensor | HostArray) -> Picture:
+    def __call__(self, pic: Tensor | HostArray) -> PILImage:
         return F.to_pil_image(pic, self.mode)
 
     def __repr__(self) -> str:
@@ -46,7 +46,7 @@ class ToPILImage:
 
 
 class ConvertImageDtype(Module):
-    """Changes the dtype, and scales the values so that white stays white."""
+    """Changes the dtype, and rescales the values: 255 in uint8 is 1.0 in a float."""
 
     def __init__(self, dtype: DType = dtypes.float32) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Single numbers from the default random stream. They are drawn on the cpu, whatever the image."""
+"""Single numbers from the default generator. They are drawn on the cpu, wherever the image is."""
 
 from reftorch.base import dtypes
 from reftorch.core.generator import default_generator, integers, permutation, uniforms

@@ -1,4 +1,4 @@
-"""Transforms that resize, crop, pad, flip or turn an image."""
+"""Transforms that resize, crop, pad, flip or rotate an image."""
 
 import math
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ _ATTEMPTS = 10  # at a random box that fits
 
 
 class Resize(Module):
-    """To a (height, width) or, keeping the proportions, to a length of the shorter side."""
+    """Resizes to (height, width) or, keeping the aspect ratio, the shorter side to one size."""
 
     _in_bytes = False
 
@@ -151,7 +151,7 @@ class RandomResizedCrop(Module):
     def get_params(img: Image, scale: Sequence[float], ratio: Sequence[float]) -> Box:
         """A random box, for `resized_crop`."""
         _, height, width = dimensions("RandomResizedCrop", img)
-        # Drawn by its logarithm, a ratio is as likely as its inverse.
+        # Log-uniform, so that a ratio is as likely as its inverse.
         logarithms = tensor([float(bound) for bound in ratio], device="cpu").log().tolist()
         for _ in range(_ATTEMPTS):
             area = height * width * draws.uniform(*scale)
@@ -200,7 +200,7 @@ class RandomVerticalFlip(_RandomFlip):
 
 
 class RandomRotation(Module):
-    """Turns the image by an angle in the range `degrees`, or up to that many either way."""
+    """Rotates by a random angle in the range `degrees`. A single number d means (-d, d)."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""torchvision's newer spellings, for one image at a time. Most of its transforms are the same."""
+"""`transforms.v2`, for one image at a time. Most of its transforms are those of v1."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from reftorch.compute.backend import HostArray
 from reftorch.core.tensor import Tensor
 from reftorch.nn.modules.module import Module
 from reftorch.nn.modules.printing import settings
-from reftorch.vision.images import Image, dimensions, is_picture
+from reftorch.vision.images import Image, dimensions, is_pil_image
 from reftorch.vision.transforms import draws, geometry
 from reftorch.vision.transforms import functional as F
 from reftorch.vision.transforms.color import ColorJitter, Grayscale
@@ -58,10 +58,10 @@ __all__ = [
 
 
 class ToImage(Module):
-    """A picture, an array or a tensor as a tensor with channels first, and the same values."""
+    """A PIL image, an array or a tensor as a tensor with channels first, and the same values."""
 
     def forward(self, image: Image | HostArray) -> Tensor:
-        if is_picture(image) or isinstance(image, np.ndarray):
+        if is_pil_image(image) or isinstance(image, np.ndarray):
             return channels_first("ToImage", image)
         dimensions("ToImage", image)
         result: Tensor = image[None] if image.ndim == 2 else image
@@ -69,7 +69,7 @@ class ToImage(Module):
 
 
 class ToDtype(Module):
-    """Changes a tensor's dtype. With `scale`, white stays white. A picture passes unchanged."""
+    """Changes a tensor's dtype, and with `scale` its range. A PIL image passes unchanged."""
 
     def __init__(self, dtype: DType, scale: bool = False) -> None:
         super().__init__()
@@ -78,7 +78,7 @@ class ToDtype(Module):
         self.dtype, self.scale = dtype, scale
 
     def forward(self, image: Image) -> Any:
-        if is_picture(image):
+        if is_pil_image(image):
             return image
         if not isinstance(image, Tensor):
             raise errors.wrong_type("ToDtype", "the image", "a Tensor", image)
@@ -89,19 +89,19 @@ class ToDtype(Module):
 
 
 class Resize(geometry.Resize):
-    """As the older one, but a tensor of bytes is resized as a picture would be."""
+    """As in v1, but a uint8 tensor is resized with Pillow's rounding."""
 
     _in_bytes = True
 
 
 class RandomResizedCrop(geometry.RandomResizedCrop):
-    """As the older one, but a tensor of bytes is resized as a picture would be."""
+    """As in v1, but a uint8 tensor is resized with Pillow's rounding."""
 
     _in_bytes = True
 
 
 class RandomCrop(geometry.RandomCrop):
-    """As the older one, but nothing is drawn for a direction that leaves no choice."""
+    """As in v1, but no random number is drawn for a dimension that the crop fills."""
 
     @staticmethod
     def _corner(spare_rows: int, spare_columns: int) -> tuple[int, int]:

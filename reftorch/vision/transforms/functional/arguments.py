@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any
 
 from reftorch.base import errors
-from reftorch.vision.images import Picture
+from reftorch.vision.images import PILImage
 
 
 class InterpolationMode(enum.Enum):
@@ -64,7 +64,7 @@ def per_channel(operator: str, fill: Fill, channels: int) -> list[float]:
     return values * (channels // len(values))
 
 
-def pillow_color(operator: str, fill: Fill, picture: Picture) -> Any:
+def pillow_color(operator: str, fill: Fill, picture: PILImage) -> Any:
     values = per_channel(operator, fill, len(picture.getbands()))
     values = values if picture.mode == "F" else [int(value) for value in values]
     return tuple(values) if len(values) > 1 else values[0]

@@ -1,4 +1,4 @@
-"""Between pictures and tensors, and between ranges of values."""
+"""Between PIL images and tensors, and between ranges of values."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from reftorch.compute.backend import HostArray
 from reftorch.core.tensor import Tensor
 from reftorch.operators.creation import as_tensor
 from reftorch.operators.host import from_numpy, to_host
-from reftorch.vision.images import Picture, is_picture, pillow, white
+from reftorch.vision.images import PILImage, is_pil_image, pillow, white
 
 # Pillow's modes for each dtype and number of channels. The first is the default.
 _MODES = {
@@ -24,7 +24,7 @@ _MODES = {
 }
 
 
-def channels_first(operator: str, image: Picture | HostArray) -> Tensor:
+def channels_first(operator: str, image: PILImage | HostArray) -> Tensor:
     """A cpu tensor with a copy of the pixels, which Pillow and NumPy hold channels last."""
     array = np.asarray(image)
     if array.ndim not in (2, 3):
@@ -32,32 +32,32 @@ def channels_first(operator: str, image: Picture | HostArray) -> Tensor:
         raise errors.value(operator, problem)
     planes = array[None] if array.ndim == 2 else array.transpose(2, 0, 1)
     dtype = array.dtype
-    if is_picture(image) and dtype.name == "uint16":
+    if is_pil_image(image) and dtype.name == "uint16":
         dtype = np.dtype(np.int32)  # tensors have no uint16, and this holds all its values
     elif dtype.name == "bool":
         planes = planes.view(np.uint8)  # Pillow's True is 255, and converting makes it 1
     return from_numpy(planes.astype(dtype, order="C"))
 
 
-def to_tensor(pic: Picture | HostArray) -> Tensor:
-    """A picture or an array as (channels, height, width). Bytes become floats from 0 to 1."""
-    if not is_picture(pic) and not isinstance(pic, np.ndarray):
+def to_tensor(pic: PILImage | HostArray) -> Tensor:
+    """A PIL image or an array as (channels, height, width). uint8 becomes floats from 0 to 1."""
+    if not is_pil_image(pic) and not isinstance(pic, np.ndarray):
         raise errors.wrong_type("to_tensor", "pic", "a PIL image or a NumPy array", pic)
     image = channels_first("to_tensor", pic)
-    if is_picture(pic) and image.dtype is dtypes.bool_:
+    if is_pil_image(pic) and image.dtype is dtypes.bool_:
         return image.to(dtypes.get_default_dtype())
     return image / 255 if image.dtype is dtypes.uint8 else image
 
 
-def pil_to_tensor(pic: Picture) -> Tensor:
-    """A picture as (channels, height, width), with the same values."""
-    if not is_picture(pic):
+def pil_to_tensor(pic: PILImage) -> Tensor:
+    """A PIL image as (channels, height, width), with the same values."""
+    if not is_pil_image(pic):
         raise errors.wrong_type("pil_to_tensor", "pic", "a PIL image", pic)
     return channels_first("pil_to_tensor", pic)
 
 
-def to_pil_image(pic: Tensor | HostArray, mode: str | None = None) -> Picture:
-    """A picture of a tensor, channels first, or of an array, channels last. Floats end at 1."""
+def to_pil_image(pic: Tensor | HostArray, mode: str | None = None) -> PILImage:
+    """A PIL image from a (C, H, W) tensor or an (H, W, C) array. Floats go from 0 to 1."""
     array = _channels_last(pic)
     if array.dtype.kind == "f" and mode != "F":
         with np.errstate(all="ignore"):  # values outside [0, 1] wrap around
@@ -87,7 +87,7 @@ def _channels_last(pic: Tensor | HostArray) -> HostArray:
 
 
 def convert_image_dtype(image: Tensor, dtype: DType = dtypes.float32) -> Tensor:
-    """The image in another dtype, scaled so that white stays white."""
+    """The image in another dtype, with its values rescaled: 255 in uint8 is 1.0 in a float."""
     if not isinstance(image, Tensor):
         raise errors.wrong_type("convert_image_dtype", "image", "a Tensor", image)
     if image.dtype is dtype:

@@ -9,7 +9,7 @@ from reftorch.base import errors
 from reftorch.core.tensor import Tensor
 from reftorch.operators.creation import as_tensor
 from reftorch.operators.joining import cat
-from reftorch.vision.images import Image, Picture, dimensions, is_picture, pillow
+from reftorch.vision.images import Image, PILImage, dimensions, is_pil_image, pillow
 from reftorch.vision.transforms.functional.arguments import (
     Fill,
     Sizes,
@@ -36,20 +36,20 @@ def get_image_size(img: Image) -> list[int]:
 def hflip(img: Image) -> Image:
     """Swap left and right."""
     dimensions("hflip", img)
-    return pillow("ImageOps").mirror(img) if is_picture(img) else img.flip(-1)
+    return pillow("ImageOps").mirror(img) if is_pil_image(img) else img.flip(-1)
 
 
 def vflip(img: Image) -> Image:
     """Swap top and bottom."""
     dimensions("vflip", img)
-    return pillow("ImageOps").flip(img) if is_picture(img) else img.flip(-2)
+    return pillow("ImageOps").flip(img) if is_pil_image(img) else img.flip(-2)
 
 
 def crop(img: Image, top: int, left: int, height: int, width: int) -> Image:
     """A box of the image. Where it sticks out, it holds zeros."""
     _, rows, columns = dimensions("crop", img)
     bottom, right = top + height, left + width
-    if is_picture(img):
+    if is_pil_image(img):
         return img.crop((left, top, right, bottom))
     before, above = max(-left, 0), max(-top, 0)
     border = before, above, max(right - columns, 0), max(bottom - rows, 0)
@@ -65,7 +65,7 @@ def center_crop(img: Image, output_size: Sizes) -> Image:
 
 
 def _margin(spare: int) -> int:
-    """Half of it. An odd pixel goes where torchvision puts it."""
+    """Half of `spare` pixels, rounded as torchvision rounds it."""
     return round(spare / 2) if spare >= 0 else -(-spare // 2)
 
 
@@ -82,7 +82,7 @@ def pad(img: Image, padding: Sizes, fill: Fill = 0, padding_mode: str = "constan
     if padding_mode != "constant":
         rows = _sources(height, top, bottom, padding_mode)
         return _picked(img, rows, _sources(width, left, right, padding_mode))
-    if not is_picture(img):
+    if not is_pil_image(img):
         return _padded_tensor(img, (left, right, top, bottom), fill)
     size = left + width + right, top + height + bottom
     canvas = pillow().new(img.mode, size, pillow_color("pad", fill, img))
@@ -106,7 +106,7 @@ def _sources(size: int, before: int, after: int, mode: Any) -> list[int]:
 
 
 def _picked(image: Image, rows: list[int], columns: list[int]) -> Image:
-    if not is_picture(image):
+    if not is_pil_image(image):
         image = image.index_select(-2, as_tensor(rows, device=image.device))
         return image.index_select(-1, as_tensor(columns, device=image.device))
     pixels = np.asarray(image)[rows][:, columns]
@@ -117,7 +117,7 @@ def _picked(image: Image, rows: list[int], columns: list[int]) -> Image:
     return _with_palette_of(image, result)
 
 
-def _with_palette_of(model: Picture, picture: Picture) -> Picture:
+def _with_palette_of(model: PILImage, picture: PILImage) -> PILImage:
     if model.mode == "P":
         picture.putpalette(model.getpalette())
     return picture

@@ -1,11 +1,11 @@
-"""Resizing, by Pillow for its pictures and by `interpolate` for tensors."""
+"""Resizing, by Pillow for PIL images and by `interpolate` for tensors."""
 
 import warnings
 
 from reftorch.base import dtypes, errors
 from reftorch.core.tensor import Tensor
 from reftorch.nn.functional import interpolate
-from reftorch.vision.images import Image, as_floats, dimensions, is_picture, rounded_to
+from reftorch.vision.images import Image, as_floats, dimensions, is_pil_image, rounded_to
 from reftorch.vision.transforms.functional.arguments import (
     PILLOW_FILTERS,
     Interpolation,
@@ -27,7 +27,7 @@ def resize(
     max_size: int | None = None,
     antialias: bool | None = True,
 ) -> Image:
-    """To a (height, width) or, keeping the proportions, to a length of the shorter side.
+    """Resize to (height, width) or, keeping the aspect ratio, the shorter side to one size.
 
     `max_size` limits the longer side.
     """
@@ -61,7 +61,7 @@ def resized(
     mode, target = interpolation_mode(interpolation), _new_size(height, width, size, max_size)
     if target == (height, width):
         return image
-    if is_picture(image):
+    if is_pil_image(image):
         if antialias is False:
             warnings.warn("resize: a PIL image is always antialiased", stacklevel=3)
         return image.resize(target[::-1], PILLOW_FILTERS[mode])

@@ -1,4 +1,4 @@
-"""Turning an image: each new pixel is looked up where it lay before the turn."""
+"""Rotating an image, by inverse mapping: each output pixel is sampled where it came from."""
 
 import itertools
 import math
@@ -10,7 +10,7 @@ from reftorch.base import errors
 from reftorch.compute.backend import HostArray
 from reftorch.core.tensor import Tensor
 from reftorch.operators.creation import as_tensor
-from reftorch.vision.images import Image, as_floats, dimensions, is_picture, rounded_to
+from reftorch.vision.images import Image, as_floats, dimensions, is_pil_image, rounded_to
 from reftorch.vision.transforms.functional.arguments import (
     PILLOW_FILTERS,
     Fill,
@@ -21,7 +21,7 @@ from reftorch.vision.transforms.functional.arguments import (
     pillow_color,
 )
 
-# A point is the complex number x + iy, with y downward, so a turn is a multiplication.
+# A point is the complex number x + iy, with y downward, so a rotation is a multiplication.
 
 
 def rotate(
@@ -32,13 +32,13 @@ def rotate(
     center: Sequence[float] | None = None,
     fill: Fill = None,
 ) -> Image:
-    """Turn by `angle` degrees, anticlockwise, about the point `center`, an (x, y).
+    """Rotate by `angle` degrees, anticlockwise, about the point `center`, an (x, y).
 
     `expand` makes the result large enough for the whole image.
     """
     channels, height, width = dimensions("rotate", img)
     mode = interpolation_mode(interpolation)
-    if is_picture(img):
+    if is_pil_image(img):
         color = pillow_color("rotate", fill, img)
         return img.rotate(angle, PILLOW_FILTERS[mode], expand, center, fillcolor=color)
     if mode not in (InterpolationMode.NEAREST, InterpolationMode.BILINEAR):
