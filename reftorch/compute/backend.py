@@ -48,6 +48,7 @@ class Backend:
     patch_bytes: int | None = None  # the most that a convolution unfolds at once
     fewest_patches = 0  # that it unfolds at once even so, since each part reads all the filters
     is_gpu = False  # real graphics hardware, and not a CPU that imitates it
+    has_values = True  # False on the meta device, where nothing can be read, checked or drawn
 
     def __init__(self, device_type: str, xp: Namespace, index: int | None = 0) -> None:
         self.device_type = device_type

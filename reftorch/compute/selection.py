@@ -17,6 +17,7 @@ from importlib import metadata
 from reftorch.base import errors
 from reftorch.compute import array_api, probe
 from reftorch.compute.backend import Backend
+from reftorch.compute.meta.backend import MetaBackend
 
 _BEST_FIRST = ("cupy", "opencl", "webgpu")
 _NEVER_A_GPU = ("numpy", "strict")
@@ -71,6 +72,8 @@ def substituted(backend: Backend) -> Iterator[None]:
 
 
 def _factory(name: str) -> Callable[[int | None], Backend]:
+    if name == "meta":
+        return MetaBackend
     if name.startswith(array_api.PREFIX):
         return functools.partial(array_api.create_from_module, name)
     if name not in installed():
@@ -124,6 +127,9 @@ def setting() -> tuple[str, int | None]:
 @functools.cache
 def named_by_setting() -> tuple[str, int | None]:
     name, index = setting()
+    if name == "meta":
+        fix = 'unset REFTORCH_BACKEND, and call torch.set_default_device("meta")'
+        raise errors.backend(name, "it has no values, so it can't be the accelerator", fix)
     if name != "auto":
         return name, index
     if index is not None:

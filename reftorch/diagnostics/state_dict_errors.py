@@ -13,9 +13,11 @@ LISTED = 8  # keys of each kind
 _LAYERS = ("Linear", "Embedding", "Conv1d", "Conv2d", "Conv3d")
 
 
-def misfit(key: str, tensor: Tensor, value: object) -> str:
+def misfit(key: str, tensor: Tensor, value: object, assign: bool) -> str:
     if not isinstance(value, Tensor):
         return f"{key} must be a Tensor, not {type(value).__name__}"
+    if value.is_meta and not tensor.is_meta and not assign:
+        return f"{key} is a meta tensor in the checkpoint, so it has no values to copy"
     if is_lazy(tensor):
         return ""
     if is_lazy(value):

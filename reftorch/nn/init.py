@@ -100,6 +100,8 @@ def trunc_normal_(
     """Draw from the part of a normal distribution that lies between `a` and `b`."""
     if std <= 0 or a > b:
         raise errors.runtime("trunc_normal_", f"expected std > 0 and a <= b: {std=}, {a=}, {b=}")
+    if tensor.is_meta:
+        return tensor
     mass = (math.erf((b - mean) / std / 2**0.5) - math.erf((a - mean) / std / 2**0.5)) / 2
     peak = (min(max(mean, a), b) - mean) / std
 
@@ -178,6 +180,8 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator = None) ->
     """Fill with orthogonal rows of length `gain`, or such columns if there are fewer of those."""
     if tensor.ndim < 2:
         raise errors.value("orthogonal_", f"expected at least 2 dimensions, got {tensor._shape}")
+    if tensor.is_meta:
+        return tensor
     # Like every random draw, this happens on the host.
     drawn = tensor.new_empty(tensor.flatten(1).shape, device="cpu").normal_(generator=generator)
     is_wide = drawn.size(0) < drawn.size(1)

@@ -11,10 +11,16 @@ from reftorch.operators.creation import zeros
 from reftorch.operators.joining import cat
 
 
-@attribute("is_sparse", "is_quantized", "is_nested", "is_meta", "is_mps", "is_xpu")
+@attribute("is_sparse", "is_quantized", "is_nested", "is_mps", "is_xpu")
 def _is_of_another_kind(self: Tensor) -> bool:
     """False: reftorch has no such tensors."""
     return False
+
+
+@attribute("is_meta")
+def _is_meta(self: Tensor) -> bool:
+    """Whether the tensor is on the meta device, and so has a shape but no values."""
+    return not self._backend.has_values
 
 
 @method("is_pinned", "is_shared")

@@ -150,9 +150,13 @@ def _remarks(tensor: Tensor) -> list[str]:
     if tensor._backend not in (selection.host(), selection.chosen()):
         remarks.append(f"device='{tensor.device}'")
     obvious = [dtypes.get_default_dtype()]
-    if tensor.numel():
+    if tensor.is_meta:
+        numbers_show_size = False
+    elif tensor.numel():
         obvious += [dtypes.int64, dtypes.bool_, _default_complex()]
-    numbers_show_size = _options.edgeitems > 0 if tensor.numel() else tensor.ndim == 1
+        numbers_show_size = _options.edgeitems > 0
+    else:
+        numbers_show_size = tensor.ndim == 1
     if not numbers_show_size:
         remarks.append(f"size={tensor._shape}")
     if tensor.dtype not in obvious:
@@ -171,7 +175,9 @@ def _remarks(tensor: Tensor) -> list[str]:
 @method("__repr__")
 def _repr(self: Tensor) -> str:
     text = _OPENING + "[]"
-    if self.numel():
+    if self.is_meta:
+        text = _OPENING + "..."
+    elif self.numel():
         longest = 2 * _options.edgeitems if self.numel() > _options.threshold else math.inf
         cut = tuple(dim for dim, size in enumerate(self._shape) if size > longest)
         values = _edges(alias(self), cut)
@@ -190,8 +196,10 @@ def _repr(self: Tensor) -> str:
 @attach("__format__")
 def _format(self: Tensor, format_spec: str) -> str:
     """A 0-d tensor formats as its number does."""
-    if not self._shape and (format_spec or type(self) is Tensor):
+    if not self._shape and not self.is_meta and (format_spec or type(self) is Tensor):
         return format(self.item(), format_spec)
+    if format_spec and self.is_meta:
+        raise errors.argument("format", f"{format_spec!r} needs a value; a meta tensor has none")
     if format_spec:
         problem = f"{format_spec!r} needs a 0-d tensor, not one of shape {self._shape}; use item()"
         raise errors.argument("format", problem)

@@ -45,6 +45,7 @@ BASICS: dict[str, Any] = {
     "torch._utils._rebuild_tensor_v2": rebuilding.tensor,
     "torch._utils._rebuild_tensor": rebuilding.tensor,
     "torch._utils._rebuild_tensor_v3": rebuilding.tensor_of_dtype,
+    "torch._utils._rebuild_meta_tensor_no_storage": rebuilding.meta_tensor,
     "torch._tensor._rebuild_from_type_v2": rebuilding.tensor_of_class,
     "torch._utils._rebuild_parameter": rebuilding.parameter,
     "torch._utils._rebuild_parameter_with_state": rebuilding.parameter_with_state,

@@ -12,6 +12,7 @@ from reftorch.base.shapes import MOST_ELEMENTS, Size
 from reftorch.core.storage import Version
 from reftorch.core.tensor import Tensor, alias
 from reftorch.nn.parameter import Parameter
+from reftorch.operators.creation import empty
 from reftorch.operators.untyped_storage import UntypedStorage
 
 MOST_DIMENSIONS = 64  # NumPy's limit
@@ -80,9 +81,21 @@ def tensor_of_dtype(
     return tensor(typed, offset, shape, strides, requires_grad, hooks, pending)
 
 
+def meta_tensor(dtype: DType, shape: Any, strides: Any, requires_grad: bool) -> Tensor:
+    """The file has no storage for it, and so no offset either."""
+    _expect(dtype, DType)
+    layout = checked_layout(shape, strides, 0, MOST_ELEMENTS - 1)
+    leaf = alias(empty(layout.end, dtype=dtype, device="meta"), layout)
+    leaf.requires_grad = requires_grad
+    return leaf
+
+
+_PLAIN_TENSORS = (tensor, tensor_of_dtype, meta_tensor)
+
+
 def tensor_of_class(rebuild: Any, cls: type[Tensor], arguments: Any, state: Any) -> Tensor:
     _expect(arguments, tuple)
-    if (rebuild is not tensor and rebuild is not tensor_of_dtype) or not issubclass(cls, Tensor):
+    if not any(rebuild is known for known in _PLAIN_TENSORS) or not issubclass(cls, Tensor):
         raise errors.damaged("it makes a tensor in an unknown way")
     plain: Tensor = rebuild(*arguments)
     leaf = alias(plain, cls=cls)
@@ -120,4 +133,4 @@ def layout(name: str) -> TensorLayout:
     return strided
 
 
-FUNCTIONS = (tensor, tensor_of_dtype, tensor_of_class, parameter, parameter_with_state, layout)
+FUNCTIONS = (*_PLAIN_TENSORS, tensor_of_class, parameter, parameter_with_state, layout)

@@ -10,7 +10,13 @@ from reftorch.base.layout import contiguous_strides
 from reftorch.core.tensor import Tensor
 from reftorch.serialization import rebuilding
 from reftorch.serialization.files import Source
-from reftorch.serialization.storages import MapLocation, from_bytes, place
+from reftorch.serialization.storages import (
+    MapLocation,
+    from_bytes,
+    maps_to_meta,
+    meta_storage,
+    place,
+)
 
 _DTYPES = {
     "BOOL": dtypes.bool_,
@@ -34,8 +40,14 @@ def read(source: Source, map_location: MapLocation) -> dict[str, Tensor]:
     for start, stop, name, dtype, shape in entries:
         if start != expected or stop - start != math.prod(shape) * dtype.itemsize:
             raise errors.damaged("a tensor's shape doesn't fit its place in the safetensors data")
-        data, expected = source.array(8 + size + start, stop - start), stop
-        storage = place(from_bytes(data, dtype, "little"), "cpu", map_location)
+        if 8 + size + stop > source.size:
+            raise errors.truncated()
+        if maps_to_meta("cpu", map_location):
+            storage = meta_storage(math.prod(shape), dtype)
+        else:
+            data = source.array(8 + size + start, stop - start)
+            storage = place(from_bytes(data, dtype, "little"), "cpu", map_location)
+        expected = stop
         tensors[name] = rebuilding.tensor(storage, 0, shape, contiguous_strides(shape))
     return tensors
 

@@ -112,16 +112,22 @@ def _no_hooks() -> OrderedDict[int, Any]:
     return OrderedDict()
 
 
-def _reduce_tensor(tensor: Tensor) -> tuple[Any, ...]:
+def _reduce_plain_tensor(tensor: Tensor) -> tuple[Any, ...]:
     shape, strides, offset = tensor._layout
+    if tensor.is_meta:
+        return rebuilding.meta_tensor, (tensor.dtype, shape, strides, tensor.requires_grad)
     storage = tensor.untyped_storage()
-    arguments = (storage, offset, shape, strides, tensor.requires_grad, _no_hooks())
+    return rebuilding.tensor, (storage, offset, shape, strides, tensor.requires_grad, _no_hooks())
+
+
+def _reduce_tensor(tensor: Tensor) -> tuple[Any, ...]:
+    rebuild, arguments = _reduce_plain_tensor(tensor)
     cls, attributes = type(tensor), own_attributes(tensor)
     if cls is Buffer:  # PyTorch's are plain tensors with a mark
         cls, attributes = Tensor, {**attributes, "_is_buffer": True}
     if cls is Tensor and not attributes:
-        return rebuilding.tensor, arguments
-    return rebuilding.tensor_of_class, (rebuilding.tensor, cls, arguments, attributes)
+        return rebuild, arguments
+    return rebuilding.tensor_of_class, (rebuild, cls, arguments, attributes)
 
 
 def _reduce_parameter(parameter: Parameter) -> tuple[Any, ...]:

@@ -10,6 +10,7 @@ from reftorch.compute.backend import Backend, HostArray
 from reftorch.core.device import Device, backend_for
 from reftorch.core.reinterpreting import flat, in_order
 from reftorch.core.tensor import wrap
+from reftorch.operators.creation import empty
 from reftorch.operators.untyped_storage import UntypedStorage
 from reftorch.serialization.names import StorageType
 from reftorch.serialization.rebuilding import is_count
@@ -82,7 +83,9 @@ class Storages:
         claimed, held = length * dtype.itemsize, self._contents.size_of(key)
         if claimed != held:
             raise errors.damaged(f"a storage should have {claimed:,} bytes, and has {held or 0:,}")
-        if key not in self._loaded:
+        if key not in self._loaded and maps_to_meta(location, self._map_location):
+            self._loaded[key] = meta_storage(length, dtype)
+        elif key not in self._loaded:
             storage = from_bytes(self._contents.read(key), dtype, self._contents.byteorder)
             self._loaded[key] = place(storage, location, self._map_location)
         cells = self._loaded[key]._as(dtype)
@@ -91,6 +94,16 @@ class Storages:
 
 def from_bytes(data: HostArray, dtype: DType, byteorder: str) -> UntypedStorage:
     return UntypedStorage._of(flat(in_order(data, dtype, byteorder), dtype))
+
+
+def meta_storage(length: int, dtype: DType) -> UntypedStorage:
+    return UntypedStorage._of(empty(length, dtype=dtype, device="meta"))
+
+
+def maps_to_meta(location: str, map_location: MapLocation) -> bool:
+    """Then a storage's bytes need not be read. A function has to see them before it can tell."""
+    target = map_location.get(location) if isinstance(map_location, Mapping) else map_location
+    return isinstance(target, str | Device) and Device(target).type == "meta"
 
 
 def check_map_location(map_location: Any) -> None:

@@ -12,7 +12,7 @@ from reftorch.core.tensor import Tensor
 from reftorch.nn.modules.calling import Calling
 from reftorch.nn.modules.printing import outline
 from reftorch.nn.modules.state import State
-from reftorch.nn.parameter import is_lazy
+from reftorch.nn.parameter import Parameter, is_lazy
 from reftorch.operators.conversion import parse_target
 from reftorch.operators.creation import zeros_like
 
@@ -77,14 +77,13 @@ class Module(Calling, State):
         return outline(self._get_name(), self.extra_repr(), children)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        """Convert every tensor. Parameters stay the same objects, since optimizers hold them."""
+        """Convert every parameter, gradient and buffer."""
         for child in self.children() if recurse else ():
             child._apply(fn)
         with no_grad():
-            for parameter in self.parameters(recurse=False):
-                parameter.data = fn(parameter.data)
-                if parameter.grad is not None:
-                    parameter.grad.data = fn(parameter.grad)
+            for name, parameter in self._parameters.items():
+                if parameter is not None:
+                    self._parameters[name] = _converted(parameter, fn)
         for name, buffer in self._buffers.items():
             if buffer is not None and is_lazy(buffer):
                 buffer.data = fn(buffer.data)
@@ -149,3 +148,22 @@ class Module(Calling, State):
     def type(self, dst_type: Any) -> Self:
         """Convert all the tensors, integers too, as `Tensor.type` does."""
         return self._apply(lambda tensor: tensor.type(dst_type))
+
+
+def _converted(parameter: Parameter, fn: Callable[[Tensor], Tensor]) -> Parameter:
+    """A parameter stays the same object, since optimizers hold it.
+
+    As in PyTorch, a move to or from the meta device makes a new one instead. So whoever else
+    holds the old one doesn't lose its values.
+    """
+    old, grad = parameter.data, parameter.grad
+    new = fn(old)
+    if new.is_meta != old.is_meta and not is_lazy(parameter):
+        parameter = Parameter(new, parameter.requires_grad)
+        if grad is not None:
+            parameter.grad = fn(grad)
+        return parameter
+    parameter.data = new
+    if grad is not None:
+        grad.data = fn(grad)
+    return parameter

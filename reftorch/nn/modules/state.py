@@ -5,13 +5,14 @@ hooks are called with the same arguments, so their names and parameters are PyTo
 """
 
 import functools
+import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from reftorch.base import errors
-from reftorch.base.frames import entry_point
+from reftorch.base.frames import depth_of_user, entry_point
 from reftorch.core.grad_mode import no_grad
 from reftorch.core.hooks import Hooks, RemovableHandle
 from reftorch.core.tensor import Tensor
@@ -128,14 +129,17 @@ class State(Members):
         own: dict[str, Any] = dict(self._own_state())
         if self._overrides("set_extra_state"):
             own[_EXTRA] = None
+        assign = local_metadata.get(_ASSIGN, False)
         for name, tensor in own.items():
             key = prefix + name
+            if key not in state_dict and name in self._optional_state and assign and tensor.is_meta:
+                state_dict[key] = tensor.new_zeros(tensor.shape, device="cpu")  # or it stays meta
             if key not in state_dict:
                 missing_keys += [key] if strict and name not in self._optional_state else []
-            elif name != _EXTRA and (problem := misfit(key, tensor, state_dict[key])):
+            elif name != _EXTRA and (problem := misfit(key, tensor, state_dict[key], assign)):
                 error_msgs.append(problem)
             elif not local_metadata.get(_REHEARSE):
-                self._load_entry(name, tensor, state_dict[key], local_metadata.get(_ASSIGN, False))
+                self._load_entry(prefix, name, tensor, state_dict[key], assign)
         for key in _under(prefix, state_dict) if strict else ():
             name, dot, _ = str(key).removeprefix(prefix).partition(".")
             is_known = self._modules.get(name) is not None if dot else name in own
@@ -143,7 +147,7 @@ class State(Members):
                 unexpected_keys.append(key)
 
     @no_grad()
-    def _load_entry(self, name: str, tensor: Tensor, value: Any, assign: bool) -> None:
+    def _load_entry(self, prefix: str, name: str, tensor: Tensor, value: Any, assign: bool) -> None:
         if name == _EXTRA:
             self.set_extra_state(value)
             return
@@ -154,6 +158,7 @@ class State(Members):
         if value.ndim != tensor.ndim:
             value = value[0]
         if not assign:
+            _warn_if_values_are_lost(prefix + name, tensor, value)
             tensor.copy_(value)
         elif isinstance(tensor, Parameter):
             parameter = value if isinstance(value, Parameter) else Parameter(value, False)
@@ -186,6 +191,13 @@ class State(Members):
     def register_load_state_dict_post_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
         """Call `hook(module, incompatible_keys)` after loading. It may edit the two lists."""
         return RemovableHandle(self._load_state_dict_post_hooks, hook)
+
+
+def _warn_if_values_are_lost(key: str, tensor: Tensor, value: Tensor) -> None:
+    if tensor.is_meta and not value.is_meta:
+        problem = f"for {key}: copying from a non-meta tensor to a meta tensor does nothing"
+        fix = "pass assign=True, or call to_empty(device=...) first"
+        warnings.warn(f"{problem}; {fix}", stacklevel=depth_of_user())
 
 
 def _without_module(hook: Callable[..., Any], module: State, *arguments: Any) -> None:

@@ -167,7 +167,7 @@ def _clones(layer: Module, count: int) -> ModuleList:
 
 def _causal(mask: Mask, hint: bool | None) -> bool:
     """The user's hint, or else whether the mask hides just the future. Layers may rely on it."""
-    if hint is not None or mask is None or mask.ndim != 2:
+    if hint is not None or mask is None or mask.ndim != 2 or mask.is_meta:
         return bool(hint)
     future = Transformer.generate_square_subsequent_mask(len(mask), mask.device)
     return additive(mask, future.dtype).to(future.dtype).equal(future)
@@ -215,7 +215,7 @@ class TransformerEncoder(Module):
 
     def _skipped(self, src: Tensor, padding: Mask) -> Mask:
         """The positions that PyTorch would leave out: padding at the ends of the sequences."""
-        if padding is None or not self.use_nested_tensor:
+        if padding is None or padding.is_meta or not self.use_nested_tensor:
             return None
         first = self.layers[0]
         if first.training or will_record(src, *first.parameters()) or current_settings().enabled:

@@ -1,0 +1,1 @@
+"""The `meta` device, whose tensors have shapes and dtypes but no values."""
