@@ -47,8 +47,8 @@ class Backend:
     compiles = False  # whether the first use of each formula and dtype costs a compilation
     patch_bytes: int | None = None  # the most that a convolution unfolds at once
     fewest_patches = 0  # that it unfolds at once even so, since each part reads all the filters
-    has_values = True  # False only for `meta`
     is_gpu = False  # real graphics hardware, and not a CPU that imitates it
+    has_values = True  # False on the meta device, where nothing can be read, checked or drawn
 
     def __init__(self, device_type: str, xp: Namespace, index: int | None = 0) -> None:
         self.device_type = device_type
@@ -106,7 +106,7 @@ class Backend:
         return 1
 
     def shapes(self) -> "dict[str, Backend]":
-        """This backend once for each shape that its kernels come in, so that all can be tested."""
+        """This backend once for each variant of its kernels, so that all can be tested."""
         return {}
 
     def synchronize(self) -> None:

@@ -5,6 +5,7 @@ answers to "cuda" and to a bare index, since that is how programs ask for an acc
 """
 
 import threading
+from collections.abc import Sequence
 
 from reftorch.base import errors
 from reftorch.compute import array_api, selection
@@ -113,6 +114,23 @@ def backend_for(device: DeviceLike | Backend | None) -> Backend:
     if device.type == chosen_name and device.index is None:
         return selection.chosen()
     return selection.load(device.type, device.index)
+
+
+def common_backend(operator: str, operands: Sequence[tuple[Backend, bool]]) -> Backend:
+    """Where an operator runs, given each operand's backend and whether it is 0-d.
+
+    A 0-d cpu tensor joins any device, and any cpu tensor joins the chosen backend. Any 0-d tensor
+    joins `meta`.
+    """
+    host = selection.host()
+    devices = [backend for backend, _ in operands if backend is not host] or [host]
+    target = next((backend for backend in devices if not backend.has_values), devices[0])
+    for backend, is_scalar in operands:
+        if backend is target or (is_scalar and (backend is host or not target.has_values)):
+            continue
+        if backend is not host or target is not selection.chosen():
+            raise errors.mixed_devices(operator, target, backend)
+    return target
 
 
 def accelerator_for(operator: str, device: DeviceLike | None) -> Backend:

@@ -15,8 +15,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 from reftorch.base import errors
-from reftorch.compute import selection
 from reftorch.core import record as recording
+from reftorch.core.device import common_backend
 from reftorch.core.grad_mode import grad_mode
 from reftorch.core.graph import clock
 from reftorch.core.joint_rules import JointRule
@@ -143,15 +143,11 @@ def _apply_within_modes(primitive: Primitive, args: Sequence[Any]) -> Any:
 
 
 def to_common_device(operator: str, values: Sequence[Any]) -> Sequence[Any]:
-    """`values`, with the tensors among them on one device. Only cpu tensors ever move.
-
-    A 0-d cpu tensor joins any device, and any cpu tensor joins the chosen backend.
-    """
-    tensors, host = [x for x in values if isinstance(x, Tensor)], selection.host()
-    target = next((x._backend for x in tensors if x._backend is not host), host)
-    strays = [x for x in tensors if x._backend is not target]
-    for x in strays:
-        if x._backend is not host or (x._shape and target is not selection.chosen()):
-            raise errors.mixed_devices(operator, target, x._backend)
-    moved = {id(x): x.to(target) for x in strays}
-    return [moved.get(id(x), x) for x in values]
+    """`values`, with the tensors among them on one device. `device.py` says which may move."""
+    operands = [(x._backend, not x._shape) for x in values if isinstance(x, Tensor)]
+    if len({backend for backend, _ in operands}) < 2:
+        return values
+    target = common_backend(operator, operands)
+    return [
+        x.to(target) if isinstance(x, Tensor) and x._backend is not target else x for x in values
+    ]

@@ -73,9 +73,13 @@ class _Reinterpreted(Borrowed):
         return self.source.size() * self.source_dtype.itemsize // self.dtype.itemsize
 
     def cells(self) -> Array:
+        if not self.backend.has_values:
+            return self.backend.xp.zeros((self.size(),), dtype=self.backend.native(self.dtype))
         return self._on_backend(host_bytes(self.source, self.source_dtype), self.dtype)
 
     def replace(self, array: Array) -> None:
+        if not self.backend.has_values:
+            return
         data = host_bytes(self.source, self.source_dtype)
         written = host_bytes(wrap(array, self.dtype, self.backend)._storage, self.dtype)
         if not np.may_share_memory(data, written):  # the write was not in place

@@ -1,7 +1,7 @@
 """`copy.copy`, `copy.deepcopy` and `pickle` for tensors and their subclasses.
 
-A pickle holds only Python's plain values, and names `load_cells` and `load_tensor`. Users keep
-pickles, so those two must stay here, and go on reading every format that was ever written.
+A pickle holds only Python's plain values, and names the `load_` functions here. Users keep
+pickles, so those must keep resolving, and go on reading every format that was ever written.
 """
 
 import copy
@@ -15,6 +15,7 @@ from reftorch.base.dtypes import DType
 from reftorch.base.layout import Layout, contiguous
 from reftorch.compute import selection
 from reftorch.core import transfer
+from reftorch.core.creation import filled
 from reftorch.core.device import backend_for
 from reftorch.core.record import history
 from reftorch.core.reinterpreting import flat, host_bytes, in_order
@@ -35,6 +36,8 @@ class _Cells:
         return transfer.clone(self.flat)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if not self.storage.backend.has_values:
+            return load_meta_cells, (FORMAT, self.dtype.name, self.storage.size())
         data = in_order(host_bytes(self.storage, self.dtype), self.dtype, "little").tobytes()
         return load_cells, (FORMAT, self.dtype.name, data, self.storage.backend is selection.host())
 
@@ -55,6 +58,12 @@ def load_cells(version: int, *fields: Any) -> Tensor:
     dtype = dtypes.named(name)
     cells = flat(in_order(np.frombuffer(data, np.uint8).copy(), dtype, "little"), dtype)
     return cells if on_cpu else transfer.move(cells, backend_for(None))
+
+
+def load_meta_cells(version: int, name: str, size: int) -> Tensor:
+    """A flat tensor on the meta device."""
+    _check_format(version)
+    return filled((size,), 0, dtypes.named(name), backend_for("meta"))
 
 
 def load_tensor(version: int, *fields: Any) -> Tensor:

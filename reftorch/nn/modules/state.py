@@ -5,13 +5,14 @@ hooks are called with the same arguments, so their names and parameters are PyTo
 """
 
 import functools
+import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from reftorch.base import errors
-from reftorch.base.frames import entry_point
+from reftorch.base.frames import depth_of_user, entry_point
 from reftorch.core.grad_mode import no_grad
 from reftorch.core.hooks import Hooks, RemovableHandle
 from reftorch.core.tensor import Tensor
@@ -128,14 +129,17 @@ class State(Members):
         own: dict[str, Any] = dict(self._own_state())
         if self._overrides("set_extra_state"):
             own[_EXTRA] = None
+        assign = local_metadata.get(_ASSIGN, False)
         for name, tensor in own.items():
             key = prefix + name
+            if key not in state_dict and name in self._optional_state and assign and tensor.is_meta:
+                state_dict[key] = tensor.new_zeros(tensor.shape, device="cpu")  # or it stays meta
             if key not in state_dict:
                 missing_keys += [key] if strict and name not in self._optional_state else []
-            elif name != _EXTRA and (problem := _mismatch(key, tensor, state_dict[key])):
+            elif name != _EXTRA and (problem := _mismatch(key, tensor, state_dict[key], assign)):
                 error_msgs.append(problem)
             elif not local_metadata.get(_REHEARSE):
-                self._load_entry(name, tensor, state_dict[key], local_metadata.get(_ASSIGN, False))
+                self._load_entry(prefix, name, tensor, state_dict[key], assign)
         for key in _under(prefix, state_dict) if strict else ():
             name, dot, _ = str(key).removeprefix(prefix).partition(".")
             is_known = self._modules.get(name) is not None if dot else name in own
@@ -143,7 +147,7 @@ class State(Members):
                 unexpected_keys.append(key)
 
     @no_grad()
-    def _load_entry(self, name: str, tensor: Tensor, value: Any, assign: bool) -> None:
+    def _load_entry(self, prefix: str, name: str, tensor: Tensor, value: Any, assign: bool) -> None:
         if name == _EXTRA:
             self.set_extra_state(value)
             return
@@ -154,6 +158,7 @@ class State(Members):
         if value.ndim != tensor.ndim:
             value = value[0]
         if not assign:
+            _warn_if_values_are_lost(prefix + name, tensor, value)
             tensor.copy_(value)
         elif isinstance(tensor, Parameter):
             parameter = value if isinstance(value, Parameter) else Parameter(value, False)
@@ -188,14 +193,23 @@ class State(Members):
         return RemovableHandle(self._load_state_dict_post_hooks, hook)
 
 
+def _warn_if_values_are_lost(key: str, tensor: Tensor, value: Tensor) -> None:
+    if tensor.is_meta and not value.is_meta:
+        problem = f"for {key}: copying from a non-meta tensor to a meta tensor does nothing"
+        fix = "pass assign=True, or call to_empty(device=...) first"
+        warnings.warn(f"{problem}; {fix}", stacklevel=depth_of_user())
+
+
 def _without_module(hook: Callable[..., Any], module: State, *arguments: Any) -> None:
     hook(*arguments)
 
 
-def _mismatch(key: str, tensor: Tensor, value: object) -> str:
+def _mismatch(key: str, tensor: Tensor, value: object, assign: bool) -> str:
     """Why `value` can't be loaded into `tensor`, or "" if it can."""
     if not isinstance(value, Tensor):
         return f"{key} must be a Tensor, not {type(value).__name__}"
+    if value.is_meta and not tensor.is_meta and not assign:
+        return f"{key} is a meta tensor in the checkpoint, so it has no values to copy"
     if is_lazy(tensor):
         return ""
     if is_lazy(value):
