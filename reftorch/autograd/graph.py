@@ -37,7 +37,7 @@ class save_on_cpu(saved_tensors_hooks):
         super().__init__(lambda x: (x.cpu(), x.device), lambda kept: kept[0].to(kept[1]))
 
 
-class _Packed(NamedTuple):
+class Packed(NamedTuple):
     form: Any  # what the hook made of the tensor
     history: Edge | int | None  # a number is one of the node's own outputs
 
@@ -49,22 +49,22 @@ class PackedArguments:
         self._node, self._unpack_hook = weakref.ref(node), hooks.unpack_hook
         outputs = {id(output): position for position, output in node.saved_outputs.items()}
         saved = list(node.saved or ())
-        self._packed: dict[int, _Packed] = {}
+        self._packed: dict[int, Packed] = {}
         for x in (x for arguments in saved for x in arguments if isinstance(x, Tensor)):
             if id(x) not in self._packed:
                 history = outputs[id(x)] if id(x) in outputs else gradient_edge(x)
                 with GradMode(False):
-                    self._packed[id(x)] = _Packed(hooks.pack_hook(x), history)
-        self._arguments = [
+                    self._packed[id(x)] = Packed(hooks.pack_hook(x), history)
+        self.arguments = [
             [self._packed[id(x)] if isinstance(x, Tensor) else x for x in arguments]
             for arguments in saved
         ]
 
     def __iter__(self) -> Iterator[tuple[Any, ...]]:
         tensors = {id(packed): self._unpacked(packed) for packed in self._packed.values()}
-        return iter([tuple([tensors.get(id(x), x) for x in each]) for each in self._arguments])
+        return iter([tuple([tensors.get(id(x), x) for x in each]) for each in self.arguments])
 
-    def _unpacked(self, packed: _Packed) -> Tensor:
+    def _unpacked(self, packed: Packed) -> Tensor:
         values, node = self._unpack_hook(packed.form), self._node()
         if not isinstance(values, Tensor):
             raise errors.wrong_type("saved_tensors_hooks", "what is unpacked", "a Tensor", values)

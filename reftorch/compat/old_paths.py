@@ -57,6 +57,14 @@ MOVED = {
     "serialization.machine": "serialization.pickle_vm",
 }
 
+# Where parts of a file went, beside the place that `MOVED` gives it.
+SPLIT = {
+    "ops.arithmetic": ("operators.division", "operators.multiply_add", "operators.powers"),
+    "ops.creation": ("core.creation",),
+    "ops.elementary": ("operators.signs",),
+    "ops.python_operators": ("operators.arithmetic",),
+}
+
 
 def current_path(module: str) -> str:
     """Where a module is today. Any path that has not moved is returned as it is."""
@@ -78,8 +86,15 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         return found and ModuleSpec(name, self, origin=found.origin)
 
     def exec_module(self, module: ModuleType) -> None:
-        """An import returns what it finds in `sys.modules`, so this blank `module` is dropped."""
-        sys.modules[module.__name__] = importlib.import_module(current_path(module.__name__))
+        """An import returns what it finds in `sys.modules`, so the blank `module` can be dropped."""
+        name = module.__name__
+        current = importlib.import_module(current_path(name))
+        parts = SPLIT.get(name.removeprefix("reftorch."), ())
+        if not parts:
+            sys.modules[name] = current
+            return
+        for part in [*(importlib.import_module(f"reftorch.{part}") for part in parts), current]:
+            vars(module).update({k: v for k, v in vars(part).items() if not k.startswith("__")})
 
 
 def install() -> None:

@@ -81,6 +81,10 @@ def _extreme(name: str) -> Callable[..., str | None]:
     return label
 
 
+def _transposed_convolution(input: Tensor, weight: Tensor) -> str | None:
+    return "ConvolutionBackward0" if input.ndim == weight.ndim else None
+
+
 def _interpolate(input: Tensor, mode: str | None, antialias: bool | None) -> str | None:
     kind = f"{(mode or 'nearest').title().replace('-', '')}{input.ndim - 2}D"
     return None if mode == "area" else f"Upsample{kind}{'Aa' if antialias else ''}Backward0"
@@ -108,6 +112,7 @@ GRAD_FN_NAMES: dict[str, Label] = {
     **{name: f"{name.title().replace('_', '')}Backward0" for name in _AFTER_THEMSELVES.split()},
     "sub": lambda input: "SubBackward0" if isinstance(input, Tensor) else "RsubBackward1",
     "floor_divide": "DivBackward0",
+    **{f"conv_transpose{n}d": _transposed_convolution for n in (1, 2, 3)},
     "square": "PowBackward0",
     "copy_": "CopyBackwards",
     "sum": lambda dim: None if dim is None else "SumBackward1",

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from reftorch.autograd.function import FunctionNode
+from reftorch.autograd.graph import Packed, PackedArguments
 from reftorch.core.graph import Node
 from reftorch.core.joint_rules import JointNode
 from reftorch.core.record import PrimitiveNode
@@ -17,11 +18,13 @@ def saved_by(node: Node, names: Mapping[Tensor, str]) -> list[str]:
         return []
     if node.saved is None:
         return ["freed by backward"]
-    if not isinstance(node.saved, list):  # unpacking may run the user's code, at any cost
-        return ["packed away"]
-    pairs = zip(_parameters(node), node.saved)
+    # Unpacking may run the user's code, at any cost.
+    saved = node.saved.arguments if isinstance(node.saved, PackedArguments) else node.saved
+    pairs = zip(_parameters(node), saved)
     kept = {label: x for parameters, values in pairs for label, x in _labelled(parameters, values)}
-    shown = {k: x for k, x in kept.items() if isinstance(x, Tensor | float) or type(x) is int}
+    shown = {
+        k: x for k, x in kept.items() if isinstance(x, Tensor | Packed | float) or type(x) is int
+    }
     return [f"{label} = {_value(node, label, x, names)}" for label, x in shown.items()]
 
 
@@ -41,6 +44,8 @@ def _labelled(parameters: Sequence[str], values: Sequence[Any]) -> Iterator[tupl
 
 
 def _value(node: Node, label: str, saved: Any, names: Mapping[Tensor, str]) -> str:
+    if isinstance(saved, Packed):
+        return "packed away"
     if not isinstance(saved, Tensor):
         return numbers(saved)
     name = names.get(saved, label)

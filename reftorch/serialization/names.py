@@ -4,6 +4,7 @@ They are translated here in both directions, so the real torch is never imported
 doesn't depend on where reftorch keeps its classes.
 """
 
+import contextlib
 import importlib
 import sys
 from dataclasses import dataclass
@@ -102,8 +103,10 @@ def find(module: str, name: str) -> Any:
     theirs = next(known for known in _MODULES if f"{module}.".startswith(f"{known}."))
     if theirs == "torchvision":  # the one package that `import reftorch` leaves out
         importlib.import_module(_MODULES[theirs])
-    ours = current_path(_MODULES[theirs] + module.removeprefix(theirs))
-    name = _RENAMED.get(name, name)
+    ours, name = _MODULES[theirs] + module.removeprefix(theirs), _RENAMED.get(name, name)
+    if current_path(ours) != ours:
+        with contextlib.suppress(ImportError):
+            importlib.import_module(ours)  # an old path, which is not listed until it is imported
     # Where our files are cut differently, a package around them has the name.
     for package in reversed(_packages(ours)):
         if name in _members(package):
