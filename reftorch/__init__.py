@@ -66,6 +66,7 @@ from reftorch.base.version import __version__
 from reftorch.compat import _C, _dynamo, accelerator, backends, jit, mps, onnx, random, version, xpu
 from reftorch.compat import node_attributes as _node_attributes
 from reftorch.compat import old_paths as _old_paths
+from reftorch.compat import return_types as return_types
 from reftorch.compat.backends.settings import (
     are_deterministic_algorithms_enabled,
     get_float32_matmul_precision,

@@ -1,6 +1,7 @@
 """A caching allocator. A new buffer costs page faults, and on WebGPU new bind groups too."""
 
 import collections
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -11,17 +12,10 @@ SPARE = 64 * 2**20  # bytes that may lie unused in any case
 class Block:
     """A buffer on loan. It goes back when the last array lets go of it."""
 
-    __slots__ = ("_returned", "buffer", "capacity", "size")
+    __slots__ = ("__weakref__", "buffer")
 
-    def __init__(self, buffer: Any, size: int, capacity: int, returned: "Returned") -> None:
-        self.buffer, self.size, self.capacity, self._returned = buffer, size, capacity, returned
-
-    def __del__(self) -> None:
-        # This can run at any moment and on any thread, so it takes no lock and calls no driver.
-        self._returned.append((self.buffer, self.size, self.capacity))
-
-
-Returned = collections.deque[tuple[Any, int, int]]
+    def __init__(self, buffer: Any) -> None:
+        self.buffer = buffer
 
 
 class Pool:
@@ -32,7 +26,8 @@ class Pool:
         # Keeps every buffer alive, or the garbage collector could finalize one with its block.
         self._owned: set[Any] = set()
         self._free: dict[int, list[Any]] = collections.defaultdict(list)
-        self._returned: Returned = collections.deque()
+        self._loans: dict[weakref.ref[Block], tuple[Any, int, int]] = {}  # buffer, size, capacity
+        self._returned: collections.deque[weakref.ref[Block]] = collections.deque()
         self._in_use = 0  # bytes, as the arrays asked for them
         self.peak = self._earlier_peak = 0  # since and before `reset_peak`
         self.idle = 0
@@ -48,7 +43,11 @@ class Pool:
             self._owned.add(buffer)
         self._in_use += size
         self.peak = max(self.peak, self._in_use)
-        return Block(buffer, size, capacity, self._returned)
+        block = Block(buffer)
+        # The callback can run at any moment and on any thread, so it takes no lock. It is C, since
+        # Python would swallow a Ctrl-C that landed in a `__del__`.
+        self._loans[weakref.ref(block, self._returned.append)] = buffer, size, capacity
+        return block
 
     def in_use(self) -> int:
         self._collect()
@@ -69,7 +68,7 @@ class Pool:
 
     def _collect(self) -> None:
         while self._returned:
-            buffer, size, capacity = self._returned.popleft()
+            buffer, size, capacity = self._loans.pop(self._returned.popleft())
             self._free[capacity].append(buffer)
             self._in_use -= size
             self.idle += capacity

@@ -53,6 +53,8 @@ class OpenCLDriver(Driver):
         self._allocating = threading.RLock()
         self.peak = 0  # of `in_use`
         self._uploaded = 0  # bytes in buffers that are not the pool's
+        self._uploads: dict[weakref.ref[Any], int] = {}  # the size of each
+        self._freed: list[weakref.ref[Any]] = []
         self._upload_type = type("Upload", (cl.Buffer,), {})  # which allows weak references
         self._options = ["-cl-std=CL1.2", "-w"]
         if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
@@ -67,6 +69,8 @@ class OpenCLDriver(Driver):
     def in_use(self) -> int:
         """The bytes in buffers that are alive."""
         with self._allocating:
+            while self._freed:
+                self._uploaded -= self._uploads.pop(self._freed.pop())
             return self.pool.in_use() + self._uploaded
 
     def departures(self) -> dict[str, str]:
@@ -104,8 +108,9 @@ class OpenCLDriver(Driver):
             buffer = self._upload_type(self.context, flags, hostbuf=host)
         except self.cl.Error as error:
             raise self._out_of_memory(host.nbytes) from error
-        self._count_upload(host.nbytes)
-        weakref.finalize(buffer, self._count_upload, -host.nbytes)
+        with self._allocating:  # as in the pool, the callback is C, which can't swallow a Ctrl-C
+            self._uploads[weakref.ref(buffer, self._freed.append)] = host.nbytes
+            self._uploaded += host.nbytes
         return buffer
 
     def download(self, buffer: Buffer, offset: int, host: HostArray) -> None:
@@ -155,9 +160,6 @@ class OpenCLDriver(Driver):
             program = cl.Program(self.context, source).build(self._options, cache_dir=False)
         cache.save(key, program.get_info(cl.program_info.BINARIES)[0])
         return program
-
-    def _count_upload(self, size: int) -> None:
-        self._uploaded += size
 
     def _make_room(self, size: int) -> None:
         """Some drivers promise any amount of memory and fail later, so we keep count."""

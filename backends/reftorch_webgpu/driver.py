@@ -10,6 +10,7 @@ import numpy as np
 
 from reftorch.base import dtypes, errors
 from reftorch.base.dtypes import DType
+from reftorch.base.interrupts import uninterrupted
 from reftorch.compute.backend import HostArray
 from reftorch_kernels.dialect import Dialect
 from reftorch_kernels.driver import Buffer, Compiled, Driver
@@ -228,6 +229,7 @@ class WebGPUDriver(Driver):
         with self._locked():
             self._read(self._uniforms, 0, 4)
 
+    @uninterrupted  # wgpu would swallow a Ctrl-C in its callbacks and finalizers
     def _read(self, buffer: Any, offset: int, size: int) -> Any:
         """Waits for all the work so far."""
         self._submit()
@@ -235,8 +237,11 @@ class WebGPUDriver(Driver):
         return self.device.queue.read_buffer(buffer, offset, size)
 
     def _submit(self) -> None:
-        if not self._dispatches:
-            return
+        if self._dispatches:
+            self._submit_batch()
+
+    @uninterrupted  # or the batch could be lost, or run twice
+    def _submit_batch(self) -> None:
         self.device.queue.write_buffer(self._uniforms, 0, bytes(self._arguments))
         encoder = self.device.create_command_encoder()
         compute = encoder.begin_compute_pass()

@@ -1,18 +1,19 @@
 """Switching autocast on and off. Each thread has its own settings, one for each device type."""
 
-import contextlib
 import functools
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeVar, cast
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 from reftorch.amp.casting import Cache, Caster
 from reftorch.base import dtypes, errors
 from reftorch.base.dtypes import DType
 from reftorch.base.frames import entry_point
+from reftorch.base.interrupts import restoring
 from reftorch.core.device import Device, accelerator, has_accelerator
+from reftorch.core.grad_mode import grad_mode
 from reftorch.core.modes import modes
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -27,14 +28,25 @@ class Settings:
     cache_enabled: bool = True
 
 
+class _Outside(NamedTuple):
+    """What a block found, and puts back."""
+
+    settings: Settings
+    cache: Cache | None
+    casters: list[Caster]
+    outside: "_Outside | None"
+
+
 class _Thread(threading.local):
-    def __init__(self) -> None:
-        self.settings = Settings()
-        self.cache: Cache | None = None  # lasts as long as the outermost block
-        self.blocks: list[contextlib.AbstractContextManager[None]] = []
+    settings = Settings()
+    cache: Cache | None = None  # lasts as long as the outermost block
+    outside: _Outside | None = None  # kept here, so that threads can share a decorated function
 
 
 _thread = _Thread()
+
+# For a function with autocast blocks of its own, which Ctrl-C must not leave open.
+restoring_modes = restoring(_thread, modes, grad_mode)
 
 
 def current_settings() -> Settings:
@@ -44,25 +56,43 @@ def current_settings() -> Settings:
     return _thread.settings
 
 
-@contextlib.contextmanager
-def using(settings: Settings) -> Iterator[None]:
-    """Put `settings` in force, such as those under which a forward pass ran."""
-    outer = _thread.settings, _thread.cache
-    _thread.settings = settings
-    if _thread.cache is None:
-        _thread.cache = {}
+class using:
+    """Put `settings` in force for a block, such as those under which a forward pass ran.
+
+    The function that has the block needs `restoring_modes`.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    def __enter__(self) -> None:
+        _begin(self._settings)
+
+    def __exit__(self, *exception: object) -> None:
+        _install(*cast(_Outside, _thread.outside))
+
+
+@restoring_modes
+def _begin(settings: Settings) -> None:
+    outside = _Outside(_thread.settings, _thread.cache, _casters(), _thread.outside)
+    cache = {} if _thread.cache is None else _thread.cache
     halves = {device_type: settings.dtypes[device_type] for device_type in settings.enabled}
-    cache = _thread.cache if settings.cache_enabled else None
-    replaced = [mode for mode in modes.waiting if isinstance(mode, Caster)]
-    try:
-        for caster in replaced:
-            caster.__exit__()
-        with Caster(halves, cache) if halves else contextlib.nullcontext():
-            yield
-    finally:
-        _thread.settings, _thread.cache = outer
-        for caster in replaced:
-            caster.__enter__()
+    casters = [Caster(halves, cache if settings.cache_enabled else None)] if halves else []
+    _install(settings, cache, casters, outside)
+
+
+def _install(
+    settings: Settings, cache: Cache | None, casters: list[Caster], outside: _Outside | None
+) -> None:
+    for caster in _casters():
+        caster.__exit__()
+    for caster in casters:
+        caster.__enter__()
+    _thread.settings, _thread.cache, _thread.outside = settings, cache, outside
+
+
+def _casters() -> list[Caster]:
+    return [mode for mode in modes.waiting if isinstance(mode, Caster)]
 
 
 class autocast:
@@ -107,19 +137,23 @@ class autocast:
             {**outer.dtypes, **dict.fromkeys(covered, self.fast_dtype)},
             self._cache_enabled,
         )
-        # The thread keeps the block, so that several threads can share one decorated function.
-        _thread.blocks.append(using(settings))
-        _thread.blocks[-1].__enter__()
+        _begin(settings)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _thread.blocks.pop().__exit__(None, None, None)
+        outside: Any = _thread.outside
+        try:
+            _install(*outside)
+        except BaseException:  # Ctrl-C came halfway
+            _install(*outside)
+            raise
 
     def __call__(self, function: F) -> F:
         if not callable(function):
             raise errors.wrong_type("autocast", "what it decorates", "a function", function)
 
         @functools.wraps(function)
+        @restoring_modes
         def call(*args: Any, **kwargs: Any) -> Any:
             with self:
                 return function(*args, **kwargs)

@@ -72,6 +72,7 @@ class GradScaler:
         return type(outputs)(scaled) if isinstance(outputs, (list, tuple)) else scaled
 
     @entry_point
+    @no_grad()
     def unscale_(self, optimizer: "Optimizer") -> None:
         """Divide the gradients by the scale now, for instance to clip them before `step`."""
         if not self._enabled:
@@ -86,11 +87,10 @@ class GradScaler:
         if any(grad.dtype is dtypes.float16 for grad in grads):
             hint = "keep the parameters in float32, and let autocast choose the dtypes"
             raise errors.value(name, "Attempting to unscale FP16 gradients", hint)
-        with no_grad():
-            self._overflowed[id(optimizer)] = not _all_finite(grads) if grads else None
-            inverse = _as_float32(1 / self._scale) if self._scale else math.inf
-            for grad in grads:
-                grad.mul_(inverse)
+        self._overflowed[id(optimizer)] = not _all_finite(grads) if grads else None
+        inverse = _as_float32(1 / self._scale) if self._scale else math.inf
+        for grad in grads:
+            grad.mul_(inverse)
 
     @entry_point
     def step(self, optimizer: "Optimizer", *args: Any, **kwargs: Any) -> Any:

@@ -12,7 +12,10 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-PYTORCH_MODULES = "_C _dynamo accelerator backends jit mps onnx random version xpu".split()  # noqa: SIM905
+PYTORCH_MODULES = (
+    *("_C", "_dynamo", "accelerator", "backends", "jit", "mps", "onnx", "random"),
+    *("return_types", "version", "xpu"),
+)
 
 # Within `reftorch`. A package's entry also covers those of its files that have none of their own.
 MOVED = {

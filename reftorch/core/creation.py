@@ -28,11 +28,11 @@ def filled(
 
 
 @primitive("arange")
-def positions(shape: Shape, dims: Shape, backend: Backend) -> Tensor:
+def positions(shape: Shape, dims: Shape, backend: Backend, dtype: DType = dtypes.int64) -> Tensor:
     """0, 1, 2, ... through some dimensions of `shape`, ready to broadcast along the others."""
     xp, sizes = backend.xp, tuple([n if dim in dims else 1 for dim, n in enumerate(shape)])
     count = math.prod(sizes)
-    out = wrap(xp.reshape(xp.arange(count, dtype=xp.int64), sizes), dtypes.int64, backend)
+    out = wrap(xp.reshape(xp.arange(count, dtype=backend.native(dtype)), sizes), dtype, backend)
     return with_bounds(out, ((0, count - 1),))
 
 

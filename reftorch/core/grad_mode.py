@@ -26,19 +26,24 @@ class GradMode:
 
     def __init__(self, recording: bool) -> None:
         self._recording = recording
-        self._outer: list[bool] = []
+        # The mode outside each block that is open, as nested pairs. Unlike a list's methods, they
+        # give Ctrl-C no call to land after.
+        self._outer: Any = ()
 
     def __enter__(self) -> None:
-        self._outer.append(grad_mode.is_enabled)
-        grad_mode.is_enabled = self._recording
+        self._outer, grad_mode.is_enabled = (grad_mode.is_enabled, self._outer), self._recording
 
     def __exit__(self, *exception: object) -> None:
-        grad_mode.is_enabled = self._outer.pop()
+        grad_mode.is_enabled, self._outer = self._outer
 
     def __call__(self, function: F) -> F:
         def call(*args: Any, **kwargs: Any) -> Any:
-            with GradMode(self._recording):
+            outer = grad_mode.is_enabled
+            try:  # not `with`, whose `__exit__` Ctrl-C can skip
+                grad_mode.is_enabled = self._recording
                 return function(*args, **kwargs)
+            finally:
+                grad_mode.is_enabled = outer
 
         def iterate(*args: Any, **kwargs: Any) -> Any:
             return (yield from self._stepwise(function(*args, **kwargs)))
@@ -48,18 +53,19 @@ class GradMode:
 
     def _stepwise(self, generator: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
         """Hold the mode while the generator runs, and not while its caller does."""
-        resume: Callable[[Any], Any] = generator.send
+        in_mode = GradMode(self._recording)
+        send, throw = in_mode(generator.send), in_mode(generator.throw)
+        resume: Callable[[Any], Any] = send
         message: Any = None
         while True:
             try:
-                with GradMode(self._recording):
-                    item = resume(message)
+                item = resume(message)
             except StopIteration as stop:
                 return stop.value
             try:
-                resume, message = generator.send, (yield item)
+                resume, message = send, (yield item)
             except BaseException as error:
-                resume, message = generator.throw, error
+                resume, message = throw, error
 
 
 class _FixedMode(GradMode):

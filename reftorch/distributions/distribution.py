@@ -79,10 +79,10 @@ class Distribution:
     def stddev(self) -> Tensor:
         return self.variance.sqrt()
 
+    @no_grad()
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """Random values, through which no gradient flows."""
-        with no_grad():
-            return self.rsample(sample_shape)
+        return self.rsample(sample_shape)
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         """A reparameterized sample, through which gradients reach the parameters."""

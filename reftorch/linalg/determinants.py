@@ -16,9 +16,7 @@ from reftorch.linalg.matrices import (
 )
 from reftorch.linalg.solving import inv
 from reftorch.linalg.spectra import svd
-from reftorch.operators.results import result_type_of
-
-_SlogdetResult = result_type_of("linalg_slogdet", "sign logabsdet")
+from reftorch.operators import results
 
 
 def _det_rule(grad: Tensor, A: Tensor, out: Tensor) -> Tensor:
@@ -72,7 +70,7 @@ def slogdet(input: Tensor) -> Any:
     check_square("slogdet", input)
     check_precise("slogdet", input)
     sign, logarithm = _slogdet(input)
-    return _SlogdetResult(sign, logarithm)
+    return results.linalg_slogdet(sign, logarithm)
 
 
 @operator()

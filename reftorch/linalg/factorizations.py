@@ -17,11 +17,9 @@ from reftorch.linalg.matrices import (
     zeros_for_none,
 )
 from reftorch.linalg.solving import solve_triangular
+from reftorch.operators import results
 from reftorch.operators.joining import cat
 from reftorch.operators.reshaping import as_own
-from reftorch.operators.results import result_type_of
-
-_QRResult = result_type_of("linalg_qr", "Q R")
 
 
 def _cholesky_rule(grad: Tensor, out: Tensor) -> Tensor:
@@ -78,4 +76,4 @@ def qr(A: Tensor, mode: str = "reduced") -> Any:
     if mode not in ("reduced", "complete", "r"):
         raise errors.runtime("linalg.qr", f"mode is 'reduced', 'complete' or 'r', not {mode!r}")
     Q, R = _qr(A, mode)
-    return _QRResult(Q, R)
+    return results.linalg_qr(Q, R)

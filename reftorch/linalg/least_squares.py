@@ -10,11 +10,10 @@ from reftorch.dispatch.operands import check_same_dtype
 from reftorch.linalg.matrices import check_precise, check_square, mirrored
 from reftorch.linalg.solving import is_vectors
 from reftorch.linalg.spectra import svd, svdvals
+from reftorch.operators import results
 from reftorch.operators.creation import as_tensor
-from reftorch.operators.results import result_type_of
 
 Tolerance = float | Tensor | None
-_LstsqResult = result_type_of("linalg_lstsq", "solution residuals rank singular_values")
 _DRIVERS = ("gels", "gelsy", "gelsd", "gelss")
 
 
@@ -100,7 +99,7 @@ def lstsq(
     S = svdvals(A.detach()).expand(*X.shape[:-2], -1)
     rank = _counts(S, A, None, rtol).sum(-1)
     has_residuals = driver != "gelsy" and A.size(-2) > A.size(-1) and (rank == A.size(-1)).all()
-    return _LstsqResult(
+    return results.linalg_lstsq(
         X if B is b else X.squeeze(-1),
         (A @ X - B).abs().square().sum(-2) if has_residuals else X.flatten()[:0].abs(),
         rank.new_empty(0) if driver == "gels" else rank,

@@ -20,11 +20,8 @@ from reftorch.linalg.matrices import (
     identity_like,
     mirrored,
 )
+from reftorch.operators import results
 from reftorch.operators.checks import TRUE, check_values
-from reftorch.operators.results import result_type_of
-
-_EighResult = result_type_of("linalg_eigh", "eigenvalues eigenvectors")
-_SVDResult = result_type_of("linalg_svd", "U S Vh")
 
 
 def _gaps(values: Tensor) -> Tensor:
@@ -66,7 +63,7 @@ def eigh(input: Tensor, UPLO: str = "L") -> Any:
     if UPLO not in ("L", "U", "l", "u"):
         raise errors.runtime("linalg.eigh", f"UPLO is 'L' or 'U', not {UPLO!r}")
     values, vectors = _eigh(input, UPLO in "Uu")
-    return _EighResult(values, vectors)
+    return results.linalg_eigh(values, vectors)
 
 
 @public
@@ -130,7 +127,7 @@ def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> 
     """
     _check_svd("linalg.svd", A, driver)
     U, S, Vh = _svd(A, full_matrices)
-    return _SVDResult(U, S, Vh)
+    return results.linalg_svd(U, S, Vh)
 
 
 @public

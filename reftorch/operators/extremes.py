@@ -4,6 +4,7 @@ from typing import Any, SupportsIndex
 
 from reftorch.base import dtypes, errors
 from reftorch.base.shapes import Dims, Shape, reduced_dims
+from reftorch.compute.backend import Backend
 from reftorch.compute.formula import Array, Namespace, formula, formula_keeping
 from reftorch.core.bounds import with_bounds
 from reftorch.core.creation import positions
@@ -31,7 +32,8 @@ def _first_extreme(
     xp: Namespace, x: Array, position: Array, size: Array, *, axis: Shape, largest: bool
 ) -> Array:
     wins = (x == _best(xp, x, axis, largest)) | xp.isnan(x)
-    return xp.min(xp.where(wins, position, size), axis=axis, keepdims=True)
+    candidates = xp.where(wins, position, xp.astype(size, position.dtype))
+    return xp.min(candidates, axis=axis, keepdims=True)
 
 
 @formula
@@ -54,8 +56,14 @@ def _value(x: Tensor, axis: Shape, keepdim: bool, largest: bool, nan_ties: bool)
     return reduce(_extreme, x, axis=axis, keepdim=keepdim, largest=largest)
 
 
+def _positions(shape: Shape, axis: Shape, backend: Backend) -> Tensor:
+    """In int32 where they fit: in int64 they would be twice the size of a float32 input."""
+    dtype = dtypes.int32 if count(shape, axis) < 2**31 else dtypes.int64
+    return positions(shape, axis, backend, dtype)
+
+
 def _winner_rule(grad: Tensor, indices: Tensor, x_shape: Shape, axis: Shape) -> Tensor:
-    chosen = restore(indices, x_shape, axis) == positions(x_shape, axis, grad._backend)
+    chosen = restore(indices, x_shape, axis) == _positions(x_shape, axis, grad._backend)
     return where(chosen, restore(grad, x_shape, axis), 0.0)
 
 
@@ -75,7 +83,7 @@ def _axis(name: str, input: Tensor, dim: Dims) -> Shape:
 @primitive("argmax")
 def _position(x: Tensor, axis: Shape, keepdim: bool, largest: bool) -> Tensor:
     """Where the first extreme lies among the elements along `axis`."""
-    operands = (positions(x._shape, axis, x._backend), count(x._shape, axis))
+    operands = (_positions(x._shape, axis, x._backend), count(x._shape, axis))
     how = {"dtype": dtypes.int64, "compute": x.dtype.computed_in, "largest": largest}
     found = reduce(_first_extreme, x, *operands, axis=axis, keepdim=keepdim, **how)
     return with_bounds(found, ((0, count(x._shape, axis) - 1),))

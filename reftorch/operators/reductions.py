@@ -13,7 +13,7 @@ from reftorch.core.tensor import Tensor, wrap
 from reftorch.dispatch.declare import Out, method, operator
 from reftorch.dispatch.evaluate import evaluate
 from reftorch.dispatch.operands import check_real
-from reftorch.operators.creation import in_dtype
+from reftorch.operators.creation import checked_dtype, in_dtype
 
 
 def reduce(
@@ -46,6 +46,20 @@ def accumulated(name: str, input: Tensor, dtype: DType | None) -> Tensor:
     return in_dtype(name, input, dtype or default)
 
 
+def cast_on_load(name: str, input: Tensor, dtype: DType | None) -> tuple[Tensor, DType]:
+    """`accumulated`, and its dtype, but with the cast left to the formula where that is the same.
+
+    A formula casts each element as it loads it. So summing a mask needs no int64 copy of it.
+    """
+    default = input.dtype if input.dtype.is_inexact else dtypes.int64
+    dtype = checked_dtype(name, dtype, default)
+    is_integral = (
+        dtype.kind is Kind.INTEGER and not input.dtype.is_inexact
+    )  # both wrap around alike
+    is_wide = dtype in (dtypes.float32, dtypes.float64) and not input.dtype.is_complex
+    return input if is_integral or is_wide else in_dtype(name, input, dtype), dtype
+
+
 def check_not_empty(name: str, input: Tensor, dim: Dims, axis: Shape) -> None:
     """For reductions that have no value for no elements."""
     if count(input._shape, axis) == 0:
@@ -54,9 +68,9 @@ def check_not_empty(name: str, input: Tensor, dim: Dims, axis: Shape) -> None:
 
 
 @primitive(x=lambda grad, x_shape, axis: restore(grad, x_shape, axis).expand(x_shape))
-def _sum(x: Tensor, axis: Shape, keepdim: bool) -> Tensor:
-    compute = x.dtype.computed_in if x.dtype.is_inexact else dtypes.int64
-    return reduce(total, x, axis=axis, keepdim=keepdim, compute=compute)
+def _sum(x: Tensor, axis: Shape, keepdim: bool, dtype: DType) -> Tensor:
+    compute = dtype.computed_in if dtype.is_inexact else dtypes.int64
+    return reduce(total, x, axis=axis, keepdim=keepdim, dtype=dtype, compute=compute)
 
 
 @operator(out=Out.SETS_DTYPE)
@@ -64,7 +78,8 @@ def sum(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
     """The sum along `dim`, or of everything."""
-    return _sum(accumulated("sum", input, dtype), reduced_dims("sum", dim, input.ndim), keepdim)
+    x, dtype = cast_on_load("sum", input, dtype)
+    return _sum(x, reduced_dims("sum", dim, input.ndim), keepdim, dtype)
 
 
 @method()
@@ -91,8 +106,8 @@ def _mean_rule(grad: Tensor, x_shape: Shape, axis: Shape) -> Tensor:
 
 
 @primitive(x=_mean_rule)
-def _mean(x: Tensor, axis: Shape, keepdim: bool) -> Tensor:
-    return reduce(_average, x, count(x._shape, axis), axis=axis, keepdim=keepdim)
+def _mean(x: Tensor, axis: Shape, keepdim: bool, dtype: DType) -> Tensor:
+    return reduce(_average, x, count(x._shape, axis), axis=axis, keepdim=keepdim, dtype=dtype)
 
 
 @operator(out=Out.SETS_DTYPE)
@@ -100,10 +115,10 @@ def mean(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
     """The average along `dim`, or of everything."""
-    x = in_dtype("mean", input, dtype)
-    if not x.dtype.is_inexact:
-        raise errors.dtype("mean", f"the dtype must be floating point, got {x.dtype}; use .float()")
-    return _mean(x, reduced_dims("mean", dim, input.ndim), keepdim)
+    x, dtype = cast_on_load("mean", input, dtype or input.dtype)
+    if not dtype.is_inexact:
+        raise errors.dtype("mean", f"the dtype must be floating point, got {dtype}; use .float()")
+    return _mean(x, reduced_dims("mean", dim, input.ndim), keepdim, dtype)
 
 
 @operator(out=Out.SETS_DTYPE)
@@ -121,11 +136,11 @@ def nanmean(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
     """The `mean` of the elements that are not NaN."""
-    x = in_dtype("nanmean", input, dtype)
-    if input.dtype.kind < Kind.FLOAT or x.dtype.kind < Kind.FLOAT:
+    x, dtype = cast_on_load("nanmean", input, dtype)
+    if input.dtype.kind < Kind.FLOAT or dtype.kind < Kind.FLOAT:
         raise errors.dtype("nanmean", f"the dtype must be floating point, got {input.dtype}")
-    total = nansum(x, dim, keepdim, dtype=x.dtype.computed_in)
-    return (total / sum(~x.isnan(), dim, keepdim)).to(x.dtype)
+    total = nansum(x, dim, keepdim, dtype=dtype.computed_in)
+    return (total / sum(~x.isnan(), dim, keepdim)).to(dtype)
 
 
 @formula

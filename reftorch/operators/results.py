@@ -1,17 +1,38 @@
-"""The named tuples that operators such as `max` and `sort` return."""
+"""The named tuples that operators such as `max` and `sort` return: `torch.return_types`.
+
+All are declared here, where a pickle can find them by name.
+"""
 
 import collections
-from typing import Any
+from typing import Any, Self
+
+__all__: list[str] = []
 
 
-def _describe(self: Any) -> str:
-    lines = ",\n".join(f"{field}={part!r}" for field, part in zip(self._fields, self))
-    return f"torch.return_types.{type(self).__name__}(\n{lines})"
+class _Result(tuple[Any, ...]):
+    __slots__ = ()
+    _fields: tuple[str, ...]
+
+    def __new__(cls, *parts: Any, **named: Any) -> Self:
+        """PyTorch's take their parts in one sequence, to which its pickles add an empty dict."""
+        is_pickled = len(parts) == 2 and type(parts[0]) is tuple and type(parts[1]) is dict
+        if is_pickled or (len(parts) == 1 and not named):
+            parts = parts[0]
+        return super().__new__(cls, *parts, **named)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (tuple(self), {})
+
+    def __repr__(self) -> str:
+        lines = ",\n".join(f"{field}={part!r}" for field, part in zip(self._fields, self))
+        return f"torch.return_types.{type(self).__name__}(\n{lines})"
 
 
 def result_type_of(operator: str, fields: str = "values indices") -> Any:
+    __all__.append(operator)
     plain = collections.namedtuple(operator, fields)  # type: ignore[misc]
-    return type(operator, (plain,), {"__repr__": _describe, "__slots__": ()})
+    namespace = {"__module__": "reftorch.return_types", "__slots__": ()}
+    return type(operator, (_Result, plain), namespace)
 
 
 max = result_type_of("max")
@@ -24,3 +45,8 @@ cummin = result_type_of("cummin")
 kthvalue = result_type_of("kthvalue")
 median = result_type_of("median")
 mode = result_type_of("mode")
+linalg_slogdet = result_type_of("linalg_slogdet", "sign logabsdet")
+linalg_qr = result_type_of("linalg_qr", "Q R")
+linalg_lstsq = result_type_of("linalg_lstsq", "solution residuals rank singular_values")
+linalg_eigh = result_type_of("linalg_eigh", "eigenvalues eigenvectors")
+linalg_svd = result_type_of("linalg_svd", "U S Vh")

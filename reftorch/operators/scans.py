@@ -18,7 +18,7 @@ from reftorch.dispatch.operands import check_inexact, check_real
 from reftorch.operators import results
 from reftorch.operators.gather import take
 from reftorch.operators.joining import cat
-from reftorch.operators.reductions import accumulated, reduce, restore
+from reftorch.operators.reductions import accumulated, cast_on_load, reduce, restore
 from reftorch.operators.selecting import at_least_1d, shaped_like
 from reftorch.operators.sorting import along
 
@@ -101,15 +101,16 @@ def _prod_rule(grad: Tensor, x: Tensor, axis: Shape) -> Tensor:
     """The product of all the other elements: those before, times those after."""
     if not x.numel():
         return x.new_zeros(x._shape)
+    x = x.to(grad.dtype)
     line, dim = (x, axis[0]) if len(axis) == 1 else (x.flatten(), 0)
     others = _products_before(line, dim) * _products_before(line.flip(dim), dim).flip(dim)
     return restore(grad, x._shape, axis) * others.reshape(x._shape)
 
 
 @primitive(x=_prod_rule)
-def _prod(x: Tensor, axis: Shape, keepdim: bool) -> Tensor:
-    compute = x.dtype.computed_in if x.dtype.is_inexact else dtypes.int64
-    return reduce(_product, x, axis=axis, keepdim=keepdim, compute=compute)
+def _prod(x: Tensor, axis: Shape, keepdim: bool, dtype: DType) -> Tensor:
+    compute = dtype.computed_in if dtype.is_inexact else dtypes.int64
+    return reduce(_product, x, axis=axis, keepdim=keepdim, dtype=dtype, compute=compute)
 
 
 @operator(out=Out.SETS_DTYPE)
@@ -118,7 +119,8 @@ def prod(
 ) -> Tensor:
     """The product along `dim`, or of everything."""
     axis = reduced_dims("prod", None if dim is None else [dim], input.ndim)
-    return _prod(accumulated("prod", input, dtype), axis, keepdim)
+    x, dtype = cast_on_load("prod", input, dtype)
+    return _prod(x, axis, keepdim, dtype)
 
 
 @operator()

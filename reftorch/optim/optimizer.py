@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import inspect
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -152,7 +153,12 @@ class Optimizer(Hooked):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Unpickling and `load_state_dict` both end here, so a subclass can adjust either."""
+        is_unpickled = "param_groups" in state and "param_groups" not in self.__dict__
         self.__dict__.update(state)
+        if is_unpickled:  # perhaps from an older release, which had fewer options
+            usual = _built_in_defaults(type(self))
+            for options in (self.__dict__.setdefault("defaults", {}), *self.param_groups):
+                options.update(usual | options)
 
     def __repr__(self) -> str:
         groups = [
@@ -161,6 +167,13 @@ class Optimizer(Hooked):
             for position, group in enumerate(self.param_groups)
         ]
         return f"{self._name} (\n" + "\n".join(groups) + ")"
+
+
+def _built_in_defaults(cls: type[Optimizer]) -> dict[str, Any]:
+    """The default options of the built-in optimizer that `cls` is or extends, if there is one."""
+    ours: Any = next(base for base in cls.__mro__ if base.__module__.startswith("reftorch.optim."))
+    is_abstract = "defaults" in inspect.signature(ours).parameters
+    return {} if is_abstract else ours([{"params": []}]).defaults
 
 
 def _options(group: Group) -> dict[str, Any]:

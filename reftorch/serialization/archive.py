@@ -23,33 +23,42 @@ _ALIGNMENT = 64  # of each entry's data, for those who map the file into memory
 _BEST_COMPRESSION = 1032  # deflate can do no better
 
 
+class _ZipFile(zipfile.ZipFile):
+    # A function in C that does nothing. The inherited one could swallow a Ctrl-C, and would go on
+    # writing an archive that has been given up.
+    __del__ = staticmethod(tuple)  # type: ignore[assignment]
+
+
 def write(
     sink: Sink, pickled: bytes, storages: Iterable[tuple[str, HostArray]], byteorder: bool
 ) -> None:
-    with zipfile.ZipFile(cast(IO[bytes], sink), "w") as archive:
+    """There is no `with` here: closing a half-written archive can raise, and hide the cause."""
+    archive = _ZipFile(cast(IO[bytes], sink), "w")
 
-        def add(name: str, data: bytes | memoryview) -> None:
-            entry, is_large = zipfile.ZipInfo(f"archive/{name}"), len(data) >= 2**30
-            # The header ends with two extras: ours, and for a large entry its 64-bit sizes.
-            end = sink.tell() + _HEADER.size + len(entry.filename) + 4 + 20 * is_large
-            padding = -end % _ALIGNMENT
-            entry.extra = struct.pack("<2sH", b"FB", padding) + bytes(padding)
-            with archive.open(entry, "w", force_zip64=is_large) as file:
-                file.write(data)
+    def add(name: str, data: bytes | memoryview) -> None:
+        entry, is_large = zipfile.ZipInfo(f"archive/{name}"), len(data) >= 2**30
+        # The header ends with two extras: ours, and for a large entry its 64-bit sizes.
+        end = sink.tell() + _HEADER.size + len(entry.filename) + 4 + 20 * is_large
+        padding = -end % _ALIGNMENT
+        entry.extra = struct.pack("<2sH", b"FB", padding) + bytes(padding)
+        file = archive.open(entry, "w", force_zip64=is_large)
+        file.write(data)
+        file.close()
 
-        add("data.pkl", pickled)
-        if byteorder:
-            add("byteorder", b"little")
-        for key, data in storages:
-            add(f"data/{key}", data.data)
-        add("version", b"3\n")
+    add("data.pkl", pickled)
+    if byteorder:
+        add("byteorder", b"little")
+    for key, data in storages:
+        add(f"data/{key}", data.data)
+    add("version", b"3\n")
+    archive.close()
 
 
 class Archive:
     def __init__(self, source: Source) -> None:
         self._source = source
         try:
-            self._zip = zipfile.ZipFile(cast(IO[bytes], source))
+            self._zip = _ZipFile(cast(IO[bytes], source))
         except (zipfile.BadZipFile, ValueError, NotImplementedError) as error:
             raise errors.truncated() from error  # the list of entries comes last
         entries = self._zip.infolist()

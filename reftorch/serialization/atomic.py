@@ -1,22 +1,27 @@
 """Writing a file so that a failure, or a kill, leaves the one that was there whole."""
 
 import contextlib
+import errno
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import IO
 
 from reftorch.base import errors
 
+_WRITE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)  # these name no file
 
-@contextlib.contextmanager
-def replacing(path: str) -> Iterator[IO[bytes]]:
-    """A file to write to. It takes the place of `path` if the block ends without an error."""
+
+def replace(path: str, fill: Callable[[IO[bytes]], object]) -> None:
+    """Let `fill` write a file, which takes the place of `path` if it returns without an error.
+
+    This is no context manager, since Ctrl-C can skip an `__exit__`.
+    """
     previous = os.stat(path) if os.path.exists(path) else None
     # A pipe, a device or an empty file has nothing to lose, and its reader may hold it open.
     if previous and not (stat.S_ISREG(previous.st_mode) and previous.st_size):
         with open(path, "wb") as file:
-            yield file
+            fill(file)
         return
 
     target = os.path.realpath(path) if os.path.islink(path) else path  # a link stays one
@@ -31,13 +36,15 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
         with open(draft, "xb") as file:
             if previous:
                 _inherit(draft, previous)
-            yield file
+            fill(file)
             file.flush()
             os.fsync(file.fileno())  # or after a power cut the name could lead to missing data
         os.replace(draft, target)
-    except BaseException:
+    except BaseException as error:
         with contextlib.suppress(OSError):
             os.remove(draft)
+        if isinstance(error, OSError) and (error.filename == draft or error.errno in _WRITE_ERRORS):
+            raise OSError(error.errno, error.strerror, path) from None
         raise
 
 

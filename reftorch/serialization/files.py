@@ -3,14 +3,14 @@
 import contextlib
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 import numpy as np
 
 from reftorch.base import errors
 from reftorch.compute.backend import HostArray
-from reftorch.serialization.atomic import replacing
+from reftorch.serialization.atomic import replace
 
 FileLike = str | os.PathLike[str] | IO[bytes]
 CHUNK = 1 << 20  # bytes go through in pieces, so that no storage is ever held twice
@@ -83,11 +83,14 @@ class Sink:
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self._position = file, 0
+        self.is_open = True
 
     def tell(self) -> int:
         return self._position
 
     def write(self, data: bytes | memoryview) -> int:
+        if not self.is_open:  # zipfile finishes an abandoned entry when it is garbage collected
+            return len(data)
         done = 0
         while done < len(data):
             chunk = bytes(data[done : done + CHUNK])
@@ -127,9 +130,14 @@ def reading(f: Any, mmap: bool = False) -> Iterator[Source]:
         yield Source(file, mmap) if can_seek else Source(io.BytesIO(file.read()))
 
 
-@contextlib.contextmanager
-def writing(f: Any) -> Iterator[Sink]:
-    with contextlib.ExitStack() as stack:
-        file = stack.enter_context(replacing(os.fspath(f))) if _is_path(f) else f
-        yield Sink(_checked_file("save", file, "write"))
-        file.flush()
+def write(f: Any, fill: Callable[[Sink], None]) -> None:
+    """Let `fill` write to a path or a file."""
+    if _is_path(f):
+        replace(os.fspath(f), lambda file: write(file, fill))
+        return
+    sink = Sink(_checked_file("save", f, "write"))
+    try:
+        fill(sink)
+        sink.flush()
+    finally:
+        sink.is_open = False

@@ -6,16 +6,14 @@ Unpickling runs no `__init__`, so a whole model works in PyTorch only if its fil
 from typing import Any
 
 from reftorch import nn
-from reftorch.nn.modules.conv import _ConvNd
+from reftorch.nn.modules.conv import _ConvNd, margins
 
 
 def pytorch_attributes(layer: nn.Module) -> dict[str, Any]:
     match layer:
         case _ConvNd():
-            margins = layer._margins()
-            return {"transposed": layer.transposed, "_reversed_padding_repeated_twice": margins}
-        case nn.RNNBase():
-            return _weight_lists(layer)
+            padding = margins(layer)
+            return {"transposed": layer.transposed, "_reversed_padding_repeated_twice": padding}
         case nn.MultiheadAttention():
             is_packed = layer.kdim == layer.vdim == layer.embed_dim
             unset = [name for name in ("bias_k", "bias_v") if name not in layer._parameters]
@@ -25,17 +23,6 @@ def pytorch_attributes(layer: nn.Module) -> dict[str, Any]:
         case nn.ZeroPad1d() | nn.ZeroPad2d() | nn.ZeroPad3d():
             return {"value": 0.0}
     return {}
-
-
-def _weight_lists(layer: nn.RNNBase) -> dict[str, Any]:
-    groups = [
-        [f"{name}_l{depth}{'_reverse' if reverse else ''}" for name in layer._weight_shapes(depth)]
-        for depth in range(layer.num_layers)
-        for reverse in layer._directions()
-    ]
-    names = [name for group in groups for name in group]
-    weights = [getattr(layer, name, None) for name in names]
-    return {"_all_weights": groups, "_flat_weights_names": names, "_flat_weights": weights}
 
 
 def _activation_number(activation: object) -> int:

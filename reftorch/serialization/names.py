@@ -75,7 +75,11 @@ _MODULES = {
     "reftorch": "reftorch",
 }
 _INTERNAL = ("reftorch.operators", "reftorch.dispatch")
-_RENAMED = {"log_sigmoid": "logsigmoid", "_threshold": "threshold"}
+_RENAMED = {
+    "log_sigmoid": "logsigmoid",
+    "_threshold": "threshold",
+    "_LinearWithBias": "NonDynamicallyQuantizableLinear",
+}
 # The layers that PyTorch keeps in another file than we do, by how their names begin.
 _LAYER_FILES = {
     "MultiheadAttention": "torch.nn.modules.activation",
@@ -100,6 +104,10 @@ def find(module: str, name: str) -> Any:
         return SimpleNamespace(**_members("reftorch.nn.functional") | FUNCTIONS)
     if path == "torch._C.TensorBase":
         return Tensor
+    if path == "torch.nn.backends.thnn._get_thnn_function_backend":
+        return lambda: None  # the `_backend` of every layer in early releases, which nothing reads
+    if module == "torch.return_types":
+        name = name.removesuffix("_out")  # PyTorch has a second class, for calls with `out=`
     theirs = next(known for known in _MODULES if f"{module}.".startswith(f"{known}."))
     if theirs == "torchvision":  # the one package that `import reftorch` leaves out
         importlib.import_module(_MODULES[theirs])

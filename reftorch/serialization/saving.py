@@ -39,13 +39,16 @@ def save(
     pickler = _pickler_class(pickle_module)(pickled, pickle_protocol)
     pickler.keys, pickler.is_legacy = {}, not _use_new_zipfile_serialization
     pickler.dump(obj)
-    with files.writing(f) as sink:
+
+    def fill(sink: files.Sink) -> None:
         if pickler.is_legacy:
             lengths = {key: storage.size() for (storage, _), key in pickler.keys.items()}
             legacy.write(sink, pickled.getvalue(), pickler.contents(), lengths)
         else:
             has_order = not _disable_byteorder_record
             archive.write(sink, pickled.getvalue(), pickler.contents(), has_order)
+
+    files.write(f, fill)
 
 
 class _Pickler(pickle._Pickler):

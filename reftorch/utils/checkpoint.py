@@ -4,16 +4,16 @@ import contextlib
 import functools
 import warnings
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, cast
 
-from reftorch.amp.autocast_mode import current_settings, using
+from reftorch.amp.autocast_mode import current_settings, restoring_modes, using
 from reftorch.autograd import gradients
 from reftorch.autograd.function import Function
 from reftorch.autograd.graph import saved_tensors_hooks
 from reftorch.base import errors
-from reftorch.base.frames import entry_point
+from reftorch.base.frames import depth_of_user, entry_point
 from reftorch.base.names import explain_missing
 from reftorch.base.report import Report
 from reftorch.core.generator import get_rng_state, set_rng_state
@@ -39,17 +39,22 @@ class _Conditions:
         self.autocast = current_settings()
         self.stream = get_rng_state() if preserve_rng_state else None
 
-    @contextlib.contextmanager
-    def restored(self) -> Iterator[None]:
-        """Afterwards the stream goes on as if nothing had been drawn."""
-        with contextlib.ExitStack() as cleanup, using(self.autocast), enable_grad():
+    @restoring_modes
+    def run(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Call it under these conditions. The stream then goes on as if nothing had been drawn."""
+        current = None if self.stream is None else get_rng_state()
+        try:
             if self.stream is not None:
-                cleanup.callback(set_rng_state, get_rng_state())
                 set_rng_state(self.stream)
-            yield
+            with using(self.autocast), enable_grad():
+                return function(*args)
+        finally:
+            if current is not None:
+                set_rng_state(current)
 
 
 @entry_point
+@restoring_modes
 def checkpoint(
     function: Callable[..., Any],
     *args: Any,
@@ -73,7 +78,8 @@ def checkpoint(
             raise errors.value("checkpoint", f"{given} can be passed only with use_reentrant=False")
         if is_grad_enabled() and not will_record(*args):
             problem = "none of the inputs requires grad, so no gradients will reach the function"
-            warnings.warn(f"checkpoint: {problem}; pass use_reentrant=False", stacklevel=3)
+            fix = "pass use_reentrant=False"
+            warnings.warn(f"checkpoint: {problem}; {fix}", stacklevel=depth_of_user())
         return CheckpointFunction.apply(function, _Conditions(preserve_rng_state), *args)
     if determinism_check not in ("default", "none"):
         problem = f"determinism_check must be 'default' or 'none', not {determinism_check!r}"
@@ -90,7 +96,7 @@ def checkpoint(
 def _is_reentrant(use_reentrant: bool | None) -> bool:
     if use_reentrant is None:
         advice = "pass use_reentrant=False, which is better, or True, which is the default"
-        warnings.warn(f"checkpoint: {advice}", stacklevel=4)
+        warnings.warn(f"checkpoint: {advice}", stacklevel=depth_of_user())
     return use_reentrant is None or use_reentrant
 
 
@@ -153,11 +159,14 @@ class _Rerun:
     def _run_again(self) -> None:
         (args,) = self.args.unpack()
         self.filled = 0
-        hooks = saved_tensors_hooks(self._fill, lambda tensor: tensor)
-        with contextlib.suppress(_Enough), self.conditions.restored(), hooks, self.context:
-            self.function(*args)
+        with contextlib.suppress(_Enough):
+            self.conditions.run(self._call_and_fill, *args)
         if self.filled != len(self.gaps):
             raise _differs(f"the first saved {len(self.gaps)} tensors, the second {self.filled}")
+
+    def _call_and_fill(self, *args: Any) -> None:
+        with saved_tensors_hooks(self._fill, lambda tensor: tensor), self.context:
+            self.function(*args)
 
     def _fill(self, tensor: Tensor) -> Tensor:
         gap = self.gaps[self.filled]() if self.filled < len(self.gaps) else None
@@ -196,8 +205,7 @@ class CheckpointFunction(Function):
             other if x is None else x.detach().requires_grad_(x.requires_grad)
             for x, other in zip(ctx.saved_tensors, ctx.others)
         ]
-        with ctx.conditions.restored():
-            result = ctx.function(*args)
+        result = ctx.conditions.run(ctx.function, *args)
         pairs = zip(result if isinstance(result, tuple) else [result], grads)
         live = [(out, grad) for out, grad in pairs if isinstance(out, Tensor) and out.requires_grad]
         if not live:

@@ -18,6 +18,7 @@ __all__ = ["make_grid", "save_image"]
 _SMALLEST_RANGE = 1e-5  # so that a constant image is not divided by zero
 
 
+@no_grad()
 def make_grid(
     tensor: Tensor | Sequence[Tensor],
     nrow: int = 8,
@@ -34,11 +35,10 @@ def make_grid(
     """
     if nrow < 1 or padding < 0:
         raise errors.value("make_grid", f"cannot lay out rows of {nrow} with padding {padding}")
-    with no_grad():
-        images = _as_batch(tensor)
-        if normalize:
-            images = _normalized(images, value_range, scale_each)
-        return images[0] if len(images) == 1 else _tiled(images, nrow, padding, pad_value)
+    images = _as_batch(tensor)
+    if normalize:
+        images = _normalized(images, value_range, scale_each)
+    return images[0] if len(images) == 1 else _tiled(images, nrow, padding, pad_value)
 
 
 def _as_batch(given: Tensor | Sequence[Tensor]) -> Tensor:

@@ -92,3 +92,16 @@ def test_paths_that_lead_nowhere(tmp_path):
     with pytest.raises(IsADirectoryError):
         reftorch.save(1, tmp_path)
     assert os.listdir(tmp_path) == []
+
+
+def test_a_failure_names_the_users_file(path):
+    script = """
+os.chdir(os.path.dirname(sys.argv[1]))
+if os.getuid() == 0:
+    os.setuid(65534)
+reftorch.save("next", "b.pt")
+"""
+    assert f"File too large: '{path}'" in run(OUT_OF_ROOM.format("SIG_IGN"), path).stderr
+    path.parent.chmod(0o555)
+    complaint = run(script, path).stderr
+    assert "Permission denied: 'b.pt'" in complaint and ".part" not in complaint

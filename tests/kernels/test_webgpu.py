@@ -10,9 +10,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch as pytorch
 
 import reftorch as torch
 import reftorch_webgpu
+from oracle import assert_same, sample
 from reftorch.base import dtypes
 from reftorch.base.window import Window
 from reftorch.compute import selection
@@ -221,3 +223,26 @@ def test_float64_is_computed_on_the_host(fresh, monkeypatch):
     assert np.asarray(x[::-1]).tolist() == [1e300, 1 + 1e-12]  # moving it takes no arithmetic
     with pytest.raises(torch.BackendError, match="REFTORCH_FALLBACK=error"):
         x * 2
+
+
+REDUCTIONS = [
+    *("x.argmax()", "x.argmin()", "x.max(0)", "x.min(0)", "x.view(1, -1).argmax(1)", "x.aminmax()"),
+    *("(x > 0).sum()", "(x > 0).prod()", "x.int().sum()", "x.count_nonzero()"),
+    *("x.sum(dtype=torch.float64)", "x.mean(dtype=torch.float64)", "x.prod(dtype=torch.float64)"),
+    *("x.nansum(dtype=torch.float64)", "x.nanmean()", "x.nanmean(dtype=torch.float64)"),
+    *("x.var()", "x.norm()", "x.norm(0)", "x.logsumexp(0)", "x.any()", "x.all()"),
+    "torch.autograd.grad(x.requires_grad_().max(0).values, x)[0].argmax()",
+]
+
+
+@pytest.mark.filterwarnings("ignore::reftorch_kernels.fallback.FallbackWarning")
+@pytest.mark.parametrize("reduction", REDUCTIONS)
+def test_a_reduction_needs_no_array_larger_than_its_input(fresh, reduction):
+    def program(torch, device):
+        with torch.device("cpu"):
+            x = sample(torch, 4096, low=-1.0)
+        return eval(reduction, {"torch": torch, "x": x.to(device)})
+
+    fresh.device.driver.largest_buffer = 4096 * 4
+    with selection.substituted(fresh):
+        assert_same(program(torch, "webgpu:0"), program(pytorch, "cpu"))

@@ -1,5 +1,6 @@
 """The layers, each in the file where PyTorch's pickles look for it."""
 
+from reftorch.nn.modules import utils as utils
 from reftorch.nn.modules.activation import (
     CELU,
     ELU,

@@ -15,14 +15,14 @@ from reftorch.nn.modules.weights import add_parameter
 class _MaybeInPlace(Module):
     """An activation that overwrites its input if `inplace`."""
 
-    _shown: tuple[str, ...] = ()
+    __shown__: tuple[str, ...] = ()
 
     def __init__(self, inplace: bool = False) -> None:
         super().__init__()
         self.inplace = inplace
 
     def extra_repr(self) -> str:
-        return settings(self, *self._shown, *(["inplace"] if self.inplace else []))
+        return settings(self, *self.__shown__, *(["inplace"] if self.inplace else []))
 
 
 class ReLU(_MaybeInPlace):
@@ -35,7 +35,7 @@ class ReLU(_MaybeInPlace):
 class Hardtanh(_MaybeInPlace):
     """`x`, clamped between `min_val` and `max_val`."""
 
-    _shown: tuple[str, ...] = ("min_val", "max_val")
+    __shown__: tuple[str, ...] = ("min_val", "max_val")
 
     def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
         super().__init__(inplace)
@@ -50,7 +50,7 @@ class Hardtanh(_MaybeInPlace):
 class ReLU6(Hardtanh):
     """`x`, clamped between 0 and 6."""
 
-    _shown = ()
+    __shown__ = ()
 
     def __init__(self, inplace: bool = False) -> None:
         super().__init__(0.0, 6.0, inplace)
@@ -59,7 +59,7 @@ class ReLU6(Hardtanh):
 class LeakyReLU(_MaybeInPlace):
     """`x` above zero, and `negative_slope * x` below."""
 
-    _shown = ("negative_slope",)
+    __shown__ = ("negative_slope",)
 
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
         super().__init__(inplace)
@@ -97,7 +97,7 @@ class PReLU(Module):
 class ELU(_MaybeInPlace):
     """`x` above zero, and `alpha * (exp(x) - 1)` below."""
 
-    _shown = ("alpha",)
+    __shown__ = ("alpha",)
 
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__(inplace)
@@ -110,7 +110,7 @@ class ELU(_MaybeInPlace):
 class CELU(_MaybeInPlace):
     """`x` above zero, and `alpha * (exp(x / alpha) - 1)` below."""
 
-    _shown = ("alpha",)
+    __shown__ = ("alpha",)
 
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__(inplace)
@@ -192,7 +192,7 @@ class Softplus(Module):
 class Threshold(_MaybeInPlace):
     """`x` where it is above `threshold`, and `value` elsewhere."""
 
-    _shown = ("threshold", "value")
+    __shown__ = ("threshold", "value")
 
     def __init__(self, threshold: float, value: float, inplace: bool = False) -> None:
         super().__init__(inplace)

@@ -82,7 +82,7 @@ class MultiheadAttention(Module):
         heads = Heads(
             embed_dim=self.embed_dim,
             count=self.num_heads,
-            in_weights=separate if self.in_proj_weight is None else self.in_proj_weight,
+            in_weights=self.in_proj_weight if separate[0] is None else separate,
             in_bias=self.in_proj_bias,
             out_weight=self.out_proj.weight,
             out_bias=self.out_proj.bias,

@@ -14,9 +14,9 @@ from reftorch.operators.creation import ones, zeros
 class _NormBase(Module):
     """For each channel a scale and a shift, and running averages of its mean and variance."""
 
-    _input_ndims: tuple[int, ...]
-    _version = 2  # in a state dictionary's metadata; since 2, it has `num_batches_tracked`
-    _optional_state = ("num_batches_tracked",)
+    __input_ndims__: tuple[int, ...]
+    _version = 2
+    __since_version__ = {"num_batches_tracked": 2}  # noqa: RUF012
 
     def __init__(
         self,
@@ -55,8 +55,8 @@ class _NormBase(Module):
         reset_to_identity(self.weight, self.bias)
 
     def _check_input_dim(self, input: Tensor) -> None:
-        if input.ndim not in self._input_ndims:
-            wanted = " or ".join(f"{ndim}D" for ndim in self._input_ndims)
+        if input.ndim not in self.__input_ndims__:
+            wanted = " or ".join(f"{ndim}D" for ndim in self.__input_ndims__)
             raise errors.value(type(self).__name__, f"expected {wanted} input, got {input._shape}")
 
     def extra_repr(self) -> str:
@@ -98,16 +98,16 @@ class _BatchNorm(_NormBase):
 class BatchNorm1d(_BatchNorm):
     """Batch normalisation of (batch, channels) or (batch, channels, length)."""
 
-    _input_ndims = (2, 3)
+    __input_ndims__ = (2, 3)
 
 
 class BatchNorm2d(_BatchNorm):
     """Batch normalisation of (batch, channels, height, width)."""
 
-    _input_ndims = (4,)
+    __input_ndims__ = (4,)
 
 
 class BatchNorm3d(_BatchNorm):
     """Batch normalisation of (batch, channels, depth, height, width)."""
 
-    _input_ndims = (5,)
+    __input_ndims__ = (5,)

@@ -12,13 +12,27 @@ from reftorch.nn.modules.members import hidden_layers
 
 
 class Calling:
+    # Pickled models carry these names, so they are PyTorch's.
+    _forward_pre_hooks: Hooks
+    _forward_hooks: Hooks
+    _backward_pre_hooks: Hooks
+    _backward_hooks: Hooks
+    _forward_pre_hooks_with_kwargs: Flags
+    _forward_hooks_with_kwargs: Flags
+    _forward_hooks_always_called: Flags
+    _is_full_backward_hook: bool | None
+
     def __init__(self) -> None:
-        # Pickled models carry these names, so they are PyTorch's.
-        self._forward_pre_hooks, self._forward_hooks = Hooks(), Hooks()
-        self._backward_pre_hooks, self._backward_hooks = Hooks(), Hooks()
-        self._forward_pre_hooks_with_kwargs = Flags()
-        self._forward_hooks_with_kwargs, self._forward_hooks_always_called = Flags(), Flags()
-        self._is_full_backward_hook: bool | None = None
+        vars(self).update(
+            _forward_pre_hooks=Hooks(),
+            _forward_hooks=Hooks(),
+            _backward_pre_hooks=Hooks(),
+            _backward_hooks=Hooks(),
+            _forward_pre_hooks_with_kwargs=Flags(),
+            _forward_hooks_with_kwargs=Flags(),
+            _forward_hooks_always_called=Flags(),
+            _is_full_backward_hook=None,
+        )
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """What the module computes. Every subclass defines it."""
@@ -39,7 +53,7 @@ class Calling:
                 or self._backward_pre_hooks
                 or self._backward_hooks
             ):
-                output = self._call_with_hooks(args, kwargs)
+                output = _call_with_hooks(self, args, kwargs)
             else:
                 output = self.forward(*args, **kwargs)
         except Exception as error:
@@ -47,48 +61,6 @@ class Calling:
             raise
         error_location.note_output(self, output)
         return output
-
-    def _call_with_hooks(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        waiting, output, watched = list(self._forward_hooks.items()), None, self._watched_call()
-        try:
-            for key, hook in list(self._forward_pre_hooks.items()):
-                args, kwargs = self._run_pre_hook(key, hook, args, kwargs)
-            args = watched.enter(args) if watched else args
-            output = self.forward(*args, **kwargs)
-            while waiting:
-                output = self._run_hook(*waiting.pop(0), (args, kwargs), output)
-        finally:
-            for key, hook in waiting:  # some are left only after an error
-                if key in self._forward_hooks_always_called:
-                    self._run_hook(key, hook, (args, kwargs), output)
-        output = watched.leave(output) if watched else output
-        if self._backward_hooks and not self._is_full_backward_hook:
-            watch_last_node(self, list(self._backward_hooks.values()), output)
-        return output
-
-    def _watched_call(self) -> WatchedCall | None:
-        pre_hooks = list(self._backward_pre_hooks.values())
-        hooks = list(self._backward_hooks.values()) if self._is_full_backward_hook else []
-        return WatchedCall(self, pre_hooks, hooks) if pre_hooks or hooks else None
-
-    def _run_pre_hook(
-        self, key: int, hook: Hook, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Arguments:
-        with_kwargs = key in self._forward_pre_hooks_with_kwargs
-        returned = hook(self, args, kwargs) if with_kwargs else hook(self, args)
-        if returned is None:
-            return args, kwargs
-        if not with_kwargs:
-            return returned if isinstance(returned, tuple) else (returned,), kwargs
-        if not isinstance(returned, tuple) or len(returned) != 2:
-            problem = "a hook with_kwargs must return None or (args, kwargs)"
-            raise errors.runtime("register_forward_pre_hook", problem)
-        return returned
-
-    def _run_hook(self, key: int, hook: Hook, arguments: Arguments, output: Any) -> Any:
-        shown = arguments if key in self._forward_hooks_with_kwargs else arguments[:1]
-        replacement = hook(self, *shown, output)
-        return output if replacement is None else replacement
 
     def register_forward_pre_hook(
         self, hook: Hook, *, prepend: bool = False, with_kwargs: bool = False
@@ -119,16 +91,63 @@ class Calling:
 
         Both are tuples, and `grad_input` is for the positional arguments. It may return a new one.
         """
-        self._choose_backward_hooks(full=True)
+        _choose_backward_hooks(self, full=True)
         return RemovableHandle(self._backward_hooks, hook, prepend=prepend)
 
     def register_backward_hook(self, hook: Hook) -> RemovableHandle:
         """The obsolete form, whose `grad_input` is that of the last operator in `forward`."""
-        self._choose_backward_hooks(full=False)
+        _choose_backward_hooks(self, full=False)
         return RemovableHandle(self._backward_hooks, hook)
 
-    def _choose_backward_hooks(self, full: bool) -> None:
-        if self._is_full_backward_hook not in (None, full):
-            problem = "a module can't have both full and obsolete backward hooks"
-            raise errors.runtime(type(self).__name__, problem, "use register_full_backward_hook")
-        self._is_full_backward_hook = full
+
+def _call_with_hooks(module: Calling, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    waiting, output, watched = list(module._forward_hooks.items()), None, _watched_call(module)
+    try:
+        for key, hook in list(module._forward_pre_hooks.items()):
+            args, kwargs = _run_pre_hook(module, key, hook, args, kwargs)
+        args = watched.enter(args) if watched else args
+        output = module.forward(*args, **kwargs)
+        while waiting:
+            output = _run_hook(module, *waiting.pop(0), (args, kwargs), output)
+    finally:
+        for key, hook in waiting:  # some are left only after an error
+            if key in module._forward_hooks_always_called:
+                _run_hook(module, key, hook, (args, kwargs), output)
+    output = watched.leave(output) if watched else output
+    if module._backward_hooks and not module._is_full_backward_hook:
+        watch_last_node(module, list(module._backward_hooks.values()), output)
+    return output
+
+
+def _watched_call(module: Calling) -> WatchedCall | None:
+    pre_hooks = list(module._backward_pre_hooks.values())
+    hooks = list(module._backward_hooks.values()) if module._is_full_backward_hook else []
+    return WatchedCall(module, pre_hooks, hooks) if pre_hooks or hooks else None
+
+
+def _run_pre_hook(
+    module: Calling, key: int, hook: Hook, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Arguments:
+    with_kwargs = key in module._forward_pre_hooks_with_kwargs
+    returned = hook(module, args, kwargs) if with_kwargs else hook(module, args)
+    if returned is None:
+        return args, kwargs
+    if not with_kwargs:
+        return returned if isinstance(returned, tuple) else (returned,), kwargs
+    if not isinstance(returned, tuple) or len(returned) != 2:
+        problem = "a hook with_kwargs must return None or (args, kwargs)"
+        raise errors.runtime("register_forward_pre_hook", problem)
+    return returned
+
+
+def _run_hook(module: Calling, key: int, hook: Hook, arguments: Arguments, output: Any) -> Any:
+    shown = arguments if key in module._forward_hooks_with_kwargs else arguments[:1]
+    replacement = hook(module, *shown, output)
+    return output if replacement is None else replacement
+
+
+def _choose_backward_hooks(module: Calling, full: bool) -> None:
+    if module._is_full_backward_hook not in (None, full):
+        problem = "a module can't have both full and obsolete backward hooks"
+        raise errors.runtime(type(module).__name__, problem, "use register_full_backward_hook")
+    module._is_full_backward_hook = full

@@ -1,4 +1,8 @@
-"""Containers that register their modules and parameters, which plain lists and dicts don't."""
+"""Containers that register their modules and parameters, which plain lists and dicts don't.
+
+Subclasses give `update`, `keys` or `append` meanings of their own. So one method calls another
+only where PyTorch's does.
+"""
 
 import itertools
 import operator
@@ -36,23 +40,18 @@ class _ModuleSequence(Module):
         return iter(self._modules.values())
 
     def __getitem__(self, index: int | slice) -> Any:
-        if isinstance(index, slice):
-            return self._part(list(self._modules.items())[index])
-        return list(self)[_position(self, index)]
-
-    def _part(self, items: list[tuple[str, Any]]) -> Module:
-        raise NotImplementedError
+        if not isinstance(index, slice):
+            return list(self._modules.values())[_position(self, index)]
+        part = OrderedDict(list(self._modules.items())[index])
+        return type(self)(part if isinstance(self, Sequential) else list(part.values()))
 
     def __setitem__(self, index: int, module: Module) -> None:
         self.add_module(list(self._modules)[_position(self, index)], module)
 
     def __delitem__(self, index: int | slice) -> None:
-        modules = list(self)
+        modules = list(self._modules.values())
         del modules[index]
-        self._renumber(modules)
-
-    def _renumber(self, modules: list[Module]) -> None:
-        self._modules = {str(position): module for position, module in enumerate(modules)}
+        _renumber(self, modules)
 
     def append(self, module: Module) -> Self:
         self.add_module(str(len(self)), module)
@@ -60,8 +59,8 @@ class _ModuleSequence(Module):
 
     @entry_point
     def extend(self, modules: Iterable[Module]) -> Self:
-        for module in list(modules):
-            self.append(module)
+        for position, module in enumerate(list(modules), len(self)):
+            self.add_module(str(position), module)
         return self
 
     __iadd__ = extend
@@ -69,9 +68,9 @@ class _ModuleSequence(Module):
     def insert(self, index: int, module: Module) -> Self:
         if not isinstance(module, Module):
             raise errors.wrong_type("insert", "module", "a Module", module)
-        modules = list(self)
+        modules = list(self._modules.values())
         modules.insert(index, module)
-        self._renumber(modules)
+        _renumber(self, modules)
         return self
 
     def pop(self, key: int | slice) -> Any:
@@ -80,25 +79,31 @@ class _ModuleSequence(Module):
         return taken
 
 
+def _renumber(sequence: _ModuleSequence, modules: list[Module | None]) -> None:
+    sequence._modules = {str(position): module for position, module in enumerate(modules)}
+
+
 class Sequential(_ModuleSequence):
     """Modules that run one after another. An OrderedDict gives them names."""
 
     @entry_point
     def __init__(self, *args: Any) -> None:
         super().__init__()
-        if len(args) == 1 and isinstance(args[0], OrderedDict):
-            for name, module in args[0].items():
-                self.add_module(name, module)
-        else:
-            self.extend(args)
+        is_named = len(args) == 1 and isinstance(args[0], OrderedDict)
+        named = args[0] if is_named else {str(position): x for position, x in enumerate(args)}
+        for name, module in named.items():
+            self.add_module(name, module)
+
+    @entry_point
+    def extend(self, modules: Iterable[Module]) -> Self:
+        for module in list(modules):
+            self.append(module)
+        return self
 
     def forward(self, input: Any) -> Any:
         for module in self:
             input = module(input)
         return input
-
-    def _part(self, items: list[tuple[str, Any]]) -> Module:
-        return type(self)(OrderedDict(items))
 
     def __add__(self, other: "Sequential") -> "Sequential":
         return Sequential(*self, *other)
@@ -114,10 +119,8 @@ class ModuleList(_ModuleSequence):
 
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
         super().__init__()
-        self.extend(() if modules is None else modules)
-
-    def _part(self, items: list[tuple[str, Any]]) -> Module:
-        return type(self)([module for _, module in items])
+        if modules is not None:
+            self.extend(modules)
 
     def __add__(self, other: Iterable[Module]) -> "ModuleList":
         return ModuleList([*self, *other])
@@ -134,7 +137,7 @@ class ModuleList(_ModuleSequence):
 
 
 class _Dictionary(Module):
-    """The methods of a dict, written over a subclass's `__iter__` and item access."""
+    """The methods of a dict, written over `_entries` and a subclass's item access."""
 
     def __iter__(self) -> Iterator[str]:
         raise NotImplementedError
@@ -149,16 +152,19 @@ class _Dictionary(Module):
         raise NotImplementedError
 
     def __len__(self) -> int:
-        return len(self.keys())
+        return len(_keys(self))
+
+    def __contains__(self, key: object) -> bool:
+        return key in _keys(self)
 
     def keys(self) -> Any:
-        return dict.fromkeys(iter(self)).keys()
+        return _keys(self).keys()
 
     def items(self) -> Any:
-        return {key: self[key] for key in self}.items()
+        return _entries(self).items()
 
     def values(self) -> Any:
-        return dict(self.items()).values()
+        return _entries(self).values()
 
     def update(self, other: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> None:
         for key, value in _pairs(other).items():
@@ -170,8 +176,18 @@ class _Dictionary(Module):
         return value
 
     def clear(self) -> None:
-        for key in self.keys():
+        for key in list(_keys(self)):
             del self[key]
+
+
+def _keys(dictionary: _Dictionary) -> Mapping[str, object]:
+    return dictionary._keys if isinstance(dictionary, ParameterDict) else dictionary._modules
+
+
+def _entries(dictionary: _Dictionary) -> Mapping[str, Any]:
+    if isinstance(dictionary, ParameterDict):
+        return {key: dictionary[key] for key in dictionary._keys}
+    return dictionary._modules
 
 
 class ModuleDict(_Dictionary):
@@ -179,7 +195,8 @@ class ModuleDict(_Dictionary):
 
     def __init__(self, modules: Mapping[str, Module] | None = None) -> None:
         super().__init__()
-        self.update(() if modules is None else modules)
+        if modules is not None:
+            self.update(modules)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._modules)
@@ -216,7 +233,8 @@ class ParameterList(Module):
     def __init__(self, values: Iterable[Any] | None = None) -> None:
         super().__init__()
         self._size = 0
-        self.extend(() if values is None else values)
+        if values is not None:
+            self.extend(values)
 
     def __len__(self) -> int:
         return self._size
@@ -256,7 +274,8 @@ class ParameterDict(_Dictionary):
     def __init__(self, parameters: Any = None) -> None:
         super().__init__()
         self._keys: dict[str, None] = {}
-        self.update(() if parameters is None else parameters)
+        if parameters is not None:
+            self.update(parameters)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._keys)

@@ -47,11 +47,11 @@ class Members:
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Add a parameter. None reserves the name."""
-        self._register("_parameters", name, param, Parameter)
+        _register(self, "_parameters", name, param, Parameter)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Add a tensor that moves with the module and is not trained."""
-        self._register("_buffers", name, tensor, Tensor)
+        _register(self, "_buffers", name, tensor, Tensor)
         if persistent:
             self._non_persistent_buffers_set.discard(name)
         else:
@@ -59,71 +59,41 @@ class Members:
 
     def add_module(self, name: str, module: Module | None) -> None:
         """Add a child."""
-        self._register("_modules", name, module, Members)
+        _register(self, "_modules", name, module, Members)
 
     register_module = add_module
 
-    def _register(self, table: str, name: str, value: object, kind: type) -> None:
-        owner, members = type(self).__name__, self._table(table)
-        if not isinstance(name, str):
-            raise errors.wrong_type(owner, "a member's name", "a string", name)
-        if not name or "." in name:
-            raise errors.key(owner, f"a member's name can't be empty or hold a dot: {name!r}")
-        if name not in members and hasattr(self, name):
-            raise errors.key(owner, f"attribute {name!r} already exists")
-        if value is not None and not isinstance(value, kind):
-            wanted = "Module" if kind is Members else kind.__name__
-            raise errors.wrong_type(owner, repr(name), f"a {wanted} or None", value)
-        members[name] = value
-
-    def _table(self, table: str) -> dict[str, Any]:
-        if table not in self.__dict__:
-            problem = "call super().__init__() before assigning parameters, buffers or modules"
-            raise errors.attribute(type(self).__name__, problem)
-        return cast(dict[str, Any], self.__dict__[table])
-
-    def _table_holding(self, name: str) -> dict[str, Any] | None:
-        for table in _TABLES:
-            members: dict[str, Any] | None = self.__dict__.get(table)
-            if members and name in members:
-                return members
-        return None
-
     def __getattr__(self, name: str) -> Any:
-        members = self._table_holding(name)
-        if members is None and name.endswith("_hooks") and "_modules" not in self.__dict__:
+        attributes = self.__dict__
+        for table in _TABLES:
+            if table in attributes and name in attributes[table]:
+                return attributes[table][name]
+        if name.endswith("_hooks") and "_modules" not in attributes:
             raise errors.attribute(type(self).__name__, "its __init__ must call super().__init__()")
-        if members is None:
-            raise names.missing(self, "torch.nn.Module", name)
-        return members[name]
+        raise names.missing(self, "torch.nn.Module", name)
 
     @entry_point
     def __setattr__(self, name: str, value: Any) -> None:
         # A parameter may take the name of anything, and a module that of anything but a parameter.
         attributes = self.__dict__
         if isinstance(value, Parameter) or name in attributes.get("_parameters", ()):
-            self._make_room(name, "_parameters")
+            _make_room(self, name, "_parameters")
             self.register_parameter(name, value)
         elif isinstance(value, Members) or name in attributes.get("_modules", ()):
-            self._make_room(name, "_modules")
+            _make_room(self, name, "_modules")
             if value is not None and not isinstance(value, Members):
                 raise errors.wrong_type(type(self).__name__, repr(name), "a Module or None", value)
             self._modules[name] = cast("Module | None", value)
         elif isinstance(value, Buffer):
-            self._make_room(name, "_buffers")
+            _make_room(self, name, "_buffers")
             self.register_buffer(name, value, value.persistent)
         elif name in attributes.get("_buffers", ()):
             self.register_buffer(name, value, name not in self._non_persistent_buffers_set)
         else:
             super().__setattr__(name, value)
 
-    def _make_room(self, name: str, table: str) -> None:
-        """Remove whatever has this name outside `table`."""
-        if name not in self._table(table) and (name in self.__dict__ or self._table_holding(name)):
-            delattr(self, name)
-
     def __delattr__(self, name: str) -> None:
-        members = self._table_holding(name)
+        members = _table_holding(self, name)
         if members is None:
             super().__delattr__(name)
         else:
@@ -160,24 +130,13 @@ class Members:
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         """The parameters, with their dotted paths. A shared one comes once."""
-        return self._named_tensors("_parameters", prefix, recurse, remove_duplicate)
+        return _named_tensors(self, "_parameters", prefix, recurse, remove_duplicate)
 
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
         """The buffers, with their dotted paths. A shared one comes once."""
-        return self._named_tensors("_buffers", prefix, recurse, remove_duplicate)
-
-    def _named_tensors(
-        self, table: str, prefix: str, recurse: bool, remove_duplicate: bool
-    ) -> Iterator[tuple[str, Any]]:
-        owners = self.named_modules(None, prefix, remove_duplicate) if recurse else [(prefix, self)]
-        seen = set()
-        for path, owner in owners:
-            for name, tensor in owner._table(table).items():
-                if tensor is not None and not (remove_duplicate and id(tensor) in seen):
-                    seen.add(id(tensor))
-                    yield joined(path, name), tensor
+        return _named_tensors(self, "_buffers", prefix, recurse, remove_duplicate)
 
     def children(self) -> Iterator[Module]:
         """`named_children`, without the names."""
@@ -223,15 +182,69 @@ class Members:
 
     def get_parameter(self, target: str) -> Parameter:
         """The parameter at a dotted path."""
-        return cast(Parameter, self._member_at("_parameters", target))
+        return cast(Parameter, _member_at(self, "_parameters", target))
 
     def get_buffer(self, target: str) -> Tensor:
         """The buffer at a dotted path."""
-        return cast(Tensor, self._member_at("_buffers", target))
+        return cast(Tensor, _member_at(self, "_buffers", target))
 
-    def _member_at(self, table: str, target: str) -> object:
-        path, _, name = target.rpartition(".")
-        members = self.get_submodule(path)._table(table)
-        if name not in members:
-            raise errors.attribute(type(self).__name__, f"{target!r} is not in its {table[1:]}")
-        return members[name]
+
+if not TYPE_CHECKING:
+    Module = Members  # for `typing.get_type_hints`: the real class imports this file
+
+
+def _register(module: Members, table: str, name: str, value: object, kind: type) -> None:
+    owner, members = type(module).__name__, _table(module, table)
+    if not isinstance(name, str):
+        raise errors.wrong_type(owner, "a member's name", "a string", name)
+    if not name or "." in name:
+        raise errors.key(owner, f"a member's name can't be empty or hold a dot: {name!r}")
+    if name not in members and hasattr(module, name):
+        raise errors.key(owner, f"attribute {name!r} already exists")
+    if value is not None and not isinstance(value, kind):
+        wanted = "Module" if kind is Members else kind.__name__
+        raise errors.wrong_type(owner, repr(name), f"a {wanted} or None", value)
+    members[name] = value
+
+
+def _table(module: Members, table: str) -> dict[str, Any]:
+    if table not in module.__dict__:
+        problem = "call super().__init__() before assigning parameters, buffers or modules"
+        raise errors.attribute(type(module).__name__, problem)
+    return cast(dict[str, Any], module.__dict__[table])
+
+
+def _table_holding(module: Members, name: str) -> dict[str, Any] | None:
+    for table in _TABLES:
+        members: dict[str, Any] | None = module.__dict__.get(table)
+        if members and name in members:
+            return members
+    return None
+
+
+def _make_room(module: Members, name: str, table: str) -> None:
+    """Remove whatever has this name outside `table`."""
+    if name not in _table(module, table) and (
+        name in module.__dict__ or _table_holding(module, name)
+    ):
+        delattr(module, name)
+
+
+def _named_tensors(
+    module: Members, table: str, prefix: str, recurse: bool, remove_duplicate: bool
+) -> Iterator[tuple[str, Any]]:
+    owners = module.named_modules(None, prefix, remove_duplicate) if recurse else [(prefix, module)]
+    seen = set()
+    for path, owner in owners:
+        for name, tensor in _table(owner, table).items():
+            if tensor is not None and not (remove_duplicate and id(tensor) in seen):
+                seen.add(id(tensor))
+                yield joined(path, name), tensor
+
+
+def _member_at(module: Members, table: str, target: str) -> object:
+    path, _, name = target.rpartition(".")
+    members = module.get_submodule(path)._table(table)
+    if name not in members:
+        raise errors.attribute(type(module).__name__, f"{target!r} is not in its {table[1:]}")
+    return members[name]

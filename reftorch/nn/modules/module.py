@@ -1,7 +1,11 @@
-"""The base class of layers and models. Its bases each hold one of its jobs."""
+"""The base class of layers and models. Its bases each hold one of its jobs.
+
+Users' subclasses may take any private name that PyTorch leaves free. So here, and in the layers,
+a helper is a function and not a method, and a constant of a class has a `__special__` name.
+"""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from reftorch.base import dtypes, errors
 from reftorch.base.dtypes import DType
@@ -10,26 +14,37 @@ from reftorch.core.device import DeviceLike, device_of
 from reftorch.core.grad_mode import no_grad
 from reftorch.core.tensor import Tensor
 from reftorch.nn.modules.calling import Calling
+from reftorch.nn.modules.members import Members
+from reftorch.nn.modules.old_pickles import upgrade
 from reftorch.nn.modules.printing import outline
-from reftorch.nn.modules.state import State
+from reftorch.nn.modules.state import State, _IncompatibleKeys  # noqa: F401  # for pickles
 from reftorch.nn.parameter import Parameter, is_lazy
 from reftorch.operators.conversion import parse_target
 from reftorch.operators.creation import zeros_like
+
+M = TypeVar("M", bound="Module")
 
 
 class Module(Calling, State):
     """A function with parameters. Assign them and child modules in `__init__`; define `forward`."""
 
     training: bool
+    call_super_init: bool = False  # whether `__init__` goes on to the bases listed after Module
 
-    def __init__(self) -> None:
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if (args or kwargs) and not self.call_super_init:
+            raise _unexpected_arguments(type(self).__name__, args, kwargs)
+        # None of this goes through `__setattr__`, whose override may need the tables.
         State.__init__(self)
         Calling.__init__(self)
-        self.training = True
+        object.__setattr__(self, "training", True)
+        if self.call_super_init:
+            super(Members, self).__init__(*args, **kwargs)  # the last of our own bases
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A pickle from an older release, of either library, lacks some of the tables."""
+        """A pickle from an older release, of either library, lacks some tables and settings."""
         vars(self).update(vars(Module()) | state)
+        upgrade(self)
 
     def train(self, mode: bool = True) -> Self:
         """Tell layers such as dropout and batch norm whether they are being trained."""
@@ -80,10 +95,9 @@ class Module(Calling, State):
         """Convert every parameter, gradient and buffer."""
         for child in self.children() if recurse else ():
             child._apply(fn)
-        with no_grad():
-            for name, parameter in self._parameters.items():
-                if parameter is not None:
-                    self._parameters[name] = _converted(parameter, fn)
+        for name, parameter in self._parameters.items():
+            if parameter is not None:
+                self._parameters[name] = _converted(parameter, fn)
         for name, buffer in self._buffers.items():
             if buffer is not None and is_lazy(buffer):
                 buffer.data = fn(buffer.data)
@@ -126,30 +140,39 @@ class Module(Calling, State):
         """Move to the chosen backend."""
         return self._apply(lambda tensor: tensor.cuda(device))
 
-    def _convert_floats(self, dtype: DType) -> Self:
-        return self._apply(lambda x: x.to(dtype) if x.is_floating_point() else x)
-
     def half(self) -> Self:
         """Convert the floating-point tensors to float16."""
-        return self._convert_floats(dtypes.float16)
+        return _convert_floats(self, dtypes.float16)
 
     def bfloat16(self) -> Self:
         """Convert the floating-point tensors to bfloat16."""
-        return self._convert_floats(dtypes.bfloat16)
+        return _convert_floats(self, dtypes.bfloat16)
 
     def float(self) -> Self:
         """Convert the floating-point tensors to float32."""
-        return self._convert_floats(dtypes.float32)
+        return _convert_floats(self, dtypes.float32)
 
     def double(self) -> Self:
         """Convert the floating-point tensors to float64."""
-        return self._convert_floats(dtypes.float64)
+        return _convert_floats(self, dtypes.float64)
 
     def type(self, dst_type: Any) -> Self:
         """Convert all the tensors, integers too, as `Tensor.type` does."""
         return self._apply(lambda tensor: tensor.type(dst_type))
 
 
+def _unexpected_arguments(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Exception:
+    if kwargs:
+        return errors.argument(name, f"got an unexpected keyword argument {next(iter(kwargs))!r}")
+    hints = [f"create it, and then call it: {name}()(input)"] if isinstance(args[0], Tensor) else []
+    return errors.argument(name, f"its __init__ takes no arguments, and got {len(args)}", *hints)
+
+
+def _convert_floats(module: M, dtype: DType) -> M:
+    return module._apply(lambda x: x.to(dtype) if x.is_floating_point() else x)
+
+
+@no_grad()
 def _converted(parameter: Parameter, fn: Callable[[Tensor], Tensor]) -> Parameter:
     """A parameter stays the same object, since optimizers hold it.
 

@@ -13,23 +13,23 @@ from reftorch.operators.creation import Sizes
 
 
 class _Pool(Module):
-    """Calls `_function`, whose parameters are the attributes named in `_shown` and `_hidden`."""
+    """Calls `__function__` with the attributes that `__shown__` and `__hidden__` name."""
 
-    _function: Callable[..., Any]
-    _shown: tuple[str, ...]
-    _hidden: tuple[str, ...] = ()
+    __function__: Callable[..., Any]
+    __shown__: tuple[str, ...]
+    __hidden__: tuple[str, ...] = ()
 
     def forward(self, input: Tensor) -> Any:
-        options = {name: getattr(self, name) for name in (*self._shown, *self._hidden)}
-        return type(self)._function(input, **options)
+        options = {name: getattr(self, name) for name in (*self.__shown__, *self.__hidden__)}
+        return type(self).__function__(input, **options)
 
     def extra_repr(self) -> str:
-        return settings(self, *self._shown)
+        return settings(self, *self.__shown__)
 
 
 class _MaxPoolNd(_Pool):
-    _shown = ("kernel_size", "stride", "padding", "dilation", "ceil_mode")
-    _hidden = ("return_indices",)
+    __shown__ = ("kernel_size", "stride", "padding", "dilation", "ceil_mode")
+    __hidden__ = ("return_indices",)
 
     def __init__(
         self,
@@ -49,24 +49,24 @@ class _MaxPoolNd(_Pool):
 class MaxPool1d(_MaxPoolNd):
     """The largest value in each window of a sequence."""
 
-    _function = F.max_pool1d
+    __function__ = F.max_pool1d
 
 
 class MaxPool2d(_MaxPoolNd):
     """The largest value in each window of an image."""
 
-    _function = F.max_pool2d
+    __function__ = F.max_pool2d
 
 
 class MaxPool3d(_MaxPoolNd):
     """The largest value in each window of a volume."""
 
-    _function = F.max_pool3d
+    __function__ = F.max_pool3d
 
 
 class _AvgPoolNd(_Pool):
-    _shown = ("kernel_size", "stride", "padding")
-    _hidden: tuple[str, ...] = ("ceil_mode", "count_include_pad", "divisor_override")
+    __shown__ = ("kernel_size", "stride", "padding")
+    __hidden__: tuple[str, ...] = ("ceil_mode", "count_include_pad", "divisor_override")
 
     def __init__(
         self,
@@ -86,8 +86,8 @@ class _AvgPoolNd(_Pool):
 class AvgPool1d(_AvgPoolNd):
     """The average of each window of a sequence."""
 
-    _function = F.avg_pool1d
-    _hidden = ("ceil_mode", "count_include_pad")
+    __function__ = F.avg_pool1d
+    __hidden__ = ("ceil_mode", "count_include_pad")
 
     def __init__(
         self,
@@ -105,18 +105,18 @@ class AvgPool1d(_AvgPoolNd):
 class AvgPool2d(_AvgPoolNd):
     """The average of each window of an image."""
 
-    _function = F.avg_pool2d
+    __function__ = F.avg_pool2d
 
 
 class AvgPool3d(_AvgPoolNd):
     """The average of each window of a volume."""
 
-    _function = F.avg_pool3d
+    __function__ = F.avg_pool3d
 
 
 class _AdaptiveMaxPoolNd(_Pool):
-    _shown = ("output_size",)
-    _hidden = ("return_indices",)
+    __shown__ = ("output_size",)
+    __hidden__ = ("return_indices",)
 
     def __init__(self, output_size: OutputSize, return_indices: bool = False) -> None:
         super().__init__()
@@ -126,23 +126,23 @@ class _AdaptiveMaxPoolNd(_Pool):
 class AdaptiveMaxPool1d(_AdaptiveMaxPoolNd):
     """Max pooling of a sequence, to a given length."""
 
-    _function = F.adaptive_max_pool1d
+    __function__ = F.adaptive_max_pool1d
 
 
 class AdaptiveMaxPool2d(_AdaptiveMaxPoolNd):
     """Max pooling of an image, to a given size."""
 
-    _function = F.adaptive_max_pool2d
+    __function__ = F.adaptive_max_pool2d
 
 
 class AdaptiveMaxPool3d(_AdaptiveMaxPoolNd):
     """Max pooling of a volume, to a given size."""
 
-    _function = F.adaptive_max_pool3d
+    __function__ = F.adaptive_max_pool3d
 
 
 class _AdaptiveAvgPoolNd(_Pool):
-    _shown = ("output_size",)
+    __shown__ = ("output_size",)
 
     def __init__(self, output_size: OutputSize) -> None:
         super().__init__()
@@ -152,16 +152,16 @@ class _AdaptiveAvgPoolNd(_Pool):
 class AdaptiveAvgPool1d(_AdaptiveAvgPoolNd):
     """Average pooling of a sequence, to a given length."""
 
-    _function = F.adaptive_avg_pool1d
+    __function__ = F.adaptive_avg_pool1d
 
 
 class AdaptiveAvgPool2d(_AdaptiveAvgPoolNd):
     """Average pooling of an image, to a given size."""
 
-    _function = F.adaptive_avg_pool2d
+    __function__ = F.adaptive_avg_pool2d
 
 
 class AdaptiveAvgPool3d(_AdaptiveAvgPoolNd):
     """Average pooling of a volume, to a given size."""
 
-    _function = F.adaptive_avg_pool3d
+    __function__ = F.adaptive_avg_pool3d

@@ -27,7 +27,7 @@ _PLAIN_MODES = {"tanh": "RNN_TANH", "relu": "RNN_RELU"}
 class _Recurrent(Module):
     input_size: int
     hidden_size: int
-    _usual_settings: dict[str, object]
+    __usual_settings__: dict[str, object]
 
     def reset_parameters(self) -> None:
         bound = 1 / math.sqrt(self.hidden_size) if self.hidden_size else 0
@@ -35,7 +35,7 @@ class _Recurrent(Module):
             init.uniform_(parameter, -bound, bound)
 
     def extra_repr(self) -> str:
-        usual = self._usual_settings.items()
+        usual = self.__usual_settings__.items()
         unusual = [
             settings(self, key) for key, value in usual if vars(self).get(key, value) != value
         ]
@@ -50,7 +50,7 @@ class RNNBase(_Recurrent):
     """
 
     proj_size = 0  # for pickles from before it existed
-    _usual_settings = {  # noqa: RUF012
+    __usual_settings__ = {  # noqa: RUF012
         "proj_size": 0,
         "num_layers": 1,
         "bias": True,
@@ -80,31 +80,12 @@ class RNNBase(_Recurrent):
         self.dropout = checks.checked_dropout(type(self).__name__, dropout, num_layers)
         checks.check_settings(self)
         self._all_weights: list[list[str]] = []  # programs go through these to set the biases
-        for layer, reverse in itertools.product(range(num_layers), self._directions()):
-            shapes, suffix = self._weight_shapes(layer), _suffix(layer, reverse)
+        for layer, reverse in itertools.product(range(num_layers), _directions(self)):
+            shapes, suffix = _weight_shapes(self, layer), _suffix(layer, reverse)
             for name, shape in shapes.items():
                 add_parameter(self, name + suffix, shape, device, dtype)
             self._all_weights.append([name + suffix for name in shapes])
         self.reset_parameters()
-
-    def _directions(self) -> tuple[bool, ...]:
-        """For each sweep of a layer, whether it runs in reverse."""
-        return (False, True) if self.bidirectional else (False,)
-
-    def _weight_shapes(self, layer: int) -> dict[str, Shape]:
-        gates, out = KINDS[self.mode].gates * self.hidden_size, self.proj_size or self.hidden_size
-        features = out * len(self._directions()) if layer else self.input_size
-        shapes: dict[str, Shape] = {"weight_ih": (gates, features), "weight_hh": (gates, out)}
-        if self.bias:
-            shapes |= {"bias_ih": (gates,), "bias_hh": (gates,)}
-        if self.proj_size:
-            shapes["weight_hr"] = (out, self.hidden_size)
-        return shapes
-
-    def _cell(self, layer: int, reverse: bool) -> Cell:
-        suffix = _suffix(layer, reverse)
-        weights = {name: getattr(self, name + suffix) for name in self._weight_shapes(layer)}
-        return Cell(self.mode, **weights)
 
     @property
     def all_weights(self) -> list[list[Tensor]]:
@@ -123,68 +104,92 @@ class RNNBase(_Recurrent):
     def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
         output: Tensor | PackedSequence
         if isinstance(input, PackedSequence):
-            output, state = self._run_packed(input, hx)
+            output, state = _run_packed(self, input, hx)
         else:
-            output, state = self._run_padded(input, hx)
+            output, state = _run_padded(self, input, hx)
         return output, state if self.mode == "LSTM" else state[0]
 
-    def _run_padded(self, input: Tensor, hx: Any) -> tuple[Tensor, State]:
-        order = "batch, length" if self.batch_first else "length, batch"
-        checks.check_input(self, input, {3: f"({order}, features)", 2: "(length, features)"})
-        if input.ndim == 2:
-            state = tuple(part.unsqueeze(1) for part in self._first_state(input, hx, ()))
-            output, state = self._run_layers(input.unsqueeze(1), None, state)
-            return output.squeeze(1), tuple(part.squeeze(1) for part in state)
-        steps = input.transpose(0, 1) if self.batch_first else input
-        length, batch, _ = steps._shape
-        output, state = self._run_layers(
-            steps, None, self._first_state(steps, hx, (batch,), length)
-        )
-        output = output.transpose(0, 1) if self.batch_first else output
-        return name_grad_fn("recurrent_output", output, layer=self), state
 
-    def _run_packed(self, input: PackedSequence, hx: Any) -> tuple[PackedSequence, State]:
-        """The user's states are in the batch's own order, and the data is sorted by length."""
-        checks.check_input(self, input.data, {2: "packed data of (steps, features)"})
-        batch_sizes = input.batch_sizes.tolist()
-        state = self._first_state(input.data, hx, (batch_sizes[0],))
-        state = _reordered(state, input.sorted_indices)
-        data, state = self._run_layers(input.data, batch_sizes, state)
-        return input._replace(data=data), _reordered(state, input.unsorted_indices)
+def _directions(rnn: RNNBase) -> tuple[bool, ...]:
+    """For each sweep of a layer, whether it runs in reverse."""
+    return (False, True) if rnn.bidirectional else (False,)
 
-    def _first_state(
-        self, input: Tensor, hx: Any, batch: Shape, length: int | None = None
-    ) -> State:
-        name, sweeps = type(self).__name__, len(self._all_weights)
-        checks.check_dtype(name, "input", input, self.weight_ih_l0)
-        shapes = [(sweeps, *batch, self.proj_size or self.hidden_size)]
-        if self.mode == "LSTM":
-            shapes.append((sweeps, *batch, self.hidden_size))
-        if hx is None:
-            return tuple(input.new_zeros(shape) for shape in shapes)
-        state = checks.state_parts(name, hx, len(shapes))
-        checks.check_state(self, state, shapes, length)
-        for part in state:
-            checks.check_dtype(name, "hx", part, self.weight_ih_l0)
-        return state
 
-    def _run_layers(
-        self, x: Tensor, batch_sizes: Sequence[int] | None, state: State
-    ) -> tuple[Tensor, State]:
-        if not len(x):
-            raise errors.shape(type(self).__name__, "a sequence needs at least one step")
-        first_states, last_states = zip(*[part.unbind() for part in state]), []
-        for layer in range(self.num_layers):
-            if layer:
-                x = F.dropout(x, self.dropout, self.training)
-            outputs = []
-            for reverse in self._directions():
-                cell = self._cell(layer, reverse)
-                output, last = sweep(cell, x, batch_sizes, next(first_states), reverse)
-                outputs.append(output)
-                last_states.append(last)
-            x = cat(outputs, dim=-1) if self.bidirectional else outputs[0]
-        return x, tuple(stack(parts) for parts in zip(*last_states))
+def _weight_shapes(rnn: RNNBase, layer: int) -> dict[str, Shape]:
+    gates, out = KINDS[rnn.mode].gates * rnn.hidden_size, rnn.proj_size or rnn.hidden_size
+    features = out * len(_directions(rnn)) if layer else rnn.input_size
+    shapes: dict[str, Shape] = {"weight_ih": (gates, features), "weight_hh": (gates, out)}
+    if rnn.bias:
+        shapes |= {"bias_ih": (gates,), "bias_hh": (gates,)}
+    if rnn.proj_size:
+        shapes["weight_hr"] = (out, rnn.hidden_size)
+    return shapes
+
+
+def _cell(rnn: RNNBase, layer: int, reverse: bool) -> Cell:
+    suffix = _suffix(layer, reverse)
+    weights = {name: getattr(rnn, name + suffix) for name in _weight_shapes(rnn, layer)}
+    return Cell(rnn.mode, **weights)
+
+
+def _run_padded(rnn: RNNBase, input: Tensor, hx: Any) -> tuple[Tensor, State]:
+    order = "batch, length" if rnn.batch_first else "length, batch"
+    checks.check_input(rnn, input, {3: f"({order}, features)", 2: "(length, features)"})
+    if input.ndim == 2:
+        state = tuple(part.unsqueeze(1) for part in _first_state(rnn, input, hx, ()))
+        output, state = _run_layers(rnn, input.unsqueeze(1), None, state)
+        return output.squeeze(1), tuple(part.squeeze(1) for part in state)
+    steps = input.transpose(0, 1) if rnn.batch_first else input
+    length, batch, _ = steps._shape
+    output, state = _run_layers(rnn, steps, None, _first_state(rnn, steps, hx, (batch,), length))
+    output = output.transpose(0, 1) if rnn.batch_first else output
+    return name_grad_fn("recurrent_output", output, layer=rnn), state
+
+
+def _run_packed(rnn: RNNBase, input: PackedSequence, hx: Any) -> tuple[PackedSequence, State]:
+    """The user's states are in the batch's own order, and the data is sorted by length."""
+    checks.check_input(rnn, input.data, {2: "packed data of (steps, features)"})
+    batch_sizes = input.batch_sizes.tolist()
+    state = _first_state(rnn, input.data, hx, (batch_sizes[0],))
+    state = _reordered(state, input.sorted_indices)
+    data, state = _run_layers(rnn, input.data, batch_sizes, state)
+    return input._replace(data=data), _reordered(state, input.unsorted_indices)
+
+
+def _first_state(
+    rnn: RNNBase, input: Tensor, hx: Any, batch: Shape, length: int | None = None
+) -> State:
+    name, sweeps = type(rnn).__name__, len(rnn._all_weights)
+    checks.check_dtype(name, "input", input, rnn.weight_ih_l0)
+    shapes = [(sweeps, *batch, rnn.proj_size or rnn.hidden_size)]
+    if rnn.mode == "LSTM":
+        shapes.append((sweeps, *batch, rnn.hidden_size))
+    if hx is None:
+        return tuple(input.new_zeros(shape) for shape in shapes)
+    state = checks.state_parts(name, hx, len(shapes))
+    checks.check_state(rnn, state, shapes, length)
+    for part in state:
+        checks.check_dtype(name, "hx", part, rnn.weight_ih_l0)
+    return state
+
+
+def _run_layers(
+    rnn: RNNBase, x: Tensor, batch_sizes: Sequence[int] | None, state: State
+) -> tuple[Tensor, State]:
+    if not len(x):
+        raise errors.shape(type(rnn).__name__, "a sequence needs at least one step")
+    first_states, last_states = zip(*[part.unbind() for part in state]), []
+    for layer in range(rnn.num_layers):
+        if layer:
+            x = F.dropout(x, rnn.dropout, rnn.training)
+        outputs = []
+        for reverse in _directions(rnn):
+            cell = _cell(rnn, layer, reverse)
+            output, last = sweep(cell, x, batch_sizes, next(first_states), reverse)
+            outputs.append(output)
+            last_states.append(last)
+        x = cat(outputs, dim=-1) if rnn.bidirectional else outputs[0]
+    return x, tuple(stack(parts) for parts in zip(*last_states))
 
 
 def _suffix(layer: int, reverse: bool) -> str:
@@ -235,7 +240,7 @@ class GRU(RNNBase):
 class RNNCellBase(_Recurrent):
     """One step. `cell(input, hx)` takes (batch, input_size) or one sample, and gives the state."""
 
-    _usual_settings = {"bias": True, "nonlinearity": "tanh"}  # noqa: RUF012
+    __usual_settings__ = {"bias": True, "nonlinearity": "tanh"}  # noqa: RUF012
 
     def __init__(
         self,
@@ -255,16 +260,15 @@ class RNNCellBase(_Recurrent):
         add_parameter(self, "bias_hh", (gates,), device, dtype, wanted=bias)
         self.reset_parameters()
 
-    def _step(self, mode: str, input: Tensor, hx: Any) -> State:
-        checks.check_input(self, input, {2: "(batch, features)", 1: "(features,)"})
-        name, parts = type(self).__name__, 2 if mode == "LSTM" else 1
-        shape = (*input._shape[:-1], self.hidden_size)
-        state = (
-            (input.new_zeros(shape),) * parts if hx is None else checks.state_parts(name, hx, parts)
-        )
-        checks.check_cell_state(name, state, shape)
-        cell = Cell(mode, self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh)
-        return cell.step(cell.read(input), state)
+
+def _step(module: RNNCellBase, mode: str, input: Tensor, hx: Any) -> State:
+    checks.check_input(module, input, {2: "(batch, features)", 1: "(features,)"})
+    name, parts = type(module).__name__, 2 if mode == "LSTM" else 1
+    shape = (*input._shape[:-1], module.hidden_size)
+    state = (input.new_zeros(shape),) * parts if hx is None else checks.state_parts(name, hx, parts)
+    checks.check_cell_state(name, state, shape)
+    cell = Cell(mode, module.weight_ih, module.weight_hh, module.bias_ih, module.bias_hh)
+    return cell.step(cell.read(input), state)
 
 
 class RNNCell(RNNCellBase):
@@ -285,7 +289,7 @@ class RNNCell(RNNCellBase):
     def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
         if self.nonlinearity not in _PLAIN_MODES:
             raise errors.runtime("RNNCell", _unknown(self.nonlinearity))
-        return self._step(_PLAIN_MODES[self.nonlinearity], input, hx)[0]
+        return _step(self, _PLAIN_MODES[self.nonlinearity], input, hx)[0]
 
 
 class LSTMCell(RNNCellBase):
@@ -302,7 +306,7 @@ class LSTMCell(RNNCellBase):
         super().__init__(input_size, hidden_size, bias, KINDS["LSTM"].gates, device, dtype)
 
     def forward(self, input: Tensor, hx: State | None = None) -> State:
-        return self._step("LSTM", input, hx)
+        return _step(self, "LSTM", input, hx)
 
 
 class GRUCell(RNNCellBase):
@@ -319,4 +323,4 @@ class GRUCell(RNNCellBase):
         super().__init__(input_size, hidden_size, bias, KINDS["GRU"].gates, device, dtype)
 
     def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
-        return self._step("GRU", input, hx)[0]
+        return _step(self, "GRU", input, hx)[0]

@@ -37,20 +37,20 @@ class _IncompatibleKeys(NamedTuple):
 
 class State(Members):
     _version = 1  # of the module's entries, for subclasses that must read older checkpoints
-    _optional_state: tuple[str, ...] = ()  # the names that a checkpoint may lack
+    __since_version__: Mapping[str, int] = {}  # the entries that older checkpoints lack
+    _state_dict_pre_hooks: Hooks
+    _state_dict_hooks: Hooks
+    _load_state_dict_pre_hooks: Hooks
+    _load_state_dict_post_hooks: Hooks
 
     def __init__(self) -> None:
-        super().__init__()
-        self._state_dict_pre_hooks, self._state_dict_hooks = Hooks(), Hooks()
-        self._load_state_dict_pre_hooks, self._load_state_dict_post_hooks = Hooks(), Hooks()
-
-    def _own_state(self) -> Iterator[tuple[str, Tensor]]:
-        for name, tensor in (*self._parameters.items(), *self._buffers.items()):
-            if tensor is not None and name not in self._non_persistent_buffers_set:
-                yield name, tensor
-
-    def _overrides(self, method: str) -> bool:
-        return getattr(type(self), method) is not getattr(State, method)
+        Members.__init__(self)
+        vars(self).update(
+            _state_dict_pre_hooks=Hooks(),
+            _state_dict_hooks=Hooks(),
+            _load_state_dict_pre_hooks=Hooks(),
+            _load_state_dict_post_hooks=Hooks(),
+        )
 
     def get_extra_state(self) -> Any:
         """Override this and `set_extra_state` to keep any other value in the `state_dict`."""
@@ -62,12 +62,14 @@ class State(Members):
 
     def state_dict(
         self,
-        *,
+        *args: Any,
         destination: dict[str, Any] | None = None,
         prefix: str = "",
         keep_vars: bool = False,
     ) -> dict[str, Any]:
         """The parameters and persistent buffers by their dotted paths. They are not copies."""
+        if args:
+            destination, prefix, keep_vars = _by_position(args, destination, prefix, keep_vars)
         if destination is None:
             destination = OrderedDict()
             vars(destination)["_metadata"] = OrderedDict()
@@ -87,9 +89,9 @@ class State(Members):
     def _save_to_state_dict(
         self, destination: dict[str, Any], prefix: str, keep_vars: bool
     ) -> None:
-        for name, tensor in self._own_state():
+        for name, tensor in _own_state(self):
             destination[prefix + name] = tensor if keep_vars or is_lazy(tensor) else tensor.detach()
-        if self._overrides("get_extra_state"):
+        if _overrides(self, "get_extra_state"):
             destination[prefix + _EXTRA] = self.get_extra_state()
 
     @entry_point
@@ -105,13 +107,9 @@ class State(Members):
             problem = f"expected a dictionary of tensors, not {type(state_dict).__name__}"
             hints = ["pass its state_dict()"] if isinstance(state_dict, State) else []
             raise errors.argument("load_state_dict", problem, *hints)
-        if not any(module._loads_its_own_way() for _, module in self.named_modules()):
+        if not any(_loads_its_own_way(module) for _, module in self.named_modules()):
             _Loading(state_dict, assign, rehearse=True).run(self, strict)
         return _Loading(state_dict, assign, rehearse=False).run(self, strict)
-
-    def _loads_its_own_way(self) -> bool:
-        hooks = self._load_state_dict_pre_hooks or self._load_state_dict_post_hooks
-        return bool(hooks) or self._overrides("_load_from_state_dict")
 
     def _load_from_state_dict(
         self,
@@ -126,45 +124,26 @@ class State(Members):
         reports = missing_keys, unexpected_keys, error_msgs
         for hook in list(self._load_state_dict_pre_hooks.values()):
             hook(self, state_dict, prefix, local_metadata, strict, *reports)
-        own: dict[str, Any] = dict(self._own_state())
-        if self._overrides("set_extra_state"):
+        own: dict[str, Any] = dict(_own_state(self))
+        if _overrides(self, "set_extra_state"):
             own[_EXTRA] = None
         assign = local_metadata.get(_ASSIGN, False)
+        version = local_metadata.get("version") or 0  # a plain dict has no `_metadata`
         for name, tensor in own.items():
-            key = prefix + name
-            if key not in state_dict and name in self._optional_state and assign and tensor.is_meta:
+            key, is_optional = prefix + name, version < self.__since_version__.get(name, 0)
+            if key not in state_dict and is_optional and assign and tensor.is_meta:
                 state_dict[key] = tensor.new_zeros(tensor.shape, device="cpu")  # or it stays meta
             if key not in state_dict:
-                missing_keys += [key] if strict and name not in self._optional_state else []
+                missing_keys += [key] if strict and not is_optional else []
             elif name != _EXTRA and (problem := _mismatch(key, tensor, state_dict[key], assign)):
                 error_msgs.append(problem)
             elif not local_metadata.get(_REHEARSE):
-                self._load_entry(prefix, name, tensor, state_dict[key], assign)
+                _load_entry(self, prefix, name, tensor, state_dict[key], assign)
         for key in _under(prefix, state_dict) if strict else ():
             name, dot, _ = str(key).removeprefix(prefix).partition(".")
             is_known = self._modules.get(name) is not None if dot else name in own
             if not is_known:
                 unexpected_keys.append(key)
-
-    @no_grad()
-    def _load_entry(self, prefix: str, name: str, tensor: Tensor, value: Any, assign: bool) -> None:
-        if name == _EXTRA:
-            self.set_extra_state(value)
-            return
-        if is_lazy(value):
-            return
-        if is_lazy(tensor):
-            tensor.materialize(value._shape)
-        if value.ndim != tensor.ndim:
-            value = value[0]
-        if not assign:
-            _warn_if_values_are_lost(prefix + name, tensor, value)
-            tensor.copy_(value)
-        elif isinstance(tensor, Parameter):
-            parameter = value if isinstance(value, Parameter) else Parameter(value, False)
-            setattr(self, name, parameter.requires_grad_(tensor.requires_grad))
-        else:
-            setattr(self, name, value)
 
     def register_state_dict_pre_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
         """Call `hook(module, prefix, keep_vars)` before the module's entries are collected."""
@@ -191,6 +170,55 @@ class State(Members):
     def register_load_state_dict_post_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
         """Call `hook(module, incompatible_keys)` after loading. It may edit the two lists."""
         return RemovableHandle(self._load_state_dict_post_hooks, hook)
+
+
+def _by_position(args: tuple[Any, ...], *keywords: Any) -> list[Any]:
+    """The old spelling, `state_dict(destination, prefix, keep_vars)`. A keyword wins."""
+    problem = "state_dict: positional arguments are deprecated; pass them by name"
+    warnings.warn(problem, FutureWarning, stacklevel=3)
+    chosen = list(keywords)
+    for place, (value, default) in enumerate(zip(args, (None, "", False))):
+        if chosen[place] == default:
+            chosen[place] = value
+    return chosen
+
+
+def _own_state(module: State) -> Iterator[tuple[str, Tensor]]:
+    for name, tensor in (*module._parameters.items(), *module._buffers.items()):
+        if tensor is not None and name not in module._non_persistent_buffers_set:
+            yield name, tensor
+
+
+def _overrides(module: State, method: str) -> bool:
+    return getattr(type(module), method) is not getattr(State, method)
+
+
+def _loads_its_own_way(module: State) -> bool:
+    hooks = module._load_state_dict_pre_hooks or module._load_state_dict_post_hooks
+    return bool(hooks) or _overrides(module, "_load_from_state_dict")
+
+
+@no_grad()
+def _load_entry(
+    module: State, prefix: str, name: str, tensor: Tensor, value: Any, assign: bool
+) -> None:
+    if name == _EXTRA:
+        module.set_extra_state(value)
+        return
+    if is_lazy(value):
+        return
+    if is_lazy(tensor):
+        tensor.materialize(value._shape)
+    if value.ndim != tensor.ndim:
+        value = value[0]
+    if not assign:
+        _warn_if_values_are_lost(prefix + name, tensor, value)
+        tensor.copy_(value)
+    elif isinstance(tensor, Parameter):
+        parameter = value if isinstance(value, Parameter) else Parameter(value, False)
+        setattr(module, name, parameter.requires_grad_(tensor.requires_grad))
+    else:
+        setattr(module, name, value)
 
 
 def _warn_if_values_are_lost(key: str, tensor: Tensor, value: Tensor) -> None:

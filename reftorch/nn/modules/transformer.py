@@ -37,7 +37,7 @@ class _TransformerLayer(Module):
     """One or two attention blocks and a feed-forward block, each with a norm and a dropout."""
 
     norm_first = False  # a default for older pickles, which lack it
-    _attentions: tuple[str, ...]
+    __attentions__: tuple[str, ...]
     linear2: Block
     norm1: Block
     norm2: Block
@@ -62,7 +62,7 @@ class _TransformerLayer(Module):
         if isinstance(activation, str) and activation not in _ACTIVATIONS:
             problem = f"activation must be 'relu', 'gelu' or a function, not {activation!r}"
             raise errors.runtime(type(self).__name__, problem)
-        for name in self._attentions:
+        for name in self.__attentions__:
             attention = MultiheadAttention(
                 d_model, nhead, dropout, bias, batch_first=batch_first, device=device, dtype=dtype
             )
@@ -70,7 +70,7 @@ class _TransformerLayer(Module):
         self.linear1 = Linear(d_model, dim_feedforward, bias, device, dtype)
         self.dropout = Dropout(dropout)
         self.linear2 = Linear(dim_feedforward, d_model, bias, device, dtype)
-        blocks = range(1, len(self._attentions) + 2)
+        blocks = range(1, len(self.__attentions__) + 2)
         for block in blocks:
             norm = LayerNorm(d_model, layer_norm_eps, bias=bias, device=device, dtype=dtype)
             self.add_module(f"norm{block}", norm)
@@ -78,9 +78,6 @@ class _TransformerLayer(Module):
             self.add_module(f"dropout{block}", Dropout(dropout))
         self.norm_first = norm_first
         self.activation = _ACTIVATIONS[activation] if isinstance(activation, str) else activation
-
-    def _residual(self, x: Tensor, norm: Block, block: Block) -> Tensor:
-        return x + block(norm(x)) if self.norm_first else norm(x + block(x))
 
     # Subclasses in the wild call and replace the methods named `_*_block`, so those are PyTorch's.
 
@@ -90,8 +87,13 @@ class _TransformerLayer(Module):
         out = _attend(self.self_attn, x, x, attn_mask, key_padding_mask, is_causal)
         return self.dropout1(out)
 
-    def _feed_forward(self, x: Tensor) -> Tensor:
-        return self.linear2(self.dropout(self.activation(self.linear1(x))))
+
+def _residual(layer: _TransformerLayer, x: Tensor, norm: Block, block: Block) -> Tensor:
+    return x + block(norm(x)) if layer.norm_first else norm(x + block(x))
+
+
+def _feed_forward(layer: _TransformerLayer, x: Tensor) -> Tensor:
+    return layer.linear2(layer.dropout(layer.activation(layer.linear1(x))))
 
 
 def _attend(
@@ -105,7 +107,7 @@ def _attend(
 class TransformerEncoderLayer(_TransformerLayer):
     """Self-attention, and then a feed-forward block."""
 
-    _attentions = ("self_attn",)
+    __attentions__ = ("self_attn",)
 
     def forward(
         self,
@@ -115,17 +117,17 @@ class TransformerEncoderLayer(_TransformerLayer):
         is_causal: bool = False,
     ) -> Tensor:
         own = src_mask, src_key_padding_mask
-        x = self._residual(src, self.norm1, lambda x: self._sa_block(x, *own, is_causal=is_causal))
-        return self._residual(x, self.norm2, self._ff_block)
+        x = _residual(self, src, self.norm1, lambda x: self._sa_block(x, *own, is_causal=is_causal))
+        return _residual(self, x, self.norm2, self._ff_block)
 
     def _ff_block(self, x: Tensor) -> Tensor:
-        return self.dropout2(self._feed_forward(x))
+        return self.dropout2(_feed_forward(self, x))
 
 
 class TransformerDecoderLayer(_TransformerLayer):
     """Self-attention, cross-attention to the encoder's `memory`, and a feed-forward block."""
 
-    _attentions = ("self_attn", "multihead_attn")
+    __attentions__ = ("self_attn", "multihead_attn")
     norm3: Block
     dropout3: Block
 
@@ -142,9 +144,9 @@ class TransformerDecoderLayer(_TransformerLayer):
     ) -> Tensor:
         own = tgt_mask, tgt_key_padding_mask, tgt_is_causal
         across = memory_mask, memory_key_padding_mask, memory_is_causal
-        x = self._residual(tgt, self.norm1, lambda x: self._sa_block(x, *own))
-        x = self._residual(x, self.norm2, lambda x: self._mha_block(x, memory, *across))
-        return self._residual(x, self.norm3, self._ff_block)
+        x = _residual(self, tgt, self.norm1, lambda x: self._sa_block(x, *own))
+        x = _residual(self, x, self.norm2, lambda x: self._mha_block(x, memory, *across))
+        return _residual(self, x, self.norm3, self._ff_block)
 
     def _mha_block(
         self,
@@ -158,7 +160,7 @@ class TransformerDecoderLayer(_TransformerLayer):
         return self.dropout2(out)
 
     def _ff_block(self, x: Tensor) -> Tensor:
-        return self.dropout3(self._feed_forward(x))
+        return self.dropout3(_feed_forward(self, x))
 
 
 def _clones(layer: Module, count: int) -> ModuleList:
@@ -203,7 +205,7 @@ class TransformerEncoder(Module):
         src_key_padding_mask: Mask = None,
         is_causal: bool | None = None,
     ) -> Tensor:
-        skipped = self._skipped(src, src_key_padding_mask) if mask is None else None
+        skipped = _skipped(self, src, src_key_padding_mask) if mask is None else None
         padding = src_key_padding_mask if skipped is None else skipped
         mask, padding = (x if x is None else additive(x, src.dtype) for x in (mask, padding))
         x, is_causal = src, _causal(mask, is_causal)
@@ -213,18 +215,19 @@ class TransformerEncoder(Module):
             x = x.masked_fill(skipped.unsqueeze(-1), 0)
         return x if self.norm is None else self.norm(x)
 
-    def _skipped(self, src: Tensor, padding: Mask) -> Mask:
-        """The positions that PyTorch would leave out: padding at the ends of the sequences."""
-        if padding is None or padding.is_meta or not self.use_nested_tensor:
-            return None
-        first = self.layers[0]
-        if first.training or will_record(src, *first.parameters()) or current_settings().enabled:
-            return None
-        if src.ndim != 3 or padding._shape != src._shape[:2]:
-            return None
-        hidden = additive(padding, src.dtype) != 0
-        ends = arange(hidden.size(1), device=hidden.device) >= (~hidden).sum(1, keepdim=True)
-        return ends if not self.mask_check or ends.equal(hidden) else None
+
+def _skipped(encoder: TransformerEncoder, src: Tensor, padding: Mask) -> Mask:
+    """The positions that PyTorch would leave out: padding at the ends of the sequences."""
+    if padding is None or padding.is_meta or not encoder.use_nested_tensor:
+        return None
+    first = encoder.layers[0]
+    if first.training or will_record(src, *first.parameters()) or current_settings().enabled:
+        return None
+    if src.ndim != 3 or padding._shape != src._shape[:2]:
+        return None
+    hidden = additive(padding, src.dtype) != 0
+    ends = arange(hidden.size(1), device=hidden.device) >= (~hidden).sum(1, keepdim=True)
+    return ends if not encoder.mask_check or ends.equal(hidden) else None
 
 
 def _can_skip_padding(layer: Module) -> bool:
@@ -331,7 +334,7 @@ class Transformer(Module):
         tgt_is_causal: bool | None = None,
         memory_is_causal: bool = False,
     ) -> Tensor:
-        self._check_inputs(src, tgt)
+        _check_inputs(self, src, tgt)
         memory = self.encoder(
             src, mask=src_mask, src_key_padding_mask=src_key_padding_mask, is_causal=src_is_causal
         )
@@ -347,21 +350,22 @@ class Transformer(Module):
         )
         return out
 
-    def _check_inputs(self, src: Tensor, tgt: Tensor) -> None:
-        batch = 0 if self.batch_first else 1
-        if src.ndim == 3 and src.size(batch) != tgt.size(batch):
-            swapped = src.size(1 - batch) == tgt.size(1 - batch)
-            hints = [order_hint(self.batch_first)] if swapped else []
-            raise errors.shape("Transformer", "src and tgt must have equal batch sizes", *hints)
-        if not src.size(-1) == tgt.size(-1) == self.d_model:
-            embed = f"pass token ids through nn.Embedding(vocabulary, {self.d_model}) first"
-            hints = [] if src.is_floating_point() and tgt.is_floating_point() else [embed]
-            problem = f"src and tgt must have d_model={self.d_model} features"
-            raise errors.shape("Transformer", problem, *hints)
-
     @staticmethod
     def generate_square_subsequent_mask(
         sz: int, device: DeviceLike | None = None, dtype: DType | None = None
     ) -> Tensor:
         """The causal mask: -inf above the diagonal, and 0 elsewhere."""
         return full((sz, sz), -math.inf, dtype=dtype, device=device).triu(1)
+
+
+def _check_inputs(model: Transformer, src: Tensor, tgt: Tensor) -> None:
+    batch = 0 if model.batch_first else 1
+    if src.ndim == 3 and src.size(batch) != tgt.size(batch):
+        swapped = src.size(1 - batch) == tgt.size(1 - batch)
+        hints = [order_hint(model.batch_first)] if swapped else []
+        raise errors.shape("Transformer", "src and tgt must have equal batch sizes", *hints)
+    if not src.size(-1) == tgt.size(-1) == model.d_model:
+        embed = f"pass token ids through nn.Embedding(vocabulary, {model.d_model}) first"
+        hints = [] if src.is_floating_point() and tgt.is_floating_point() else [embed]
+        problem = f"src and tgt must have d_model={model.d_model} features"
+        raise errors.shape("Transformer", problem, *hints)

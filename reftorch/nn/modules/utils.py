@@ -16,3 +16,6 @@ def consume_prefix_in_state_dict_if_present(state_dict: dict[str, Any], prefix: 
     """Take a wrapper's prefix, such as "module.", off the keys. Those keys move to the end."""
     for key in [key for key in state_dict if key.startswith(prefix)]:
         state_dict[key.removeprefix(prefix)] = state_dict.pop(key)
+    metadata = getattr(state_dict, "_metadata", {})  # each module's version, by its path
+    for path in [path for path in metadata if f"{path}.".startswith(prefix)]:
+        metadata[path[len(prefix) :]] = metadata.pop(path)

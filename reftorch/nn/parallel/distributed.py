@@ -65,9 +65,9 @@ class DistributedDataParallel(Module):
         _check_trainable(module)
         self.module, self.dim = module, dim
         self.device = next(module.parameters()).device
-        self._input_device = _only_device(device_ids) if device_ids else None
+        input_device = _only_device(device_ids) if device_ids else None
         self.device_ids = list(device_ids) if device_ids else None
-        self.output_device = self._input_device if output_device is None else output_device
+        self.output_device = input_device if output_device is None else output_device
         if forward_sync_buffers is None:
             forward_sync_buffers = broadcast_buffers is None or broadcast_buffers
         self.broadcast_buffers = self.forward_sync_buffers = forward_sync_buffers
@@ -75,45 +75,27 @@ class DistributedDataParallel(Module):
         self.bucket_bytes_cap = int((25 if bucket_cap_mb is None else bucket_cap_mb) * 2**20)
         self.require_backward_grad_sync = self.require_forward_param_sync = True
         if init_sync:
-            self._sync_initial_state(with_buffers=broadcast_buffers is None or broadcast_buffers)
-        self._averager = self._new_averager()
-
-    def _new_averager(self) -> Averager:
-        trained = {name: p for name, p in self.module.named_parameters() if p.requires_grad}
-        return Averager(trained, self.process_group, self.bucket_bytes_cap)
-
-    def _sync_initial_state(self, with_buffers: bool) -> None:
-        named: list[tuple[str, Tensor]] = [*self.module.named_parameters()]
-        named += self.module.named_buffers() if with_buffers else []
-        summary = [(name, described(_NAME, tensor), tensor.requires_grad) for name, tensor in named]
-        summaries = from_each(self.process_group, _NAME, summary)
-        for entries in itertools.zip_longest(*summaries):
-            if len({entry and entry[1:] for entry in entries}) > 1:  # the names may differ
-                check_same(_NAME, dict(zip(self.process_group.ranks, map(_in_words, entries))))
-        self._broadcast_from_first(tensor for _, tensor in named)
-
-    def _broadcast_from_first(self, tensors: Iterable[Tensor]) -> None:
-        from_first = partial(broadcast, group=self.process_group, group_src=0)
-        in_buckets(from_first, tensors, self.bucket_bytes_cap)
+            _sync_initial_state(self, with_buffers=broadcast_buffers is None or broadcast_buffers)
+        self.reducer = _new_averager(self)
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         allows_unused = self.find_unused_parameters or self.static_graph
-        if is_grad_enabled() and self._averager.unused and not allows_unused:
-            problem = f"{', '.join(self._averager.unused)} got no gradient in the last step"
+        if is_grad_enabled() and self.reducer.unused and not allows_unused:
+            problem = f"{', '.join(self.reducer.unused)} got no gradient in the last step"
             hint = "if that is meant, pass find_unused_parameters=True"
             raise errors.runtime(_NAME, problem, hint)
         # After a forward pass without gradients, such as an evaluation, skip the broadcast.
         if self.forward_sync_buffers and self.require_forward_param_sync:
-            self._broadcast_from_first(self.module.buffers())
-        if self._input_device is not None:
-            inputs, kwargs = moved((inputs, kwargs), self._input_device)
+            _broadcast_from_first(self, self.module.buffers())
+        if self.device_ids:
+            inputs, kwargs = moved((inputs, kwargs), _only_device(self.device_ids))
         output = self.module(*inputs, **kwargs)
         self.require_forward_param_sync = is_grad_enabled() and self.require_backward_grad_sync
         if self.require_forward_param_sync:
-            self._averager.is_due = True
+            self.reducer.is_due = True
             for tensor in tensors_in(output) if allows_unused else ():
                 if tensor.requires_grad and not tensor.is_leaf:
-                    self._averager.watch(tensor)
+                    self.reducer.watch(tensor)
         return output
 
     @contextlib.contextmanager
@@ -130,12 +112,33 @@ class DistributedDataParallel(Module):
         if self.process_group is not GroupMember.WORLD:
             problem = "only a wrapper of the default group can be copied or pickled"
             raise errors.runtime(_NAME, problem, "copy or save its .module")
-        return vars(self) | {"process_group": None, "_averager": None}
+        return vars(self) | {"process_group": None, "reducer": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self.process_group = usable(_NAME, None)
-        self._averager = self._new_averager()
+        self.reducer = _new_averager(self)
+
+
+def _new_averager(ddp: DistributedDataParallel) -> Averager:
+    trained = {name: p for name, p in ddp.module.named_parameters() if p.requires_grad}
+    return Averager(trained, ddp.process_group, ddp.bucket_bytes_cap)
+
+
+def _sync_initial_state(ddp: DistributedDataParallel, with_buffers: bool) -> None:
+    named: list[tuple[str, Tensor]] = [*ddp.module.named_parameters()]
+    named += ddp.module.named_buffers() if with_buffers else []
+    summary = [(name, described(_NAME, tensor), tensor.requires_grad) for name, tensor in named]
+    summaries = from_each(ddp.process_group, _NAME, summary)
+    for entries in itertools.zip_longest(*summaries):
+        if len({entry and entry[1:] for entry in entries}) > 1:  # the names may differ
+            check_same(_NAME, dict(zip(ddp.process_group.ranks, map(_in_words, entries))))
+    _broadcast_from_first(ddp, [tensor for _, tensor in named])
+
+
+def _broadcast_from_first(ddp: DistributedDataParallel, tensors: Iterable[Tensor]) -> None:
+    from_first = partial(broadcast, group=ddp.process_group, group_src=0)
+    in_buckets(from_first, tensors, ddp.bucket_bytes_cap)
 
 
 def _check_trainable(module: Module) -> None:

@@ -11,7 +11,7 @@ from reftorch.core.generator import Generator
 from reftorch.utils.data.collate import default_collate, default_convert
 from reftorch.utils.data.dataset import IterableDataset
 from reftorch.utils.data.epochs import LocalEpoch, WorkerEpoch
-from reftorch.utils.data.fetching import CPU, Fetcher
+from reftorch.utils.data.fetching import CPU, Fetcher, restoring_device
 from reftorch.utils.data.pool import Pool
 from reftorch.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler, draw_seed
 from reftorch.utils.data.worker import Job
@@ -115,6 +115,7 @@ class DataLoader(Generic[T_co]):
     def __len__(self) -> int:
         return len(self._key_source)
 
+    @restoring_device
     def __iter__(self) -> Iterator[Any]:
         with CPU:
             if self._kept is not None and self._kept.pool.is_running:

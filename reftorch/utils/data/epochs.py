@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Iterator, Sized
 from typing import Any
 
-from reftorch.utils.data.fetching import CPU, Fetcher
+from reftorch.utils.data.fetching import CPU, Fetcher, restoring_device
 from reftorch.utils.data.messages import Kind, unpack
 from reftorch.utils.data.pool import Pool, Worker
 
@@ -19,6 +19,7 @@ class LocalEpoch(Iterator[Any]):
         self._fetcher, self._keys, self._sampler = fetcher, keys, sampler
         fetcher.start_epoch()
 
+    @restoring_device
     def __next__(self) -> Any:
         with CPU:
             return self._fetcher.fetch(next(self._keys))
@@ -31,6 +32,7 @@ class WorkerEpoch(Iterator[Any]):
     """Sends keys to the workers round-robin, and a new key for each batch that one returns.
 
     A worker answers in the order that it was asked, so taking turns keeps the sampler's order.
+    Ctrl-C stops the workers, since it can come between a message and the note of it.
     """
 
     def __init__(
@@ -44,27 +46,39 @@ class WorkerEpoch(Iterator[Any]):
 
     def start(self, keys: Iterator[Any], prefetch_factor: int) -> None:
         """Begin the epoch or, with persistent workers, another one."""
-        while self._awaited:  # left over from an epoch that was broken off
-            self._receive()
-        self._keys = keys
-        for worker in self.pool.workers:
-            self.pool.send(worker, Kind.START_EPOCH)
-        for worker in self.pool.workers * prefetch_factor:
-            self._deal(worker)
-
-    def __next__(self) -> Any:
-        with CPU:
-            while self._awaited:
-                worker, kind, content = self._receive()
-                if kind is Kind.END_OF_STREAM:
-                    continue
+        try:
+            while self._awaited:  # left over from an epoch that was broken off
+                self._receive()
+            self._keys = keys
+            for worker in self.pool.workers:
+                self.pool.send(worker, Kind.START_EPOCH)
+            for worker in self.pool.workers * prefetch_factor:
                 self._deal(worker)
-                if kind is Kind.BATCH:
-                    return content
-                try:
-                    raise content
-                finally:
-                    del content  # or the error's traceback keeps it, and so the workers, alive
+        except KeyboardInterrupt:
+            self.pool.stop()
+            raise
+
+    @restoring_device
+    def __next__(self) -> Any:
+        try:
+            with CPU:
+                return self._next_batch()
+        except KeyboardInterrupt:
+            self.pool.stop()
+            raise
+
+    def _next_batch(self) -> Any:
+        while self._awaited:
+            worker, kind, content = self._receive()
+            if kind is Kind.END_OF_STREAM:
+                continue
+            self._deal(worker)
+            if kind is Kind.BATCH:
+                return content
+            try:
+                raise content
+            finally:
+                del content  # or the error's traceback keeps it, and so the workers, alive
         if not self._is_persistent:
             self.pool.stop()
         raise StopIteration

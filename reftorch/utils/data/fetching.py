@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 
 from reftorch.base import frames
+from reftorch.base.interrupts import restoring
 from reftorch.base.report import report_of
-from reftorch.core.device import Device
+from reftorch.core.device import Device, _scoped
 from reftorch.core.tensor import Tensor
 from reftorch.operators.creation import tensor
 from reftorch.utils.data.collate import default_collate
 from reftorch.utils.data.dataset import IterableDataset, Subset, TensorDataset, samples_at
 
 CPU = Device("cpu")
+restoring_device = restoring(_scoped)  # for a function with a `with CPU` block
 
 
 @dataclass

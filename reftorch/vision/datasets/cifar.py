@@ -2,6 +2,7 @@
 
 import shutil
 import tarfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from reftorch.base import errors
 from reftorch.compute.backend import HostArray
-from reftorch.serialization.atomic import replacing
+from reftorch.serialization.atomic import replace
 from reftorch.vision.datasets import plain_pickle
 from reftorch.vision.datasets.download import fetch
 from reftorch.vision.datasets.vision import Root, VisionDataset
@@ -82,8 +83,7 @@ def _extract(archive: Path, destinations: dict[str, Path]) -> None:
     with tarfile.open(archive) as members:
         for member in members:
             if member.name in destinations and (source := members.extractfile(member)):
-                with replacing(str(destinations[member.name])) as file:
-                    shutil.copyfileobj(source, file)
+                replace(str(destinations[member.name]), partial(shutil.copyfileobj, source))
 
 
 def _read_batch(path: Path) -> tuple[HostArray, list[int]]:

@@ -4,13 +4,14 @@ import hashlib
 import http.client
 import urllib.request
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 from tqdm import tqdm
 
 from reftorch.base import errors
-from reftorch.serialization.atomic import replacing
+from reftorch.serialization.atomic import replace
 
 _SECONDS_OF_SILENCE = 30
 _CHUNK = 2**16
@@ -27,8 +28,7 @@ def fetch(urls: Sequence[str], path: Path, md5: str, limit: int) -> None:
     failures = []
     for url in urls:
         try:
-            with replacing(str(path)) as file:
-                _copy(url, file, md5, limit)
+            replace(str(path), partial(_copy, url, md5=md5, limit=limit))
             return
         except (OSError, ValueError, http.client.HTTPException) as error:
             failures.append(f"\n  {url}: {error}")

@@ -9,6 +9,7 @@ import os
 import struct
 import zlib
 from collections.abc import Sequence
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ import numpy as np
 from reftorch.base import errors
 from reftorch.core.tensor import Tensor
 from reftorch.operators.host import from_numpy
-from reftorch.serialization.atomic import replacing
+from reftorch.serialization.atomic import replace
 from reftorch.vision.datasets.download import fetch
 from reftorch.vision.datasets.vision import Root, VisionDataset
 from reftorch.vision.transforms.composition import Transform
@@ -74,8 +75,7 @@ class MNIST(VisionDataset):
             if self._find(packed.stem) is None:
                 urls = [f"{mirror.rstrip('/')}/{name}" for mirror in self.mirrors]
                 fetch(urls, packed, md5, _LARGEST_DOWNLOAD)
-                with replacing(str(packed.with_suffix(""))) as file:
-                    file.write(_contents(packed))
+                replace(str(packed.with_suffix("")), methodcaller("write", _contents(packed)))
 
     def _find(self, name: str) -> Path | None:
         # Some archive tools unpack "x-idx3-ubyte.gz" as "x.idx3-ubyte".
