@@ -5,14 +5,16 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy import array, ndarray
 
 from reftorch.base.dtypes import DType, Number
 from reftorch.base.layout import Layout
 from reftorch.base.window import Window
 from reftorch.compute.backend import NO_FLAGS, Backend, Flags, HostArray, quietly
-from reftorch.compute.formula import Array, Formula
+from reftorch.compute.formula import Array, Formula, plus
 from reftorch_numpy import formulas, products, windows
-from reftorch_numpy.formulas import numpy_dtype
+from reftorch_numpy.blocks import LARGE
+from reftorch_numpy.formulas import XP, is_plain, numpy_dtype
 from reftorch_numpy.namespace import NumpyNamespace
 from reftorch_numpy.parallel import available_threads, in_parallel
 
@@ -30,7 +32,7 @@ class NumpyBackend(Backend):
 
     def __init__(self) -> None:
         super().__init__("cpu", NumpyNamespace(), index=None)
-        self.formula_xp = formulas.XP
+        self.formula_xp = XP
         self.emulated = ()
         _keep_freed_memory()
 
@@ -59,6 +61,22 @@ class NumpyBackend(Backend):
         out: Sequence[Array] | None = None,
     ) -> Array:
         return _SETTINGS.copy().run(formulas.run, formula, operands, compute, result, flags, out)
+
+    def run_uniform(
+        self, formula: Formula, operands: Sequence[Array | Number], dtype: DType
+    ) -> Array:
+        """Small arrays need only a call of the formula, which takes less time than `run` does."""
+        if not is_plain(formula, dtype):
+            return self.run(formula, operands, dtype.computed_in, dtype)
+        arrays: list[Any] = [XP]
+        for x in operands:
+            if type(x) is not ndarray and -1e38 < x < 1e38:  # a larger number might warn
+                x = array(x, numpy_dtype(dtype))
+            elif type(x) is not ndarray or x.size > LARGE:
+                return self.run(formula, operands, dtype, dtype)
+            arrays.append(x)
+        output = _SETTINGS.copy().run(formula.function, *arrays)
+        return output if type(output) is ndarray else array(output)
 
     def flatten(self, array: Array) -> Array:
         return np.ravel(array)
@@ -91,6 +109,13 @@ class NumpyBackend(Backend):
             addresses = rows[:, :, None] * inner + np.arange(inner)
             np.add.at(sums, addresses.ravel(), values[:, start : start + step].ravel())
         return sums.reshape(outer, size, inner)
+
+    def matmul(self, a: Array, b: Array, dtype: DType, bias: Array | None = None) -> Array:
+        quiet = _SETTINGS.copy()
+        product = quiet.run(products.matmul, a, b)
+        if bias is not None and product.size > LARGE:
+            return self.run(plus, [product, bias], dtype, dtype, out=[product])
+        return product if bias is None else quiet.run(np.add, product, bias, product)
 
     def split_complex(self, array: Array) -> Array:
         return array[..., None].view(array.real.dtype)

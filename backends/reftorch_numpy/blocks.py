@@ -116,11 +116,17 @@ def store(out: Sequence[Array], results: Array, block: Block = ()) -> None:
     pieces = _as_tuple(results)
     if len(pieces) > 1:
         # A result that is simply an operand may be about to be overwritten by another result.
-        pieces = tuple(
-            p.copy() if any(np.may_share_memory(p, o) for o in out) else p for p in pieces
-        )
+        pieces = tuple([piece.copy() if _lies_in(piece, out) else piece for piece in pieces])
     for whole, piece in zip(out, pieces):
         whole[(*block, ...)] = piece
+
+
+def _lies_in(piece: Array, arrays: Sequence[Array]) -> bool:
+    for array in arrays:
+        owner = array if array.base is None else array.base
+        if piece is owner or (piece.base is not None and np.may_share_memory(piece, array)):
+            return True
+    return False
 
 
 def _part(operand: Array, block: Block) -> Array:

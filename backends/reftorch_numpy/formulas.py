@@ -37,31 +37,49 @@ def run(
     arrays: list[Array] = []
     is_large, is_loaded = False, True
     for x in operands:
-        if not isinstance(x, np.ndarray):
-            x = _scalar(x, None if len(arrays) in formula.kept else compute)
-        elif x.size > LARGE:
-            is_large = True
-        is_loaded = is_loaded and x.dtype is working
+        is_kept = len(arrays) in formula.kept
+        if type(x) is float and compute.is_floating_point and not is_kept:
+            x = np.array(x, working)
+        elif not isinstance(x, np.ndarray):
+            x = _scalar(x, None if is_kept else compute)
+        else:
+            is_large = is_large or x.size > LARGE
+            is_loaded = is_loaded and (is_kept or x.dtype is working)
         arrays.append(x)
-
     if is_large and (pieces := blocks.Blocks(arrays, flags.get("axis", ()))).count > 1:
         if not flags.get("axis"):
-            arrays = [pieces.in_long_runs(array) for array in arrays]
+            arrays = [pieces.in_long_runs(x) for x in arrays]
         on_block = functools.partial(_call, formula, working, flags)
         return blocks.run(on_block, arrays, pieces, stored, out)
     if is_large and formula.is_sum:
         outputs = _sum(formula, working, flags, arrays)
-    elif is_loaded and not flags:
-        outputs = formula.function(XP, *arrays)
+    elif is_loaded:
+        outputs = formula.function(XP, *arrays, **flags)
     else:
         outputs = _call(formula, working, flags, arrays)
-
     if out is not None:
         blocks.store(out, outputs)
         return tuple(out) if isinstance(outputs, tuple) else out[0]
+    return as_results(outputs, stored, arrays)
+
+
+def as_results(outputs: Array, dtype: np.dtype[Any], operands: Sequence[Array]) -> Array:
     if isinstance(outputs, tuple):
-        return tuple([_new(x, stored, [*arrays, *outputs[:i]]) for i, x in enumerate(outputs)])
-    return _new(outputs, stored, arrays)
+        return tuple([_new(x, dtype, [*operands, *outputs[:i]]) for i, x in enumerate(outputs)])
+    return _new(outputs, dtype, operands)
+
+
+@functools.cache
+def is_plain(formula: Formula, dtype: DType) -> bool:
+    """Whether just calling a pointwise formula gives a new array of `dtype`, with nothing to cast.
+
+    A formula can't branch on values, so one call on empty arrays tells for all.
+    """
+    if formula.kept or dtype not in (dtypes.float32, dtypes.float64):
+        return False
+    operands = [np.empty(0, numpy_dtype(dtype)) for _ in formula.operands]
+    output = formula.function(XP, *operands)
+    return output.dtype == numpy_dtype(dtype) and all(output is not x for x in operands)
 
 
 def _call(formula: Formula, working: np.dtype[Any], flags: Flags, arrays: Sequence[Array]) -> Array:
@@ -84,9 +102,7 @@ def _sum(formula: Formula, working: np.dtype[Any], flags: Flags, arrays: Sequenc
 
 def _scalar(number: Number, dtype: DType | None) -> Array:
     dtype = dtype or dtypes.dtype_of_number(number)
-    if type(number) is not float or not dtype.is_floating_point:
-        number = dtypes.convert(number, dtype)
-    return np.array(number, numpy_dtype(dtype))
+    return np.array(dtypes.convert(number, dtype), numpy_dtype(dtype))
 
 
 def _new(output: Array, dtype: np.dtype[Any], taken: Sequence[Array]) -> Array:

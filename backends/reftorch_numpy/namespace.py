@@ -22,6 +22,8 @@ LONGEST_PLAIN = 2048  # elements, for which no trick is worth its own cost
 
 class NumpyNamespace:
     matmul = staticmethod(products.matmul)
+    # np.reshape and np.permute_dims spend most of a call on their way to these.
+    reshape, permute_dims = staticmethod(np.ndarray.reshape), staticmethod(np.ndarray.transpose)
 
     def concat(self, arrays: Sequence[Array], *, axis: int = 0) -> Array:
         if not all(x.size > BLOCK_SIZE // 8 and x.flags.c_contiguous for x in arrays):
@@ -46,7 +48,10 @@ class NumpyFormulaNamespace(FormulaNamespace):
         self.max, self.min = np.maximum.reduce, np.minimum.reduce
 
     def sum(self, x: Array, axis: Shape, keepdims: Literal[True]) -> Array:
-        if x.size > LONGEST_PLAIN_SUM and x.dtype == np.float32 and _sums_across_memory(x, axis):
+        may_be_long = x.size > LONGEST_PLAIN_SUM and (
+            len(axis) != 1 or x.shape[axis[0]] > LONGEST_PLAIN_SUM
+        )
+        if may_be_long and x.dtype == np.float32 and _sums_across_memory(x, axis):
             return _long_sum(x, axis).astype(np.float32)
         return np.add.reduce(x, axis, keepdims=keepdims)
 
@@ -65,8 +70,8 @@ class NumpyFormulaNamespace(FormulaNamespace):
 
         Arithmetic on the bits is ten times faster, and as exact: `a ^ b ^ b` is `a`.
         """
-        dtype = np.result_type(a, b)
-        if np.size(condition) <= LONGEST_PLAIN or dtype.kind not in "fi":
+        is_short = getattr(condition, "size", 1) <= 2 * LONGEST_PLAIN
+        if is_short or (dtype := np.result_type(a, b)).kind not in "fi":
             return np.where(condition, a, b)
         a, b = (np.asarray(x, dtype).view(f"i{dtype.itemsize}") for x in (a, b))
         if a.ndim == 0 and a == 0:

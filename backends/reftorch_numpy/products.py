@@ -18,7 +18,7 @@ from reftorch.compute.formula import Array
 from reftorch_numpy.parallel import available_threads, in_parallel
 
 # In multiplications: what OpenBLAS does on one thread in any case, and what is worth waking one.
-SMALL, SHARE = 2**18, 2**22
+SMALL, SHARE = 2**19 - 1, 2**22
 LOADING = 8  # what it costs to fetch an element, which is all that counts for a single row
 TILE = 16  # parts begin at multiples of this, which keeps BLAS's vectors full
 

@@ -10,7 +10,6 @@ from reftorch.core.gradient_hooks import GradientHooks
 from reftorch.core.graph import AccumulateGrad, Edge, Node
 from reftorch.core.hooks import Hooks, RemovableHandle
 from reftorch.core.record import gradient_edge, history
-from reftorch.core.storage import Version
 from reftorch.core.tensor import Tensor, alias, attach, point_at
 from reftorch.dispatch.attributes import public_property
 from reftorch.dispatch.declare import attribute, method
@@ -64,7 +63,7 @@ def _set_grad(self: Tensor, grad: Tensor | None = None) -> None:
 def _get_data(self: Tensor) -> Tensor:
     """The same memory, with no history. Backward doesn't notice writes to it."""
     data = alias(self)
-    data._counter, data._cut = Version(), "data" if self.requires_grad else self._cut
+    data._writes, data._cut = None, "data" if self.requires_grad else self._cut
     return data
 
 

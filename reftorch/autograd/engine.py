@@ -4,6 +4,7 @@ A node may run only when every use of its outputs has sent in its gradient. Node
 than their inputs, so going from the youngest to the oldest is always such an order.
 """
 
+import weakref
 from collections.abc import Callable, Collection, Iterable, Sequence
 from operator import attrgetter
 
@@ -40,6 +41,7 @@ def run_backward(
 
 def deliver(inbox: Inbox, edge: Edge, grad: Tensor) -> None:
     """Add `grad` to what has arrived along `edge`. A tensor used twice gets both gradients."""
+    sent = grad
     if grad._shape != edge.shape:
         grad = _summed_to(edge.shape, grad)
     if grad._dtype is not edge.dtype or grad._backend is not edge.backend:
@@ -47,8 +49,11 @@ def deliver(inbox: Inbox, edge: Edge, grad: Tensor) -> None:
     grads = inbox.get(edge.node)
     if grads is None:
         grads = inbox[edge.node] = [None] * edge.node.output_count
-    earlier = grads[edge.output]
-    grads[edge.output] = grad if earlier is None else plain_add(earlier, grad)
+    if (earlier := grads[edge.output]) is not None:
+        grad = plain_add(earlier, grad)
+    if grad is not sent:
+        edge.node.unshared = weakref.ref(grad)
+    grads[edge.output] = grad
 
 
 def _summed_to(shape: shapes.Shape, grad: Tensor) -> Tensor:
@@ -67,28 +72,29 @@ def plan(roots: Iterable[Node], targets: Collection[Node] | None) -> list[Step]:
     """
     order = topological_order(roots)
     steps: list[Step] = []
-    useful: set[Node] = set()
+    dead_ends: set[Node] = set()
     for node in reversed(order):
-        needed, leads_on = [], False
-        for edge in node.edges:
-            is_needed = edge is not None and edge.node in useful
-            needed.append(edge if is_needed else None)
-            leads_on = leads_on or is_needed
-        if leads_on or targets is None or node in targets:
-            useful.add(node)
-            steps.append((node, node.backward if leads_on else None, needed))
-        if leads_on and node.holds_data:
-            node.check(order[0])
+        needed = node.edges
+        if dead_ends:
+            needed = [None if edge is None or edge.node in dead_ends else edge for edge in needed]
+        if any(needed):
+            if node.holds_data:
+                node.check(order[0])
+            steps.append((node, node.backward, needed))
+        elif targets is None or node in targets:
+            steps.append((node, None, needed))
+        else:
+            dead_ends.add(node)
     return steps[::-1]
 
 
 def topological_order(roots: Iterable[Node]) -> list[Node]:
     """Every node behind `roots`, each before the nodes that it points to."""
     seen = set(roots)
-    waiting = list(seen)
-    while waiting:
-        for edge in waiting.pop().edges:
+    found = list(seen)
+    for node in found:  # which grows as we go
+        for edge in node.edges:
             if edge is not None and edge.node not in seen:
                 seen.add(edge.node)
-                waiting.append(edge.node)
-    return sorted(seen, key=attrgetter("birth"), reverse=True)
+                found.append(edge.node)
+    return sorted(found, key=attrgetter("birth"), reverse=True)

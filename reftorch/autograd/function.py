@@ -100,14 +100,12 @@ class Function:
 class FunctionNode(Node):
     """A node whose backward is a `Function`'s."""
 
-    holds_data = True
-
     def __init__(self, function: type[Function], ctx: FunctionCtx, args: Sequence[Any]) -> None:
         edges = [gradient_edge(arg) for arg in args if isinstance(arg, Tensor)]
         super().__init__(f"{function.__name__}Backward", edges)
         self.function, self.ctx = function, ctx
         self.takes_tensor = [isinstance(arg, Tensor) for arg in args]
-        self.saved = [()]
+        self.saved, self.holds_data = [()], True
         self.make_zeros: list[Callable[[], Tensor] | None] = []  # for each output
         ctx._node = weakref.ref(self)
 

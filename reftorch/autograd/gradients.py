@@ -9,6 +9,7 @@ from typing import Any
 
 from reftorch.autograd.anomaly import anomaly
 from reftorch.autograd.attributes import watched_edge
+from reftorch.autograd.bare_arrays import run_backward_on_arrays
 from reftorch.autograd.engine import Backward, Inbox, Step, deliver, plan, run_backward
 from reftorch.autograd.leaves import with_accumulation
 from reftorch.base import errors
@@ -122,18 +123,21 @@ def _run(
     inbox: Inbox = {}
     with _a_pass(inputs is not None, accumulate), GradMode(create_graph):
         if accumulate:
-            steps = list(with_accumulation(steps))
-        if modes.stack or anomaly.is_on:
-            steps = _within_modes(steps)
+            steps = with_accumulation(steps)
         for edge, seed in zip(edges, grads):
             deliver(inbox, edge, seed)
-        run_backward(steps, inbox, targets, retain_graph)
+        if modes.stack or anomaly.is_on or create_graph:
+            run_backward(_within_modes(steps), inbox, targets, retain_graph)
+        else:
+            run_backward_on_arrays(steps, inbox, targets, retain_graph)
     return [inbox[e.node][e.output] if e.node in inbox else None for e in wanted or ()]
 
 
-def _within_modes(steps: Sequence[Step]) -> list[Step]:
+def _within_modes(steps: list[Step]) -> list[Step]:
     """`steps`, each shown to the modes. Anomaly detection is on for all threads at once."""
     stack = (*modes.stack, anomaly) if anomaly.is_on and anomaly not in modes.stack else modes.stack
+    if not stack:
+        return steps
 
     def shown(node: Node, backward: Backward, grads: Gradients, needed: Edges) -> Any:
         hooks = [partial(mode.on_backward, node, grads) for mode in stack]

@@ -27,7 +27,7 @@ class saved_tensors_hooks(Mode):
         # The innermost block hears of a node first, and leaves no tensors for the others.
         if node.versions:
             node.saved = PackedArguments(node, self)
-            node.saved_outputs, node.versions = {}, ()
+            node.saved_outputs, node.versions = None, ()
 
 
 class save_on_cpu(saved_tensors_hooks):
@@ -47,7 +47,7 @@ class PackedArguments:
 
     def __init__(self, node: Node, hooks: saved_tensors_hooks) -> None:
         self._node, self._unpack_hook = weakref.ref(node), hooks.unpack_hook
-        outputs = {id(output): position for position, output in node.saved_outputs.items()}
+        outputs = {id(output): position for position, output in (node.saved_outputs or {}).items()}
         saved = list(node.saved or ())
         self._packed: dict[int, Packed] = {}
         for x in (x for arguments in saved for x in arguments if isinstance(x, Tensor)):

@@ -15,7 +15,7 @@ from reftorch.base.layout import Layout
 from reftorch.base.window import Window
 from reftorch.compute import addressing, convolution, special
 from reftorch.compute.complex_numbers import complex_from
-from reftorch.compute.formula import Array, Formula, Namespace, identity
+from reftorch.compute.formula import Array, Formula, Namespace, identity, plus
 
 Flags = Mapping[str, Any]
 NO_FLAGS: Flags = {}  # a plain dict, since `**` is slow on any other mapping
@@ -148,6 +148,12 @@ class Backend:
             return tuple(self.store(output, result) for output in outputs)
         return self.store(outputs, result)
 
+    def run_uniform(
+        self, formula: Formula, operands: Sequence[Array | Number], dtype: DType
+    ) -> Array:
+        """`run` for a pointwise formula whose arrays and one result all have one real float dtype."""
+        return self.run(formula, operands, dtype.computed_in, dtype)
+
     def load(self, operand: Array | Number, dtype: DType | None) -> Array:
         """An operand as an array of `dtype`, or of its own dtype if that is None."""
         if isinstance(operand, (int, float, complex)):
@@ -197,6 +203,16 @@ class Backend:
     def scatter_add(self, values: Array, index: Array, size: int) -> Array:
         """Zeros of shape (outer, size, inner), with `values[:, i]` added at `[:, index[i]]`."""
         return addressing.scatter_add(self.xp, values, index, size)
+
+    @quietly
+    def matmul(self, a: Array, b: Array, dtype: DType, bias: Array | None = None) -> Array:
+        """`a @ b`, plus a bias that broadcasts to it. All have the dtype `dtype`."""
+        product = self.xp.matmul(a, b)
+        return (
+            product
+            if bias is None
+            else self.run(plus, [product, bias], dtype, dtype, out=[product])
+        )
 
     def split_complex(self, array: Array) -> Array:
         """The real and imaginary parts, along a new last axis. A view, if `read` gives views."""

@@ -76,3 +76,8 @@ def identity(xp: Namespace, x: Array) -> Array:
 @sum_formula
 def total(xp: Namespace, x: Array, *, axis: tuple[int, ...]) -> Array:
     return xp.sum(x, axis=axis, keepdims=True)
+
+
+@formula
+def plus(xp: Namespace, x: Array, y: Array) -> Array:
+    return x + y

@@ -18,6 +18,10 @@ def can_keep_bounds(tensor: Tensor) -> bool:
     return tensor._dtype.kind is Kind.INTEGER and tensor._backend is not selection.host()
 
 
+def known_bounds(tensor: Tensor) -> Ranges | None:
+    return None if tensor._memory is None else tensor._memory.bounds
+
+
 def with_bounds(new: Tensor, bounds: Ranges | None) -> Tensor:
     """`new`, which nothing else holds yet, known to have all its values within `bounds`."""
     if bounds is not None and can_keep_bounds(new):
@@ -27,9 +31,11 @@ def with_bounds(new: Tensor, bounds: Ranges | None) -> Tensor:
 
 def with_bounds_of(new: Tensor, sources: Sequence[Tensor]) -> Tensor:
     """`new`, whose values were all copied from `sources`."""
+    if new._dtype.kind is not Kind.INTEGER:
+        return new
     ranges: set[tuple[float, float]] = set()
     for source in sources:
-        known = source._storage.bounds
+        known = known_bounds(source)
         if known is None or (source._dtype is not new._dtype and not _widens(source, new)):
             return new
         ranges.update(known)

@@ -11,10 +11,12 @@ from __future__ import annotations
 
 import functools
 import itertools
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from reftorch.core.grad_mode import grad_mode
+from reftorch.core.storage import Version
 from reftorch.core.tensor import Tensor, alias
 from reftorch.diagnostics import graph_errors
 
@@ -45,12 +47,18 @@ Saved = Iterable[tuple[Any, ...]]  # for each rule, its arguments after the grad
 class Node:
     """One operation, seen backward. `edges` has an entry for each input."""
 
-    output_count = 1
-    saved: Saved | None = ()  # None once it has been freed
-    saved_outputs: Mapping[int, Tensor] = {}  # those of the saved tensors that are its outputs
-    versions: Sequence[tuple[Tensor, int]] = ()  # each saved tensor's, when it was saved
-    holds_data = False  # whether a backward pass frees it, so that a second is an error
-    hooks: GradientHooks | None = None
+    __slots__ = (
+        *("step", "edges", "birth", "output_count", "hooks", "unshared"),
+        *(
+            "saved",
+            "saved_outputs",
+            "versions",
+            "holds_data",
+            "freed_at",
+            "__dict__",
+            "__weakref__",
+        ),
+    )
     line: tuple[str, int] | None = None  # the user's, if anomaly detection was on
     label: str | None = None  # what `grad_fn` shows, if not the step that was really taken
 
@@ -58,27 +66,35 @@ class Node:
         self.step = name
         self.edges = edges
         self.birth = next(clock)  # a node is always younger than the nodes it points to
+        self.output_count = 1
+        self.hooks: GradientHooks | None = None
+        self.unshared: weakref.ref[Tensor] | None = None  # its gradient, if nothing else holds that
+        self.saved: Saved | None = ()  # None once it has been freed
+        self.saved_outputs: Mapping[int, Tensor] | None = None  # its own, among the saved tensors
+        self.versions: Sequence[tuple[Tensor, Version, int]] = ()  # of the saved tensors, then
+        self.holds_data = False  # whether a backward pass frees it, so that a second is an error
 
     def backward(self, grads: Gradients, needed: Edges) -> Gradients:
         """From the gradients of the outputs, one for each of the edges that are `needed`."""
         raise NotImplementedError
 
-    def save(self, saved: Saved, outputs: Mapping[int, Tensor]) -> None:
+    def save(self, saved: Saved, outputs: Mapping[int, Tensor] | None = None) -> None:
         """Keep values for backward, and note the version of each tensor among them."""
         versions = []
         for arguments in saved:
             for x in arguments:
                 if isinstance(x, Tensor):
-                    x._counter.is_saved = self.holds_data = True
-                    versions.append((x, x._counter.count))
+                    counter = x._writes or x._counter
+                    counter.is_saved = self.holds_data = True
+                    versions.append((x, counter, counter.count))
         self.saved, self.saved_outputs, self.versions = saved, outputs, versions
 
     def check(self, root: Node | None = None) -> None:
         """Raise if what was saved has been freed, or written to in place."""
         if self.saved is None:
             raise graph_errors.already_freed(self, root)
-        for tensor, version in self.versions:
-            if tensor._counter.count != version:
+        for tensor, counter, version in self.versions:
+            if counter.count != version:
                 raise graph_errors.overwritten(self, tensor, version)
 
     def unpack(self, with_history: bool = False) -> Saved:
@@ -92,7 +108,7 @@ class Node:
 
     def release(self) -> None:
         """Let go of what was saved."""
-        self.saved, self.saved_outputs, self.versions = None, Node.saved_outputs, ()
+        self.saved, self.saved_outputs, self.versions = None, None, ()
         self.freed_at = next(clock)
 
     # What users see

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from reftorch.core.graph import Edge, Edges, Gradients, Node
-from reftorch.core.record import gradient_edge
+from reftorch.core.record import gradient_edge, note_unshared
 from reftorch.core.tensor import Tensor, alias
 
 if TYPE_CHECKING:
@@ -43,7 +43,11 @@ class JointRule(NamedTuple):
                 values[f"{name}_shape"] = getattr(values[name], "_shape", ())
         edges = [gradient_edge(x) if isinstance(x, Tensor) else None for x in inputs]
         node, needs = JointNode(primitive.node_name, edges), self.needs
-        node.rule, node.output_count = self, len(outputs)
+        node.rule, node.new_gradients, node.output_count = (
+            self,
+            primitive.new_gradients,
+            len(outputs),
+        )
         kept = {n: alias(outputs[n]) for n, name in enumerate(self.outputs) if name in needs}
         values.update({self.outputs[n]: output for n, output in kept.items()})
         node.save([tuple([values[name] for name in needs])], kept)
@@ -54,10 +58,14 @@ class JointRule(NamedTuple):
 
 class JointNode(Node):
     rule: JointRule
+    new_gradients: bool
 
     def backward(self, grads: Gradients, needed: Edges) -> Gradients:
         (saved,) = self.unpack()
         named = dict(zip(self.rule.needs, saved))
         if "needed" in self.rule.function.__code__.co_varnames:
             named["needed"] = [edge is not None for edge in needed]
-        return self.rule.function(grads, **named)
+        results = self.rule.function(grads, **named)
+        if self.new_gradients:
+            note_unshared(needed, results, grads)
+        return results

@@ -15,6 +15,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 from reftorch.base import errors
+from reftorch.base.dtypes import Kind
 from reftorch.core import record as recording
 from reftorch.core.device import common_backend
 from reftorch.core.grad_mode import grad_mode
@@ -26,7 +27,7 @@ from reftorch.core.tensor import Tensor
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-Recorder = Callable[["Primitive", Sequence[Any], Any], None]
+Recorder = Callable[["Primitive", tuple[Any, ...], Any], None]
 
 PRIMITIVES: dict[str, Primitive] = {}
 
@@ -76,6 +77,10 @@ class Primitive:
         self.name, self.implementation = name, implementation
         self.rules, self.joint_rule, self.decomposition = rules or {}, joint_rule, decomposition
         self.record = recording.record if rules else joint_rule.record if joint_rule else record
+        needs = {name for rule in self.rules.get(Kind.FLOAT, ()) for name in rule.needs}
+        self.saves_out = "out" in needs
+        # Even a number counts, since PyTorch would have saved it as a tensor.
+        self.saves_inputs = any(rule.input_name in needs for rule in self.rules.get(Kind.FLOAT, ()))
         self.node_name = f"{name.title().replace('_', '')}Backward0"
         self.new_gradients = False
 

@@ -5,7 +5,7 @@ it names:
 
     lambda grad, other: grad * other
 
-A name may be a parameter of the primitive, `out` for its result, or the input's own name followed
+A name may be a parameter of the primitive, `out` for its result, or a parameter's name followed
 by `_shape`. Only what the needed rules name is saved. Rules are written with operators, so they can
 be differentiated in turn.
 """
@@ -25,34 +25,32 @@ if TYPE_CHECKING:
     from reftorch.core.rules import Rule
 
 
-def record(primitive: Primitive, args: Sequence[Any], out: Tensor) -> None:
+def record(primitive: Primitive, args: tuple[Any, ...], out: Tensor) -> None:
     """Give `out` a node, with an edge to each input and the values that its rules will need."""
     rules = primitive.rules[out._dtype.kind]
     if not rules:
         return
-    saved: list[tuple[Any, ...]] = []
-    outputs: dict[int, Tensor] = {}
-    edges, holds_data = [], False
+    # A node that held `out` itself would be a reference cycle, so it holds an alias.
+    output = alias(out) if primitive.saves_out else None
+    values, edges, saved = (output,) + args, [], []  # noqa: RUF005
     for rule in rules:
-        x = args[rule.input]
-        edge = gradient_edge(x) if isinstance(x, Tensor) else None
+        x, edge = args[rule.input], None
+        if isinstance(x, Tensor):
+            edge = (x._view is None and x._edge) or gradient_edge(x)
         edges.append(edge)
-        if edge is None or not rule.needs:
-            saved.append(())
-            continue
-        if rule.needs_out and not outputs:
-            outputs[0] = alias(out)  # a node that held `out` itself would be a reference cycle
-        saved.append(rule.pick((outputs.get(0), x._shape, *args)))
-        holds_data = holds_data or rule.needs_an_input
+        saved.append(() if edge is None else rule.pick(values))
     node = PrimitiveNode(primitive.node_name, edges)
-    node.primitive, node.rules, node.holds_data = primitive, rules, holds_data
-    node.save(saved, outputs)
+    node.primitive, node.rules, node.saved = primitive, rules, saved
+    if any(saved):
+        node.holds_data = primitive.saves_inputs
+        node.save(saved, None if output is None else {0: output})
     out._edge, out._requires_grad = Edge(node, 0, out), True
 
 
 class PrimitiveNode(Node):
     """A node whose backward is one rule for each input."""
 
+    __slots__ = ("primitive", "rules")
     primitive: Primitive
     rules: Sequence[Rule]
 
@@ -60,7 +58,16 @@ class PrimitiveNode(Node):
         results = []
         for rule, arguments, edge in zip(self.rules, self.unpack(), needed):
             results.append(None if edge is None else rule.function(grads[0], *arguments))
+        if self.primitive.new_gradients:
+            note_unshared(needed, results, grads)
         return results
+
+
+def note_unshared(edges: Edges, results: Gradients, given: Gradients) -> None:
+    """New gradients needn't be copied before a leaf, or the user, gets them."""
+    for edge, grad in zip(edges, results):
+        if edge is not None and grad is not None and grad is not given[0]:
+            edge.node.unshared = weakref.ref(grad)
 
 
 def gradient_edge(tensor: Tensor) -> Edge | None:

@@ -54,7 +54,7 @@ def cells_as(tensor: Tensor, dtype: DType) -> Tensor:
     if dtype is not stored:
         storage = _Reinterpreted(storage, stored, dtype)
     cells = alias(tensor, contiguous((storage.size(),)))
-    cells._dtype, cells._storage = dtype, storage
+    cells._dtype, cells._memory = dtype, storage
     return cells
 
 
@@ -81,7 +81,7 @@ class _Reinterpreted(Borrowed):
         if not self.backend.has_values:
             return
         data = host_bytes(self.source, self.source_dtype)
-        written = host_bytes(wrap(array, self.dtype, self.backend)._storage, self.dtype)
+        written = host_bytes(Storage(self.backend, array), self.dtype)
         if not np.may_share_memory(data, written):  # the write was not in place
             data = np.concatenate([written, data[len(written) :]])
         self.source.replace(self._on_backend(data, self.source_dtype))

@@ -8,17 +8,18 @@ from operator import itemgetter
 from typing import Any
 
 from reftorch.base.dtypes import Kind
+from reftorch.compute.formula import Formula
 from reftorch.core.tensor import Tensor
 
 
 @dataclass(frozen=True, slots=True)
 class Rule:
     function: Callable[..., Any]
-    input: int  # the position of the argument whose gradient it gives
+    input_name: str  # of the argument whose gradient it gives
+    input: int  # that argument's position
     needs: tuple[str, ...]  # the names of its parameters after `grad`
-    pick: Callable[[tuple[Any, ...]], tuple[Any, ...]]  # those, from (out, input's shape, *args)
-    needs_out: bool
-    needs_an_input: bool  # even a number counts, since PyTorch would have saved it as a tensor
+    pick: Callable[[tuple[Any, ...]], tuple[Any, ...]]  # finds their values in (out, *args)
+    formula: Formula | None  # the same rule on arrays, if it is one formula
 
 
 Rules = Mapping[Kind, Sequence[Rule]]  # for each kind of dtype that the result may have
@@ -41,31 +42,38 @@ def rules_by_kind(
     Without `conjugate` they get the rules as written. That is for rules that do their own
     conjugating, or that only move and add gradients.
     """
-    rules = [_rule(parameters, name, functions) for name in functions]
-    conjugated = [replace(rule, function=_conjugated(rule.function)) for rule in rules]
+    rules = [_rule(parameters, name, function) for name, function in functions.items()]
+    conjugated = [
+        replace(rule, function=_conjugated(rule.function), formula=None) for rule in rules
+    ]
     complex_rules = conjugated if conjugate else rules
     return {Kind.BOOL: (), Kind.INTEGER: (), Kind.FLOAT: rules, Kind.COMPLEX: complex_rules}
 
 
-def _rule(
-    parameters: Sequence[str], input: str, functions: Mapping[str, Callable[..., Any]]
-) -> Rule:
-    values = ("out", f"{input}_shape", *parameters)
-    needs = tuple(name for name in parameter_names(functions[input]) if name != "xp")[1:]
-    pick = _picker([values.index(name) for name in needs], any("*" in name for name in needs))
-    needs_an_input = any(name in functions for name in needs)
-    return Rule(
-        functions[input], parameters.index(input), needs, pick, "out" in needs, needs_an_input
-    )
+def _rule(parameters: Sequence[str], input: str, function: Callable[..., Any]) -> Rule:
+    needs = tuple(name for name in parameter_names(function) if name != "xp")[1:]
+    pick, formula = _picker(("out", *parameters), needs), getattr(function, "formula", None)
+    return Rule(function, input, parameters.index(input), needs, pick, formula)
 
 
-def _picker(positions: Sequence[int], is_variadic: bool) -> Callable[..., tuple[Any, ...]]:
-    """A function that picks these items from a tuple. If variadic, the last stands for the rest."""
-    if is_variadic:
-        return lambda values: (*[values[n] for n in positions[:-1]], *values[positions[-1] :])
-    if len(positions) > 1:
-        return itemgetter(*positions)
-    return itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
+def _picker(names: Sequence[str], needs: Sequence[str]) -> Callable[..., tuple[Any, ...]]:
+    """A function from the values of `names` to those of `needs`."""
+    places = [names.index(name if name in names else name.removesuffix("_shape")) for name in needs]
+    if all(name in names and name.isidentifier() for name in needs):
+        if len(places) > 1:
+            return itemgetter(*places)
+        return itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
+
+    def pick(values: tuple[Any, ...]) -> tuple[Any, ...]:
+        picked: list[Any] = []
+        for name, place in zip(needs, places):
+            if name.startswith("*"):
+                picked += values[place:]
+            else:
+                picked.append(values[place] if name in names else values[place]._shape)
+        return tuple(picked)
+
+    return pick
 
 
 def _conjugated(rule: Callable[..., Tensor]) -> Callable[..., Tensor]:

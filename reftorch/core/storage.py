@@ -22,13 +22,15 @@ class Storage:
     returned, in whatever memory order suited it. It is flattened when its cells first matter.
     """
 
-    backend: Backend
-    array: Array
-    strides: Shape | None  # where the shaped array's elements belong; None is contiguous
-    is_flat = False
-    generation = 0  # goes up whenever an array read earlier may be out of date
-    bounds: Ranges | None = None  # each value lies in one of these; see bounds.py
-    _address: int
+    __slots__ = ("_address", "array", "backend", "bounds", "generation", "is_flat", "strides")
+
+    def __init__(self, backend: Backend, array: Array, strides: Shape | None = None) -> None:
+        self.backend = backend
+        self.array = array
+        self.strides = strides  # where the shaped array's elements belong; None is contiguous
+        self.is_flat = False
+        self.generation = 0  # goes up whenever an array read earlier may be out of date
+        self.bounds: Ranges | None = None  # each value lies in one of these; see bounds.py
 
     def size(self) -> int:
         return math.prod(self.array.shape)
@@ -70,7 +72,7 @@ class Borrowed(Storage):
 
     def __init__(self, source: Storage) -> None:
         self.source = source
-        self.backend, self.is_flat = source.backend, True
+        self.backend, self.is_flat, self.bounds = source.backend, True, None
 
     @property
     def generation(self) -> int:  # type: ignore[override]

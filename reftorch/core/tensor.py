@@ -23,15 +23,16 @@ if TYPE_CHECKING:
     from reftorch.core.views import View
 
 F = TypeVar("F")
+_new = object.__new__
 
 
 class Tensor(TensorMethods):
     """An n-dimensional array that can remember how it was computed."""
 
     __slots__ = (
-        *("_dtype", "_backend", "_storage", "_shape", "_strides", "_offset"),
+        *("_dtype", "_backend", "_memory", "_shape", "_strides", "_offset"),
         *("_cached", "_generation"),
-        *("_counter", "_view", "_requires_grad", "_edge", "_cut"),
+        *("_writes", "_view", "_requires_grad", "_edge", "_cut"),
         *("_grad", "_accumulator", "_leaf_hooks"),
         *("__dict__", "__weakref__"),
     )
@@ -39,7 +40,7 @@ class Tensor(TensorMethods):
     # The values
     _dtype: DType
     _backend: Backend
-    _storage: Storage
+    _memory: Storage | None  # None until `_storage` is first asked for; most results never are
     _shape: Shape
     _strides: Shape | None  # None is contiguous
     _offset: int
@@ -47,7 +48,7 @@ class Tensor(TensorMethods):
     _generation: int  # the storage's generation at that time
 
     # The history
-    _counter: Version
+    _writes: Version | None  # likewise for `_counter`
     _view: View | None
     _requires_grad: bool
     _edge: Edge | None  # None on a leaf
@@ -59,10 +60,23 @@ class Tensor(TensorMethods):
     @property
     def _array(self) -> Array:
         """The values, as an array of the backend. It may be the storage's own memory."""
-        if self._generation != self._storage.generation:
-            self._cached = self._storage.read(self._layout)
-            self._generation = self._storage.generation
+        storage = self._memory
+        if storage is not None and self._generation != storage.generation:
+            self._cached = storage.read(self._layout)
+            self._generation = storage.generation
         return self._cached
+
+    @property
+    def _storage(self) -> Storage:
+        if self._memory is None:
+            self._memory = Storage(self._backend, self._cached, self._strides)
+        return self._memory
+
+    @property
+    def _counter(self) -> Version:
+        if self._writes is None:
+            self._writes = Version()
+        return self._writes
 
     @property
     def _layout(self) -> Layout:
@@ -152,36 +166,33 @@ class Tensor(TensorMethods):
 
 def wrap(array: Array, dtype: DType, backend: Backend, strides: Shape | None = None) -> Tensor:
     """A new tensor that owns `array`. Its `strides` leave no gaps, and default to contiguous."""
-    tensor = object.__new__(Tensor)
-    tensor._dtype, tensor._backend = dtype, backend
-    tensor._storage = storage = Storage()
-    storage.backend, storage.array, storage.strides = backend, array, strides
-    tensor._shape, tensor._strides, tensor._offset = tuple(array.shape), strides, 0
-    tensor._cached, tensor._generation = array, 0
-    tensor._counter = Version()
-    tensor._requires_grad = False
-    tensor._view = tensor._edge = tensor._cut = None
+    tensor = _new(Tensor)
+    tensor._cached, tensor._dtype, tensor._backend = array, dtype, backend
+    tensor._shape, tensor._strides = tuple(array.shape), strides
+    tensor._offset = tensor._generation = 0
+    tensor._memory = tensor._writes = tensor._view = tensor._edge = tensor._cut = None
     tensor._grad = tensor._accumulator = tensor._leaf_hooks = None
+    tensor._requires_grad = False
     return tensor
 
 
 def alias(source: Tensor, layout: Layout | None = None, cls: type[Tensor] = Tensor) -> Tensor:
     """A tensor with `source`'s storage and version counter, and no history."""
-    tensor = object.__new__(cls)
+    tensor = _new(cls)
     point_at(tensor, source)
     if layout is not None:
         set_layout(tensor, layout)
-    tensor._counter = source._counter
-    tensor._requires_grad = False
+    tensor._writes = source._writes or source._counter
     tensor._view = tensor._edge = tensor._cut = None
     tensor._grad = tensor._accumulator = tensor._leaf_hooks = None
+    tensor._requires_grad = False
     return tensor
 
 
 def point_at(tensor: Tensor, source: Tensor) -> None:
     """Make `tensor` show the same memory as `source`."""
     tensor._dtype, tensor._backend = source._dtype, source._backend
-    tensor._storage = source._storage
+    tensor._memory = source._memory or source._storage
     tensor._shape, tensor._strides, tensor._offset = source._shape, source._strides, source._offset
     tensor._cached, tensor._generation = source._cached, source._generation
 

@@ -15,6 +15,7 @@ from typing import Any
 from reftorch.base import errors
 from reftorch.base.shapes import Shape
 from reftorch.compute.formula import Array
+from reftorch.core.bounds import known_bounds
 from reftorch.core.creation import filled
 from reftorch.core.graph import Edge, Edges, Gradients, Node, with_edge
 from reftorch.core.primitive import Primitive, primitive
@@ -103,7 +104,7 @@ def _assign(destination: Tensor, result: Tensor, is_new: bool = True) -> Tensor:
     """
     # Saved-tensor hooks may have kept it all the same.
     is_packed = result._edge is not None and not isinstance(result._edge.node.saved, list | tuple)
-    bounds = result._storage.bounds if _is_whole(destination) else None
+    bounds = known_bounds(result) if _is_whole(destination) else None
     store(destination, result._array, is_new and not is_packed)
     destination._storage.bounds = bounds
     return destination
@@ -114,13 +115,13 @@ def _hand_over_history(assign: Primitive, args: Sequence[Any], destination: Tens
     if edge is None:
         return
     rewrite_history(destination, edge)
-    node, output = edge.node, edge.node.saved_outputs.get(edge.output)
-    if output is not None:
+    node, output = edge.node, (edge.node.saved_outputs or {}).get(edge.output)
+    if output is not None and any(x is output for x, _, _ in node.versions):
         # The output now lives in `destination`, so that is where a later write would spoil it.
-        others = [pair for pair in node.versions if pair[0] is not output]
+        others = [entry for entry in node.versions if entry[0] is not output]
         point_at(output, destination)
-        output._counter, destination._counter.is_saved = destination._counter, True
-        node.versions = [*others, (output, destination._version)]
+        output._writes, destination._counter.is_saved = destination._counter, True
+        node.versions = [*others, (output, destination._counter, destination._version)]
 
 
 assign: Callable[..., Tensor] = Primitive("assign", _assign, record=_hand_over_history)
@@ -179,11 +180,10 @@ def rewrite_history(destination: Tensor, edge: Edge) -> None:
 class CopySlices(Node):
     """A base after a write to its view: the old base outside the view, and new values inside."""
 
-    holds_data = True  # as PyTorch's does, so a second backward pass is refused alike
-
     def __init__(self, base: Tensor, view: Tensor, values: Edge) -> None:
         super().__init__("CopySlices", [gradient_edge(base), values])
         self.whole, self.part = Region.of(base), Region.of(view)
+        self.holds_data = True  # as PyTorch's does, so a second backward pass is refused alike
 
     def backward(self, grads: Gradients, needed: Edges) -> Gradients:
         (grad,), (base, values) = grads, needed

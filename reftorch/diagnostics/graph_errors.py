@@ -41,7 +41,7 @@ def no_history(what: str, tensor: Tensor) -> RuntimeError:
 
 
 def overwritten(node: Node, tensor: Tensor, version: int) -> RuntimeError:
-    is_output = any(output is tensor for output in node.saved_outputs.values())
+    is_output = any(output is tensor for output in (node.saved_outputs or {}).values())
     writer = tensor._counter.last_write
     facts = [
         f"saved by: {node.step}, as its {'output' if is_output else 'input'}, "

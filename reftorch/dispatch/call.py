@@ -34,7 +34,10 @@ def public(body: F, out: Out = Out.CASTS, name: str = "", overridable: bool = Tr
     @functools.wraps(body, updated=())
     def function(*args: Any, **kwargs: Any) -> Any:
         try:
-            is_plain = not kwargs and PLAIN_TYPES.issuperset(map(type, args))
+            is_plain = not kwargs
+            for x in args:
+                if type(x) not in PLAIN_TYPES:
+                    is_plain = False
             if modes.waiting or (not is_plain and overridable and is_overridden(args, kwargs)):
                 return intercept(Call(name, function, args, kwargs, run), overridable)
             return run(args, kwargs)
@@ -55,6 +58,7 @@ def _runner(body: Callable[..., Any], out: Out, name: str) -> Run:
         for position, parameter in enumerate(signature.parameters.values())
         if parameter.annotation is Tensor and parameter.kind is not parameter.VAR_POSITIONAL
     ]
+    count = len(signature.parameters)
     is_primitive = isinstance(inspect.unwrap(body), Primitive)
     by_keyword = _taking_keywords(body, signature) if is_primitive else body
     by_position, by_keyword = (with_grad_fn_name(name, f, signature) for f in (body, by_keyword))
@@ -65,7 +69,7 @@ def _runner(body: Callable[..., Any], out: Out, name: str) -> Run:
                 value = args[position] if position < len(args) else kwargs[parameter]
                 if not isinstance(value, Tensor):
                     raise errors.wrong_type(name, parameter, "a Tensor", value)
-        if not kwargs:
+        if not kwargs and (not is_primitive or len(args) == count):
             result = by_position(*args)
         elif "out" in kwargs:
             result = call_with_out(name, by_keyword, args, _respelt(kwargs, signature), out)

@@ -33,7 +33,7 @@ def _run_formula(
     for x in operands:
         if isinstance(x, Tensor):
             backend, dtype = x._backend, dtype or x._dtype
-            arrays.append(x._cached if x._generation == x._storage.generation else x._array)
+            arrays.append(x._cached if x._memory is None else x._array)
         else:
             arrays.append(x if type(x) is float or type(x) is int else as_operand("formula", x))
     assert dtype is not None

@@ -55,7 +55,7 @@ def _pad(pad: tuple[int, ...], mode: str | None) -> str:
 
 
 def _nll_loss(input: Tensor, out: Tensor) -> str:
-    if input.ndim <= 2:
+    if len(input._shape) <= 2:
         return "NllLossBackward0"
     return "ViewBackward0" if out.ndim and input.ndim != 4 else "NllLoss2DBackward0"
 
@@ -63,7 +63,7 @@ def _nll_loss(input: Tensor, out: Tensor) -> str:
 def _cross_entropy(
     input: Tensor, target: Tensor, reduction: str | None, label_smoothing: float | None, out: Tensor
 ) -> str:
-    if target.dtype.is_floating_point:
+    if target._dtype.is_floating_point:
         return "DivBackward1" if reduction in (None, "mean") else "NegBackward0"
     return "AddBackward0" if label_smoothing else _nll_loss(input, out)
 

@@ -27,8 +27,6 @@ EITHER = -1  # for `tensors`: any operand may be a number, but not all of them
 
 def run_on_mixed_operands(primitive: Pointwise, given: Sequence[Any]) -> Tensor:
     name, formula = primitive.__name__, primitive.formula
-    if len(given) != len(formula.operands):
-        raise errors.argument(name, f"expected {', '.join(formula.operands)}; got {len(given)}")
     operands = [as_operand(name, value) for value in given]
     tensors = [operand for operand in operands if isinstance(operand, Tensor)]
     if not tensors and primitive.tensors == EITHER:

@@ -17,7 +17,7 @@ from reftorch.base import dtypes, shapes
 from reftorch.base.dtypes import DType
 from reftorch.base.promotion import SAME, Promotion, compute_and_result
 from reftorch.compute.backend import NO_FLAGS
-from reftorch.compute.formula import Array, Formula, Namespace
+from reftorch.compute.formula import Array, Formula, Namespace, identity
 from reftorch.core.primitive import PRIMITIVES, Primitive, apply
 from reftorch.core.rules import rules_by_kind
 from reftorch.core.tensor import Tensor, wrap
@@ -59,6 +59,7 @@ class Pointwise(Primitive):
         rules = {input: _rule(rule, kept, kinked) for input, rule in pairs if rule is not None}
         super().__init__(name, self._run, rules_by_kind(formula.operands, rules) if rules else None)
         self.formula, self.derivatives = formula, derivatives
+        self.new_gradients = True
         self.promote, self.accepts, self.tensors = promote, accepts, tensors
         self.dtypes_without_cast = [
             dtype
@@ -70,26 +71,24 @@ class Pointwise(Primitive):
 
     def _run(self, *operands: Any) -> Tensor:
         """The usual case: real numbers, and contiguous tensors of one floating-point dtype."""
-        arrays, first = [], None
+        arrays = []
+        dtype: Any = None
         for x in operands:
-            if not isinstance(x, Tensor):
-                if type(x) is not float and not (type(x) is int and abs(x) < 2**53):
-                    return run_on_mixed_operands(self, operands)
-                arrays.append(x)
-                continue
-            if first is None:
-                first, shape = x, x._shape
-            elif x._shape != shape:
-                shape = shapes.broadcast(self.__name__, shape, x._shape)
-            if x._strides is not None or x._dtype is not first._dtype:
-                return run_on_mixed_operands(self, operands)
-            arrays.append(x._cached if x._generation == x._storage.generation else x._array)
-        if first is None or first._dtype not in self.dtypes_without_cast:
-            return run_on_mixed_operands(self, operands)
-        if len(operands) != len(self.formula.operands):
-            return run_on_mixed_operands(self, operands)  # which refuses
-        backend, dtype = first._backend, first._dtype
-        return wrap(backend.run(self.formula, arrays, dtype, dtype), dtype, backend)
+            if isinstance(x, Tensor):
+                if dtype is None:
+                    dtype, backend, shape = x._dtype, x._backend, x._shape
+                elif x._shape != shape:
+                    shape = shapes.broadcast(self.__name__, shape, x._shape)
+                if x._strides is not None or x._dtype is not dtype:
+                    break
+                x = x._cached if x._memory is None else x._array
+            elif type(x) is not float and not (type(x) is int and abs(x) < 2**53):
+                break
+            arrays.append(x)
+        else:
+            if dtype in self.dtypes_without_cast:
+                return wrap(backend.run_uniform(self.formula, arrays, dtype), dtype, backend)
+        return run_on_mixed_operands(self, operands)
 
     @property
     def saves_input(self) -> bool:
@@ -107,17 +106,19 @@ class Pointwise(Primitive):
 
 def _rule(derivative: Derivative, keep: Collection[str], kinked: bool) -> Derivative:
     """A derivative's formula, as a function of tensors."""
-    fused = functools.partial(apply, fused_formula, Formula(derivative, keep), None, None, NO_FLAGS)
+    formula = identity if derivative is unchanged else Formula(derivative, keep)
+    fused = functools.partial(apply, fused_formula, formula, None, None, NO_FLAGS)
 
-    def identity(grad: Tensor) -> Tensor:
+    def passed_on(grad: Tensor) -> Tensor:
         return grad
 
     def piecewise(grad: Tensor, x: Tensor, *rest: Operand) -> Tensor:
         """A rule that only compares x would leave no trace of it in the graph."""
         return with_zero_gradient(fused(grad, x, *rest), x)
 
-    rule: Derivative = identity if derivative is unchanged else piecewise if kinked else fused
-    return functools.wraps(derivative)(rule)
+    rule: Derivative = passed_on if derivative is unchanged else piecewise if kinked else fused
+    vars(functools.wraps(derivative)(rule))["formula"] = formula
+    return rule
 
 
 def pointwise(

@@ -50,5 +50,5 @@ def _value(node: Node, label: str, saved: Any, names: Mapping[Tensor, str]) -> s
         return numbers(saved)
     name = names.get(saved, label)
     text = described(saved) if name == label else name  # `x = x` would say nothing
-    is_overwritten = any(x is saved and x._version != version for x, version in node.versions)
+    is_overwritten = any(x is saved and x._version != version for x, _, version in node.versions)
     return f"{text}, overwritten since" if is_overwritten else text

@@ -15,6 +15,7 @@ from reftorch.base.shapes import Shape
 from reftorch.compute import selection
 from reftorch.compute.backend import HostArray
 from reftorch.compute.formula import Array, Namespace, formula
+from reftorch.core.bounds import known_bounds
 from reftorch.core.primitive import primitive
 from reftorch.core.storage import Ranges
 from reftorch.core.tensor import Tensor
@@ -36,7 +37,7 @@ def _all_within(
 @primitive()
 def check_values(x: Tensor, allowed: Ranges, error: Callable[[Any], Exception | None]) -> None:
     """Raise `error(value)`, unless that is None, for a value outside the one or two ranges."""
-    backend, known = x._backend, x._storage.bounds
+    backend, known = x._backend, known_bounds(x)
     if 0 in x._shape or not backend.has_values:
         return
     if known is not None and all(_covers(allowed, *bounds) for bounds in known):

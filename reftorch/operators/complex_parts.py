@@ -21,7 +21,7 @@ def _retyped_view(x: Tensor, layout: Layout, dtype: DType) -> Tensor:
     x._backend.native(dtype)  # which refuses a dtype that the backend lacks
     view = bare_view(x, layout)
     kind = ComplexCells if dtype.is_complex else RealCells
-    view._storage, view._dtype = translated(x._storage, kind), dtype
+    view._memory, view._dtype = translated(x._storage, kind), dtype
     return view
 
 

@@ -4,8 +4,7 @@ import math
 
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.dtypes import Number
-from reftorch.compute.backend import quietly
-from reftorch.compute.formula import Array, Namespace, formula
+from reftorch.compute.formula import Array, plus
 from reftorch.core import transfer
 from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor, wrap
@@ -29,36 +28,36 @@ def narrowed(array: Array, like: Tensor, strides: shapes.Shape | None = None) ->
     return wrap(array, dtype, backend, strides)
 
 
-@formula
-def plus(xp: Namespace, x: Array, bias: Array) -> Array:
-    return x + bias
-
-
 def with_bias(array: Array, bias: Array, like: Tensor) -> Array:
     """A new, widened result plus a bias that broadcasts to it. The result's memory is reused."""
     wide = like._dtype.computed_in
     return like._backend.run(plus, [array, bias], wide, wide, out=[array])
 
 
-@quietly
-def _product(a: Tensor, b: Tensor) -> Tensor:
-    xp, left, right = a._backend.xp, widened(a), widened(b)
-    if a.ndim > 2 and b.ndim == 2:  # one tall product is faster than many small ones
-        rows = xp.reshape(left, (math.prod(a._shape[:-1]), a._shape[-1]))
-        return narrowed(xp.reshape(xp.matmul(rows, right), (*a._shape[:-1], b._shape[1])), a)
-    return narrowed(xp.matmul(left, right), a)
+def rows_of(x: Tensor) -> Array:
+    """The widened values as one tall matrix, which is quicker to multiply than many small ones."""
+    array, shape = widened(x), x._shape
+    return (
+        array
+        if len(shape) == 2
+        else x._backend.xp.reshape(array, (math.prod(shape[:-1]), shape[-1]))
+    )
 
 
 def _right_rule(grad: Tensor, a: Tensor, b_shape: shapes.Shape) -> Tensor:
     if len(b_shape) == 2:  # sum over the batch within the product, instead of after it
         a, grad = a.flatten(0, -2), grad.flatten(0, -2)
-    return _mm(a.mT, grad)
+    return matrix_product(a.mT, grad)
 
 
-@primitive(new_gradients=True, a=lambda grad, b: _mm(grad, b.mT), b=_right_rule)  # type: ignore[has-type]
-def _mm(a: Tensor, b: Tensor) -> Tensor:
+@primitive("mm", new_gradients=True, a=lambda grad, b: matrix_product(grad, b.mT), b=_right_rule)  # type: ignore[has-type]
+def matrix_product(a: Tensor, b: Tensor) -> Tensor:
     """The product of matrices, or of stacks of them that broadcast."""
-    return _product(a, b)
+    backend, wide = a._backend, a._dtype.computed_in
+    if len(a._shape) > 2 and len(b._shape) == 2:
+        rows = backend.matmul(rows_of(a), widened(b), wide)
+        return narrowed(backend.xp.reshape(rows, (*a._shape[:-1], b._shape[1])), a)
+    return narrowed(backend.matmul(widened(a), widened(b), wide), a)
 
 
 def _check(name: str, a: Tensor, b: Tensor) -> None:
@@ -88,22 +87,22 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     if other.ndim == 1:
         return as_own(matmul(input, other.unsqueeze(1)).squeeze(-1))
     if input.ndim == 1:
-        return as_own(_mm(input.unsqueeze(0), other).squeeze(-2))
-    return _mm(input, other)
+        return as_own(matrix_product(input.unsqueeze(0), other).squeeze(-2))
+    return matrix_product(input, other)
 
 
 @operator()
 def mm(input: Tensor, mat2: Tensor) -> Tensor:
     """The product of two matrices."""
     _check_ranks("mm", input, mat2, (2, 2))
-    return _mm(input, mat2)
+    return matrix_product(input, mat2)
 
 
 @operator()
 def bmm(input: Tensor, mat2: Tensor) -> Tensor:
     """The products of two equally long stacks of matrices."""
     _check_ranks("bmm", input, mat2, (3, 3))
-    return _mm(input, mat2)
+    return matrix_product(input, mat2)
 
 
 @operator()
@@ -191,7 +190,7 @@ def addbmm(
     """`beta * input + alpha * bmm(batch1, batch2).sum(0)`."""
     _check_ranks("addbmm", batch1, batch2, (3, 3))
     # With the matrices side by side, one product also sums over the batch.
-    product = _mm(batch1.transpose(0, 1).flatten(1), batch2.flatten(0, 1))
+    product = matrix_product(batch1.transpose(0, 1).flatten(1), batch2.flatten(0, 1))
     return _add_product("addbmm", input, product, beta, alpha)
 
 

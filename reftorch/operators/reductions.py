@@ -55,8 +55,12 @@ def check_not_empty(name: str, input: Tensor, dim: Dims, axis: Shape) -> None:
 
 @primitive(x=lambda grad, x_shape, axis: restore(grad, x_shape, axis).expand(x_shape))
 def _sum(x: Tensor, axis: Shape, keepdim: bool) -> Tensor:
-    compute = x.dtype.computed_in if x.dtype.is_inexact else dtypes.int64
-    return reduce(total, x, axis=axis, keepdim=keepdim, compute=compute)
+    """The sum along `axis`."""
+    backend, dtype = x._backend, x._dtype
+    compute = dtype.computed_in if dtype.is_inexact else dtypes.int64
+    sums = backend.run(total, [x._array], compute, dtype, {"axis": axis})
+    shape = reduced_shape(x._shape, axis, keepdim)
+    return wrap(sums if keepdim else backend.xp.reshape(sums, shape), dtype, backend)
 
 
 @operator(out=Out.SETS_DTYPE)
@@ -73,12 +77,16 @@ def sum_to_size(self: Tensor, *size: Any) -> Tensor:
     shape = shapes.new_shape("sum_to_size", size)
     if not shapes.stretches_to(shape, self._shape):
         raise errors.shape("sum_to_size", f"{shape} doesn't broadcast to {self._shape}")
-    return self if shape and shape == self._shape else unbroadcast(self, shape)
+    is_whole = shape and shape == self._shape
+    return self if is_whole else unbroadcast(accumulated("sum_to_size", self, None), shape)
 
 
 def unbroadcast(x: Tensor, shape: Shape) -> Tensor:
     """`x` summed down to the `shape` that broadcasting stretched to make it."""
-    return _with_shape(x.sum(shapes.stretched_dims(shape, x._shape), keepdim=True), shape)
+    dims = shapes.stretched_dims(shape, x._shape)
+    if len(dims) == len(x._shape) - len(shape):  # all were added in front, as a bias's are
+        return _sum(x, dims, False)
+    return _with_shape(_sum(x, dims, True), shape)
 
 
 @formula
@@ -92,6 +100,7 @@ def _mean_rule(grad: Tensor, x_shape: Shape, axis: Shape) -> Tensor:
 
 @primitive(x=_mean_rule)
 def _mean(x: Tensor, axis: Shape, keepdim: bool) -> Tensor:
+    """The average along `axis`."""
     return reduce(_average, x, count(x._shape, axis), axis=axis, keepdim=keepdim)
 
 

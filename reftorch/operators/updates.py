@@ -6,6 +6,7 @@ from typing import Any
 from reftorch.compute.backend import Flags
 from reftorch.compute.formula import Formula
 from reftorch.core import transfer, writes
+from reftorch.core.grad_mode import grad_mode
 from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.operands import Operand
@@ -16,10 +17,13 @@ def update(destinations: Sequence[Tensor], formula: Formula, *given: Operand, **
 
     The destinations share one shape, dtype and device.
     """
-    backend = destinations[0]._backend
+    backend, operands = destinations[0]._backend, list(given)
     for destination in destinations:
-        writes.check_write(formula.name, destination, ())
-    operands = [transfer.move(x, backend) if isinstance(x, Tensor) else x for x in given]
+        if grad_mode.is_enabled or destination._strides is not None:
+            writes.check_write(formula.name, destination, ())
+    for position, x in enumerate(given):
+        if isinstance(x, Tensor) and x._backend is not backend:
+            operands[position] = transfer.move(x, backend)
     _update(formula, flags, len(destinations), *destinations, *operands)
 
 

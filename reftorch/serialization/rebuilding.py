@@ -9,7 +9,6 @@ from reftorch.base.dtypes import DType
 from reftorch.base.layout import Layout
 from reftorch.base.memory_format import TensorLayout, strided
 from reftorch.base.shapes import MOST_ELEMENTS, Size
-from reftorch.core.storage import Version
 from reftorch.core.tensor import Tensor, alias
 from reftorch.nn.parameter import Parameter
 from reftorch.operators.creation import empty
@@ -60,7 +59,7 @@ def tensor(
     if pending and pending.get("neg"):
         cells = cells.neg()
     leaf = alias(cells, layout._replace(offset=cells._offset + offset))
-    leaf._counter = Version()
+    leaf._writes = None  # a counter of its own
     leaf.requires_grad = requires_grad
     return leaf
 

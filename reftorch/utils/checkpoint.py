@@ -109,7 +109,7 @@ def _described(tensor: Tensor) -> str:
 def _kept(values: Sequence[Any]) -> Node:
     """A node that only keeps values, and notices if a tensor among them is written to."""
     node = Node("checkpoint", [])
-    node.save([tuple(values)], {})
+    node.save([tuple(values)])
     return node
 
 

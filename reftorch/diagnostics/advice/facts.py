@@ -51,7 +51,7 @@ def earlier_reshapes(tensor: Tensor) -> Iterable[tuple[Shape, Shape]]:
     seen, edges = [tensor], [tensor._edge]
     for node in topological_order([tensor._edge.node] if tensor._edge else []):
         edges += node.edges
-        seen += [x for x, _ in node.versions]
+        seen += [x for x, _, _ in node.versions]
     for edge in edges:
         if edge and edge.node.step == "ViewBackward0" and (source := edge.node.edges[0]):
             yield source.shape, edge.shape

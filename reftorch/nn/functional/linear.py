@@ -1,64 +1,29 @@
-"""The fully connected layers. Any batch is one tall matrix of rows, so it costs one product."""
-
-import math
+"""The fully connected layers."""
 
 from reftorch.base import dtypes, errors, shapes
-from reftorch.compute.backend import quietly
-from reftorch.compute.formula import Array
-from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import cast
 from reftorch.dispatch.declare import function, public
 from reftorch.dispatch.operands import check_same_dtype
-from reftorch.operators.matmul import matmul, narrowed, widened, with_bias
-
-
-def _rows(x: Tensor) -> Array:
-    return x._backend.xp.reshape(widened(x), (math.prod(x._shape[:-1]), x._shape[-1]))
-
-
-@primitive(
-    "addmm",
-    new_gradients=True,
-    bias=lambda grad: grad,  # first, as in PyTorch's `next_functions`
-    x=lambda grad, weight: matmul(grad, weight),
-    weight=lambda grad, x: _weight_grad(grad, x),  # type: ignore[has-type]
-)
-@quietly
-def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    xp = x._backend.xp
-    rows = xp.matmul(_rows(x), xp.permute_dims(widened(weight), (1, 0)))
-    array = xp.reshape(rows, (*x._shape[:-1], weight._shape[0]))
-    return narrowed(array if bias is None else with_bias(array, widened(bias), x), x)
-
-
-@primitive(
-    "linear_weight_grad",
-    g=lambda grad, x: _linear(x, grad, None),
-    x=lambda grad, g: matmul(g, grad),
-)
-@quietly
-def _weight_grad(g: Tensor, x: Tensor) -> Tensor:
-    """`g.T @ x`, which sums over the batch and comes out in the weight's own order."""
-    xp = x._backend.xp
-    return narrowed(xp.matmul(xp.permute_dims(_rows(g), (1, 0)), _rows(x)), x)
+from reftorch.operators.linear import affine
+from reftorch.operators.matmul import matmul
 
 
 @public
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input @ weight.T + bias`, for a weight of shape (out_features, in_features)."""
-    if not input.ndim or weight.ndim not in (1, 2) or input._shape[-1] != weight._shape[-1]:
+    if len(weight._shape) not in (1, 2) or input._shape[-1:] != weight._shape[-1:]:
         sizes = f"an input of shape {input._shape} and a weight of shape {weight._shape}"
         raise errors.shape("linear", f"shapes cannot be multiplied: {sizes}")
-    shape = (*input._shape[:-1], *weight._shape[:-1])
+    shape = input._shape[:-1] + weight._shape[:-1]
     if bias is not None and not shapes.stretches_to(bias._shape, shape):
         raise errors.shape("linear", f"a bias of shape {bias._shape} doesn't fit {shape}")
     check_same_dtype("linear", input, weight, bias)
-    if input.dtype is dtypes.bool_:
+    if input._dtype is dtypes.bool_:
         raise errors.dtype_not_implemented("linear", input.dtype)
-    if weight.ndim == 1:
+    if len(weight._shape) == 1:
         return matmul(input, weight) if bias is None else matmul(input, weight) + bias
-    return _linear(input, weight, bias)
+    return affine(input, weight, bias)
 
 
 @function()
@@ -76,6 +41,6 @@ def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None
         )
     check_same_dtype("bilinear", input1, input2, weight, bias)
     wide = weight.dtype.computed_in  # so that 16-bit products aren't rounded before they add up
-    rows = _linear(cast(input1, wide), cast(weight, wide).mT.flatten(0, 1), None)
+    rows = affine(cast(input1, wide), cast(weight, wide).mT.flatten(0, 1), None)
     out = (rows.unflatten(-1, weight._shape[::2]) * input2.unsqueeze(-2)).sum(-1)
     return cast(out if bias is None else out + bias, weight.dtype)

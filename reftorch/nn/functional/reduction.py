@@ -22,15 +22,19 @@ def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: 
     return reduction
 
 
+def checked_reduction(name: str, reduction: str) -> str:
+    if reduction not in ("none", "mean", "sum"):
+        raise errors.value(name, f"reduction must be 'none', 'mean' or 'sum', not {reduction!r}")
+    return reduction
+
+
 def reduced(name: str, losses: Tensor, reduction: str, total: Tensor | None = None) -> Tensor:
     """The mean divides by the `total` of the losses' weights, if given, and else by their count."""
-    if reduction == "none":
+    if checked_reduction(name, reduction) == "none":
         return losses
     if reduction == "sum":
         return losses.sum()
-    if reduction == "mean":
-        return losses.mean() if total is None else losses.sum() / total
-    raise errors.value(name, f"reduction must be 'none', 'mean' or 'sum', not {reduction!r}")
+    return losses.mean() if total is None else losses.sum() / total
 
 
 def check_constant(name: str, **weights: Tensor | None) -> None:

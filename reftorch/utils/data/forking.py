@@ -25,9 +25,9 @@ class HostCopies:
 
     def __init__(self, backend: Backend) -> None:
         self._tensors = [t for t in _every(Tensor) if getattr(t, "_backend", None) is backend]
-        self._storages = [s for s in _every(Storage) if getattr(s, "backend", None) is backend]
         # A storage doesn't know its dtype. Its tensors do, and so does a storage that retypes it.
-        dtype_of = {tensor._storage: tensor.dtype for tensor in self._tensors}
+        dtype_of = {tensor._storage: tensor._dtype for tensor in self._tensors}
+        self._storages = [s for s in _every(Storage) if getattr(s, "backend", None) is backend]
         for storage in self._storages:
             if hasattr(storage, "source_dtype"):
                 dtype_of[vars(storage)["source"]] = storage.source_dtype
