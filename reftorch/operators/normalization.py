@@ -158,7 +158,7 @@ def _rule(
     return [x_grad, weight_grad, grad]
 
 
-def standardizer(name: str) -> Callable[..., Tensor]:
+def _standardizer(name: str) -> Callable[..., Tensor]:
     """Declare the primitive, under the name of one of its uses."""
 
     @primitive(name, joint_rule=JointRule(_rule, inputs=["x", "weight", "bias"]))
@@ -175,3 +175,15 @@ def standardizer(name: str) -> Callable[..., Tensor]:
         return with_strides(evaluate(_standardized, x, mean, rstd, weight, bias), strides)
 
     return standardize
+
+
+batch_norm = _standardizer("native_batch_norm")
+instance_norm = _standardizer("instance_norm")
+layer_norm = _standardizer("native_layer_norm")
+group_norm = _standardizer("native_group_norm")
+rms_norm = _standardizer("rms_norm")
+
+
+@formula
+def moving_average(xp: Namespace, old: Array, new: Array, factor: Array, momentum: Array) -> Array:
+    return (1 - momentum) * old + momentum * (new * factor)

@@ -1,17 +1,32 @@
-"""Activations: each formula, its derivative, and the function that users call."""
+"""The activation functions. `operators/activations.py` has their formulas and derivatives."""
 
-import math
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 from reftorch.base import dtypes, errors, frames
-from reftorch.base.dtypes import FLOATS, NUMERIC, DType, Number
-from reftorch.compute.formula import Array, Namespace
+from reftorch.base.dtypes import DType, Number
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import FUNCTIONS, operator, public
 from reftorch.dispatch.operands import as_number, check_floating, check_inexact, check_same_dtype
-from reftorch.dispatch.pointwise import inplace_of, pointwise
+from reftorch.dispatch.pointwise import inplace_of
+from reftorch.operators.activations import (
+    _celu,
+    _elu,
+    _gelu,
+    _gelu_tanh,
+    _hardshrink,
+    _hardsigmoid,
+    _hardswish,
+    _hardtanh,
+    _leaky_relu,
+    _log_sigmoid,
+    _mish,
+    _silu,
+    _softplus,
+    _softshrink,
+    _threshold,
+)
 
 # The public functions, which autocast and observers see. In their own file the names are formulas.
 sigmoid: Callable[[Tensor], Tensor] = FUNCTIONS["sigmoid"]
@@ -24,32 +39,10 @@ def run(declared: Callable[..., Tensor], inplace: bool, input: Tensor, *rest: ob
     return (inplace_of(declared) if inplace else declared)(input, *rest)
 
 
-def logistic(xp: Namespace, x: Array) -> Array:
-    """The sigmoid, for use in rules. An infinite exp would make its own derivative NaN."""
-    negative = x < 0
-    small = xp.exp(xp.where(negative, x, -x))
-    return xp.where(negative, small, 1.0) / (1 + small)
-
-
-def log_one_plus_exp(xp: Namespace, x: Array) -> Array:
-    """`log(1 + exp(x))`, without overflow."""
-    negative = x < 0
-    return xp.where(negative, 0.0, x) + xp.log1p(xp.exp(xp.where(negative, x, -x)))
-
-
 @public
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """`max(input, 0)`."""
     return input.relu_() if inplace else input.relu()
-
-
-@pointwise(
-    accepts=NUMERIC,
-    grad=lambda xp, grad, x, low, high: xp.where((x <= low) | (x >= high), 0.0, grad),
-    kinked=True,
-)
-def _hardtanh(xp: Namespace, x: Array, low: Array, high: Array) -> Array:
-    return xp.minimum(xp.maximum(x, low), high)
 
 
 @public
@@ -69,17 +62,6 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     return hardtanh(input, 0, 6, inplace)
 
 
-@pointwise(
-    grad=(
-        lambda xp, grad, x, slope: xp.where(x > 0, grad, grad * slope),
-        lambda xp, grad, x: xp.where(x > 0, 0.0, grad * x),
-    ),
-    kinked=True,
-)
-def _leaky_relu(xp: Namespace, x: Array, slope: Array) -> Array:
-    return xp.where(x > 0, x, x * slope)
-
-
 @public
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
     """`input` above zero, and `negative_slope * input` below."""
@@ -97,15 +79,6 @@ def prelu(input: Tensor, weight: Tensor) -> Tensor:
     return run(_leaky_relu, False, input, weight.reshape(shape))
 
 
-def _elu_rule(xp: Namespace, grad: Array, x: Array, alpha: Array, scale: Array) -> Array:
-    return grad * scale * xp.where(x > 0, 1.0, alpha * xp.exp(xp.where(x > 0, 0.0, x)))
-
-
-@pointwise(grad=_elu_rule)
-def _elu(xp: Namespace, x: Array, alpha: Array, scale: Array) -> Array:
-    return scale * xp.where(x > 0, x, alpha * xp.expm1(x))
-
-
 @public
 def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """`input` above zero, and `alpha * (exp(input) - 1)` below."""
@@ -118,47 +91,12 @@ def selu(input: Tensor, inplace: bool = False) -> Tensor:
     return run(_elu, inplace, input, 1.6732632423543772, 1.0507009873554805)
 
 
-@pointwise(grad=lambda xp, grad, x, alpha: grad * xp.exp(xp.where(x > 0, 0.0, x / alpha)))
-def _celu(xp: Namespace, x: Array, alpha: Array) -> Array:
-    return xp.where(x > 0, x, alpha * xp.expm1(x / alpha))
-
-
 @public
 def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """`input` above zero, and `alpha * (exp(input / alpha) - 1)` below, so it has no kink."""
     if alpha == 0:
         raise errors.runtime("celu", "alpha can't be zero")
     return run(_celu, inplace, input, as_number("celu", alpha))
-
-
-def _normal_below(xp: Namespace, x: Array) -> Array:
-    return 0.5 + 0.5 * xp.erf(x * math.sqrt(0.5))
-
-
-def _gelu_rule(xp: Namespace, grad: Array, x: Array) -> Array:
-    density = xp.exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
-    return grad * (_normal_below(xp, x) + x * density)
-
-
-@pointwise(accepts=FLOATS, grad=_gelu_rule)
-def _gelu(xp: Namespace, x: Array) -> Array:
-    return x * _normal_below(xp, x)
-
-
-# The normal distribution function is close to (1 + tanh(z / 2)) / 2, for this cubic z of x.
-# That equals sigmoid(z), which doesn't cancel to rounding noise where x is far below zero.
-_LINEAR = 2 * math.sqrt(2 / math.pi)
-_CUBIC = 0.044715 * _LINEAR
-
-
-def _gelu_tanh_rule(xp: Namespace, grad: Array, x: Array) -> Array:
-    s = logistic(xp, x * (_LINEAR + _CUBIC * x * x))
-    return grad * s * (1 + x * (1 - s) * (_LINEAR + 3 * _CUBIC * x * x))
-
-
-@pointwise(accepts=FLOATS, grad=_gelu_tanh_rule)
-def _gelu_tanh(xp: Namespace, x: Array) -> Array:
-    return x / (1 + xp.exp(-x * (_LINEAR + _CUBIC * x * x)))
 
 
 @public
@@ -169,36 +107,10 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     return _gelu_tanh(input) if approximate == "tanh" else _gelu(input)
 
 
-def _silu_rule(xp: Namespace, grad: Array, x: Array) -> Array:
-    s = logistic(xp, x)
-    return grad * s * (1 + x * (1 - s))
-
-
-@pointwise(accepts=FLOATS, complex=True, grad=_silu_rule)
-def _silu(xp: Namespace, x: Array) -> Array:
-    return x / (1 + xp.exp(-x))
-
-
 @public
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """`input * sigmoid(input)`."""
     return run(_silu, inplace, input)
-
-
-def _tanh_of_softplus(xp: Namespace, x: Array) -> Array:
-    """The logarithm cancels against tanh's exponentials. From 20 on, the result rounds to 1."""
-    e = xp.exp(xp.minimum(x, 20.0))
-    return e * (e + 2) / (e * (e + 2) + 2)
-
-
-def _mish_rule(xp: Namespace, grad: Array, x: Array) -> Array:
-    t = _tanh_of_softplus(xp, x)
-    return grad * (t + x * logistic(xp, x) * (1 - t * t))
-
-
-@pointwise(grad=_mish_rule)
-def _mish(xp: Namespace, x: Array) -> Array:
-    return x * _tanh_of_softplus(xp, x)
 
 
 @public
@@ -207,24 +119,10 @@ def mish(input: Tensor, inplace: bool = False) -> Tensor:
     return run(_mish, inplace, input)
 
 
-def _softplus_rule(xp: Namespace, grad: Array, x: Array, beta: Array, threshold: Array) -> Array:
-    return xp.where(x * beta > threshold, grad, grad * logistic(xp, x * beta))
-
-
-@pointwise(grad=_softplus_rule)
-def _softplus(xp: Namespace, x: Array, beta: Array, threshold: Array) -> Array:
-    return xp.where(x * beta > threshold, x, xp.log1p(xp.exp(x * beta)) / beta)
-
-
 @public
 def softplus(input: Tensor, beta: Number = 1.0, threshold: Number = 20.0) -> Tensor:
     """`log(1 + exp(beta * input)) / beta`, or `input` where `beta * input` passes `threshold`."""
     return run(_softplus, False, input, *[as_number("softplus", n) for n in (beta, threshold)])
-
-
-@pointwise(accepts=FLOATS, grad=lambda xp, grad, x: grad * logistic(xp, -x))
-def _log_sigmoid(xp: Namespace, x: Array) -> Array:
-    return -log_one_plus_exp(xp, -x)
 
 
 @public
@@ -233,44 +131,16 @@ def logsigmoid(input: Tensor) -> Tensor:
     return _log_sigmoid(input)
 
 
-def _ramp(xp: Namespace, x: Array) -> Array:
-    return xp.minimum(xp.maximum(x + 3, 0.0), 6.0) / 6
-
-
-_SIXTH = 0.1666666716337204  # rounded to float32, as PyTorch's slope is even in float64
-
-
-@pointwise(grad=lambda xp, grad, x: xp.where((x > -3) & (x < 3), grad * _SIXTH, 0.0))
-def _hardsigmoid(xp: Namespace, x: Array) -> Array:
-    return _ramp(xp, x)
-
-
 @public
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
     """A straight line from 0 at -3 to 1 at 3, and flat outside."""
     return run(_hardsigmoid, inplace, input)
 
 
-def _hardswish_rule(xp: Namespace, grad: Array, x: Array) -> Array:
-    return xp.where(x <= -3, 0.0, xp.where(x < 3, grad * (x / 3 + 0.5), grad))
-
-
-@pointwise(grad=_hardswish_rule)
-def _hardswish(xp: Namespace, x: Array) -> Array:
-    return x * _ramp(xp, x)
-
-
 @public
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     """`input * hardsigmoid(input)`."""
     return run(_hardswish, inplace, input)
-
-
-@pointwise(
-    accepts=NUMERIC, grad=lambda xp, grad, x, limit: xp.where(x <= limit, 0.0, grad), kinked=True
-)
-def _threshold(xp: Namespace, x: Array, limit: Array, value: Array) -> Array:
-    return xp.where(x <= limit, value, x)
 
 
 @public
@@ -285,24 +155,10 @@ def threshold(input: Tensor, threshold: float, value: float, inplace: bool = Fal
     return input
 
 
-def _shrink_rule(xp: Namespace, grad: Array, x: Array, lambd: Array) -> Array:
-    return xp.where(xp.abs(x) <= lambd, 0.0, grad)
-
-
-@pointwise(grad=_shrink_rule, kinked=True)
-def _hardshrink(xp: Namespace, x: Array, lambd: Array) -> Array:
-    return xp.where(xp.abs(x) <= lambd, 0.0, x)
-
-
 @operator()
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """0 within `lambd` of zero, and `input` elsewhere."""
     return run(_hardshrink, False, input, as_number("hardshrink", lambd))
-
-
-@pointwise(grad=_shrink_rule, kinked=True)
-def _softshrink(xp: Namespace, x: Array, lambd: Array) -> Array:
-    return xp.where(xp.abs(x) <= lambd, 0.0, xp.where(x > 0, x - lambd, x + lambd))
 
 
 @public

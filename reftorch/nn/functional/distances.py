@@ -7,8 +7,8 @@ from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import cast
 from reftorch.dispatch.declare import function, public
 from reftorch.dispatch.operands import common_dtype
-from reftorch.nn.functional.losses import at_least
 from reftorch.nn.functional.reduction import chosen_reduction, reduced
+from reftorch.operators.losses import at_least
 
 Distance = Callable[[Tensor, Tensor], Tensor]
 

@@ -1,20 +1,11 @@
 """Dropout. What survives is scaled by 1 / (1 - p), so that evaluation needs no correction."""
 
 from reftorch.base import dtypes, errors
-from reftorch.compute.formula import Array, Namespace
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import public
-from reftorch.dispatch.pointwise import pointwise
 from reftorch.nn.functional.activations import run
 from reftorch.operators.creation import zeros_like
-
-
-@pointwise(
-    keep=["kept"],
-    grad=lambda xp, grad, kept, scale: grad * (xp.astype(kept, grad.dtype) * scale),
-)
-def _dropout(xp: Namespace, x: Array, kept: Array, scale: Array) -> Array:
-    return x * (xp.astype(kept, x.dtype) * scale)
+from reftorch.operators.dropout import _dropout
 
 
 def check_probability(name: str, p: float) -> None:

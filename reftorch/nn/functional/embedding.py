@@ -1,14 +1,13 @@
 """From integers to vectors: the rows of a table, or one-hot."""
 
 from reftorch.base import dtypes, errors
-from reftorch.base.shapes import Shape
-from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import to_device_of
 from reftorch.dispatch.declare import public
 from reftorch.operators.checks import check_bounds
 from reftorch.operators.creation import arange
-from reftorch.operators.gather import put_, scatter_add, take
+from reftorch.operators.embedding import look_up
+from reftorch.operators.gather import put_, take
 
 
 def padding_row(padding_idx: int | None, rows: int) -> int | None:
@@ -16,23 +15,6 @@ def padding_row(padding_idx: int | None, rows: int) -> int | None:
     if padding_idx is not None and not -rows <= padding_idx < rows:
         raise errors.assertion("embedding", f"{padding_idx=} is not among the {rows} rows")
     return None if padding_idx is None else padding_idx % rows
-
-
-def _table_rule(
-    grad: Tensor, indices: Tensor, table_shape: Shape, padding: int | None, by_frequency: bool
-) -> Tensor:
-    if padding is not None:
-        grad = grad.masked_fill((indices == padding).unsqueeze(-1), 0)
-    sums = scatter_add(grad, [indices], 0, table_shape)
-    if not by_frequency:
-        return sums
-    uses = scatter_add(grad.new_ones((*indices._shape, 1)), [indices], 0, (table_shape[0], 1))
-    return sums / uses.clamp_min(1)
-
-
-@primitive(new_gradients=True, table=_table_rule)
-def _embedding(table: Tensor, indices: Tensor, padding: int | None, by_frequency: bool) -> Tensor:
-    return take(table, [indices], 0, None)
 
 
 def _shorten_rows(table: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> None:
@@ -67,7 +49,7 @@ def embedding(
         _shorten_rows(
             weight.detach(), to_device_of("embedding", weight, input), max_norm, norm_type
         )
-    return _embedding(weight, input, padding, scale_grad_by_freq)
+    return look_up(weight, input, padding, scale_grad_by_freq)
 
 
 @public

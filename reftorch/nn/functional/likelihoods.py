@@ -7,9 +7,9 @@ from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import public
 from reftorch.dispatch.operands import as_number, check_real
 from reftorch.nn.functional.activations import logsigmoid
-from reftorch.nn.functional.losses import at_least
 from reftorch.nn.functional.reduction import chosen_reduction, reduced
 from reftorch.operators.checks import TRUE, check_values
+from reftorch.operators.losses import at_least
 
 
 @public

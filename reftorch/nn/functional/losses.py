@@ -1,57 +1,14 @@
 """Losses that compare each element of the input, x, with the same one of the target, y."""
 
 import warnings
-from collections.abc import Callable
-from typing import Any
 
 from reftorch.base import errors, frames, shapes
-from reftorch.compute.formula import Array, Formula, Namespace
-from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import public
-from reftorch.dispatch.evaluate import evaluate
-from reftorch.dispatch.operands import Operand, check_floating, check_same_dtype, common_dtype
-from reftorch.dispatch.pointwise import pointwise, unchanged
-from reftorch.nn.functional.activations import log_one_plus_exp, logistic
+from reftorch.dispatch.operands import check_floating, check_same_dtype
 from reftorch.nn.functional.reduction import check_constant, chosen_reduction, reduced
+from reftorch.operators import losses as primitives
 from reftorch.operators.checks import PROBABILITY, require
-
-Curve = Callable[..., Array]
-
-
-def _loss(x_rule: Curve, y_rule: Curve) -> Callable[[Curve], Callable[..., Tensor]]:
-    """Declare a loss of (x, y, setting). The operator takes a reduction as its fourth argument."""
-
-    def rule(derivative: Formula) -> Callable[..., Any]:
-        def apply(grad: Tensor, x: Tensor, y: Tensor, setting: Operand, reduction: str) -> Any:
-            share = grad.to(grad.dtype.computed_in) / x.numel() if reduction == "mean" else grad
-            return evaluate(derivative, share, x, y, setting)
-
-        return apply
-
-    def decorate(curve: Curve) -> Callable[..., Tensor]:
-        name, formula = curve.__name__.lstrip("_"), Formula(curve)
-
-        @primitive(name, x=rule(Formula(x_rule)), y=rule(Formula(y_rule)))
-        def loss(x: Tensor, y: Tensor, setting: Operand, reduction: str) -> Tensor:
-            dtype = common_dtype([x, y])
-            if not dtype.is_floating_point:
-                raise errors.dtype_not_implemented(name, dtype)
-            return reduced(name, evaluate(formula, x, y, setting, dtype=dtype), reduction)
-
-        return loss
-
-    return decorate
-
-
-@pointwise(grad=unchanged)
-def _floored(xp: Namespace, x: Array, floor: Array) -> Array:
-    return xp.maximum(x, floor)
-
-
-def at_least(x: Tensor, eps: float) -> Tensor:
-    """Keeps a divisor off zero. Unlike `clamp_min`, it lets the whole gradient through."""
-    return _floored(x, eps)
 
 
 def _paired(name: str, input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
@@ -92,14 +49,6 @@ def l1_loss(
     return _weighted("l1_loss", (x - y).abs(), weight, reduction)
 
 
-@_loss(
-    lambda xp, grad, x, y, _: grad * 2 * (x - y),
-    lambda xp, grad, x, y, _: grad * 2 * (y - x),
-)
-def _mse_loss(xp: Namespace, x: Array, y: Array, _: Array) -> Array:
-    return (x - y) * (x - y)
-
-
 @public
 def mse_loss(
     input: Tensor,
@@ -113,25 +62,8 @@ def mse_loss(
     x, y = _paired("mse_loss", input, target)
     reduction = chosen_reduction(size_average, reduce, reduction)
     if weight is None:
-        return _mse_loss(x, y, 0.0, reduction)
-    return _weighted("mse_loss", _mse_loss(x, y, 0.0, "none"), weight, reduction)
-
-
-def _huber(xp: Namespace, error: Array, delta: Array) -> Array:
-    size = xp.abs(error)
-    return xp.where(size < delta, 0.5 * size * size, delta * (size - 0.5 * delta))
-
-
-def _huber_slope(xp: Namespace, error: Array, delta: Array) -> Array:
-    return xp.where(error <= -delta, -delta, xp.where(error >= delta, delta, error))
-
-
-@_loss(
-    lambda xp, grad, x, y, delta: grad * _huber_slope(xp, x - y, delta),
-    lambda xp, grad, x, y, delta: grad * _huber_slope(xp, y - x, delta),
-)
-def _huber_loss(xp: Namespace, x: Array, y: Array, delta: Array) -> Array:
-    return _huber(xp, x - y, delta)
+        return primitives.mse_loss(x, y, 0.0, reduction)
+    return _weighted("mse_loss", primitives.mse_loss(x, y, 0.0, "none"), weight, reduction)
 
 
 @public
@@ -147,17 +79,9 @@ def huber_loss(
         raise errors.runtime("huber_loss", f"delta must be positive, got {delta}")
     x, y = _paired("huber_loss", input, target)
     if weight is None:
-        return _huber_loss(x, y, delta, reduction)
+        return primitives.huber_loss(x, y, delta, reduction)
     _check_same_shape("huber_loss", x, weight, "the weight")
-    return reduced("huber_loss", _huber_loss(x, y, delta, "none") * weight, reduction)
-
-
-@_loss(
-    lambda xp, grad, x, y, beta: grad * _huber_slope(xp, x - y, beta) / beta,
-    lambda xp, grad, x, y, beta: grad * _huber_slope(xp, y - x, beta) / beta,
-)
-def _smooth_l1_loss(xp: Namespace, x: Array, y: Array, beta: Array) -> Array:
-    return _huber(xp, x - y, beta) / beta
+    return reduced("huber_loss", primitives.huber_loss(x, y, delta, "none") * weight, reduction)
 
 
 @public
@@ -174,16 +98,11 @@ def smooth_l1_loss(
         raise errors.runtime("smooth_l1_loss", f"beta can't be negative, got {beta}")
     x, y = _paired("smooth_l1_loss", input, target)
     reduction = chosen_reduction(size_average, reduce, reduction)
-    return _smooth_l1_loss(x, y, beta, reduction) if beta else l1_loss(x, y, reduction=reduction)
-
-
-@_loss(
-    lambda xp, grad, x, y, _: grad * (x - y) / xp.maximum((1 - x) * x, 1e-12),
-    lambda xp, grad, x, y, _: grad * (xp.log1p(-x) - xp.log(x)),
-)
-def _binary_cross_entropy(xp: Namespace, x: Array, y: Array, _: Array) -> Array:
-    # The floor keeps a certain but wrong answer from costing infinitely much.
-    return (y - 1) * xp.maximum(xp.log1p(-x), -100.0) - y * xp.maximum(xp.log(x), -100.0)
+    return (
+        primitives.smooth_l1_loss(x, y, beta, reduction)
+        if beta
+        else l1_loss(x, y, reduction=reduction)
+    )
 
 
 def _check_binary(name: str, input: Tensor, target: Tensor, **weights: Tensor | None) -> None:
@@ -213,16 +132,10 @@ def binary_cross_entropy(
     for role, x in (("input", input), ("target", target)):
         require(x, PROBABILITY, name, f"all elements of the {role} must be between 0 and 1")
     if weight is None:
-        return _binary_cross_entropy(input, target, 0.0, reduction)
-    return reduced(name, _binary_cross_entropy(input, target, 0.0, "none") * weight, reduction)
-
-
-@_loss(
-    lambda xp, grad, x, y, boost: grad * ((boost * y + 1 - y) * logistic(xp, x) - boost * y),
-    lambda xp, grad, x, y, boost: grad * ((boost - 1) * log_one_plus_exp(xp, -x) - x),
-)
-def _binary_cross_entropy_with_logits(xp: Namespace, x: Array, y: Array, boost: Array) -> Array:
-    return (1 - y) * x + (boost * y + 1 - y) * log_one_plus_exp(xp, -x)
+        return primitives.binary_cross_entropy(input, target, 0.0, reduction)
+    return reduced(
+        name, primitives.binary_cross_entropy(input, target, 0.0, "none") * weight, reduction
+    )
 
 
 @public
@@ -241,8 +154,10 @@ def binary_cross_entropy_with_logits(
     _check_binary(name, input, target, weight=weight, pos_weight=pos_weight)
     operands = (input, target, 1.0 if pos_weight is None else pos_weight)
     if weight is None:
-        return _binary_cross_entropy_with_logits(*operands, reduction)
-    return reduced(name, _binary_cross_entropy_with_logits(*operands, "none") * weight, reduction)
+        return primitives.binary_cross_entropy_with_logits(*operands, reduction)
+    return reduced(
+        name, primitives.binary_cross_entropy_with_logits(*operands, "none") * weight, reduction
+    )
 
 
 @public

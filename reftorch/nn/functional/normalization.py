@@ -6,22 +6,16 @@ from typing import Any
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.memory_format import image_strides
 from reftorch.base.shapes import Dims, Shape
-from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import public
 from reftorch.dispatch.evaluate import evaluate
 from reftorch.dispatch.operands import Operand, check_floating, check_real
 from reftorch.nn.functional.layout import like_image
-from reftorch.operators.normalization import Statistics, mean_and_rstd, standardizer
+from reftorch.operators import normalization as primitives
+from reftorch.operators.normalization import Statistics, mean_and_rstd, moving_average
 from reftorch.operators.reductions import count
 from reftorch.operators.reshaping import as_own
 from reftorch.operators.updates import update
-
-_batch_norm = standardizer("native_batch_norm")
-_instance_norm = standardizer("instance_norm")
-_layer_norm = standardizer("native_layer_norm")
-_group_norm = standardizer("native_group_norm")
-_rms_norm = standardizer("rms_norm")
 
 
 def _check(name: str, input: Tensor, shape: Shape, **companions: Tensor | None) -> None:
@@ -49,11 +43,6 @@ def _channels(name: str, input: Tensor) -> int:
     if input.ndim < 2:
         raise errors.shape(name, f"expected a batch and channels, got shape {input._shape}")
     return input._shape[1]
-
-
-@formula
-def _moved_toward(xp: Namespace, old: Array, new: Array, factor: Array, momentum: Array) -> Array:
-    return (1 - momentum) * old + momentum * (new * factor)
 
 
 @public
@@ -87,7 +76,7 @@ def batch_norm(
         mean, rstd = _recall(name, input, running_mean, running_var, eps)
     strides = image_strides(input._shape, input._layout) if input._strides else None
     affine = _affine(weight, bias, _per_channel(input))
-    return _batch_norm(input, mean, rstd, *affine, statistics, strides)
+    return primitives.batch_norm(input, mean, rstd, *affine, statistics, strides)
 
 
 @public
@@ -111,7 +100,7 @@ def instance_norm(
     else:
         mean, rstd = _recall(name, input, running_mean, running_var, eps)
     affine = _affine(weight, bias, _per_channel(input))
-    return _instance_norm(input, mean, rstd, *affine, statistics, None)
+    return primitives.instance_norm(input, mean, rstd, *affine, statistics, None)
 
 
 def _per_channel(x: Tensor) -> Shape:
@@ -145,7 +134,7 @@ def _learn(
     for running, new, factor in ((running_mean, mean, 1.0), (running_var, variance, n / (n - 1))):
         if running is not None and x.numel():
             average = new if new._shape[0] == 1 else new.mean(0)
-            update([running], _moved_toward, running, average.flatten(), factor, momentum)
+            update([running], moving_average, running, average.flatten(), factor, momentum)
     return mean, rstd
 
 
@@ -169,7 +158,7 @@ def layer_norm(
     shape = input._shape[statistics.axis[0] :]
     _check("layer_norm", input, shape, weight=weight, bias=bias)
     mean, rstd, _ = statistics.of(input.detach())
-    return _layer_norm(input, mean, rstd, *_affine(weight, bias, shape), statistics, None)
+    return primitives.layer_norm(input, mean, rstd, *_affine(weight, bias, shape), statistics, None)
 
 
 @public
@@ -186,7 +175,7 @@ def rms_norm(
     eps = dtypes.finfo(input.dtype.computed_in).eps if eps is None else eps
     statistics = Statistics(axis, eps, centered=False)
     mean, rstd, _ = statistics.of(input.detach())
-    return _rms_norm(input, mean, rstd, *_affine(weight, None, shape), statistics, None)
+    return primitives.rms_norm(input, mean, rstd, *_affine(weight, None, shape), statistics, None)
 
 
 @public
@@ -206,7 +195,7 @@ def group_norm(
     statistics = Statistics(tuple(range(2, x.ndim)), eps)
     mean, rstd, _ = statistics.of(x.detach())
     affine = _affine(weight, bias, (1, *x._shape[1:3], *[1] * (x.ndim - 3)))
-    out = _group_norm(x, mean, rstd, *affine, statistics, None)
+    out = primitives.group_norm(x, mean, rstd, *affine, statistics, None)
     return like_image(as_own(out.flatten(1, 2)), input)
 
 

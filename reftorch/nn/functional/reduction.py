@@ -5,6 +5,9 @@ import warnings
 from reftorch.base import errors, frames
 from reftorch.core.record import will_record
 from reftorch.core.tensor import Tensor
+from reftorch.operators.losses import reduced
+
+__all__ = ["check_constant", "chosen_reduction", "reduced"]
 
 
 def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
@@ -20,17 +23,6 @@ def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: 
         stacklevel=frames.depth_of_user(),
     )
     return reduction
-
-
-def reduced(name: str, losses: Tensor, reduction: str, total: Tensor | None = None) -> Tensor:
-    """The mean divides by the `total` of the losses' weights, if given, and else by their count."""
-    if reduction == "none":
-        return losses
-    if reduction == "sum":
-        return losses.sum()
-    if reduction == "mean":
-        return losses.mean() if total is None else losses.sum() / total
-    raise errors.value(name, f"reduction must be 'none', 'mean' or 'sum', not {reduction!r}")
 
 
 def check_constant(name: str, **weights: Tensor | None) -> None:

@@ -1,4 +1,4 @@
-"""Activations as layers. `functional/activations.py` has their formulas."""
+"""Activations as layers. `operators/activations.py` has their formulas."""
 
 from reftorch.base import errors
 from reftorch.base.dtypes import DType

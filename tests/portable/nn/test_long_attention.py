@@ -3,7 +3,8 @@
 import pytest
 
 from oracle import agree, gradients, sample
-from reftorch.nn.functional import attention
+from reftorch.nn.functional import attention as functional
+from reftorch.operators import attention
 
 
 @pytest.fixture(autouse=True)
@@ -14,7 +15,7 @@ def small_parts(monkeypatch):
 
 @pytest.fixture
 def only_in_parts(monkeypatch):
-    monkeypatch.delattr(attention, "_all_weights")
+    monkeypatch.delattr(functional, "attention_weights")
 
 
 def mask_of(torch, kind, keys):
