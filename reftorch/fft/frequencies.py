@@ -6,36 +6,39 @@ from typing import Any
 import numpy as np
 
 from reftorch.base import errors, shapes
-from reftorch.compute.backend import HostArray, quietly
-from reftorch.core.creation import from_host
+from reftorch.compute.backend import HostArray
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import public
 from reftorch.dispatch.operands import as_number
-from reftorch.operators.creation import as_leaf, empty
+from reftorch.operators.creation import as_leaf, empty, vector_from_host
 
 
-@quietly
-def _frequencies(name: str, cycles: HostArray, span: float, options: dict[str, Any]) -> Tensor:
+def _frequencies(name: str, n: int, d: float, one_sided: bool, options: dict[str, Any]) -> Tensor:
+    (n,) = shapes.new_shape(name, [n])
+    length, span = n // 2 + 1 if one_sided else n, n * as_number(name, d)
     like = empty(0, **options)
     if not like.dtype.is_floating_point:
         raise errors.dtype_not_implemented(name, like.dtype)
-    return as_leaf(from_host(cycles / span, like.dtype, like._backend), like.requires_grad)
+
+    def values() -> HostArray:
+        cycles = np.arange(length)
+        if not one_sided:
+            cycles[(n + 1) // 2 :] -= n
+        return cycles / span
+
+    return as_leaf(vector_from_host(values, length, like.dtype, like._backend), like.requires_grad)
 
 
 @public
 def fftfreq(n: int, d: float = 1.0, **options: Any) -> Tensor:
     """The frequencies of `fft`, for `n` samples that lie `d` apart. The options are `empty`'s."""
-    (n,) = shapes.new_shape("fftfreq", [n])
-    cycles = np.arange(n)
-    cycles[(n + 1) // 2 :] -= n
-    return _frequencies("fftfreq", cycles, n * as_number("fftfreq", d), options)
+    return _frequencies("fftfreq", n, d, one_sided=False, options=options)
 
 
 @public
 def rfftfreq(n: int, d: float = 1.0, **options: Any) -> Tensor:
     """The frequencies of `rfft`, for `n` samples that lie `d` apart. The options are `empty`'s."""
-    (n,) = shapes.new_shape("rfftfreq", [n])
-    return _frequencies("rfftfreq", np.arange(n // 2 + 1), n * as_number("rfftfreq", d), options)
+    return _frequencies("rfftfreq", n, d, one_sided=True, options=options)
 
 
 def _shifted(name: str, x: Tensor, dim: int | Sequence[int] | None, direction: int) -> Tensor:

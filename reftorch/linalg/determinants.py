@@ -16,13 +16,14 @@ from reftorch.linalg.matrices import (
 )
 from reftorch.linalg.solving import inv
 from reftorch.linalg.spectra import svd
+from reftorch.operators.masks import any_true
 from reftorch.operators.results import result_type_of
 
 _SlogdetResult = result_type_of("linalg_slogdet", "sign logabsdet")
 
 
 def _det_rule(grad: Tensor, A: Tensor, out: Tensor) -> Tensor:
-    is_singular = A._backend.has_values and (out == 0).any()
+    is_singular = any_true(out == 0)
     cofactors: Tensor = _cofactors(A) if is_singular else out[..., None, None] * inv(A).mT
     return grad[..., None, None] * cofactors
 

@@ -3,7 +3,7 @@
 import math
 
 from reftorch.base import dtypes, errors
-from reftorch.base.dtypes import NUMERIC, Number
+from reftorch.base.dtypes import NUMERIC, DType, Number
 from reftorch.base.promotion import BITWISE, COMPARISON
 from reftorch.compute.formula import Array, Namespace
 from reftorch.core.parts import join_parts, split_parts
@@ -243,11 +243,7 @@ def _where_method(self: Tensor, condition: Tensor, other: Operand) -> Tensor:
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """`input`, with `value` where `mask` holds."""
     if isinstance(value, Tensor):
-        if value.ndim:
-            raise errors.shape("masked_fill", f"value must be 0-d, not of shape {value._shape}")
-        if value.dtype.is_complex:
-            dtypes.check_fits("masked_fill", value.item(), input.dtype)
-        value = cast(value, input.dtype)
+        value = cast_fill_value("masked_fill", value, input.dtype)
     else:
         value = as_number("masked_fill", value)
         dtypes.check_fits("masked_fill", value, input.dtype)
@@ -268,6 +264,15 @@ def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
 )
 def _masked_fill(xp: Namespace, input: Array, mask: Array, value: Array) -> Array:
     return xp.where(mask, value, input)
+
+
+def cast_fill_value(name: str, value: Tensor, dtype: DType) -> Tensor:
+    """A 0-d tensor in `dtype`. A complex one is refused if its value doesn't fit."""
+    if value.ndim:
+        raise errors.shape(name, f"value must be 0-d, not of shape {value._shape}")
+    if value.dtype.is_complex and value._backend.has_values:
+        dtypes.check_fits(name, value.item(), dtype)
+    return cast(value, dtype)
 
 
 def _mask(name: str, mask: Tensor) -> Tensor:

@@ -20,6 +20,7 @@ from reftorch.dispatch.operands import (
 from reftorch.operators.checks import NOT_NEGATIVE, require
 from reftorch.operators.gather import scatter_add
 from reftorch.operators.joining import cat
+from reftorch.operators.masks import where_true
 from reftorch.operators.sorting import argsort, count_before
 
 
@@ -54,13 +55,13 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
     check_floating("histc", input)
     x, bins = input.detach().flatten(), shapes.integer("histc", "bins", bins)
     low, high = as_number("histc", min), as_number("histc", max)
-    if low == high and x.numel():
+    if low == high and x.numel() and x._backend.has_values:
         low, high = x.min().item(), x.max().item()
     if low == high:
         low, high = low - 1, high + 1
     if bins <= 0 or not -math.inf < low < high < math.inf:
         raise errors.runtime("histc", f"can't cut the range from {low} to {high} into {bins} bins")
-    inside = x[(x >= low) & (x <= high)].to(x.dtype.computed_in)
+    inside = where_true((x >= low) & (x <= high), x).to(x.dtype.computed_in)
     chosen = ((inside - low) * bins / (high - low)).long().clamp(0, bins - 1)
     return bincount(chosen, minlength=bins).to(input.dtype)
 
@@ -83,7 +84,7 @@ def isin(
         x.detach().to(dtype) if isinstance(x, Tensor) else filled((), x, dtype, backend)
         for x in given
     )
-    line, values = known[~known.isnan()].sort().values, wanted.flatten()
+    line, values = where_true(~known.isnan(), known).sort().values, wanted.flatten()
     found = count_before(line, values, True) > count_before(line, values, False)
     return (found != invert).reshape(wanted._shape).clone()
 

@@ -1,7 +1,7 @@
 """Making tensors: from data, or from a shape and a pattern."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from reftorch.base import dtypes, errors, shapes
 from reftorch.base.dtypes import DType, Number
 from reftorch.base.memory_format import MemoryFormat, TensorLayout, preserve_format, strides_like
 from reftorch.base.shapes import Shape
-from reftorch.compute.backend import HostArray
+from reftorch.compute.backend import Backend, HostArray, quietly
 from reftorch.core import transfer
 from reftorch.core.creation import filled, from_host
 from reftorch.core.device import DeviceLike, backend_for
@@ -34,6 +34,16 @@ def checked_dtype(operator: str, dtype: Any, default: DType) -> DType:
     if dtype in (bool, int, float, complex):
         return dtypes.named(np.dtype(dtype).name)
     raise errors.wrong_type(operator, "dtype", "a torch.dtype", dtype)
+
+
+@quietly
+def vector_from_host(
+    compute: Callable[[], HostArray], length: int, dtype: DType, backend: Backend
+) -> Tensor:
+    """The `length` values that NumPy computes. The meta device needs only their number."""
+    if backend.has_values:
+        return from_host(compute(), dtype, backend)
+    return filled((length,), 0, dtype, backend)
 
 
 def _check_layout(operator: str, layout: object) -> None:
@@ -226,8 +236,9 @@ def arange(
     count = -((start - end) // step) if whole else math.ceil((end - start) / step)
     if not dtype.is_floating_point:
         start, step = int(start), int(step)
-    values = start + np.arange(count) * step
-    return as_leaf(from_host(values, dtype, backend_for(device)), requires_grad)
+    backend = backend_for(device)
+    out = vector_from_host(lambda: start + np.arange(count) * step, count, dtype, backend)
+    return as_leaf(out, requires_grad)
 
 
 @function(out=Out.SETS_DTYPE)
@@ -245,8 +256,8 @@ def linspace(
     """`steps` evenly spaced numbers, from `start` to `end` inclusive."""
     _check_layout("linspace", layout)
     dtype = _spacing_dtype("linspace", start, end, dtype)
-    values = _evenly_spaced("linspace", start, end, steps, dtype)
-    return as_leaf(from_host(values, dtype, backend_for(device)), requires_grad)
+    out = _evenly_spaced("linspace", start, end, steps, dtype, backend_for(device))
+    return as_leaf(out, requires_grad)
 
 
 @function(out=Out.SETS_DTYPE)
@@ -265,9 +276,8 @@ def logspace(
     """`base` to the power of each of `linspace(start, end, steps)`."""
     _check_layout("logspace", layout)
     dtype = _spacing_dtype("logspace", start, end, dtype)
-    with np.errstate(all="ignore"):
-        values = float(base) ** _evenly_spaced("logspace", start, end, steps, dtype)
-    return as_leaf(from_host(values, dtype, backend_for(device)), requires_grad)
+    out = _evenly_spaced("logspace", start, end, steps, dtype, backend_for(device), float(base))
+    return as_leaf(out, requires_grad)
 
 
 def _spacing_dtype(name: str, start: Number, end: Number, dtype: DType | None) -> DType:
@@ -280,16 +290,30 @@ def _spacing_dtype(name: str, start: Number, end: Number, dtype: DType | None) -
     return dtype
 
 
-def _evenly_spaced(name: str, start: Number, end: Number, steps: int, dtype: DType) -> HostArray:
+def _evenly_spaced(
+    name: str,
+    start: Number,
+    end: Number,
+    steps: int,
+    dtype: DType,
+    backend: Backend,
+    base: float | None = None,
+) -> Tensor:
+    """Evenly spaced numbers or, with a `base`, its powers with those exponents."""
     (steps,) = shapes.new_shape(name, [steps])
     if dtype is dtypes.bool_:
         raise errors.dtype_not_implemented(name, dtype)
     if any(isinstance(bound, Tensor) and bound.ndim for bound in (start, end)):
         raise errors.shape(name, "start and end must be numbers or 0-d tensors")
-    start, end = as_number(name, start), as_number(name, end)
-    if not dtype.is_inexact:
-        start, end = int(start), int(end)
-    return np.linspace(start, end, steps)
+
+    def values() -> HostArray:
+        first, last = as_number(name, start), as_number(name, end)
+        if not dtype.is_inexact:
+            first, last = int(first), int(last)
+        spaced = np.linspace(first, last, steps)
+        return spaced if base is None else base**spaced
+
+    return vector_from_host(values, steps, dtype, backend)
 
 
 @function(out=Out.SETS_DTYPE)

@@ -9,6 +9,8 @@ from reftorch.core.creation import positions
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import function, operator
 from reftorch.operators.creation import checked_dtype, ones
+from reftorch.operators.joining import stack
+from reftorch.operators.masks import true_positions
 
 
 def _diagonal_numbers(name: str, x: Tensor) -> Tensor:
@@ -33,6 +35,16 @@ def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     return input.masked_fill(_diagonal_numbers("triu", input) < first, 0)
 
 
+def _tril_size(rows: int, columns: int, offset: int) -> int:
+    """How many elements `tril` keeps: a triangle, less its parts above and beside the matrix."""
+
+    def triangle(side: int) -> int:
+        return side * (side + 1) // 2 if side > 0 else 0
+
+    beside = triangle(rows + offset - columns) - triangle(offset - columns)
+    return triangle(rows + offset) - triangle(offset) - beside
+
+
 def _triangle_indices(
     name: str, row: int, col: int, offset: int, dtype: DType | None, options: dict[str, Any]
 ) -> Tensor:
@@ -40,8 +52,12 @@ def _triangle_indices(
     if dtype not in (dtypes.int32, dtypes.int64):
         raise errors.dtype_not_implemented(name, dtype)
     everywhere = ones(row, col, dtype=dtypes.bool_, **options)
-    rows: Tensor = (tril if name == "tril_indices" else triu)(everywhere, offset).nonzero()
-    return rows.T.to(dtype).contiguous()
+    (row, col), offset = everywhere._shape, shapes.integer(name, "offset", offset)
+    if name == "tril_indices":
+        kept, count = tril(everywhere, offset), _tril_size(row, col, offset)
+    else:
+        kept, count = triu(everywhere, offset), _tril_size(col, row, -offset)
+    return stack(true_positions(kept, count)).to(dtype)
 
 
 @function()

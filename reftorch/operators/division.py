@@ -17,6 +17,7 @@ from reftorch.dispatch.operands import (
 )
 from reftorch.dispatch.pointwise import EITHER, flat, pointwise, unchanged
 from reftorch.operators.checks import NONZERO, require
+from reftorch.operators.masks import any_true
 
 
 def is_integer(xp: Namespace, x: Array) -> bool:
@@ -131,7 +132,7 @@ def gcd(input: Tensor, other: Tensor) -> Tensor:
     """The greatest common divisor."""
     a = _gcd(input, other)
     b = _gcd(other, a)
-    while a.logical_and(b).any():
+    while any_true(a.logical_and(b)):
         a = _gcd(a, b)
         b = _gcd(b, a)
     return (a + b).abs()

@@ -4,7 +4,7 @@ A key is handled in two steps. Its integers, slices, None and `...` make a view.
 and masks then choose positions within that view, which takes a copy.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,11 +25,12 @@ from reftorch.operators import gather
 from reftorch.operators.checks import check_bounds
 from reftorch.operators.creation import tensor
 from reftorch.operators.joining import stack
+from reftorch.operators.masks import true_positions
 from reftorch.operators.slicing import select_view, slice_view
 
 
 class Index(NamedTuple):
-    positions: Tensor
+    positions: Tensor  # or a mask, which covers as many dimensions as it has
     original_dim: int | None  # None if they come from a mask, and so need no bounds check
 
 
@@ -46,7 +47,7 @@ def getitem(self: Tensor, key: Any) -> Tensor:
         return slice_view(self, 0, 0, self._shape[0], 1) if is_slice else alias_view(self)
     if not indices:
         return view
-    x, chosen, first = _side_by_side(view, indices)
+    x, chosen, first = _side_by_side(view, _without_masks(view, indices, _nonzero))
     return gather.take(x, chosen, first, _result_strides(x, chosen, first))
 
 
@@ -54,8 +55,7 @@ def getitem(self: Tensor, key: Any) -> Tensor:
 def setitem(self: Tensor, key: Any, value: Any) -> None:
     if key is False:
         return
-    items = _items(self, key)
-    view, indices = _split_key(self, items)
+    view, indices = _split_key(self, _items(self, key))
     if isinstance(value, np.ndarray) and not value.ndim:
         value = value.item()
     value = as_operand("setitem", value)
@@ -64,7 +64,7 @@ def setitem(self: Tensor, key: Any, value: Any) -> None:
             dtypes.check_fits("setitem", value, self.dtype)
         value = filled((), value, self.dtype, self._backend)
     if indices:
-        _put(view, indices, _as_filling(self, items, value), accumulate=False)
+        _put(view, indices, value, accumulate=False)
     elif value.ndim:
         value = _fitted_values("setitem", value, view._shape)
         view.copy_(value if value._shape == view._shape else value.expand(view._shape))
@@ -81,9 +81,8 @@ def index_put_(
         raise errors.wrong_type("index_put_", "indices", "a tuple of tensors", indices)
     if not indices:
         raise errors.runtime("index_put_", "at least one index is needed")
-    items = _items(self, tuple(indices), keep_tensors=True)
-    view, chosen = _split_key(self, items)
-    _put(view, chosen, values if accumulate else _as_filling(self, items, values), accumulate)
+    view, chosen = _split_key(self, _items(self, tuple(indices), keep_tensors=True))
+    _put(view, chosen, values, accumulate)
     return self
 
 
@@ -133,12 +132,13 @@ def _split_key(x: Tensor, items: Sequence[Any]) -> tuple[Tensor, Indices]:
             x = select_view(x, dim, item % x._shape[dim])
         elif isinstance(item, slice):
             x, dim = _slice(x, dim, item), dim + 1
+        elif item.dtype in MASKS:
+            # True or False indexes a new dimension.
+            x, mask = (x, item) if item.ndim else (x.unsqueeze(dim), item.unsqueeze(0))
+            _check_mask(x, dim, mask)
+            indices[dim], dim = Index(mask, None), dim + mask.ndim
         else:
-            is_flag = item.dtype in MASKS and not item.ndim  # True or False indexes a new dimension
-            x = x.unsqueeze(dim) if is_flag else x
-            for index in _positions(x, dim, item.unsqueeze(0) if is_flag else item):
-                indices[dim] = Index(index, None if item.dtype in MASKS else original)
-                dim += 1
+            indices[dim], dim = Index(item, original), dim + 1
         original += _dims_used(item)
     return x, indices
 
@@ -151,7 +151,7 @@ def _items(x: Tensor, key: Any, keep_tensors: bool = False) -> list[Any]:
 
 
 def _item(x: Tensor, item: Any, keep_tensors: bool) -> Any:
-    """One part of a key, as None, `...`, a slice, an int, or a tensor on x's device."""
+    """One part of a key, as None, `...`, a slice, an int, a mask, or indices on x's device."""
     if item is None or item is Ellipsis or type(item) is int or isinstance(item, slice):
         return item
     if isinstance(item, (bool, np.bool_, list, tuple, range, np.ndarray)):
@@ -166,7 +166,7 @@ def _item(x: Tensor, item: Any, keep_tensors: bool) -> Any:
         return int(item)
     if item.dtype not in (*MASKS, dtypes.int32, dtypes.int64):
         raise errors.index("index", f"an index must be int64, int32 or bool, not {item.dtype}")
-    return transfer.to_device_of("index", x, item)
+    return item if item.dtype in MASKS else transfer.to_device_of("index", x, item)
 
 
 def _dims_used(item: Any) -> int:
@@ -186,15 +186,24 @@ def _slice(x: Tensor, dim: int, item: slice) -> Tensor:
     return slice_view(x, dim, start, length, step)
 
 
-def _positions(x: Tensor, dim: int, item: Tensor) -> Sequence[Tensor]:
-    """Index tensors for the dimensions from `dim` on. A mask gives one for each of its own."""
-    if item.dtype not in MASKS:
-        return [item]
-    if item._shape != x._shape[dim : dim + item.ndim]:
-        problem = f"a mask of shape {item._shape} doesn't match shape {x._shape} at dimension {dim}"
+def _check_mask(x: Tensor, dim: int, mask: Tensor) -> None:
+    if mask._shape != x._shape[dim : dim + mask.ndim]:
+        problem = f"a mask of shape {mask._shape} doesn't match shape {x._shape} at dimension {dim}"
         raise errors.index("index", problem)
-    positions: Sequence[Tensor] = nonzero(item, as_tuple=True)
-    return positions
+
+
+def _without_masks(
+    x: Tensor, indices: Indices, find: Callable[[Tensor], Sequence[Tensor]]
+) -> Indices:
+    """Each mask becomes an index tensor for each of its dimensions, found on its own device."""
+    found = {}
+    for first, index in indices.items():
+        if index.original_dim is not None:
+            found[first] = index
+            continue
+        for dim, positions in enumerate(find(index.positions), start=first):
+            found[dim] = Index(transfer.to_device_of("index", x, positions), None)
+    return found
 
 
 def _side_by_side(x: Tensor, indices: Indices) -> tuple[Tensor, list[Tensor], int]:
@@ -227,16 +236,29 @@ def _result_strides(x: Tensor, chosen: list[Tensor], first: int) -> Shape | None
     return pointwise_strides(shape, tuple(layouts))
 
 
-def _as_filling(x: Tensor, items: Sequence[Any], value: Tensor) -> Tensor:
-    """One value under one mask is a fill, so it may have any dtype, and be a part of `x`."""
-    is_mask = [item.dtype in MASKS for item in items if isinstance(item, Tensor)]
-    if is_mask == [True] and value.numel() == 1:
-        return transfer.copy(value, x.dtype, x._backend)
-    return value
+def _fill_under_mask(x: Tensor, dim: int, mask: Tensor, value: Tensor) -> None:
+    """`x[mask] = value` as a `masked_fill`, so the host needn't learn where the mask is true."""
+    # A copy, since backward needs the mask as it is now, and it may be a part of `x`.
+    mask = transfer.copy(transfer.to_device_of("index", x, mask), dtypes.bool_, x._backend)
+    mask = mask.reshape(*mask._shape, *[1] * (x.ndim - dim - mask.ndim))
+    out = x.masked_fill(mask, value.reshape(()))
+    if out._edge is not None:
+        out._edge.node.label = "IndexPutBackward0"  # as in PyTorch
+    writes.assign(x, out)
 
 
 def _put(view: Tensor, indices: Indices, values: Tensor, accumulate: bool) -> None:
     writes.prepare("index_put_", view, values)
+    dim, (last, _) = list(indices.items())[-1]
+    if len(indices) == 1 and last.dtype in MASKS and values.numel() == 1 and not accumulate:
+        # One value under one mask may have any dtype, and be a part of the destination.
+        values = transfer.copy(values, view.dtype, view._backend)
+        if not view._layout.may_repeat_cells():  # or an unchosen element could undo the write
+            return _fill_under_mask(view, dim, last, values)
+    # A meta mask is taken to choose as many places as there are values.
+    trailing = view.ndim - dim - _dims_used(last)
+    count = values._shape[-trailing - 1] if values.ndim > trailing else 1
+    indices = _without_masks(view, indices, lambda mask: true_positions(mask, count))
     x, chosen, first = _side_by_side(view, indices)
     shape = gather.taken_shape(x._shape, chosen, first)
     values = _fitted_values("index_put_", values, shape)

@@ -10,7 +10,7 @@ from reftorch.core.creation import positions
 from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.dispatch.declare import method, operator
-from reftorch.operators.checks import NOT_NEGATIVE, require
+from reftorch.operators.checks import NOT_NEGATIVE, check_values, require
 from reftorch.operators.creation import Sizes
 from reftorch.operators.gather import scatter_add, take
 from reftorch.operators.joining import cat
@@ -127,17 +127,20 @@ def repeat_interleave(
     x = input.flatten() if dim is None else input
     size, dim = x.size(dim or 0), wrap_dim(name, dim or 0, x.ndim)
     if isinstance(repeats, Tensor):
-        out = take(x, [_sources(transfer.to_device_of(name, x, repeats), size)], dim, None)
-    else:
-        (count,) = shapes.new_shape(name, [repeats])
-        gaps, filled = replaced(x._shape, dim, size, 1), replaced(x._shape, dim, size, count)
-        out = _stretched(x, gaps, filled, replaced(x._shape, dim, size * count))
-    if output_size not in (None, out._shape[dim]):
-        raise errors.shape(name, f"output_size is {output_size}, but should be {out._shape[dim]}")
-    return out
+        sources = _sources(transfer.to_device_of(name, x, repeats), size, output_size)
+        return take(x, [sources], dim, None)
+    (count,) = shapes.new_shape(name, [repeats])
+    if output_size not in (None, size * count):
+        raise _wrong_output_size(output_size, size * count)
+    gaps, filled = replaced(x._shape, dim, size, 1), replaced(x._shape, dim, size, count)
+    return _stretched(x, gaps, filled, replaced(x._shape, dim, size * count))
 
 
-def _sources(counts: Tensor, size: int) -> Tensor:
+def _wrong_output_size(given: int | None, actual: int) -> Exception:
+    return errors.shape("repeat_interleave", f"output_size is {given}, but should be {actual}")
+
+
+def _sources(counts: Tensor, size: int, output_size: int | None) -> Tensor:
     """Each of `size` positions, as often as it is counted: [2, 0, 1] gives [0, 0, 2]."""
     name = "repeat_interleave"
     if counts.dtype not in (dtypes.int32, dtypes.int64):
@@ -145,7 +148,12 @@ def _sources(counts: Tensor, size: int) -> Tensor:
     if counts.ndim > 1 or counts.numel() not in (1, size):
         raise errors.shape(name, f"expected 1 count or {size}, got shape {counts._shape}")
     require(counts, NOT_NEGATIVE, name, "counts can't be negative")
+    counted = counts.expand(size).sum()
+    if output_size is None:
+        total = int(counted)
+    else:
+        (total,) = shapes.new_shape(name, [output_size])
+        check_values(counted, ((total, total),), lambda actual: _wrong_output_size(total, actual))
     # An output position's source is the number of runs that have ended by then.
     ends = counts.expand(size).cumsum(0)
-    total = int(counts.expand(size).sum())
     return scatter_add(ends.new_ones(size), [ends], 0, (total + 1,))[:total].cumsum(0)

@@ -10,6 +10,7 @@ from reftorch.core.tensor import Tensor
 from reftorch.operators.comparison import maximum, minimum, where
 from reftorch.operators.gather import scatter_add, take
 from reftorch.operators.joining import cat
+from reftorch.operators.masks import any_true
 
 Combine = Callable[[Tensor, Tensor], Tensor]
 
@@ -32,7 +33,7 @@ def _combined(terms: Tensor, groups: Tensor, size: int, combine: Combine) -> Ten
     """Sort the groups into runs. Each step doubles how far back in its run a term reaches."""
     groups, order = groups.sort()
     running, reach = take(terms, [order], 0, None).to(terms.dtype.computed_in), 1
-    while (same := groups[reach:] == groups[:-reach]).any():
+    while any_true(same := groups[reach:] == groups[:-reach]):
         later = running[reach:]
         running = cat([running[:reach], where(same, combine(later, running[:-reach]), later)])
         reach *= 2

@@ -12,8 +12,10 @@ from reftorch.dispatch.declare import Out, function, operator
 from reftorch.dispatch.operands import Operand, as_number, check_real, check_same_dtype
 from reftorch.operators import gather as primitives
 from reftorch.operators.checks import check_bounds
+from reftorch.operators.comparison import cast_fill_value
 from reftorch.operators.creation import Sizes
 from reftorch.operators.joining import cat
+from reftorch.operators.masks import true_positions
 from reftorch.operators.reshaping import as_own
 from reftorch.operators.scatter_reduce import REDUCTIONS
 
@@ -38,11 +40,7 @@ def _index(name: str, x: Tensor, index: Tensor, only_long: bool = False) -> Tens
 def _single_value(name: str, x: Tensor, value: Operand) -> Tensor:
     """A number or a 0-d tensor, as a tensor that can be written into `x`."""
     if isinstance(value, Tensor):
-        if value.ndim:
-            raise errors.shape(name, f"value must be 0-d, not of shape {value._shape}")
-        if value.dtype.is_complex:
-            dtypes.check_fits(name, value.item(), x.dtype)
-        return transfer.cast(value, x.dtype)
+        return cast_fill_value(name, value, x.dtype)
     value = as_number(name, value)
     dtypes.check_fits(name, value, x.dtype)
     return filled((), value, x.dtype, x._backend)
@@ -150,7 +148,8 @@ def scatter_reduce(
     own, cells = x.flatten(), cells.flatten()
     if not include_self:  # then only the elements on which nothing lands take part
         untouched = cells.new_ones(cells._shape, dtype=dtypes.bool_).index_fill(0, targets, False)
-        own, cells = own[untouched], cells[untouched]
+        (cells,) = true_positions(untouched)
+        own = primitives.take(own, [cells], 0, None)
     out = reduction(cat([own, values]), cat([cells, targets]), x.numel())
     return as_own(out.reshape(input._shape))
 
@@ -267,9 +266,7 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
         raise errors.dtype(name, f"the mask must be a bool tensor, not {mask.dtype}")
     check_same_dtype(name, input, source)
     shape = shapes.broadcast(name, input._shape, mask._shape)
-    (places,) = (
-        transfer.to_device_of(name, input, mask).expand(shape).flatten().nonzero(as_tuple=True)
-    )
+    (places,) = true_positions(transfer.to_device_of(name, input, mask).expand(shape).flatten())
     if len(places) > source.numel():
         raise errors.shape(name, f"the mask has {len(places)} places for {source.numel()} values")
     values = transfer.to_device_of(name, input, source).flatten()[: len(places)]

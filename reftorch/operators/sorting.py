@@ -16,6 +16,7 @@ from reftorch.dispatch.operands import Operand, as_operand, check_real, common_d
 from reftorch.operators import results
 from reftorch.operators.comparison import where
 from reftorch.operators.gather import take
+from reftorch.operators.masks import any_true
 from reftorch.operators.selecting import at_least_1d, coordinates, shaped_like
 
 
@@ -29,7 +30,7 @@ def _order(x: Tensor, dim: int, descending: bool) -> Tensor:
     """The indices that sort `x`. Ties keep their order, and NaN counts as the largest value."""
     check_real("sort", x)
     backend = x._backend
-    if x.dtype.is_floating_point and backend.has_values and (nan := x.isnan()).any():
+    if x.dtype.is_floating_point and any_true(nan := x.isnan()):
         # The standard doesn't say where NaN goes. So sort the numbers, and then move the NaNs.
         order = _order(x.masked_fill(nan, math.inf), dim, descending)
         return along(order, dim, _order(along(nan, dim, order), dim, descending))

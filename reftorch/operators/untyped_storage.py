@@ -117,10 +117,8 @@ class UntypedStorage:
         return self._of(self._cells.cuda(device))
 
     def __repr__(self) -> str:
-        values = "\n ".join(map(str, self))
-        return (
-            f" {values}\n[torch.storage.UntypedStorage(device={self.device}) of size {len(self)}]"
-        )
+        values = " " + "\n ".join(map(str, self)) if self._cells._backend.has_values else "..."
+        return f"{values}\n[torch.storage.UntypedStorage(device={self.device}) of size {len(self)}]"
 
 
 @method()

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from reftorch.base import dtypes, errors, shapes
-from reftorch.core.creation import from_host
+from reftorch.compute.backend import HostArray
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import function
-from reftorch.operators.creation import as_leaf, empty
+from reftorch.operators.creation import as_leaf, empty, vector_from_host
 
 
 def _raised_cosine(
@@ -19,12 +19,14 @@ def _raised_cosine(
     like = empty(0, **options)
     if like.dtype not in dtypes.FLOATS:
         raise errors.dtype(name, f"the dtype must be floating point, not {like.dtype}")
-    if length <= 1:
-        values = np.ones(length)
-    else:
+
+    def values() -> HostArray:
+        if length <= 1:
+            return np.ones(length)
         period = length if periodic else length - 1
-        values = alpha - beta * np.cos(2 * math.pi / period * np.arange(length))
-    return as_leaf(from_host(values, like.dtype, like._backend), like.requires_grad)
+        return alpha - beta * np.cos(2 * math.pi / period * np.arange(length))
+
+    return as_leaf(vector_from_host(values, length, like.dtype, like._backend), like.requires_grad)
 
 
 @function()

@@ -33,7 +33,20 @@ linalg.inv(square), linalg.cholesky(square), linalg.solve(square, square[0])
 x[index], x.index_select(1, index), x.gather(1, index[:, None]), F.one_hot(index, 5)
 x[index] = 0; x.index_add(0, index, x), x.scatter(1, index[:, None], 1.0)
 x[x > 0] = 0; x
-x.masked_fill(x > 0, scalar)
+x[:, x[0] > 0] = scalar; x[index > 0, index] = 1; x
+x[index > 0] = square[0, 0]; x[index > 0] = square[0]; x[x > 0] = square[:, 0, 0]; x
+x.index_put((x > 0,), scalar, accumulate=True), x.masked_scatter(x > 0, square)
+x.masked_fill(x > 0, scalar), x.cfloat().masked_fill(x > 0, scalar.cfloat())
+x.index_fill(0, index, scalar.cfloat())
+torch.isin(x, square), torch.isin(index, 2), x.histc(), x.histc(4, 0, 1)
+[x.scatter_reduce(0, x.long(), x, how) for how in ("sum", "mean", "prod", "amax")]
+[x.scatter_reduce(0, x.long(), x, how, include_self=False) for how in ("mean", "prod", "amin")]
+[torch.tril_indices(n, 4, offset) for n in (0, 2, 6) for offset in range(-7, 6)]
+[torch.triu_indices(n, 4, offset) for n in (0, 2, 6) for offset in range(-7, 6)]
+index.gcd(index), index.lcm(index), x.repeat_interleave(index, 0, output_size=7)
+torch.arange(1, 2, 0.3), torch.linspace(scalar, 1, 5), torch.logspace(0, 1, 5)
+torch.hann_window(5), torch.hamming_window(1), torch.fft.fftfreq(5), torch.fft.rfftfreq(5)
+repr(x.untyped_storage())
 x.sort(0), x.topk(2)
 index // index, index % index
 x.view(torch.int32) + 1, x.view(torch.uint8).zero_()
@@ -60,6 +73,7 @@ def test_every_dtype_computes_and_prints(dtype):
         *("scalar.item()", "bool(scalar)", "float(scalar)", "x.tolist()", "x.numpy()", "x.cpu()"),
         *("x[:0].cpu()", "x.nonzero()", "x[x > 0]", "x.unique()", "x.equal(x)", "f'{scalar:.2f}'"),
         *("x + x.T", "x @ x", "x.view(5)", "x.sum(2)", "x[4]", "x.T.view(-1)"),
+        "x.repeat_interleave(index, 0)",
     ],
 )
 def test_reads_and_wrong_shapes_are_refused(code):
@@ -89,6 +103,8 @@ def test_printing(tensor):
         "F.max_pool2d(F.conv2d(torch.empty(1, 1, n, n), torch.empty(1, 1, 3, 3)), 2)",
         "y = torch.zeros(n, n, requires_grad=True); y[1:].softmax(0).sum().backward(); y.grad",
         *("torch.arange(n)", "torch.linspace(0, 1, n)", "torch.eye(n)", "torch.randperm(n)"),
+        *("torch.logspace(0, 1, n)", "torch.hann_window(n)", "torch.tril_indices(n, n)"),
+        *("torch.fft.fftfreq(n)", "torch.fft.rfftfreq(2 * n)"),
         *("torch.rand(n)", "torch.randn(n)", "torch.randint(5, (n,))", "F.dropout(torch.ones(n))"),
     ],
 )

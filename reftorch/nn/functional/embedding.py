@@ -45,6 +45,8 @@ def embedding(
         raise errors.shape("embedding", f"the weight must be a matrix, got shape {weight._shape}")
     padding = padding_row(padding_idx, weight._shape[0])
     check_bounds("embedding", input, 0, weight._shape[0])
+    if not weight._backend.has_values:  # indices may join it from another device, as in x[index]
+        input = to_device_of("embedding", weight, input)
     if max_norm is not None:
         _shorten_rows(
             weight.detach(), to_device_of("embedding", weight, input), max_norm, norm_type

@@ -143,6 +143,31 @@ def test_a_repeated_index_counts_in_gradients_and_accumulation_but_not_in_plus_e
     agree(program)
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        *("y[y > 0] = value", "y[y[:, 0] > 0] = value", "y[:, y[0] > 0] = value[None]"),
+        *("y[1:, None, y[0] > 0] = value", "y.T[(y.T > 0).cpu()] = value", "y[True] = value"),
+        "y[y > 0] = y[0, 0] * value",
+    ],
+)
+def test_one_value_under_a_mask(statement):
+    def program(torch):
+        x, value = sample(torch, 4, 3).requires_grad_(), torch.tensor(7.0, requires_grad=True)
+        y = x * 2
+        exec(statement, {"y": y, "value": value})
+        (y * y).sum().backward()
+        return y, x.grad, value.grad, y.grad_fn.name()
+
+    agree(program)
+
+
+def test_a_mask_fills_a_cell_that_several_elements_share():
+    x = reftorch.zeros(3)
+    x.unfold(0, 2, 1)[reftorch.tensor([[False, True], [False, False]])] = 1
+    assert x.tolist() == [0, 1, 0]
+
+
 def test_a_tensor_may_be_assigned_a_part_of_itself():
     def program(torch):
         x = sample(torch, 3, 2)

@@ -1,0 +1,26 @@
+"""Reading a mask, in an operator whose result has the same shape whatever the mask holds.
+
+The meta device has no values to read, so there any answer will do.
+"""
+
+from reftorch.base import dtypes
+from reftorch.core.creation import filled
+from reftorch.core.tensor import Tensor
+
+
+def any_true(mask: Tensor) -> bool:
+    """`bool(mask.any())`, or False on the meta device."""
+    return mask._backend.has_values and bool(mask.any())
+
+
+def true_positions(mask: Tensor, count_on_meta: int = 0) -> tuple[Tensor, ...]:
+    """`mask.nonzero(as_tuple=True)`. On the meta device, it finds `count_on_meta` elements."""
+    if not mask._backend.has_values:
+        return (filled((count_on_meta,), 0, dtypes.int64, mask._backend),) * mask.ndim
+    positions: tuple[Tensor, ...] = mask.nonzero(as_tuple=True)
+    return positions
+
+
+def where_true(mask: Tensor, x: Tensor) -> Tensor:
+    """`x[mask]`, for a mask of x's shape. On the meta device it is empty."""
+    return x.flatten()[true_positions(mask.flatten())]
