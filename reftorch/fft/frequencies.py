@@ -1,4 +1,4 @@
-"""Which frequency lies where in a spectrum."""
+"""The sample frequencies of a spectrum, and `fftshift`."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,7 @@
 """The three kinds of transform, over the standard's `fft` extension, and their derivatives.
 
 A `norm` says which direction is divided by the length: "backward", "forward", or "ortho" for
-both by its root. The spectrum of real numbers is its own mirror image, so only half of it is kept.
+both by its root. The spectrum of real numbers is Hermitian, so only half of it is kept.
 """
 
 from typing import Any
@@ -40,6 +40,7 @@ def _complex_rule(grad: Tensor, dims: Shape, norm: str, inverse: bool) -> Tensor
 
 @primitive("fft_c2c", x=_complex_rule)
 def complex_to_complex(x: Tensor, dims: Shape, norm: str, inverse: bool) -> Tensor:
+    """The discrete Fourier transform of complex numbers, or its inverse."""
     return _call("ifftn" if inverse else "fftn", x, x.dtype, axes=dims, norm=norm)
 
 
@@ -51,6 +52,7 @@ def _half_rule(grad: Tensor, x_shape: Shape, dim: int, norm: str) -> Tensor:
 
 @primitive("fft_r2c", x=_half_rule)
 def real_to_half(x: Tensor, dim: int, norm: str) -> Tensor:
+    """The one-sided Fourier transform of real numbers, which has `n // 2 + 1` frequencies."""
     return _call("rfft", x, x.dtype.to_complex(), axis=dim, norm=norm)
 
 
@@ -63,5 +65,5 @@ def _real_rule(grad: Tensor, dim: int, size: int, norm: str) -> Tensor:
 
 @primitive("fft_c2r", x=_real_rule)
 def half_to_real(x: Tensor, dim: int, size: int, norm: str) -> Tensor:
-    """`x` has `size // 2 + 1` frequencies."""
+    """The real signal of length `size` that has these `size // 2 + 1` frequencies."""
     return _call("irfft", x, x.dtype.to_real(), n=size, axis=dim, norm=norm)

@@ -43,7 +43,7 @@ def _ifft(name: str, x: Tensor, sizes: Sizes, norm: str) -> Tensor:
 
 
 def _rfft(name: str, x: Tensor, sizes: Sizes, norm: str) -> Tensor:
-    """The transform of real numbers, without the last dimension's negative frequencies"""
+    """The one-sided Fourier transform of a real signal"""
     if x.dtype.is_complex:
         raise errors.dtype(name, f"expected a real tensor, got {x.dtype}; use {name[1:]}")
     *others, last = sizes
@@ -52,7 +52,7 @@ def _rfft(name: str, x: Tensor, sizes: Sizes, norm: str) -> Tensor:
 
 
 def _irfft(name: str, x: Tensor, sizes: Sizes, norm: str) -> Tensor:
-    """The real numbers that have this half of a spectrum"""
+    """The real signal that has this one-sided spectrum"""
     *others, last = sizes
     half = _fitted(cast(x, x.dtype.to_complex()), {**sizes, last: sizes[last] // 2 + 1})
     if others:
@@ -111,9 +111,10 @@ def _run(
 
 def _family(transform: Transform) -> list[Callable[..., Tensor]]:
     name = transform.__name__.lstrip("_")
+    fitting = "The output has" if transform is _irfft else "The input is trimmed or zero-padded to"
 
     def one(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
-        """along `dim`. The signal is cut or padded to the length `n`."""
+        """along `dim`. {fitting} the length `n`."""
         if n == -1:
             raise errors.runtime(name, "a signal needs at least one point, not -1")
         return _run(transform, name, input, None if n is None else [n], [dim], norm)
@@ -121,19 +122,19 @@ def _family(transform: Transform) -> list[Callable[..., Tensor]]:
     def two(
         input: Tensor, s: Integers = None, dim: Integers = (-2, -1), norm: str | None = None
     ) -> Tensor:
-        """along two dimensions. The signal is cut or padded to the shape `s`."""
+        """along two dimensions. {fitting} the shape `s`."""
         return _run(transform, f"{name}2", input, s, dim, norm)
 
     def any_number(
         input: Tensor, s: Integers = None, dim: Integers = None, norm: str | None = None
     ) -> Tensor:
-        """along `dim`, or all dimensions. The signal is cut or padded to the shape `s`."""
+        """along `dim`, or all dimensions. {fitting} the shape `s`."""
         return _run(transform, f"{name}n", input, s, dim, norm)
 
     members: dict[str, Callable[..., Tensor]] = {"": one, "2": two, "n": any_number}
     for suffix, member in members.items():
         member.__name__ = member.__qualname__ = name + suffix
-        member.__doc__ = f"{transform.__doc__}, {member.__doc__}"
+        member.__doc__ = f"{transform.__doc__}, {member.__doc__}".format(fitting=fitting)
     return [public(member) for member in members.values()]
 
 

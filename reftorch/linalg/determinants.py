@@ -55,7 +55,7 @@ def _slogdet_rule(grads: Any, A: Tensor, sign: Tensor) -> list[Tensor]:
     grad_sign, grad = zeros_for_none(grads, sign, sign.real)
     if A.is_complex():  # then the sign is a phase, which turns smoothly
         grad = grad - 1j * (grad_sign.conj() * sign).imag
-    # The logarithm of 0 has no slope. That must not stop the rest of the batch.
+    # The logarithm of 0 has no derivative. That must not stop the rest of the batch.
     singular = (sign == 0)[..., None, None]
     slope = inv(A.where(~singular, identity_like(A))).mH.masked_fill(singular, math.nan)
     return [grad[..., None, None] * slope]

@@ -32,7 +32,7 @@ def _cholesky_rule(grad: Tensor, out: Tensor) -> Tensor:
 
 @primitive("linalg_cholesky_ex", A=_cholesky_rule, conjugate=False)
 def _cholesky(A: Tensor) -> Tensor:
-    """The lower triangular factor."""
+    """The lower triangular L with `L @ L.mH == A`."""
     L = by_columns(extension("cholesky", (A.dtype,), mirrored(A)))
     check_succeeded("cholesky", L, A)
     return L

@@ -1,4 +1,4 @@
-"""Matrices that may have no inverse. A singular value below a tolerance counts as zero."""
+"""Rank, pseudo-inverse and least squares. A singular value below a tolerance counts as zero."""
 
 from typing import Any
 
@@ -44,7 +44,7 @@ def matrix_rank(
     atol: Tolerance = None,
     rtol: Tolerance = None,
 ) -> Tensor:
-    """The number of singular values that count. `tol` is an older name for `atol`."""
+    """The number of singular values above the tolerance. `tol` is an older name for `atol`."""
     A = _matrix("linalg.matrix_rank", input.detach(), hermitian)
     if tol is not None:
         atol, rtol = tol, 0.0
@@ -89,7 +89,7 @@ def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
 def lstsq(
     input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None
 ) -> Any:
-    """The shortest X that minimises `norm(input @ X - b)`.
+    """The X of least norm that minimises `norm(input @ X - b)`.
 
     It always uses the SVD. `driver` decides which of the other three results are filled in.
     """

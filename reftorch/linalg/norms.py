@@ -39,7 +39,7 @@ def _length_grad(xp: Namespace, x: Array, grad: Array, out: Array) -> Array:
 
 @formula
 def _p_norm_grad(xp: Namespace, x: Array, grad: Array, out: Array, p: Array) -> Array:
-    # At zero there may be no slope, and 0 is taken for it.
+    # At zero there may be no derivative, and 0 is taken for it.
     slope = xp.sign(x) * (xp.where(x == 0, 1.0, xp.abs(x)) / out) ** (p - 1)
     return grad * xp.where(out == 0, 0.0, slope)
 
@@ -53,6 +53,7 @@ def _norm_rule(grad: Tensor, x: Tensor, out: Tensor, p: float, axis: Shape) -> A
 
 @primitive("linalg_vector_norm", x=_norm_rule)
 def _norm(x: Tensor, p: float, axis: Shape, keepdim: bool) -> Tensor:
+    """`sum(abs(x) ** p) ** (1 / p)`."""
     if p == 2:
         return reduce(_length, x, axis=axis, keepdim=keepdim)
     return reduce(_p_norm, x, p, axis=axis, keepdim=keepdim)
@@ -78,7 +79,7 @@ def vector_norm(
 ) -> Tensor:
     """`sum(abs(x) ** ord) ** (1 / ord)` along `dim`, or of everything.
 
-    At 0 it counts the nonzero elements. At inf and -inf it is the largest and the smallest size.
+    At 0 it counts the nonzero elements. At inf it is `max(abs(x))`, and at -inf `min(abs(x))`.
     """
     x, p = _checked_input("norm", x, dtype), float(as_number("norm", ord))
     x, axis = x.abs() if x.is_complex() else x, shapes.reduced_dims("norm", dim, x.ndim)
@@ -106,7 +107,7 @@ def matrix_norm(
 ) -> Tensor:
     """The norm of the matrices in the two dimensions `dim`.
 
-    "fro" is the length of all the elements, and "nuc" the sum of the singular values. The others
+    "fro" is the Frobenius norm, and "nuc" the sum of the singular values. The others
     are the largest singular value (2), column sum (1) or row sum (inf); or, negated, the smallest.
     """
     name = "linalg.matrix_norm"
@@ -140,7 +141,7 @@ def norm(
     *,
     dtype: DType | None = None,
 ) -> Tensor:
-    """`vector_norm` of one dimension, or `matrix_norm` of two. By default, the overall length."""
+    """`vector_norm` of one dimension, or `matrix_norm` of two. By default, the 2-norm of all."""
     if ord is None and dim is None:
         return vector_norm(input, keepdim=keepdim, dtype=dtype)
     dims = tuple(range(input.ndim)) if dim is None else shapes.integers("norm", "dim", [dim])

@@ -1,8 +1,7 @@
 """Eigenvalues and singular values.
 
-A vector turns toward another at a rate of one over the gap between their values, so the gradients
-of the vectors are infinite where two values are equal. Those of the values alone are not, which is
-why an unused result's gradient stays None here.
+The vectors' gradients divide by `values[j] - values[i]`, so they are infinite where two values are
+equal. Those of the values alone are not, which is why an unused result's gradient stays None here.
 """
 
 from typing import Any
@@ -33,7 +32,7 @@ def _gaps(values: Tensor) -> Tensor:
 
 
 def _turning(vectors: Tensor, grad: Tensor) -> Tensor:
-    """The part of a gradient that turns orthonormal vectors toward each other."""
+    """`M - M.mH` for `M = vectors.mH @ grad`: the part of a gradient that rotates the vectors."""
     along = vectors.mH @ grad
     return along - along.mH
 

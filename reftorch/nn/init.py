@@ -39,7 +39,10 @@ _GAINS = {
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
-    """The factor on the weights that makes up for what a nonlinearity takes from a signal."""
+    """The factor on a weight's standard deviation that suits a nonlinearity: sqrt(2) for ReLU.
+
+    For a leaky ReLU of slope `param`, it is `sqrt(2 / (1 + param²))`.
+    """
     if nonlinearity == "leaky_relu":
         slope = 0.01 if param is None else param
         if isinstance(slope, bool) or not isinstance(slope, (int, float)):
@@ -76,7 +79,7 @@ def eye_(tensor: Tensor) -> Tensor:
 
 @no_grad()
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator = None) -> Tensor:
-    """Draw evenly from `a` to `b`."""
+    """Draw from the uniform distribution on [a, b)."""
     return tensor.uniform_(a, b, generator=generator)
 
 
@@ -97,7 +100,7 @@ def trunc_normal_(
     b: float = 2.0,
     generator: Generator = None,
 ) -> Tensor:
-    """Draw from the part of a normal distribution that lies between `a` and `b`."""
+    """Draw from a normal distribution, truncated to [a, b]."""
     if std <= 0 or a > b:
         raise errors.runtime("trunc_normal_", f"expected std > 0 and a <= b: {std=}, {a=}, {b=}")
     if tensor.is_meta:
@@ -110,7 +113,7 @@ def trunc_normal_(
         if mass > 0.3:
             drawn = normal_(zeros_like(tensor), mean, std, generator)
             return drawn, (drawn < a) | (drawn > b)
-        # Few normal draws would land in the range. Draw evenly, and thin out by the density.
+        # Few normal draws would land in the range. So use rejection sampling from a uniform.
         drawn = uniform_(zeros_like(tensor), a, b, generator)
         log_density = (peak * peak - ((drawn - mean) / std).square()) / 2
         return drawn, uniform_(zeros_like(tensor), generator=generator).log() > log_density
@@ -135,13 +138,13 @@ def _xavier_std(tensor: Tensor, gain: float) -> float:
 
 
 def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: Generator = None) -> Tensor:
-    """Draw evenly, with the variance `gain² * 2 / (fan_in + fan_out)`."""
+    """Draw uniformly from ±`gain * sqrt(6 / (fan_in + fan_out))`."""
     bound = math.sqrt(3) * _xavier_std(tensor, gain)
     return uniform_(tensor, -bound, bound, generator)
 
 
 def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Generator = None) -> Tensor:
-    """Draw normally, with the variance `gain² * 2 / (fan_in + fan_out)`."""
+    """Draw from a normal distribution with `std = gain * sqrt(2 / (fan_in + fan_out))`."""
     return normal_(tensor, 0.0, _xavier_std(tensor, gain), generator)
 
 
@@ -159,7 +162,7 @@ def kaiming_uniform_(
     nonlinearity: str = "leaky_relu",
     generator: Generator = None,
 ) -> Tensor:
-    """Draw evenly, with the variance `gain² / fan`. `a` is the slope of a leaky ReLU."""
+    """Draw uniformly from ±`gain * sqrt(3 / fan)`. `a` is the slope of a leaky ReLU."""
     bound = math.sqrt(3) * _kaiming_std(tensor, a, mode, nonlinearity)
     return uniform_(tensor, -bound, bound, generator)
 
@@ -171,7 +174,7 @@ def kaiming_normal_(
     nonlinearity: str = "leaky_relu",
     generator: Generator = None,
 ) -> Tensor:
-    """Draw normally, with the variance `gain² / fan`. `a` is the slope of a leaky ReLU."""
+    """Draw from a normal distribution, `std = gain / sqrt(fan)`. `a` is a leaky ReLU's slope."""
     return normal_(tensor, 0.0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
 
 

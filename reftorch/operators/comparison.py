@@ -124,7 +124,7 @@ def _share(xp: Namespace, grad: Array, ties: Array, loses: Array) -> Array:
     tensors=2,
 )
 def maximum(xp: Namespace, input: Array, other: Array) -> Array:
-    """The larger of each pair. NaN wins."""
+    """The larger of each pair, or NaN if either is."""
     return xp.maximum(input, other)
 
 
@@ -137,7 +137,7 @@ def maximum(xp: Namespace, input: Array, other: Array) -> Array:
     tensors=2,
 )
 def minimum(xp: Namespace, input: Array, other: Array) -> Array:
-    """The smaller of each pair. NaN wins."""
+    """The smaller of each pair, or NaN if either is."""
     return xp.minimum(input, other)
 
 
@@ -150,7 +150,7 @@ def minimum(xp: Namespace, input: Array, other: Array) -> Array:
     tensors=2,
 )
 def fmax(xp: Namespace, input: Array, other: Array) -> Array:
-    """The larger of each pair. NaN loses."""
+    """The larger of each pair, ignoring a NaN."""
     return xp.where((input >= other) | xp.isnan(other), input, other)
 
 
@@ -163,7 +163,7 @@ def fmax(xp: Namespace, input: Array, other: Array) -> Array:
     tensors=2,
 )
 def fmin(xp: Namespace, input: Array, other: Array) -> Array:
-    """The smaller of each pair. NaN loses."""
+    """The smaller of each pair, ignoring a NaN."""
     return xp.where((input <= other) | xp.isnan(other), input, other)
 
 
@@ -174,7 +174,7 @@ def fmin(xp: Namespace, input: Array, other: Array) -> Array:
     ),
 )
 def clamp_min(xp: Namespace, input: Array, min: Array) -> Array:
-    """`input`, raised to `min` where it is lower."""
+    """`max(input, min)`."""
     return xp.maximum(input, min)
 
 
@@ -185,7 +185,7 @@ def clamp_min(xp: Namespace, input: Array, min: Array) -> Array:
     ),
 )
 def clamp_max(xp: Namespace, input: Array, max: Array) -> Array:
-    """`input`, lowered to `max` where it is higher."""
+    """`min(input, max)`."""
     return xp.minimum(input, max)
 
 
@@ -198,6 +198,7 @@ def clamp_max(xp: Namespace, input: Array, max: Array) -> Array:
     ),
 )
 def _clamp(xp: Namespace, x: Array, low: Array, high: Array) -> Array:
+    """`min(max(x, low), high)`."""
     return xp.minimum(xp.maximum(x, low), high)
 
 
@@ -222,6 +223,7 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
     ),
 )
 def _where(xp: Namespace, condition: Array, input: Array, other: Array) -> Array:
+    """`input` where `condition` holds, else `other`."""
     return xp.where(condition, input, other)
 
 
@@ -263,6 +265,7 @@ def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     ),
 )
 def _masked_fill(xp: Namespace, input: Array, mask: Array, value: Array) -> Array:
+    """`value` where `mask` holds, else `input`."""
     return xp.where(mask, value, input)
 
 
@@ -283,6 +286,7 @@ def _mask(name: str, mask: Tensor) -> Tensor:
 
 @pointwise(grad=lambda xp, grad, input: grad * xp.astype(xp.isfinite(input), grad.dtype))
 def _nan_to_num(xp: Namespace, input: Array, nan: Array, high: Array, low: Array) -> Array:
+    """`input`, with `nan`, `high` and `low` in place of NaN, inf and -inf."""
     bounded = xp.where(input == math.inf, high, xp.where(input == -math.inf, low, input))
     return xp.where(xp.isnan(input), nan, bounded)
 

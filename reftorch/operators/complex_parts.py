@@ -105,6 +105,6 @@ def complex(real: Tensor, imag: Tensor) -> Tensor:
 
 @function(out=Out.STRICT)
 def polar(abs: Tensor, angle: Tensor) -> Tensor:
-    """The complex numbers at these distances from zero, and at these angles in radians."""
+    """`abs * exp(1j * angle)`, for angles in radians."""
     _check_parts("polar", abs, angle)
     return complex(abs * angle.cos(), abs * angle.sin())

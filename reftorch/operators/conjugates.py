@@ -10,6 +10,7 @@ from reftorch.operators.matmul import dot
 
 @pointwise(accepts=dtypes.COMPLEX, grad=lambda xp, grad: xp.conj(grad))
 def _conj(xp: Namespace, input: Array) -> Array:
+    """The complex conjugate."""
     return xp.conj(input)
 
 
@@ -21,13 +22,13 @@ def conj(input: Tensor) -> Tensor:
 
 @operator("resolve_neg")
 def resolve_conj(input: Tensor) -> Tensor:
-    """`input` itself, since no conjugate is ever left to be worked out later."""
+    """`input` itself, since no tensor is ever a lazily conjugated or negated view."""
     return input
 
 
 @operator("is_neg")
 def is_conj(input: Tensor) -> bool:
-    """False, since no conjugate is ever left to be worked out later."""
+    """False, since no tensor is ever a lazily conjugated or negated view."""
     return False
 
 

@@ -43,6 +43,7 @@ def _finished(array: Array, x: Tensor, weight: Tensor, bias: Tensor | None) -> T
 def _convolve(
     x: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int
 ) -> Tensor:
+    """`out[n, o, p] = bias[o] + sum(weight[o, c, k] * x[n, c, p * stride + k * dilation])`."""
     array = x._backend.convolve(widened(x), widened(weight), window, groups)
     return _finished(array, x, weight, bias)
 
@@ -57,6 +58,7 @@ def _convolve(
 def _transposed(
     g: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int
 ) -> Tensor:
+    """The transposed convolution, which is a convolution's gradient for its input."""
     array = g._backend.convolve_image_grad(widened(g), widened(weight), window, groups)
     return _finished(array, g, weight, bias)
 
@@ -67,6 +69,7 @@ def _transposed(
     x=lambda grad, g, window, groups: _transposed(g, grad, None, window, groups),
 )
 def _weight_grad(g: Tensor, x: Tensor, window: Window, groups: int) -> Tensor:
+    """A convolution's gradient for its weight."""
     return narrowed(g._backend.convolve_weight_grad(widened(g), widened(x), window, groups), g)
 
 
@@ -149,7 +152,7 @@ def _declare(ndim: int) -> Callable[..., Tensor]:
         dilation: Sizes = 1,
         groups: int = 1,
     ) -> Tensor:
-        """Slide filters of shape (out, in / groups, *kernel) over (batch, in, *image)."""
+        """Convolve (batch, in, *image) with a weight of shape (out, in / groups, *kernel)."""
         return _convolution(ndim, input, weight, bias, stride, padding, dilation, groups)
 
     convolve.__name__ = convolve.__qualname__ = f"conv{ndim}d"
@@ -201,7 +204,7 @@ def _declare_transposed(ndim: int) -> Callable[..., Tensor]:
         groups: int = 1,
         dilation: Sizes = 1,
     ) -> Tensor:
-        """Each pixel stamps filters of shape (in, out / groups, *kernel) onto a larger image."""
+        """The transposed convolution, with a weight of shape (in, out / groups, *kernel)."""
         x = input.unsqueeze(0) if input.ndim == ndim + 1 else input
         groups = shapes.integer(name, "groups", groups)
         _check_operands(name, ndim, x, weight, bias, groups, transposed=True)

@@ -48,7 +48,7 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
 
 @operator()
 def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
-    """How many elements fall in each of `bins` equal parts of the range from `min` to `max`.
+    """A histogram, with `bins` bins of equal width from `min` to `max`.
 
     If the two are equal, the range is that of the elements.
     """
@@ -102,7 +102,7 @@ def _consecutive(rows: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _distinct(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """A matrix's distinct rows in dictionary order, and each row's place among them."""
+    """A matrix's distinct rows in lexicographic order, and each row's place among them."""
     order = positions(rows._shape[:1], (0,), rows._backend)
     # The sort is stable, so the column that is sorted last decides first.
     for column in reversed(rows.unbind(1)):
@@ -142,9 +142,9 @@ def unique(
     return_counts: bool = False,
     dim: int | None = None,
 ) -> Any:
-    """The distinct values, or the distinct slices along `dim`, always in order.
+    """The distinct values, or the distinct slices along `dim`, always sorted.
 
-    If asked, also each one's place among them, and how often each of them occurs.
+    If asked, also the inverse indices, with which they give `input` back, and their counts.
     """
     return _without_repeats("unique", input, return_inverse, return_counts, dim)
 

@@ -179,11 +179,17 @@ def ones(*size: Sizes, **options: Any) -> Tensor:
 
 @function(out=Out.SETS_DTYPE)
 def empty(*size: Sizes, **options: Any) -> Tensor:
-    """A tensor whose values are yet to be written. Programs must not rely on what it holds."""
+    """An uninitialised tensor. Programs must not rely on what it holds."""
     return _constant("empty", 0.0, size, options)
 
 
-@function("empty_like")
+@function()
+def empty_like(input: Tensor, **options: Any) -> Tensor:
+    """`empty`, with the shape, dimension order, dtype and device of `input`."""
+    return full_like(input, 0, **options)
+
+
+@function()
 def zeros_like(input: Tensor, **options: Any) -> Tensor:
     """Zeros, with the shape, dimension order, dtype and device of `input`."""
     return full_like(input, 0, **options)
@@ -195,7 +201,13 @@ def ones_like(input: Tensor, **options: Any) -> Tensor:
     return full_like(input, 1, **options)
 
 
-@method("new_zeros", "new_empty")
+@method()
+def new_empty(self: Tensor, *size: Sizes, **options: Any) -> Tensor:
+    """`empty`, with this tensor's dtype and device."""
+    return empty(*size, **_defaults_from(self, options))
+
+
+@method()
 def new_zeros(self: Tensor, *size: Sizes, **options: Any) -> Tensor:
     """`zeros`, with this tensor's dtype and device."""
     return zeros(*size, **_defaults_from(self, options))

@@ -1,4 +1,4 @@
-"""How far apart points are, and how variables move together."""
+"""Distances, covariance and correlation."""
 
 import warnings
 
@@ -50,7 +50,7 @@ def cdist(
 def _euclidean(a: Tensor, b: Tensor) -> Tensor:
     """|a - b|² = |a|² + |b|² - 2ab. It needs little memory, but loses digits for close points."""
     squared = a.square().sum(-1).unsqueeze(-1) + b.square().sum(-1).unsqueeze(-2) - 2 * (a @ b.mT)
-    touching = squared <= 0  # where the root has no slope, and 0 is taken for it
+    touching = squared <= 0  # where sqrt has no derivative, and 0 is taken for it
     return squared.masked_fill(touching, 1.0).sqrt().masked_fill(touching, 0.0)
 
 

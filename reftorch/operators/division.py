@@ -41,11 +41,13 @@ def true_divide(xp: Namespace, input: Array, other: Array) -> Array:
 
 @pointwise(accepts=NUMERIC, grad=(flat, flat))
 def _floor_divide(xp: Namespace, input: Array, other: Array) -> Array:
+    """`floor(input / other)`."""
     return input // other
 
 
 @pointwise(accepts=NUMERIC, grad=(flat, flat))
 def _trunc_divide(xp: Namespace, input: Array, other: Array) -> Array:
+    """`trunc(input / other)`."""
     if not is_integer(xp, input):
         return xp.trunc(input / other)
     return xp.where(_rounds_away(input, other), input // other + 1, input // other)
@@ -80,6 +82,7 @@ def floor_divide(input: Operand, other: Operand) -> Tensor:
     tensors=EITHER,
 )
 def _remainder(xp: Namespace, input: Array, other: Array) -> Array:
+    """`input - floor(input / other) * other`."""
     return input % other
 
 
@@ -88,6 +91,7 @@ def _remainder(xp: Namespace, input: Array, other: Array) -> Array:
     grad=(unchanged, lambda xp, grad, input, other: -grad * xp.trunc(input / other)),
 )
 def _fmod(xp: Namespace, input: Array, other: Array) -> Array:
+    """`input - trunc(input / other) * other`."""
     if is_integer(xp, input):
         return xp.where(_rounds_away(input, other), input % other - other, input % other)
     return xp.copysign(xp.abs(input) % xp.abs(other), input)
@@ -102,7 +106,7 @@ def remainder(input: Operand, other: Operand) -> Tensor:
 
 @operator(in_place=True)
 def fmod(input: Tensor, other: Operand) -> Tensor:
-    """What is left after dividing toward zero, which has the sign of `input`."""
+    """`input - trunc(input / other) * other`, which has the sign of `input`."""
     _check_divisor("fmod", input, other)
     return _fmod(input, other)
 
@@ -123,7 +127,7 @@ def _check_divisor(name: str, input: Operand, other: Operand) -> None:
 
 @pointwise(accepts=INTEGERS)
 def _gcd(xp: Namespace, a: Array, b: Array) -> Array:
-    """One step of Euclid's algorithm: what is left of `a`, which has the same divisors with b."""
+    """One step of Euclid's algorithm: `a % b`, or `a` where b is 0."""
     return xp.where(b == 0, a, a % xp.where(b == 0, 1, b))
 
 

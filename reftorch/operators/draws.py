@@ -112,14 +112,14 @@ def exponential(like: Tensor, rate: float, generator: Generator) -> Tensor:
 
 @sampler
 def randint(like: Tensor, low: int, high: int, long: bool, generator: Generator) -> Tensor:
-    """Whole numbers from `low` up to but excluding `high`, of 64 random bits each if `long`."""
+    """Uniform integers from `low` up to but excluding `high`, of 64 random bits each if `long`."""
     drawn = stream.integers(generator, like.numel(), low, high - low, long)
     return _uploaded(drawn, like)
 
 
 @sampler
 def randperm(like: Tensor, generator: Generator) -> Tensor:
-    """The positions of a vector, shuffled."""
+    """A random permutation of 0, 1, 2, ..."""
     return _uploaded(np.array(stream.permutation(generator, like.numel())), like)
 
 

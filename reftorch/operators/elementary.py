@@ -66,6 +66,7 @@ def log1p(xp: Namespace, input: Array) -> Array:
     ),
 )
 def _logaddexp(xp: Namespace, input: Array, other: Array) -> Array:
+    """`log(exp(input) + exp(other))`."""
     return xp.logaddexp(input, other)
 
 
@@ -104,6 +105,7 @@ def _doubled(xp: Namespace, x: Array, times: Array) -> Array:
 
 @pointwise(keep=["other"], grad=lambda xp, grad, other: _doubled(xp, grad, other))
 def _ldexp(xp: Namespace, input: Array, other: Array) -> Array:
+    """`input * 2 ** other`, for integer exponents."""
     return _doubled(xp, input, other)
 
 
@@ -270,6 +272,7 @@ def asinh(xp: Namespace, input: Array) -> Array:
 
 @pointwise(promote=INT_TO_FLOAT, grad=lambda xp, grad, input: grad / xp.sqrt(input * input - 1))
 def _acosh(xp: Namespace, input: Array) -> Array:
+    """The inverse of `cosh`, for real numbers."""
     return xp.acosh(input)
 
 
@@ -279,6 +282,7 @@ def _acosh(xp: Namespace, input: Array) -> Array:
     grad=lambda xp, grad, z: grad / (xp.sqrt(z + 1) * xp.sqrt(z - 1)),
 )
 def _complex_acosh(xp: Namespace, z: Array) -> Array:
+    """The inverse of `cosh`, for complex numbers."""
     return xp.acosh(z)
 
 
@@ -325,22 +329,25 @@ def trunc(xp: Namespace, input: Array) -> Array:
 
 @pointwise(accepts=FLOATS, grad=unchanged)
 def frac(xp: Namespace, input: Array) -> Array:
-    """What `trunc` cuts off."""
+    """The fractional part, `input - trunc(input)`."""
     return input - xp.trunc(input)
 
 
 @pointwise(accepts=NUMERIC, grad=flat)
 def _round(xp: Namespace, input: Array) -> Array:
+    """Round to the nearest integer, and halves to the even one."""
     return input if is_integer(xp, input) else xp.round(input)
 
 
 @pointwise(accepts=FLOATS, grad=flat)
 def _round_to_decimals(xp: Namespace, input: Array, power: Array) -> Array:
+    """`round(input * power) / power`."""
     return xp.round(input * power) / power
 
 
 @pointwise(accepts=FLOATS, grad=flat)
 def _round_to_multiple(xp: Namespace, input: Array, power: Array) -> Array:
+    """`round(input / power) * power`."""
     return xp.round(input / power) * power
 
 

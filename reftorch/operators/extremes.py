@@ -1,4 +1,4 @@
-"""The largest and the smallest elements, and where they are. NaN beats every number."""
+"""The largest and the smallest elements, and where they are. NaN propagates."""
 
 from typing import Any, SupportsIndex
 
@@ -50,7 +50,7 @@ def tie_rule(grad: Tensor, x: Tensor, out: Tensor, axis: Shape, nan_ties: bool) 
 
 @primitive("amax", x=tie_rule)
 def _value(x: Tensor, axis: Shape, keepdim: bool, largest: bool, nan_ties: bool) -> Tensor:
-    """The extreme, with the gradient shared between the elements that tie for it."""
+    """The maximum or minimum. Elements that tie for it share the gradient equally."""
     return reduce(_extreme, x, axis=axis, keepdim=keepdim, largest=largest)
 
 
@@ -61,7 +61,7 @@ def _winner_rule(grad: Tensor, indices: Tensor, x_shape: Shape, axis: Shape) -> 
 
 @primitive("max", x=_winner_rule)
 def _value_at(x: Tensor, indices: Tensor, axis: Shape, keepdim: bool, largest: bool) -> Tensor:
-    """The extreme, with the whole gradient going to the element at `indices`."""
+    """The maximum or minimum. The element at `indices` gets the whole gradient."""
     return reduce(_extreme, x, axis=axis, keepdim=keepdim, largest=largest)
 
 
@@ -74,7 +74,7 @@ def _axis(name: str, input: Tensor, dim: Dims) -> Shape:
 
 @primitive("argmax")
 def _position(x: Tensor, axis: Shape, keepdim: bool, largest: bool) -> Tensor:
-    """Where the first extreme lies among the elements along `axis`."""
+    """The index of the first maximum or minimum along `axis`."""
     operands = (positions(x._shape, axis, x._backend), count(x._shape, axis))
     how = {"dtype": dtypes.int64, "compute": x.dtype.computed_in, "largest": largest}
     found = reduce(_first_extreme, x, *operands, axis=axis, keepdim=keepdim, **how)

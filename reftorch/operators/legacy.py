@@ -1,4 +1,4 @@
-"""Older ways with tensors that tutorials still teach, and questions that have one answer here."""
+"""`resize_`, `is_meta`, and `is_sparse`, `is_quantized` and other constant attributes."""
 
 import math
 from typing import Any

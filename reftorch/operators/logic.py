@@ -1,4 +1,4 @@
-"""Truth values and bits."""
+"""Logical and bitwise operators."""
 
 from reftorch.base.dtypes import INTEGERS, bool_
 from reftorch.base.promotion import BITWISE, LOGICAL

@@ -30,6 +30,7 @@ from reftorch.dispatch.pointwise import pointwise, unchanged
     ),
 )
 def _addcmul(xp: Namespace, input: Array, a: Array, b: Array, value: Array) -> Array:
+    """`input + value * a * b`."""
     return input + value * a * b
 
 
@@ -49,6 +50,7 @@ def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 
     ),
 )
 def _addcdiv(xp: Namespace, input: Array, a: Array, b: Array, value: Array) -> Array:
+    """`input + value * a / b`."""
     return input + value * a / b
 
 
@@ -76,6 +78,7 @@ def _weight(name: str, value: object, *tensors: Tensor) -> Number:
     ),
 )
 def _lerp(xp: Namespace, input: Array, end: Array, weight: Array) -> Array:
+    """`input + weight * (end - input)`."""
     # Stepping from the nearer end makes both ends exact.
     step = end - input
     return xp.where(xp.abs(weight) < 0.5, input + weight * step, end - step * (1 - weight))
@@ -83,7 +86,7 @@ def _lerp(xp: Namespace, input: Array, end: Array, weight: Array) -> Array:
 
 @operator(in_place=True)
 def lerp(input: Tensor, end: Tensor, weight: Operand) -> Tensor:
-    """The point that lies `weight` of the way from `input` to `end`."""
+    """Linear interpolation, `input + weight * (end - input)`."""
     check_same_dtype(
         "lerp", input, end, weight if isinstance(weight, Tensor) and weight.ndim else None
     )

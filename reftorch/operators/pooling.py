@@ -1,6 +1,7 @@
 """Pooling in any number of dimensions: unfold the image, and reduce over each window's taps.
 
-`nn.functional` has the public functions. These take batches, and checked geometry.
+A tap is one position within the kernel. `nn.functional` has the public functions. These take
+batches, and checked geometry.
 """
 
 import math
@@ -78,7 +79,7 @@ def _patches_and_largest(x: Tensor, window: Window) -> tuple[Tensor, Tensor]:
 
 @primitive(joint_rule=JointRule(_max_rule, inputs=["x"], outputs=["out", "winners"]))
 def _max_pool(x: Tensor, window: Window) -> tuple[Tensor, Tensor]:
-    """Each window's largest value, and the tap that saw it."""
+    """Each window's largest value, and its position within the kernel."""
     patches, largest = _patches_and_largest(x, window)
     taps = _tap_numbers(window, x._backend)
     best, middle = restore(largest, patches._shape, TAPS), dtypes.iinfo(taps.dtype).max // 2

@@ -29,6 +29,7 @@ def _exponent_rule(xp: Namespace, grad: Array, input: Array, exponent: Array, ou
 
 @pointwise(accepts=NUMERIC, grad=(base_rule, _exponent_rule), tensors=EITHER)
 def _pow(xp: Namespace, input: Array, exponent: Array) -> Array:
+    """`input ** exponent`, for real numbers."""
     if not is_integer(xp, input):
         return input**exponent
     # A negative power is a fraction, which truncates to 0 unless the base is 1 or -1.
@@ -45,21 +46,25 @@ def _complex_exponent_rule(
 
 @pointwise(accepts=dtypes.COMPLEX, grad=(base_rule, _complex_exponent_rule))
 def _complex_pow(xp: Namespace, input: Array, exponent: Array) -> Array:
+    """`input ** exponent`, for complex numbers."""
     return input**exponent
 
 
 @pointwise(complex=True, grad=lambda xp, grad, input: grad * (2 * input))
 def _square(xp: Namespace, input: Array) -> Array:
+    """`input ** 2`."""
     return input * input
 
 
 @pointwise(complex=True, grad=lambda xp, grad, input: grad * (3 * input * input))
 def _cube(xp: Namespace, input: Array) -> Array:
+    """`input ** 3`."""
     return input * input * input
 
 
 @pointwise(complex=True, grad=lambda xp, grad, input: grad * (0.5 / xp.sqrt(input)))
 def _root(xp: Namespace, input: Array) -> Array:
+    """`input ** 0.5`."""
     return xp.sqrt(input)
 
 

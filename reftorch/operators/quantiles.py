@@ -1,4 +1,4 @@
-"""Statistics that go by an element's place in the sorted order: medians, modes and quantiles."""
+"""Order statistics: `kthvalue`, medians, modes and quantiles."""
 
 import math
 from typing import Any
@@ -61,6 +61,7 @@ def _middle(lines: Tensor) -> Tensor:
 
 @primitive("median", x=lambda grad, x, out, axis: tie_rule(grad, x, out, axis, True))
 def _median_of_all(x: Tensor, axis: Shape) -> Tensor:
+    """The lower median of all the elements. Those that tie for it share the gradient equally."""
     if not x.numel():
         lowest = math.nan if x.dtype.is_floating_point else dtypes.iinfo(x.dtype).min
         return filled((), lowest, x.dtype, x._backend)

@@ -19,6 +19,7 @@ from reftorch.operators.reshaping import as_own
 
 @primitive(x=lambda grad, axis: _flip(grad, axis))  # type: ignore[has-type]
 def _flip(x: Tensor, axis: Shape) -> Tensor:
+    """A copy in reverse order along `axis`."""
     backend = x._backend
     flipped = backend.xp.flip(x._array, axis=axis) if axis else x._array
     strides = x._strides and strides_like(x._layout)
@@ -34,7 +35,7 @@ def _listed(name: str, args: Sequence[Sizes], keyword: Sizes | None) -> Shape:
 
 @operator()
 def flip(input: Tensor, *listed: Sizes, dims: Sizes | None = None) -> Tensor:
-    """A copy that runs backward along these dimensions."""
+    """A copy in reverse order along these dimensions."""
     axis = shapes.wrap_dims("flip", _listed("flip", listed, dims), input.ndim)
     return _flip(input, axis if input.ndim else ())
 
@@ -69,7 +70,7 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
 
 @operator()
 def roll(input: Tensor, shifts: Sizes, dims: Sizes = ()) -> Tensor:
-    """Shift along `dims`, or in reading order. What falls off the end comes back at the start."""
+    """A circular shift along `dims`, or of the flattened tensor."""
     steps, along = (shapes.integers("roll", "an entry", [given]) for given in (shifts, dims))
     if len(steps) != max(len(along), 1):
         raise errors.runtime("roll", f"got {len(steps)} shifts for {len(along)} dimensions")
@@ -116,7 +117,7 @@ def repeat_interleave(
     *,
     output_size: int | None = None,
 ) -> Tensor:
-    """Each slice along `dim`, or each element, repeated on the spot.
+    """Repeat each slice along `dim`, or each element: [a, b] twice gives [a, a, b, b].
 
     Given only a vector of counts, it repeats the numbers 0, 1, 2, ...
     """

@@ -17,7 +17,7 @@ from reftorch.operators.memory import view_as_dtype
 
 
 def _reshaping(name: str) -> Callable[[Callable[..., Layout]], Callable[..., Tensor]]:
-    """Declare a view with the same elements in the same reading order."""
+    """Declare a view with the same elements in the same row-major order."""
     return view_primitive(name, grad=lambda grad, x_shape: reshape(grad, x_shape))
 
 

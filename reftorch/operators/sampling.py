@@ -33,7 +33,7 @@ def _fill(name: str, self: Tensor, draw: Callable[..., Tensor], *parameters: Any
 def uniform_(
     self: Tensor, from_: float = 0, to: float = 1, *, generator: Generator | None = None
 ) -> Tensor:
-    """Fill with numbers spread evenly from `from_` up to but excluding `to`."""
+    """Fill with uniform draws, from `from_` up to but excluding `to`."""
     if self.dtype.is_complex:
         uniform_(view_as_real(self), from_, to, generator=generator)
         return self
@@ -93,9 +93,9 @@ def exponential_(self: Tensor, lambd: float = 1, *, generator: Generator | None 
 def random_(
     self: Tensor, *bounds: int | None, to: int | None = None, generator: Generator | None = None
 ) -> Tensor:
-    """Fill with whole numbers: `random_(to)`, or `random_(from, to)`, which excludes `to`.
+    """Fill with random integers: `random_(to)`, or `random_(from, to)`, which excludes `to`.
 
-    Without a `to`, they go as far as the dtype can count.
+    Without a `to`, they go up to the largest integer that the dtype holds exactly.
     """
     check_real("random_", self)
     given = bounds if to is None else (*bounds, to)
@@ -130,7 +130,7 @@ def _whole_range(dtype: DType) -> tuple[Any, Any]:
 def rand(
     *size: Sizes, generator: Generator | None = None, requires_grad: bool = False, **options: Any
 ) -> Tensor:
-    """Numbers spread evenly over [0, 1)."""
+    """Draws from the uniform distribution on [0, 1)."""
     return as_leaf(uniform_(empty(*size, **options), generator=generator), requires_grad)
 
 
@@ -174,7 +174,7 @@ def randint(
     requires_grad: bool = False,
     **options: Any,
 ) -> Tensor:
-    """`randint(low=0, high, size)`: whole numbers from `low` up to but excluding `high`."""
+    """`randint(low=0, high, size)`: random integers from `low` up to but excluding `high`."""
     low, high, size = _after_optional_low("randint", args, options, "high", "size")
     if not isinstance(size, (tuple, list)):
         raise errors.wrong_type("randint", "size", "a tuple of integers", size)
@@ -215,7 +215,7 @@ def randperm(
     requires_grad: bool = False,
     **options: Any,
 ) -> Tensor:
-    """The numbers from 0 to n - 1, shuffled."""
+    """A random permutation of the integers from 0 to n - 1."""
     out = empty(n, dtype=dtype or dtypes.int64, **options)
     check_real("randperm", out)
     if out.numel() - 1 > _whole_range(out.dtype)[1]:

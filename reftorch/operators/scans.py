@@ -1,4 +1,4 @@
-"""Running sums, products and extremes, and what lies between neighbours."""
+"""Cumulative sums, products and extremes; `prod`, `diff` and `trapezoid`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -40,6 +40,7 @@ def _sums_from_the_end(x: Tensor, dim: int) -> Tensor:
 
 @primitive(x=lambda grad, dim: _sums_from_the_end(grad, dim))
 def _cumsum(x: Tensor, dim: int) -> Tensor:
+    """`out[i] = x[0] + ... + x[i]`, along `dim`."""
     return _scan("cumulative_sum", x, dim)
 
 
@@ -83,6 +84,7 @@ def _products_before(x: Tensor, dim: int) -> Tensor:
 
 @primitive(x=_cumprod_rule)
 def _cumprod(x: Tensor, dim: int) -> Tensor:
+    """`out[i] = x[0] * ... * x[i]`, along `dim`."""
     return _scan("cumulative_prod", x, dim)
 
 
@@ -108,6 +110,7 @@ def _prod_rule(grad: Tensor, x: Tensor, axis: Shape) -> Tensor:
 
 @primitive(x=_prod_rule)
 def _prod(x: Tensor, axis: Shape, keepdim: bool) -> Tensor:
+    """The product along `axis`."""
     compute = x.dtype.computed_in if x.dtype.is_inexact else dtypes.int64
     return reduce(_product, x, axis=axis, keepdim=keepdim, compute=compute)
 
@@ -189,7 +192,7 @@ def diff(
 def trapezoid(
     y: Tensor, x: Tensor | None = None, *, dx: float | None = None, dim: int = -1
 ) -> Tensor:
-    """The area under straight lines between the heights `y`, which stand at `x` or `dx` apart."""
+    """The integral of `y` by the trapezoidal rule, for samples at `x` or `dx` apart."""
     if x is not None and dx is not None:
         raise errors.argument("trapezoid", "give either x or dx")
     if y.dtype is dtypes.bool_ or (x is not None and x.dtype is dtypes.bool_):

@@ -47,6 +47,7 @@ def _tie_rule(grad: Tensor, terms: Tensor, groups: Tensor, out: Tensor) -> Tenso
 
 @primitive("scatter_reduce", terms=_tie_rule)
 def _extremes(terms: Tensor, groups: Tensor, size: int, choose: Combine) -> Tensor:
+    """Each group's maximum or minimum. Terms that tie for it share the gradient equally."""
     return _combined(terms, groups, size, choose)
 
 

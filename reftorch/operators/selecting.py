@@ -72,7 +72,7 @@ def _checked_coordinates(name: str, x: Tensor, dim: int, index: Tensor) -> list[
 
 @operator(out=Out.STRICT)
 def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Tensor:
-    """Each element's place along `dim` comes from `index`, whose shape the result has."""
+    """`out[i][j] = input[index[i][j]][j]` if `dim` is 0, and likewise for the others."""
     if sparse_grad:
         raise errors.unsupported("gather", "there are no sparse gradients")
     x = at_least_1d(input)
@@ -243,7 +243,7 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor
 
 @operator(out=Out.STRICT)
 def take(input: Tensor, index: Tensor) -> Tensor:
-    """The elements at `index`, counting through `input` in reading order."""
+    """The elements at `index`, counting through `input` in row-major order."""
     index = _index("take", input, index, only_long=True)
     check_bounds("take", index, 0, input.numel(), from_end=True)
     return primitives.take(input.flatten(), [index], 0, None)
@@ -276,7 +276,7 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
 
 @function()
 def unravel_index(indices: Tensor, shape: Sizes) -> tuple[Tensor, ...]:
-    """The coordinates in `shape`, a tensor for each dimension, of positions in reading order."""
+    """The coordinates in `shape`, a tensor for each dimension, of positions in row-major order."""
     name = "unravel_index"
     if indices.dtype not in dtypes.INTEGERS:
         raise errors.argument(name, f"the indices must be integers, not {indices.dtype}")

@@ -39,6 +39,7 @@ def copysign(xp: Namespace, input: Array, other: Array) -> Array:
 
 @pointwise(accepts=NUMERIC, grad=lambda xp, grad, input: grad * _sign(xp, input), kinked=True)
 def _abs(xp: Namespace, input: Array) -> Array:
+    """The absolute value of a real number."""
     return xp.abs(input)
 
 
@@ -53,6 +54,7 @@ def _modulus_rule(grad: Tensor, z: Tensor) -> Tensor:
 
 @primitive("complex_abs", z=_modulus_rule)
 def _modulus(z: Tensor) -> Tensor:
+    """The absolute value of a complex number."""
     out: Tensor = evaluate(_distance, z, dtype=z.dtype.to_real(), compute=z.dtype)
     return with_strides(out, result_strides(z._shape, [z]))
 
@@ -64,7 +66,7 @@ def abs(input: Tensor) -> Tensor:
 
 
 def _sgn_rule(grad: Tensor, z: Tensor, out: Tensor) -> Tensor:
-    """Only a step around the circle moves the result, and less so the further out z lies."""
+    """dz = (grad - out² * conj(grad)) / (2 * abs(z))."""
     return _over_nonzero((grad - out * out * grad.conj()) / 2, z.abs())
 
 
@@ -76,6 +78,7 @@ def _over_nonzero(numerator: Tensor, denominator: Tensor) -> Tensor:
 
 @primitive("sgn", conjugate=False, z=_sgn_rule)
 def _direction(z: Tensor) -> Tensor:
+    """`z / abs(z)`, or 0 at 0."""
     return _over_nonzero(z, z.abs())
 
 
@@ -87,6 +90,7 @@ def sgn(input: Tensor) -> Tensor:
 
 @pointwise(promote=INT_TO_FLOAT, grad=flat)
 def _angle(xp: Namespace, input: Array) -> Array:
+    """The angle of a real number: pi if it is negative, else 0."""
     return xp.where(xp.isnan(input), input, xp.astype(input < 0, input.dtype) * math.pi)
 
 

@@ -81,7 +81,7 @@ def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: boo
 
 
 def count_before(lines: Tensor, values: Tensor, right: bool) -> Tensor:
-    """For each value, how many elements of its line go before it. All search in step."""
+    """For each value, how many elements of its sorted line go before it, by binary search."""
     size, last = lines._shape[-1], lines.ndim - 1
     count = values.new_zeros(values._shape, dtype=dtypes.int64)
     for bit in reversed(range(size.bit_length())):

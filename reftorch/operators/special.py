@@ -1,4 +1,4 @@
-"""The functions of probability and signal processing. `reftorch.special` has a few more."""
+"""Special functions: erf, gamma, logit and sinc. `reftorch.special` has a few more."""
 
 import math
 
@@ -31,7 +31,7 @@ def erfinv(xp: Namespace, input: Array) -> Array:
 
 @pointwise(promote=INT_TO_FLOAT, grad=lambda xp, grad, input: grad * gamma.digamma(xp, input))
 def lgamma(xp: Namespace, input: Array) -> Array:
-    """The logarithm of the gamma function's size. At n + 1 it is the logarithm of n factorial."""
+    """`log(abs(Γ(input)))`, for the gamma function Γ. So `lgamma(n + 1) = log(n!)`."""
     return gamma.lgamma(xp, input)
 
 
@@ -47,6 +47,7 @@ def _logit_rule(xp: Namespace, grad: Array, input: Array) -> Array:
 
 @pointwise(promote=INT_TO_FLOAT, grad=_logit_rule)
 def _logit(xp: Namespace, input: Array) -> Array:
+    """`log(input / (1 - input))`."""
     return xp.log(input / (1 - input))
 
 
@@ -57,13 +58,14 @@ def _clamped_logit_rule(xp: Namespace, grad: Array, input: Array, eps: Array) ->
 
 @pointwise(promote=INT_TO_FLOAT, grad=_clamped_logit_rule)
 def _clamped_logit(xp: Namespace, input: Array, eps: Array) -> Array:
+    """`logit(clamp(input, eps, 1 - eps))`."""
     p = xp.where(input < eps, eps, xp.minimum(input, 1 - eps))
     return xp.log(p / (1 - p))
 
 
 @operator(in_place=True)
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
-    """The inverse of `sigmoid`. With `eps`, the input is first kept that far from 0 and 1."""
+    """`log(input / (1 - input))`. With `eps`, the input is first clamped to [eps, 1 - eps]."""
     if eps is None or as_number("logit", eps) < 0:
         return _logit(input)
     return _clamped_logit(input, float(eps))

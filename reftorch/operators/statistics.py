@@ -1,4 +1,4 @@
-"""Variances, norms and log-sum-exp: reductions that are each one fused formula."""
+"""Variances and log-sum-exp: reductions that are each one fused formula."""
 
 import warnings
 from typing import Any
@@ -57,17 +57,19 @@ def _var_rule(grad: Tensor, x: Tensor, axis: Shape, freedom: float) -> Any:
 
 
 def _std_rule(grad: Tensor, x: Tensor, out: Tensor, axis: Shape, freedom: float) -> Any:
-    # Where all the values are equal, the root has no slope, and 0 is taken for it.
+    # Where all the values are equal, sqrt has no derivative, and 0 is taken for it.
     return _var_rule((grad / (2 * out)).masked_fill(out == 0, 0.0), x, axis, freedom)
 
 
 @primitive(x=_var_rule)
 def _var(x: Tensor, axis: Shape, keepdim: bool, freedom: float) -> Tensor:
+    """`sum(abs(x - mean(x))²) / freedom`."""
     return _spread_of(x, axis, keepdim, freedom, root=False)
 
 
 @primitive(x=_std_rule)
 def _std(x: Tensor, axis: Shape, keepdim: bool, freedom: float) -> Tensor:
+    """`sqrt(sum(abs(x - mean(x))²) / freedom)`."""
     return _spread_of(x, axis, keepdim, freedom, root=True)
 
 
@@ -99,7 +101,7 @@ def var(
     *,
     correction: float | None = None,
 ) -> Tensor:
-    """The squared distances from the mean, summed and divided by their number less `correction`."""
+    """The variance, `sum(abs(input - mean)²) / (n - correction)`."""
     axis, freedom = _axis_and_freedom("var", input, dim, unbiased, correction)
     return _var(input, axis, keepdim, freedom)
 
@@ -165,6 +167,7 @@ def _logsumexp_rule(grad: Tensor, x: Tensor, out: Tensor, axis: Shape) -> Any:
 
 @primitive(x=_logsumexp_rule)
 def _logsumexp(x: Tensor, axis: Shape, keepdim: bool) -> Tensor:
+    """`log(sum(exp(x)))`."""
     if not x.numel():
         return x.sum(axis, keepdim).log()
     return reduce(_log_sum_exp, x, axis=axis, keepdim=keepdim, real=not x.dtype.is_complex)

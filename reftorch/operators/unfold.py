@@ -1,4 +1,7 @@
-"""Sliding windows over images: their geometry, and the pair `unfold` and `fold`."""
+"""Sliding windows over images: their geometry, and the pair `unfold` and `fold`.
+
+A tap is one position within the kernel.
+"""
 
 from collections.abc import Sequence
 
@@ -62,7 +65,7 @@ def smallest_image(positions: int, kernel: int, stride: int, padding: int, dilat
 
 @primitive("im2col", x=lambda grad, window: fold(grad, window))  # type: ignore[has-type]
 def unfold(x: Tensor, window: Window, fill: Number) -> Tensor:
-    """What each tap sees: (batch, channels, *image) to (batch, taps, channels, *output)."""
+    """All the windows: (batch, channels, *image) to (batch, kernel size, channels, *output)."""
     backend, xp = x._backend, x._backend.xp
     patches = backend.unfold(channels_last(xp, x._array), window, fill, by_tap=True)
     order = (0, x.ndim - 1, x.ndim, *range(1, x.ndim - 1))
@@ -71,7 +74,7 @@ def unfold(x: Tensor, window: Window, fill: Number) -> Tensor:
 
 @primitive("col2im", patches=lambda grad, window: unfold(grad, window, 0))
 def fold(patches: Tensor, window: Window) -> Tensor:
-    """The transpose of `unfold`: each tap's value is added to the pixel that it saw."""
+    """The transpose of `im2col`: each window's values are added to the pixels that it covers."""
     backend, xp = patches._backend, patches._backend.xp
     order = (0, *range(3, patches.ndim), 1, 2)
     images = backend.fold(xp.permute_dims(widened(patches), order), window)

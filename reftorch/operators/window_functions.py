@@ -1,4 +1,4 @@
-"""Windows that fade a stretch of signal in and out."""
+"""Window functions for spectral analysis: Hann and Hamming."""
 
 import math
 from typing import Any
@@ -31,7 +31,7 @@ def _raised_cosine(
 
 @function()
 def hann_window(window_length: int, periodic: bool = True, **options: Any) -> Tensor:
-    """One arch of a cosine, from 0 to 1 and back. A `periodic` one stops before the last 0."""
+    """`(1 - cos(2π * n / N)) / 2`. N is the length if `periodic`, and else one less."""
     return _raised_cosine("hann_window", window_length, periodic, 0.5, 0.5, options)
 
 
@@ -43,5 +43,5 @@ def hamming_window(
     beta: float = 0.46,
     **options: Any,
 ) -> Tensor:
-    """`alpha - beta * cos(angle)`, over one turn. The options are those of `full`."""
+    """`alpha - beta * cos(2π * n / N)`, with N as in `hann_window`. The options are `full`'s."""
     return _raised_cosine("hamming_window", window_length, periodic, alpha, beta, options)

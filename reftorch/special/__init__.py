@@ -32,7 +32,7 @@ def _entr(xp: Namespace, input: Array) -> Array:
     grad=lambda xp, grad, input: grad * xp.exp(-input * input / 2) / math.sqrt(2 * math.pi),
 )
 def _ndtr(xp: Namespace, input: Array) -> Array:
-    """The probability that a standard normal draw is below `input`."""
+    """The standard normal distribution's CDF, `(1 + erf(input / sqrt(2))) / 2`."""
     return (1 + xp.erf(input * math.sqrt(0.5))) / 2
 
 

@@ -101,7 +101,10 @@ def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
 
 @public
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
-    """`input` times the probability that a standard normal draw is below it."""
+    """`input * Φ(input)`, where Φ is the standard normal distribution's CDF.
+
+    With "tanh", `Φ(x)` is taken as `(1 + tanh(sqrt(2 / π) * (x + 0.044715 * x³))) / 2`.
+    """
     if approximate not in ("none", "tanh"):
         raise errors.runtime("gelu", f"approximate must be 'none' or 'tanh', not {approximate!r}")
     return _gelu_tanh(input) if approximate == "tanh" else _gelu(input)
@@ -133,7 +136,7 @@ def logsigmoid(input: Tensor) -> Tensor:
 
 @public
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
-    """A straight line from 0 at -3 to 1 at 3, and flat outside."""
+    """`clamp(input / 6 + 1 / 2, 0, 1)`."""
     return run(_hardsigmoid, inplace, input)
 
 
@@ -163,7 +166,7 @@ def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
 
 @public
 def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
-    """`input`, moved toward zero by at most `lambd`."""
+    """0 within `lambd` of zero, and `input - sign(input) * lambd` elsewhere."""
     check_floating("softshrink", input)
     if not 0 <= lambd <= dtypes.finfo(input.dtype).max:
         raise errors.runtime("softshrink", f"{lambd=} must be 0 or more, and fit {input.dtype}")

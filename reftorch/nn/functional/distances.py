@@ -1,4 +1,4 @@
-"""How far apart vectors are, and the losses that pull some together and push others apart."""
+"""Distances between vectors, and the embedding, ranking and triplet losses built on them."""
 
 from collections.abc import Callable
 
@@ -23,7 +23,7 @@ def pairwise_distance(
 
 @function()
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
-    """The cosine of the angle between vectors along `dim`. No length counts as less than `eps`."""
+    """`dot(x1, x2) / (max(norm(x1), eps) * max(norm(x2), eps))`, along `dim`."""
     name, dtype = "cosine_similarity", common_dtype([x1, x2])
     if not dtype.is_floating_point:
         raise errors.dtype(name, f"the vectors must be floating point, not {dtype}; use .float()")
@@ -52,7 +52,7 @@ def cosine_embedding_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """`1 - cosine` for pairs whose target is 1, and any cosine above `margin` where it is -1."""
+    """`1 - cos` where the target is 1, and `max(0, cos - margin)` where it is -1."""
     name = "cosine_embedding_loss"
     if target.ndim > 1 or not input1.ndim == input2.ndim == target.ndim + 1:
         raise errors.shape(name, "expected two vectors and a label, or two matrices and a vector")
@@ -73,7 +73,7 @@ def hinge_embedding_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """The distance `input` where the target is 1, and what it lacks to `margin` where it is -1."""
+    """`input` where the target is 1, and `max(0, margin - input)` where it is -1."""
     losses = input.where(target != -1, 0) + (float(margin) - input).clamp_min(0).where(
         target != 1, 0
     )
@@ -92,7 +92,7 @@ def margin_ranking_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """How far `input1` is from leading by `margin`, or `input2` where the target is -1."""
+    """`max(0, margin - target * (input1 - input2))`, for targets of 1 and -1."""
     name = "margin_ranking_loss"
     _check_same_ndim(name, input1=input1, input2=input2, target=target)
     losses = (float(margin) - target * (input1 - input2)).clamp_min(0)
@@ -134,7 +134,7 @@ def triplet_margin_loss(
     reduce: bool | None = None,
     reduction: str = "mean",
 ) -> Tensor:
-    """`triplet_margin_with_distance_loss`, with the `p`-norm as the distance."""
+    """`max(0, d(anchor, positive) - d(anchor, negative) + margin)`, with the `p`-norm as d."""
 
     def distance(a: Tensor, b: Tensor) -> Tensor:
         return pairwise_distance(a, b, p, eps)
@@ -155,9 +155,9 @@ def triplet_margin_with_distance_loss(
     swap: bool = False,
     reduction: str = "mean",
 ) -> Tensor:
-    """How far `positive` is from being nearer to `anchor` than `negative` is, by `margin`.
+    """`max(0, d(anchor, positive) - d(anchor, negative) + margin)`, for any distance d.
 
-    With `swap`, the negative's distance is to the nearer of the other two.
+    With `swap`, `d(positive, negative)` replaces `d(anchor, negative)` where it is smaller.
     """
     name = "triplet_margin_with_distance_loss"
     distance = pairwise_distance if distance_function is None else distance_function

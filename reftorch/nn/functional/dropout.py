@@ -16,7 +16,7 @@ def check_probability(name: str, p: float) -> None:
 def _drop(
     name: str, input: Tensor, p: float, training: bool, inplace: bool, shared: int | None = None
 ) -> Tensor:
-    """With `shared`, that many last dimensions stand or fall together."""
+    """With `shared`, that many last dimensions share one draw."""
     check_probability(name, p)
     if not training or p == 0 or input.numel() == 0:
         return input

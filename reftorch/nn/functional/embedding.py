@@ -33,9 +33,9 @@ def embedding(
     scale_grad_by_freq: bool = False,
     sparse: bool = False,
 ) -> Tensor:
-    """The rows of `weight` that `input` names. The row `padding_idx` gets no gradient.
+    """`weight[input]`. The row `padding_idx` gets no gradient.
 
-    Named rows that are longer than `max_norm` are first scaled down, in place.
+    Chosen rows whose norm is above `max_norm` are first scaled down to it, in place.
     """
     if sparse:
         raise errors.unsupported("embedding", "there are no sparse gradients; use sparse=False")

@@ -1,4 +1,4 @@
-"""Losses that are minus the log-probability of the target, under a distribution the input sets."""
+"""Negative log-likelihood losses: logistic, Poisson and Gaussian."""
 
 import math
 

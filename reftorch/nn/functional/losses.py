@@ -74,7 +74,7 @@ def huber_loss(
     delta: float = 1.0,
     weight: Tensor | None = None,
 ) -> Tensor:
-    """Half the squared error, continued as a straight line beyond `delta`."""
+    """`d² / 2` where `d < delta`, else `delta * (d - delta / 2)`, for `d = abs(input - target)`."""
     if delta <= 0:
         raise errors.runtime("huber_loss", f"delta must be positive, got {delta}")
     x, y = _paired("huber_loss", input, target)
@@ -93,7 +93,7 @@ def smooth_l1_loss(
     reduction: str = "mean",
     beta: float = 1.0,
 ) -> Tensor:
-    """The absolute error, rounded off to a parabola within `beta` of zero."""
+    """`d² / (2 * beta)` where `d < beta`, else `d - beta / 2`, for `d = abs(input - target)`."""
     if beta < 0:
         raise errors.runtime("smooth_l1_loss", f"beta can't be negative, got {beta}")
     x, y = _paired("smooth_l1_loss", input, target)
@@ -148,7 +148,7 @@ def binary_cross_entropy_with_logits(
     reduction: str = "mean",
     pos_weight: Tensor | None = None,
 ) -> Tensor:
-    """`binary_cross_entropy` of the input's sigmoid. `pos_weight` scales the target's own term."""
+    """`binary_cross_entropy` of `sigmoid(input)`. `pos_weight` scales the positive term."""
     name = "binary_cross_entropy_with_logits"
     reduction = chosen_reduction(size_average, reduce, reduction)
     _check_binary(name, input, target, weight=weight, pos_weight=pos_weight)

@@ -60,9 +60,7 @@ def batch_norm(
 
     Training also moves those, if given, a fraction `momentum` toward the batch's.
     """
-    if input._shape == (
-        0,
-    ):  # an empty list of samples, which can't say how many channels they have
+    if input._shape == (0,):  # an empty batch, with no dimension of channels
         return input.clone()
     name, channels = "batch_norm", _channels("batch_norm", input)
     if eps < 0 or (training and eps == 0):
@@ -71,9 +69,11 @@ def batch_norm(
     _check(name, input, (channels,), weight=weight, bias=bias, **running)
     statistics = Statistics((0, *range(2, input.ndim)), eps) if training else None
     if statistics is not None:
-        mean, rstd = _learn(name, input.detach(), statistics, running_mean, running_var, momentum)
+        mean, rstd = _input_statistics(
+            name, input.detach(), statistics, running_mean, running_var, momentum
+        )
     else:
-        mean, rstd = _recall(name, input, running_mean, running_var, eps)
+        mean, rstd = _running_statistics(name, input, running_mean, running_var, eps)
     strides = image_strides(input._shape, input._layout) if input._strides else None
     affine = _affine(weight, bias, _per_channel(input))
     return primitives.batch_norm(input, mean, rstd, *affine, statistics, strides)
@@ -96,9 +96,11 @@ def instance_norm(
     _check(name, input, (channels,), weight=weight, bias=bias, **running)
     statistics = Statistics(tuple(range(2, input.ndim)), eps) if use_input_stats else None
     if statistics is not None:
-        mean, rstd = _learn(name, input.detach(), statistics, running_mean, running_var, momentum)
+        mean, rstd = _input_statistics(
+            name, input.detach(), statistics, running_mean, running_var, momentum
+        )
     else:
-        mean, rstd = _recall(name, input, running_mean, running_var, eps)
+        mean, rstd = _running_statistics(name, input, running_mean, running_var, eps)
     affine = _affine(weight, bias, _per_channel(input))
     return primitives.instance_norm(input, mean, rstd, *affine, statistics, None)
 
@@ -107,7 +109,7 @@ def _per_channel(x: Tensor) -> Shape:
     return (1, x._shape[1], *[1] * (x.ndim - 2))
 
 
-def _recall(
+def _running_statistics(
     name: str, x: Tensor, running_mean: Tensor | None, running_var: Tensor | None, eps: float
 ) -> Any:
     """The mean and rstd of the running statistics."""
@@ -117,7 +119,7 @@ def _recall(
     return evaluate(mean_and_rstd, *fixed, eps, dtype=x.dtype.computed_in)
 
 
-def _learn(
+def _input_statistics(
     name: str,
     x: Tensor,
     statistics: Statistics,
@@ -201,5 +203,5 @@ def group_norm(
 
 @public
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) -> Tensor:
-    """Scale the vectors along `dim` to a `p`-norm of 1. No norm counts as less than `eps`."""
+    """`input / max(norm(input), eps)`, with the `p`-norm along `dim`."""
     return input / input.norm(p, dim, keepdim=True).clamp_min(eps)

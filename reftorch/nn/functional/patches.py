@@ -41,7 +41,7 @@ def _window(
 def unfold(
     input: Tensor, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
 ) -> Tensor:
-    """Each window of an image as a column: (batch, channels * taps, windows)."""
+    """Each window of an image as a column: (batch, channels * kernel size, windows)."""
     x = batched("unfold", input, 2)
     window = _window("unfold", x, x._shape[2:], kernel_size, dilation, padding, stride)
     shape = (*input._shape[:-3], x._shape[1] * window.taps, math.prod(window.output))

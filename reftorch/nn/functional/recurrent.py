@@ -24,18 +24,18 @@ def _relu_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
 
 def _lstm_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
     _, cell = state
-    admit, keep, candidate, show = (from_input + from_hidden).chunk(4, dim=-1)
-    cell = keep.sigmoid() * cell + admit.sigmoid() * candidate.tanh()
-    return show.sigmoid() * cell.tanh(), cell
+    input_gate, forget_gate, candidate, output_gate = (from_input + from_hidden).chunk(4, dim=-1)
+    cell = forget_gate.sigmoid() * cell + input_gate.sigmoid() * candidate.tanh()
+    return output_gate.sigmoid() * cell.tanh(), cell
 
 
 def _gru_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
     (hidden,) = state
-    reset_i, keep_i, candidate_i = from_input.chunk(3, dim=-1)
-    reset_h, keep_h, candidate_h = from_hidden.chunk(3, dim=-1)
-    reset, keep = (reset_i + reset_h).sigmoid(), (keep_i + keep_h).sigmoid()
+    reset_i, update_i, candidate_i = from_input.chunk(3, dim=-1)
+    reset_h, update_h, candidate_h = from_hidden.chunk(3, dim=-1)
+    reset, update = (reset_i + reset_h).sigmoid(), (update_i + update_h).sigmoid()
     candidate = (candidate_i + reset * candidate_h).tanh()
-    return (candidate + keep * (hidden - candidate),)
+    return (candidate + update * (hidden - candidate),)
 
 
 class Kind(NamedTuple):
@@ -52,7 +52,7 @@ KINDS = {
 
 
 class Cell(NamedTuple):
-    """One layer in one direction. `ih` reads the input, `hh` the state, and `hr` shrinks it."""
+    """One layer in one direction. `ih` reads the input, `hh` the state, and `hr` projects it."""
 
     mode: str
     weight_ih: Tensor

@@ -148,7 +148,7 @@ def test_a_repeated_index_counts_in_gradients_and_accumulation_but_not_in_plus_e
     [
         *("y[y > 0] = value", "y[y[:, 0] > 0] = value", "y[:, y[0] > 0] = value[None]"),
         *("y[1:, None, y[0] > 0] = value", "y.T[(y.T > 0).cpu()] = value", "y[True] = value"),
-        "y[y > 0] = y[0, 0] * value",
+        "y[y > 0] = y[0, 0] + value",
     ],
 )
 def test_one_value_under_a_mask(statement):
@@ -157,7 +157,7 @@ def test_one_value_under_a_mask(statement):
         y = x * 2
         exec(statement, {"y": y, "value": value})
         (y * y).sum().backward()
-        return y, x.grad, value.grad, y.grad_fn.name()
+        return y, x.grad, value.grad, type(y.grad_fn).__name__
 
     agree(program)
 
