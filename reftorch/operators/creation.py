@@ -245,7 +245,7 @@ def arange(
         start, end, step, whole = int(start), int(end), int(step), True
     if step == 0 or not math.isfinite(end - start) or (end - start) * step < 0:
         raise errors.runtime("arange", f"steps of {step} never lead from {start} to {end}")
-    count = -((start - end) // step) if whole else math.ceil((end - start) / step)
+    count = -int((start - end) // step) if whole else math.ceil((end - start) / step)
     if not dtype.is_floating_point:
         start, step = int(start), int(step)
     backend = backend_for(device)

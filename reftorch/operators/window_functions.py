@@ -24,7 +24,8 @@ def _raised_cosine(
         if length <= 1:
             return np.ones(length)
         period = length if periodic else length - 1
-        return alpha - beta * np.cos(2 * math.pi / period * np.arange(length))
+        cosines: HostArray = np.cos(2 * math.pi / period * np.arange(length))
+        return alpha - beta * cosines
 
     return as_leaf(vector_from_host(values, length, like.dtype, like._backend), like.requires_grad)
 
