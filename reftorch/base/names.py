@@ -2,6 +2,7 @@
 
 import difflib
 import functools
+import inspect
 import sys
 from collections.abc import Callable
 from importlib import resources
@@ -29,7 +30,11 @@ class _Message:
             return start
         if self.name in pytorch_names().get(self.namespace, ()):
             return f"{start}: PyTorch has {self.namespace}.{self.name}, but reftorch does not"
-        spellings = {name.lower(): name for name in dir(self.owner) if not name.startswith("_")}
+        spellings = {
+            name.lower(): name
+            for name in dir(self.owner)
+            if not name.startswith("_") and name != self.name
+        }
         spellings |= _NUMPY_HABITS if self.namespace == "torch.Tensor" else {}
         close = difflib.get_close_matches(self.name.lower(), spellings, n=1, cutoff=0.75)
         return f"{start}. Did you mean {spellings[close[0]]!r}?" if close else start
@@ -44,6 +49,8 @@ class _Message:
 def missing(owner: object, namespace: str, name: str) -> AttributeError:
     """`namespace` is where PyTorch keeps such names, for example "torch.Tensor"."""
     label = f"module {owner.__name__!r}" if isinstance(owner, type(sys)) else None
+    if isinstance(owner, type):
+        label = f"type object {owner.__name__!r}"
     label = label or f"{type(owner).__name__!r} object"
     return AttributeError(_Message(owner, label, namespace, name), obj=owner)
 
@@ -55,3 +62,26 @@ def explain_missing(module: str) -> Callable[[str], Any]:
         raise missing(sys.modules[module], module.removeprefix("ref").replace(".compat", ""), name)
 
     return __getattr__
+
+
+class _Missing:
+    """An attribute that only explains why it isn't there."""
+
+    def __init__(self, namespace: str, name: str) -> None:
+        self.namespace, self.name = namespace, name
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        raise missing(owner if instance is None else instance, self.namespace, self.name)
+
+
+def mark_missing(base: type, namespace: str) -> None:
+    """Explain the names of PyTorch's and NumPy's that a subclass of `base` doesn't define.
+
+    A `__getattr__` would be simpler, but on Python 3.11 it slows down every other attribute.
+    """
+    for name in (*pytorch_names()[namespace], *_NUMPY_HABITS):
+        setattr(base, name, _Missing(namespace, name))
+
+
+def is_missing(cls: type, name: str) -> bool:
+    return isinstance(inspect.getattr_static(cls, name, None), _Missing)

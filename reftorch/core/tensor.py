@@ -7,9 +7,10 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from reftorch.base import errors, names
+from reftorch.base import errors
 from reftorch.base.dtypes import DType
 from reftorch.base.layout import Layout, contiguous_strides
+from reftorch.base.names import is_missing, mark_missing
 from reftorch.base.shapes import Shape, Size, wrap_dim
 from reftorch.compute.backend import Backend
 from reftorch.compute.formula import Array
@@ -158,10 +159,11 @@ class Tensor(TensorMethods):
     def __hash__(self) -> int:
         return id(self)
 
-    if not TYPE_CHECKING:  # or type checkers would take any name for a method
+    def __dir__(self) -> list[str]:
+        return [name for name in super().__dir__() if not is_missing(type(self), name)]
 
-        def __getattr__(self, name: str) -> Any:
-            raise names.missing(self, "torch.Tensor", name)
+
+mark_missing(TensorMethods, "torch.Tensor")
 
 
 def wrap(array: Array, dtype: DType, backend: Backend, strides: Shape | None = None) -> Tensor:

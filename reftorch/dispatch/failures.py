@@ -9,7 +9,6 @@ from reftorch.base import errors, frames
 from reftorch.base.report import Report, report_of
 from reftorch.compute import selection
 from reftorch.core.grad_mode import grad_mode
-from reftorch.core.storage import Storage
 from reftorch.core.tensor import Tensor
 from reftorch.diagnostics.graph_errors import NO_GRAD
 
@@ -37,8 +36,10 @@ def out_of_host_memory(error: MemoryError) -> errors.OutOfMemoryError:
     """PyTorch's error for NumPy's, which says what array it could not make."""
     itemsize = getattr(getattr(error, "dtype", None), "itemsize", 0)
     size = math.prod(getattr(error, "shape", ())) * itemsize
-    storages = [x for x in gc.get_objects() if type(x) is Storage and x.backend is selection.host()]
-    return errors.out_of_memory("cpu", size, sum(storage.array.nbytes for storage in storages))
+    tensors = [x for x in gc.get_objects() if issubclass(type(x), Tensor)]
+    on_cpu = {x._storage: x._dtype for x in tensors if x._backend is selection.host()}
+    in_use = sum(storage.size() * dtype.itemsize for storage, dtype in on_cpu.items())
+    return errors.out_of_memory("cpu", size, in_use)
 
 
 def note_missing_history(operator: str, result: Any, arguments: Sequence[Any]) -> None:

@@ -162,6 +162,7 @@ GRAD_FN_NAMES: dict[str, Label] = {
     "cross_entropy": _cross_entropy,
     # For `name_grad_fn`
     "recurrent_output": _recurrent_output,
+    "masked_assignment": "IndexPutBackward0",
     "packed_data": "PackPaddedSequenceBackward0",
     "padded_data": "CopySlices",
 }

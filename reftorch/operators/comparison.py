@@ -3,7 +3,7 @@
 import math
 
 from reftorch.base import dtypes, errors
-from reftorch.base.dtypes import NUMERIC, Number
+from reftorch.base.dtypes import NUMERIC, DType, Number
 from reftorch.base.promotion import BITWISE, COMPARISON
 from reftorch.compute.formula import Array, Namespace
 from reftorch.core.parts import join_parts, split_parts
@@ -124,7 +124,7 @@ def _share(xp: Namespace, grad: Array, ties: Array, loses: Array) -> Array:
     tensors=2,
 )
 def maximum(xp: Namespace, input: Array, other: Array) -> Array:
-    """The larger of each pair. NaN wins."""
+    """The larger of each pair, or NaN if either is."""
     return xp.maximum(input, other)
 
 
@@ -137,7 +137,7 @@ def maximum(xp: Namespace, input: Array, other: Array) -> Array:
     tensors=2,
 )
 def minimum(xp: Namespace, input: Array, other: Array) -> Array:
-    """The smaller of each pair. NaN wins."""
+    """The smaller of each pair, or NaN if either is."""
     return xp.minimum(input, other)
 
 
@@ -150,7 +150,7 @@ def minimum(xp: Namespace, input: Array, other: Array) -> Array:
     tensors=2,
 )
 def fmax(xp: Namespace, input: Array, other: Array) -> Array:
-    """The larger of each pair. NaN loses."""
+    """The larger of each pair, ignoring a NaN."""
     return xp.where((input >= other) | xp.isnan(other), input, other)
 
 
@@ -163,7 +163,7 @@ def fmax(xp: Namespace, input: Array, other: Array) -> Array:
     tensors=2,
 )
 def fmin(xp: Namespace, input: Array, other: Array) -> Array:
-    """The smaller of each pair. NaN loses."""
+    """The smaller of each pair, ignoring a NaN."""
     return xp.where((input <= other) | xp.isnan(other), input, other)
 
 
@@ -174,7 +174,7 @@ def fmin(xp: Namespace, input: Array, other: Array) -> Array:
     ),
 )
 def clamp_min(xp: Namespace, input: Array, min: Array) -> Array:
-    """`input`, raised to `min` where it is lower."""
+    """`max(input, min)`."""
     return xp.maximum(input, min)
 
 
@@ -185,7 +185,7 @@ def clamp_min(xp: Namespace, input: Array, min: Array) -> Array:
     ),
 )
 def clamp_max(xp: Namespace, input: Array, max: Array) -> Array:
-    """`input`, lowered to `max` where it is higher."""
+    """`min(input, max)`."""
     return xp.minimum(input, max)
 
 
@@ -198,6 +198,7 @@ def clamp_max(xp: Namespace, input: Array, max: Array) -> Array:
     ),
 )
 def _clamp(xp: Namespace, x: Array, low: Array, high: Array) -> Array:
+    """`min(max(x, low), high)`."""
     return xp.minimum(xp.maximum(x, low), high)
 
 
@@ -222,6 +223,7 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
     ),
 )
 def _where(xp: Namespace, condition: Array, input: Array, other: Array) -> Array:
+    """`input` where `condition` holds, else `other`."""
     return xp.where(condition, input, other)
 
 
@@ -243,11 +245,7 @@ def _where_method(self: Tensor, condition: Tensor, other: Operand) -> Tensor:
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """`input`, with `value` where `mask` holds."""
     if isinstance(value, Tensor):
-        if value.ndim:
-            raise errors.shape("masked_fill", f"value must be 0-d, not of shape {value._shape}")
-        if value.dtype.is_complex:
-            dtypes.check_fits("masked_fill", value.item(), input.dtype)
-        value = cast(value, input.dtype)
+        value = cast_fill_value("masked_fill", value, input.dtype)
     else:
         value = as_number("masked_fill", value)
         dtypes.check_fits("masked_fill", value, input.dtype)
@@ -267,7 +265,17 @@ def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     ),
 )
 def _masked_fill(xp: Namespace, input: Array, mask: Array, value: Array) -> Array:
+    """`value` where `mask` holds, else `input`."""
     return xp.where(mask, value, input)
+
+
+def cast_fill_value(name: str, value: Tensor, dtype: DType) -> Tensor:
+    """A 0-d tensor in `dtype`. A complex one is refused if its value doesn't fit."""
+    if value.ndim:
+        raise errors.shape(name, f"value must be 0-d, not of shape {value._shape}")
+    if value.dtype.is_complex and value._backend.has_values:
+        dtypes.check_fits(name, value.item(), dtype)
+    return cast(value, dtype)
 
 
 def _mask(name: str, mask: Tensor) -> Tensor:
@@ -278,6 +286,7 @@ def _mask(name: str, mask: Tensor) -> Tensor:
 
 @pointwise(grad=lambda xp, grad, input: grad * xp.astype(xp.isfinite(input), grad.dtype))
 def _nan_to_num(xp: Namespace, input: Array, nan: Array, high: Array, low: Array) -> Array:
+    """`input`, with `nan`, `high` and `low` in place of NaN, inf and -inf."""
     bounded = xp.where(input == math.inf, high, xp.where(input == -math.inf, low, input))
     return xp.where(xp.isnan(input), nan, bounded)
 

@@ -1,7 +1,7 @@
 """Making tensors: from data, or from a shape and a pattern."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from reftorch.base import dtypes, errors, shapes
 from reftorch.base.dtypes import DType, Number
 from reftorch.base.memory_format import MemoryFormat, TensorLayout, preserve_format, strides_like
 from reftorch.base.shapes import Shape
-from reftorch.compute.backend import HostArray
+from reftorch.compute.backend import Backend, HostArray, quietly
 from reftorch.core import transfer
 from reftorch.core.creation import filled, from_host
 from reftorch.core.device import DeviceLike, backend_for
@@ -34,6 +34,16 @@ def checked_dtype(operator: str, dtype: Any, default: DType) -> DType:
     if dtype in (bool, int, float, complex):
         return dtypes.named(np.dtype(dtype).name)
     raise errors.wrong_type(operator, "dtype", "a torch.dtype", dtype)
+
+
+@quietly
+def vector_from_host(
+    compute: Callable[[], HostArray], length: int, dtype: DType, backend: Backend
+) -> Tensor:
+    """The `length` values that NumPy computes. The meta device needs only their number."""
+    if backend.has_values:
+        return from_host(compute(), dtype, backend)
+    return filled((length,), 0, dtype, backend)
 
 
 def _check_layout(operator: str, layout: object) -> None:
@@ -169,11 +179,17 @@ def ones(*size: Sizes, **options: Any) -> Tensor:
 
 @function(out=Out.SETS_DTYPE)
 def empty(*size: Sizes, **options: Any) -> Tensor:
-    """A tensor whose values are yet to be written. Programs must not rely on what it holds."""
+    """An uninitialised tensor. Programs must not rely on what it holds."""
     return _constant("empty", 0.0, size, options)
 
 
-@function("empty_like")
+@function()
+def empty_like(input: Tensor, **options: Any) -> Tensor:
+    """`empty`, with the shape, dimension order, dtype and device of `input`."""
+    return full_like(input, 0, **options)
+
+
+@function()
 def zeros_like(input: Tensor, **options: Any) -> Tensor:
     """Zeros, with the shape, dimension order, dtype and device of `input`."""
     return full_like(input, 0, **options)
@@ -185,7 +201,13 @@ def ones_like(input: Tensor, **options: Any) -> Tensor:
     return full_like(input, 1, **options)
 
 
-@method("new_zeros", "new_empty")
+@method()
+def new_empty(self: Tensor, *size: Sizes, **options: Any) -> Tensor:
+    """`empty`, with this tensor's dtype and device."""
+    return empty(*size, **_defaults_from(self, options))
+
+
+@method()
 def new_zeros(self: Tensor, *size: Sizes, **options: Any) -> Tensor:
     """`zeros`, with this tensor's dtype and device."""
     return zeros(*size, **_defaults_from(self, options))
@@ -223,11 +245,12 @@ def arange(
         start, end, step, whole = int(start), int(end), int(step), True
     if step == 0 or not math.isfinite(end - start) or (end - start) * step < 0:
         raise errors.runtime("arange", f"steps of {step} never lead from {start} to {end}")
-    count = -((start - end) // step) if whole else math.ceil((end - start) / step)
+    count = -int((start - end) // step) if whole else math.ceil((end - start) / step)
     if not dtype.is_floating_point:
         start, step = int(start), int(step)
-    values = start + np.arange(count) * step
-    return as_leaf(from_host(values, dtype, backend_for(device)), requires_grad)
+    backend = backend_for(device)
+    out = vector_from_host(lambda: start + np.arange(count) * step, count, dtype, backend)
+    return as_leaf(out, requires_grad)
 
 
 @function(out=Out.SETS_DTYPE)
@@ -245,8 +268,8 @@ def linspace(
     """`steps` evenly spaced numbers, from `start` to `end` inclusive."""
     _check_layout("linspace", layout)
     dtype = _spacing_dtype("linspace", start, end, dtype)
-    values = _evenly_spaced("linspace", start, end, steps, dtype)
-    return as_leaf(from_host(values, dtype, backend_for(device)), requires_grad)
+    out = _evenly_spaced("linspace", start, end, steps, dtype, backend_for(device))
+    return as_leaf(out, requires_grad)
 
 
 @function(out=Out.SETS_DTYPE)
@@ -265,9 +288,8 @@ def logspace(
     """`base` to the power of each of `linspace(start, end, steps)`."""
     _check_layout("logspace", layout)
     dtype = _spacing_dtype("logspace", start, end, dtype)
-    with np.errstate(all="ignore"):
-        values = float(base) ** _evenly_spaced("logspace", start, end, steps, dtype)
-    return as_leaf(from_host(values, dtype, backend_for(device)), requires_grad)
+    out = _evenly_spaced("logspace", start, end, steps, dtype, backend_for(device), float(base))
+    return as_leaf(out, requires_grad)
 
 
 def _spacing_dtype(name: str, start: Number, end: Number, dtype: DType | None) -> DType:
@@ -280,16 +302,30 @@ def _spacing_dtype(name: str, start: Number, end: Number, dtype: DType | None) -
     return dtype
 
 
-def _evenly_spaced(name: str, start: Number, end: Number, steps: int, dtype: DType) -> HostArray:
+def _evenly_spaced(
+    name: str,
+    start: Number,
+    end: Number,
+    steps: int,
+    dtype: DType,
+    backend: Backend,
+    base: float | None = None,
+) -> Tensor:
+    """Evenly spaced numbers or, with a `base`, its powers with those exponents."""
     (steps,) = shapes.new_shape(name, [steps])
     if dtype is dtypes.bool_:
         raise errors.dtype_not_implemented(name, dtype)
     if any(isinstance(bound, Tensor) and bound.ndim for bound in (start, end)):
         raise errors.shape(name, "start and end must be numbers or 0-d tensors")
-    start, end = as_number(name, start), as_number(name, end)
-    if not dtype.is_inexact:
-        start, end = int(start), int(end)
-    return np.linspace(start, end, steps)
+
+    def values() -> HostArray:
+        first, last = as_number(name, start), as_number(name, end)
+        if not dtype.is_inexact:
+            first, last = int(first), int(last)
+        spaced = np.linspace(first, last, steps)
+        return spaced if base is None else base**spaced
+
+    return vector_from_host(values, steps, dtype, backend)
 
 
 @function(out=Out.SETS_DTYPE)

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from reftorch.operators import arithmetic, comparison, division, elementary, log
 from reftorch.operators.creation import tensor
 from reftorch.operators.matmul import matmul
 
-Binary = Callable[[Any, Any], Any]
+Binary = Callable[[Any, Any], Tensor]
 
 _OPERANDS = (Tensor, int, float, complex, np.number, np.bool_)
 
@@ -27,19 +27,23 @@ IN_WRITTEN_ORDER: dict[Callable[..., Any], Binary] = {}
 
 
 def _binary(body: Binary, shown: Binary, is_reflected: bool = False) -> Binary:
-    """A method that runs `body(self, other)`. Errors speak of the public function `shown`."""
+    """A method that runs `body(self, other)`. Errors speak of the public function `shown`.
+
+    With an operand of a foreign type it returns NotImplemented, so that Python asks that one.
+    """
     name = shown.__name__
 
-    def method(self: Tensor, other: Any) -> Any:
+    def method(self: Tensor, other: Any) -> Tensor:
         kind = type(other)
         is_plain = (kind is Tensor or kind is float or kind is int) and type(self) in PLAIN_TYPES
         if not is_plain or modes.waiting:
             if isinstance(other, np.ndarray):
                 return method(*_with_array(name, self, other))
             if not isinstance(other, _OPERANDS) and not has_own_hook(other):
-                return NotImplemented  # so that Python asks the other operand
+                return NotImplemented  # type: ignore[no-any-return]
             if modes.waiting or has_own_hook(self) or has_own_hook(other):
-                return intercept(Call(name, method, (self, other), {}, lambda args, _: body(*args)))
+                call = Call(name, method, (self, other), {}, lambda args, _: body(*args))
+                return cast(Tensor, intercept(call))
         try:
             out = body(self, other)
         except MemoryError as error:
@@ -106,7 +110,7 @@ def divide(input: Any, other: Tensor) -> Tensor:
 
 
 attach("__rtruediv__", "__rdiv__")(_binary(_swapped(divide), divide, is_reflected=True))
-attach("__matmul__")(_binary(matmul, matmul))
+_matmul = attach("__matmul__")(_binary(matmul, matmul))  # released pickles have this name
 attach("__rmatmul__")(_binary(_swapped(matmul), matmul, is_reflected=True))
 
 
@@ -129,7 +133,7 @@ def bitwise_not(input: Tensor) -> Tensor:
 attach("__neg__")(_unary(arithmetic.neg))
 attach("__pos__")(_unary(arithmetic.positive))
 attach("__abs__")(_unary(signs.abs))
-attach("__invert__")(_unary(bitwise_not))
+_invert = attach("__invert__")(_unary(bitwise_not))  # released pickles have this name
 
 _METHODS = """add:add radd:add iadd:add_ sub:sub isub:sub_ mul:mul rmul:mul imul:mul_ truediv:div
     itruediv:div_ mod:remainder pow:pow matmul:matmul lt:lt le:le gt:gt ge:ge ne:ne neg:neg abs:abs"""

@@ -16,6 +16,7 @@ from reftorch.dispatch.operands import Operand, as_operand, check_real, common_d
 from reftorch.operators import results
 from reftorch.operators.comparison import where
 from reftorch.operators.gather import take
+from reftorch.operators.masks import any_true
 from reftorch.operators.selecting import at_least_1d, coordinates, shaped_like
 
 
@@ -29,7 +30,7 @@ def _order(x: Tensor, dim: int, descending: bool) -> Tensor:
     """The indices that sort `x`. Ties keep their order, and NaN counts as the largest value."""
     check_real("sort", x)
     backend = x._backend
-    if x.dtype.is_floating_point and backend.has_values and (nan := x.isnan()).any():
+    if x.dtype.is_floating_point and any_true(nan := x.isnan()):
         # The standard doesn't say where NaN goes. So sort the numbers, and then move the NaNs.
         order = _order(x.masked_fill(nan, math.inf), dim, descending)
         return along(order, dim, _order(along(nan, dim, order), dim, descending))
@@ -80,7 +81,7 @@ def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: boo
 
 
 def count_before(lines: Tensor, values: Tensor, right: bool) -> Tensor:
-    """For each value, how many elements of its line go before it. All search in step."""
+    """For each value, how many elements of its sorted line go before it, by binary search."""
     size, last = lines._shape[-1], lines.ndim - 1
     count = values.new_zeros(values._shape, dtype=dtypes.int64)
     for bit in reversed(range(size.bit_length())):

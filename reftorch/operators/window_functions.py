@@ -1,4 +1,4 @@
-"""Windows that fade a stretch of signal in and out."""
+"""Window functions for spectral analysis: Hann and Hamming."""
 
 import math
 from typing import Any
@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from reftorch.base import dtypes, errors, shapes
-from reftorch.core.creation import from_host
+from reftorch.compute.backend import HostArray
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import function
-from reftorch.operators.creation import as_leaf, empty
+from reftorch.operators.creation import as_leaf, empty, vector_from_host
 
 
 def _raised_cosine(
@@ -19,17 +19,20 @@ def _raised_cosine(
     like = empty(0, **options)
     if like.dtype not in dtypes.FLOATS:
         raise errors.dtype(name, f"the dtype must be floating point, not {like.dtype}")
-    if length <= 1:
-        values = np.ones(length)
-    else:
+
+    def values() -> HostArray:
+        if length <= 1:
+            return np.ones(length)
         period = length if periodic else length - 1
-        values = alpha - beta * np.cos(2 * math.pi / period * np.arange(length))
-    return as_leaf(from_host(values, like.dtype, like._backend), like.requires_grad)
+        cosines: HostArray = np.cos(2 * math.pi / period * np.arange(length))
+        return alpha - beta * cosines
+
+    return as_leaf(vector_from_host(values, length, like.dtype, like._backend), like.requires_grad)
 
 
 @function()
 def hann_window(window_length: int, periodic: bool = True, **options: Any) -> Tensor:
-    """One arch of a cosine, from 0 to 1 and back. A `periodic` one stops before the last 0."""
+    """`(1 - cos(2π * n / N)) / 2`. N is the length if `periodic`, and else one less."""
     return _raised_cosine("hann_window", window_length, periodic, 0.5, 0.5, options)
 
 
@@ -41,5 +44,5 @@ def hamming_window(
     beta: float = 0.46,
     **options: Any,
 ) -> Tensor:
-    """`alpha - beta * cos(angle)`, over one turn. The options are those of `full`."""
+    """`alpha - beta * cos(2π * n / N)`, with N as in `hann_window`. The options are `full`'s."""
     return _raised_cosine("hamming_window", window_length, periodic, alpha, beta, options)

@@ -11,9 +11,10 @@ import reftorch
 from reftorch.base import dtypes
 from reftorch.compute import selection
 from reftorch.compute.formula import Formula
+from reftorch.core.primitive import PRIMITIVES
 from reftorch.core.tensor import ATTACHED
 from reftorch.dispatch.declare import FUNCTIONS, function
-from reftorch.dispatch.pointwise import POINTWISE, pointwise
+from reftorch.dispatch.pointwise import pointwise
 from reftorch_conformance import catalogue, plans, recorded, tolerances
 from reftorch_conformance.case import LAYOUTS, Case, Data
 from reftorch_conformance.checks import test_derivatives as derivatives
@@ -32,7 +33,7 @@ CPU = Target(selection.host())
 @pytest.fixture
 def declaring():
     """Let a test declare operators, and take them back afterwards."""
-    tables = [(table, set(table)) for table in (FUNCTIONS, POINTWISE, ATTACHED)]
+    tables = [(table, set(table)) for table in (FUNCTIONS, PRIMITIVES, ATTACHED)]
     catalogue.operators.cache_clear()
     yield
     for name in ATTACHED.keys() - tables[2][1]:

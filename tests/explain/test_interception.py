@@ -4,7 +4,8 @@ import pytest
 
 import reftorch as torch
 import reftorch.nn.functional as F
-from reftorch.core.modes import Observer, interception, observing
+from reftorch.core.modes import modes
+from reftorch.diagnostics.observer import Observer
 
 
 class Log(Observer):
@@ -27,16 +28,16 @@ class Log(Observer):
 
 def test_only_the_programs_own_calls_are_shown():
     x, log = torch.ones(2, 3, requires_grad=True), Log()
-    with observing(log):
+    with log:
         F.normalize(x * 2).sum().backward()
     assert log.names == ["mul", "normalize", "sum", "backward"]
     assert (log.nodes[0], log.nodes[-2:]) == ("SumBackward0", ["MulBackward0", "AccumulateGrad"])
-    assert not interception.is_on
+    assert not modes.stack
 
 
 def test_a_call_can_be_made_again():
     x, out, log = torch.tensor([[4.0, 8.0]]), torch.empty(1), Log()
-    with observing(log):
+    with log:
         results = [1 - x, 2 / x, torch.sum(x, axis=1, out=out).clone()]
     assert [call.args for call in log.calls[:2]] == [(1, x), (2, x)]
     assert log.calls[2].kwargs == {"axis": 1, "out": out}
@@ -46,8 +47,8 @@ def test_a_call_can_be_made_again():
 
 def test_observers_and_autocast_work_together():
     x, outer, inner = torch.ones(2, 2), Log(), Log()
-    with observing(outer), torch.autocast("cpu"):
-        with observing(inner):
+    with outer, torch.autocast("cpu"):
+        with inner:
             first = x @ x
         second = x.mm(x)
     assert first.dtype is second.dtype is torch.bfloat16
@@ -56,7 +57,7 @@ def test_observers_and_autocast_work_together():
 
 def test_an_error_leaves_the_observer_watching():
     x, log = torch.ones(2), Log()
-    with observing(log):
+    with log:
         with pytest.raises(RuntimeError):
             x.view(3)
         x.neg()
@@ -65,7 +66,7 @@ def test_an_error_leaves_the_observer_watching():
 
 def test_other_threads_are_not_shown():
     log = Log()
-    with observing(log):
+    with log:
         thread = threading.Thread(target=torch.ones, args=(2,))
         thread.start()
         thread.join()

@@ -7,7 +7,7 @@ import pytest
 import reftorch
 from expressions import Samples, each
 from oracle import agree, sample
-from reftorch.dispatch.grad_fn_names import LABELS
+from reftorch.dispatch.grad_fn_names import GRAD_FN_NAMES
 
 TABLE = """
     1 - x; x - 1; 2**x; x**2; positive**y; x.pow(exponent=y); x % y; x % 2; 2 / x
@@ -55,7 +55,7 @@ def test_the_name_is_pytorchs(expression):
 
 def test_every_label_is_tried():
     spelled_as_signs = {"sub", "remainder"}
-    assert {name for name in LABELS if f".{name}(" not in TABLE} == spelled_as_signs
+    assert {name for name in GRAD_FN_NAMES if f".{name}(" not in TABLE} == spelled_as_signs
 
 
 def test_walking_the_graph():

@@ -126,9 +126,9 @@ def cost_of_backward(monkeypatch, length, packed):
     x = reftorch.ones(length, 8, 16, requires_grad=True)
     if packed:
         x = reftorch.nn.utils.rnn.pack_padded_sequence(x, [length] * 4 + [length // 2] * 4)
-    layer, sizes, deliver = reftorch.nn.LSTM(16, 16, 2), [], engine._deliver
+    layer, sizes, deliver = reftorch.nn.LSTM(16, 16, 2), [], engine.deliver
     with monkeypatch.context() as patch:
-        patch.setattr(engine, "_deliver", lambda *a: (sizes.append(a[2].numel()), deliver(*a)))
+        patch.setattr(engine, "deliver", lambda *a: (sizes.append(a[2].numel()), deliver(*a)))
         tracemalloc.start()
         try:
             layer(x)[1][0].sum().backward()

@@ -7,12 +7,11 @@ from reftorch.dispatch.declare import public
 from reftorch.dispatch.operands import Operand, check_floating, check_same_dtype
 from reftorch.nn.functional.reduction import (
     check_constant,
-    checked_reduction,
     chosen_reduction,
-    reduced,
 )
 from reftorch.operators.checks import check_bounds
 from reftorch.operators.gather import take
+from reftorch.operators.losses import checked_reduction, reduced
 from reftorch.operators.nll_loss import class_axis, negative_log_likelihood, total_weight
 
 

@@ -5,6 +5,9 @@ import warnings
 from reftorch.base import errors, frames
 from reftorch.core.record import will_record
 from reftorch.core.tensor import Tensor
+from reftorch.operators.losses import reduced
+
+__all__ = ["check_constant", "chosen_reduction", "reduced"]
 
 
 def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
@@ -20,21 +23,6 @@ def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: 
         stacklevel=frames.depth_of_user(),
     )
     return reduction
-
-
-def checked_reduction(name: str, reduction: str) -> str:
-    if reduction not in ("none", "mean", "sum"):
-        raise errors.value(name, f"reduction must be 'none', 'mean' or 'sum', not {reduction!r}")
-    return reduction
-
-
-def reduced(name: str, losses: Tensor, reduction: str, total: Tensor | None = None) -> Tensor:
-    """The mean divides by the `total` of the losses' weights, if given, and else by their count."""
-    if checked_reduction(name, reduction) == "none":
-        return losses
-    if reduction == "sum":
-        return losses.sum()
-    return losses.mean() if total is None else losses.sum() / total
 
 
 def check_constant(name: str, **weights: Tensor | None) -> None:
