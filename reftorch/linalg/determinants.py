@@ -17,10 +17,11 @@ from reftorch.linalg.matrices import (
 from reftorch.linalg.solving import inv
 from reftorch.linalg.spectra import svd
 from reftorch.operators import results
+from reftorch.operators.masks import any_true
 
 
 def _det_rule(grad: Tensor, A: Tensor, out: Tensor) -> Tensor:
-    is_singular = A._backend.has_values and (out == 0).any()
+    is_singular = any_true(out == 0)
     cofactors: Tensor = _cofactors(A) if is_singular else out[..., None, None] * inv(A).mT
     return grad[..., None, None] * cofactors
 
@@ -52,7 +53,7 @@ def _slogdet_rule(grads: Any, A: Tensor, sign: Tensor) -> list[Tensor]:
     grad_sign, grad = zeros_for_none(grads, sign, sign.real)
     if A.is_complex():  # then the sign is a phase, which turns smoothly
         grad = grad - 1j * (grad_sign.conj() * sign).imag
-    # The logarithm of 0 has no slope. That must not stop the rest of the batch.
+    # The logarithm of 0 has no derivative. That must not stop the rest of the batch.
     singular = (sign == 0)[..., None, None]
     slope = inv(A.where(~singular, identity_like(A))).mH.masked_fill(singular, math.nan)
     return [grad[..., None, None] * slope]

@@ -21,6 +21,7 @@ from reftorch.dispatch.pointwise import pointwise, unchanged
 
 @pointwise(complex=True, grad=(unchanged, unchanged))
 def _add(xp: Namespace, input: Array, other: Array) -> Array:
+    """`input + other`."""
     return input + other
 
 
@@ -29,11 +30,13 @@ plain_add = _add  # for `a + b`, and for adding up gradients, which have no `alp
 
 @pointwise(complex=True, grad=(unchanged, lambda xp, grad: -grad))
 def _sub(xp: Namespace, input: Array, other: Array) -> Array:
+    """`input - other`."""
     return input - other
 
 
 @pointwise(complex=True, grad=(unchanged, lambda xp, grad, alpha: grad * alpha))
 def _add_scaled(xp: Namespace, input: Array, other: Array, alpha: Array) -> Array:
+    """`input + alpha * other`."""
     return input + alpha * other
 
 

@@ -21,7 +21,7 @@ def _retyped_view(x: Tensor, layout: Layout, dtype: DType) -> Tensor:
     x._backend.native(dtype)  # which refuses a dtype that the backend lacks
     view = bare_view(x, layout)
     kind = ComplexCells if dtype.is_complex else RealCells
-    view._storage, view._dtype = translated(x._storage, kind), dtype
+    view._memory, view._dtype = translated(x._storage, kind), dtype
     return view
 
 
@@ -105,6 +105,6 @@ def complex(real: Tensor, imag: Tensor) -> Tensor:
 
 @function(out=Out.STRICT)
 def polar(abs: Tensor, angle: Tensor) -> Tensor:
-    """The complex numbers at these distances from zero, and at these angles in radians."""
+    """`abs * exp(1j * angle)`, for angles in radians."""
     _check_parts("polar", abs, angle)
     return complex(abs * angle.cos(), abs * angle.sin())

@@ -51,8 +51,9 @@ def cast_on_load(name: str, input: Tensor, dtype: DType | None) -> tuple[Tensor,
 
     A formula casts each element as it loads it. So summing a mask needs no int64 copy of it.
     """
-    default = input.dtype if input.dtype.is_inexact else dtypes.int64
-    dtype = checked_dtype(name, dtype, default)
+    if dtype is None:
+        return input, input._dtype if input._dtype.is_inexact else dtypes.int64
+    checked_dtype(name, dtype, input._dtype)
     is_integral = (
         dtype.kind is Kind.INTEGER and not input.dtype.is_inexact
     )  # both wrap around alike
@@ -69,8 +70,12 @@ def check_not_empty(name: str, input: Tensor, dim: Dims, axis: Shape) -> None:
 
 @primitive(x=lambda grad, x_shape, axis: restore(grad, x_shape, axis).expand(x_shape))
 def _sum(x: Tensor, axis: Shape, keepdim: bool, dtype: DType) -> Tensor:
+    """The sum along `axis`."""
+    backend = x._backend
     compute = dtype.computed_in if dtype.is_inexact else dtypes.int64
-    return reduce(total, x, axis=axis, keepdim=keepdim, dtype=dtype, compute=compute)
+    sums = backend.run(total, [x._array], compute, dtype, {"axis": axis})
+    shape = reduced_shape(x._shape, axis, keepdim)
+    return wrap(sums if keepdim else backend.xp.reshape(sums, shape), dtype, backend)
 
 
 @operator(out=Out.SETS_DTYPE)
@@ -88,12 +93,16 @@ def sum_to_size(self: Tensor, *size: Any) -> Tensor:
     shape = shapes.new_shape("sum_to_size", size)
     if not shapes.stretches_to(shape, self._shape):
         raise errors.shape("sum_to_size", f"{shape} doesn't broadcast to {self._shape}")
-    return self if shape and shape == self._shape else unbroadcast(self, shape)
+    is_whole = shape and shape == self._shape
+    return self if is_whole else unbroadcast(accumulated("sum_to_size", self, None), shape)
 
 
 def unbroadcast(x: Tensor, shape: Shape) -> Tensor:
     """`x` summed down to the `shape` that broadcasting stretched to make it."""
-    return _with_shape(x.sum(shapes.stretched_dims(shape, x._shape), keepdim=True), shape)
+    dims = shapes.stretched_dims(shape, x._shape)
+    if len(dims) == len(x._shape) - len(shape):  # all were added in front, as a bias's are
+        return _sum(x, dims, False)
+    return _with_shape(_sum(x, dims, True), shape)
 
 
 @formula
@@ -107,6 +116,7 @@ def _mean_rule(grad: Tensor, x_shape: Shape, axis: Shape) -> Tensor:
 
 @primitive(x=_mean_rule)
 def _mean(x: Tensor, axis: Shape, keepdim: bool, dtype: DType) -> Tensor:
+    """The average along `axis`."""
     return reduce(_average, x, count(x._shape, axis), axis=axis, keepdim=keepdim, dtype=dtype)
 
 
@@ -115,7 +125,7 @@ def mean(
     input: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
     """The average along `dim`, or of everything."""
-    x, dtype = cast_on_load("mean", input, dtype or input.dtype)
+    x, dtype = (input, input._dtype) if dtype is None else cast_on_load("mean", input, dtype)
     if not dtype.is_inexact:
         raise errors.dtype("mean", f"the dtype must be floating point, got {dtype}; use .float()")
     return _mean(x, reduced_dims("mean", dim, input.ndim), keepdim, dtype)

@@ -6,22 +6,16 @@ from typing import Any
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.memory_format import image_strides
 from reftorch.base.shapes import Dims, Shape
-from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import public
 from reftorch.dispatch.evaluate import evaluate
 from reftorch.dispatch.operands import Operand, check_floating, check_real
 from reftorch.nn.functional.layout import like_image
-from reftorch.operators.normalization import Statistics, mean_and_rstd, standardizer
+from reftorch.operators import normalization as primitives
+from reftorch.operators.normalization import Statistics, mean_and_rstd, moving_average
 from reftorch.operators.reductions import count
 from reftorch.operators.reshaping import as_own
 from reftorch.operators.updates import update
-
-_batch_norm = standardizer("native_batch_norm")
-_instance_norm = standardizer("instance_norm")
-_layer_norm = standardizer("native_layer_norm")
-_group_norm = standardizer("native_group_norm")
-_rms_norm = standardizer("rms_norm")
 
 
 def _check(name: str, input: Tensor, shape: Shape, **companions: Tensor | None) -> None:
@@ -51,11 +45,6 @@ def _channels(name: str, input: Tensor) -> int:
     return input._shape[1]
 
 
-@formula
-def _moved_toward(xp: Namespace, old: Array, new: Array, factor: Array, momentum: Array) -> Array:
-    return (1 - momentum) * old + momentum * (new * factor)
-
-
 @public
 def batch_norm(
     input: Tensor,
@@ -71,9 +60,7 @@ def batch_norm(
 
     Training also moves those, if given, a fraction `momentum` toward the batch's.
     """
-    if input._shape == (
-        0,
-    ):  # an empty list of samples, which can't say how many channels they have
+    if input._shape == (0,):  # an empty batch, with no dimension of channels
         return input.clone()
     name, channels = "batch_norm", _channels("batch_norm", input)
     if eps < 0 or (training and eps == 0):
@@ -82,12 +69,14 @@ def batch_norm(
     _check(name, input, (channels,), weight=weight, bias=bias, **running)
     statistics = Statistics((0, *range(2, input.ndim)), eps) if training else None
     if statistics is not None:
-        mean, rstd = _learn(name, input.detach(), statistics, running_mean, running_var, momentum)
+        mean, rstd = _input_statistics(
+            name, input.detach(), statistics, running_mean, running_var, momentum
+        )
     else:
-        mean, rstd = _recall(name, input, running_mean, running_var, eps)
+        mean, rstd = _running_statistics(name, input, running_mean, running_var, eps)
     strides = image_strides(input._shape, input._layout) if input._strides else None
     affine = _affine(weight, bias, _per_channel(input))
-    return _batch_norm(input, mean, rstd, *affine, statistics, strides)
+    return primitives.batch_norm(input, mean, rstd, *affine, statistics, strides)
 
 
 @public
@@ -107,18 +96,20 @@ def instance_norm(
     _check(name, input, (channels,), weight=weight, bias=bias, **running)
     statistics = Statistics(tuple(range(2, input.ndim)), eps) if use_input_stats else None
     if statistics is not None:
-        mean, rstd = _learn(name, input.detach(), statistics, running_mean, running_var, momentum)
+        mean, rstd = _input_statistics(
+            name, input.detach(), statistics, running_mean, running_var, momentum
+        )
     else:
-        mean, rstd = _recall(name, input, running_mean, running_var, eps)
+        mean, rstd = _running_statistics(name, input, running_mean, running_var, eps)
     affine = _affine(weight, bias, _per_channel(input))
-    return _instance_norm(input, mean, rstd, *affine, statistics, None)
+    return primitives.instance_norm(input, mean, rstd, *affine, statistics, None)
 
 
 def _per_channel(x: Tensor) -> Shape:
     return (1, x._shape[1], *[1] * (x.ndim - 2))
 
 
-def _recall(
+def _running_statistics(
     name: str, x: Tensor, running_mean: Tensor | None, running_var: Tensor | None, eps: float
 ) -> Any:
     """The mean and rstd of the running statistics."""
@@ -128,7 +119,7 @@ def _recall(
     return evaluate(mean_and_rstd, *fixed, eps, dtype=x.dtype.computed_in)
 
 
-def _learn(
+def _input_statistics(
     name: str,
     x: Tensor,
     statistics: Statistics,
@@ -145,7 +136,7 @@ def _learn(
     for running, new, factor in ((running_mean, mean, 1.0), (running_var, variance, n / (n - 1))):
         if running is not None and x.numel():
             average = new if new._shape[0] == 1 else new.mean(0)
-            update([running], _moved_toward, running, average.flatten(), factor, momentum)
+            update([running], moving_average, running, average.flatten(), factor, momentum)
     return mean, rstd
 
 
@@ -169,7 +160,7 @@ def layer_norm(
     shape = input._shape[statistics.axis[0] :]
     _check("layer_norm", input, shape, weight=weight, bias=bias)
     mean, rstd, _ = statistics.of(input.detach())
-    return _layer_norm(input, mean, rstd, *_affine(weight, bias, shape), statistics, None)
+    return primitives.layer_norm(input, mean, rstd, *_affine(weight, bias, shape), statistics, None)
 
 
 @public
@@ -186,7 +177,7 @@ def rms_norm(
     eps = dtypes.finfo(input.dtype.computed_in).eps if eps is None else eps
     statistics = Statistics(axis, eps, centered=False)
     mean, rstd, _ = statistics.of(input.detach())
-    return _rms_norm(input, mean, rstd, *_affine(weight, None, shape), statistics, None)
+    return primitives.rms_norm(input, mean, rstd, *_affine(weight, None, shape), statistics, None)
 
 
 @public
@@ -206,11 +197,11 @@ def group_norm(
     statistics = Statistics(tuple(range(2, x.ndim)), eps)
     mean, rstd, _ = statistics.of(x.detach())
     affine = _affine(weight, bias, (1, *x._shape[1:3], *[1] * (x.ndim - 3)))
-    out = _group_norm(x, mean, rstd, *affine, statistics, None)
+    out = primitives.group_norm(x, mean, rstd, *affine, statistics, None)
     return like_image(as_own(out.flatten(1, 2)), input)
 
 
 @public
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) -> Tensor:
-    """Scale the vectors along `dim` to a `p`-norm of 1. No norm counts as less than `eps`."""
+    """`input / max(norm(input), eps)`, with the `p`-norm along `dim`."""
     return input / input.norm(p, dim, keepdim=True).clamp_min(eps)
