@@ -54,9 +54,8 @@ def cast_on_load(name: str, input: Tensor, dtype: DType | None) -> tuple[Tensor,
     if dtype is None:
         return input, input._dtype if input._dtype.is_inexact else dtypes.int64
     checked_dtype(name, dtype, input._dtype)
-    is_integral = (
-        dtype.kind is Kind.INTEGER and not input.dtype.is_inexact
-    )  # both wrap around alike
+    # Integers wrap around alike, whether they are narrowed before or after.
+    is_integral = dtype.kind is Kind.INTEGER and not input.dtype.is_inexact
     is_wide = dtype in (dtypes.float32, dtypes.float64) and not input.dtype.is_complex
     return input if is_integral or is_wide else in_dtype(name, input, dtype), dtype
 
@@ -101,8 +100,8 @@ def unbroadcast(x: Tensor, shape: Shape) -> Tensor:
     """`x` summed down to the `shape` that broadcasting stretched to make it."""
     dims = shapes.stretched_dims(shape, x._shape)
     if len(dims) == len(x._shape) - len(shape):  # all were added in front, as a bias's are
-        return _sum(x, dims, False)
-    return _with_shape(_sum(x, dims, True), shape)
+        return _sum(x, dims, False, x._dtype)
+    return _with_shape(_sum(x, dims, True, x._dtype), shape)
 
 
 @formula

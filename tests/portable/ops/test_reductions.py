@@ -103,3 +103,21 @@ def test_named_results_print_and_pickle():
 """)
 def test_refusals(expression):
     check_refused(expression)
+
+
+@pytest.mark.parametrize("name", ["sum", "prod", "mean"])
+@pytest.mark.parametrize("source", ["bool", "int64", "float16", "float32", "float64"])
+@pytest.mark.parametrize("target", ["int8", "int64", "float16", "float32", "float64"])
+def test_the_dtype_argument_casts_before_reducing(name, source, target):
+    def program(torch):
+        is_float = "float" in source and "float" in target
+        x = sample(torch, 3, 5, dtype=source, grad=is_float)
+        out = getattr(x, name)(1, dtype=getattr(torch, target))
+        if not is_float:
+            return out
+        # Compared in the narrower dtype, which bounds the precision of both.
+        narrow = getattr(torch, min(source, target))
+        (grad,) = gradients(torch, out, x)
+        return out.dtype, grad.dtype, out.to(narrow), grad.to(narrow)
+
+    (both_refuse if name == "mean" and "int" in target else agree)(program)
