@@ -1,4 +1,8 @@
-"""The `Driver` on wgpu. Launches are recorded, and submitted to the device in batches."""
+"""The `Driver` on wgpu. Launches are recorded, and submitted to the device in batches.
+
+wgpu has finalizers and callbacks in Python, which would swallow a Ctrl-C. So whatever makes or
+drops its objects is `uninterrupted`.
+"""
 
 import ctypes
 import os
@@ -147,9 +151,11 @@ class WebGPUDriver(Driver):
                 raise self._out_of_memory(host.nbytes) from error
             _bytes_of(host)[:] = data
 
+    @uninterrupted
     def _new_buffer(self, size: int) -> Any:
         return self.device.create_buffer(size=size, usage="STORAGE|COPY_SRC|COPY_DST")
 
+    @uninterrupted
     def _release_idle(self) -> None:
         self.synchronize()
         self._bind_groups.clear()
@@ -161,6 +167,7 @@ class WebGPUDriver(Driver):
 
     # Kernels
 
+    @uninterrupted
     def compile(self, code: Dialect) -> Compiled:
         source, packer = code.source(), Packer(code.parameters)
         arrays = sum(parameter.is_array for parameter in code.parameters)
@@ -190,7 +197,9 @@ class WebGPUDriver(Driver):
             if len(self._dispatches) >= BATCH:
                 self._submit()
                 self._keep_queue_short()
-            bind_group, start = self._bind_group(buffers), len(self._arguments)
+            if buffers not in self._bind_groups:
+                self._add_bind_group(buffers)
+            bind_group, start = self._bind_groups[buffers], len(self._arguments)
             padding = -len(packed) % self.limits["min-uniform-buffer-offset-alignment"]
             self._arguments += packed + bytes(padding)
             self._used.update(buffers)
@@ -212,16 +221,15 @@ class WebGPUDriver(Driver):
             )
         return self._layouts[arrays]
 
-    def _bind_group(self, buffers: tuple[Any, ...]) -> Any:
-        if buffers not in self._bind_groups:
-            if len(self._bind_groups) >= KEPT_BIND_GROUPS:
-                self._bind_groups.clear()
-            bound = [{"buffer": self._uniforms, "size": ARGUMENT_BYTES}, *buffers]
-            self._bind_groups[buffers] = self.device.create_bind_group(
-                layout=self._layout(len(buffers)),
-                entries=[{"binding": i, "resource": x} for i, x in enumerate(bound)],
-            )
-        return self._bind_groups[buffers]
+    @uninterrupted
+    def _add_bind_group(self, buffers: tuple[Any, ...]) -> None:
+        if len(self._bind_groups) >= KEPT_BIND_GROUPS:
+            self._bind_groups.clear()
+        bound = [{"buffer": self._uniforms, "size": ARGUMENT_BYTES}, *buffers]
+        self._bind_groups[buffers] = self.device.create_bind_group(
+            layout=self._layout(len(buffers)),
+            entries=[{"binding": i, "resource": x} for i, x in enumerate(bound)],
+        )
 
     # The queue
 
@@ -229,7 +237,7 @@ class WebGPUDriver(Driver):
         with self._locked():
             self._read(self._uniforms, 0, 4)
 
-    @uninterrupted  # wgpu would swallow a Ctrl-C in its callbacks and finalizers
+    @uninterrupted
     def _read(self, buffer: Any, offset: int, size: int) -> Any:
         """Waits for all the work so far."""
         self._submit()
@@ -240,7 +248,7 @@ class WebGPUDriver(Driver):
         if self._dispatches:
             self._submit_batch()
 
-    @uninterrupted  # or the batch could be lost, or run twice
+    @uninterrupted  # also since the batch could be lost, or run twice
     def _submit_batch(self) -> None:
         self.device.queue.write_buffer(self._uniforms, 0, bytes(self._arguments))
         encoder = self.device.create_command_encoder()

@@ -21,7 +21,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def restoring(*states: threading.local) -> Callable[[F], F]:
-    """Decorate a function, so that if it fails, these states get their old attributes back."""
+    """Decorate a function, so that after Ctrl-C these states are as it found them."""
 
     def decorate(function: F) -> F:
         @functools.wraps(function)
@@ -29,7 +29,7 @@ def restoring(*states: threading.local) -> Callable[[F], F]:
             before = [state.__dict__.copy() for state in states]
             try:
                 return function(*args, **kwargs)
-            except BaseException:
+            except KeyboardInterrupt:
                 for state, attributes in zip(states, before):
                     state.__dict__.clear()
                     state.__dict__.update(attributes)

@@ -59,7 +59,7 @@ class _LazyLayer(LazyModuleMixin):
     """Takes the arguments of the layer that it will become, except the input's size."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(0, *args, **kwargs)  # type: ignore[call-arg]
+        super().__init__(0, *args, **kwargs)
         for name in _shapes(self, 0):
             if (tensor := getattr(self, name)) is not None:
                 kind = UninitializedParameter if name in self._parameters else UninitializedBuffer

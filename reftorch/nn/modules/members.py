@@ -244,7 +244,7 @@ def _named_tensors(
 
 def _member_at(module: Members, table: str, target: str) -> object:
     path, _, name = target.rpartition(".")
-    members = module.get_submodule(path)._table(table)
+    members = _table(module.get_submodule(path), table)
     if name not in members:
         raise errors.attribute(type(module).__name__, f"{target!r} is not in its {table[1:]}")
     return members[name]

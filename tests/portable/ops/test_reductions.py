@@ -6,7 +6,7 @@ import pytest
 
 import reftorch
 from expressions import check, check_refused, each, program
-from oracle import assert_same
+from oracle import agree, assert_same, both_refuse, gradients, sample
 
 
 @each("""
@@ -109,7 +109,7 @@ def test_refusals(expression):
 @pytest.mark.parametrize("source", ["bool", "int64", "float16", "float32", "float64"])
 @pytest.mark.parametrize("target", ["int8", "int64", "float16", "float32", "float64"])
 def test_the_dtype_argument_casts_before_reducing(name, source, target):
-    def program(torch):
+    def reduced(torch):
         is_float = "float" in source and "float" in target
         x = sample(torch, 3, 5, dtype=source, grad=is_float)
         out = getattr(x, name)(1, dtype=getattr(torch, target))
@@ -120,4 +120,4 @@ def test_the_dtype_argument_casts_before_reducing(name, source, target):
         (grad,) = gradients(torch, out, x)
         return out.dtype, grad.dtype, out.to(narrow), grad.to(narrow)
 
-    (both_refuse if name == "mean" and "int" in target else agree)(program)
+    (both_refuse if name == "mean" and "int" in target else agree)(reduced)
