@@ -113,20 +113,18 @@ def partial_sums(
 
 
 def store(out: Sequence[Array], results: Array, block: Block = ()) -> None:
-    pieces = _as_tuple(results)
+    pieces: Sequence[Array] = _as_tuple(results)
+    place = (*block, ...)
     if len(pieces) > 1:
         # A result that is simply an operand may be about to be overwritten by another result.
-        pieces = tuple([piece.copy() if _lies_in(piece, out) else piece for piece in pieces])
+        owners = [id(array if array.base is None else array.base) for array in out]
+        pieces = [p if p.base is None and id(p) not in owners else _apart(p, out) for p in pieces]
     for whole, piece in zip(out, pieces):
-        whole[(*block, ...)] = piece
+        whole[place] = piece
 
 
-def _lies_in(piece: Array, arrays: Sequence[Array]) -> bool:
-    for array in arrays:
-        owner = array if array.base is None else array.base
-        if piece is owner or (piece.base is not None and np.may_share_memory(piece, array)):
-            return True
-    return False
+def _apart(piece: Array, arrays: Sequence[Array]) -> Array:
+    return piece.copy() if any(np.may_share_memory(piece, array) for array in arrays) else piece
 
 
 def _part(operand: Array, block: Block) -> Array:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy import array, ndarray
 
 from reftorch.base import dtypes
 from reftorch.base.dtypes import DType, Number
@@ -35,16 +36,17 @@ def run(
 ) -> Array:
     working, stored = numpy_dtype(compute), numpy_dtype(result)
     arrays: list[Array] = []
-    is_large, is_loaded = False, True
+    is_large, is_loaded, takes_floats = False, True, compute.is_floating_point and not formula.kept
     for x in operands:
-        is_kept = len(arrays) in formula.kept
-        if type(x) is float and compute.is_floating_point and not is_kept:
-            x = np.array(x, working)
-        elif not isinstance(x, np.ndarray):
-            x = _scalar(x, None if is_kept else compute)
+        if type(x) is float and takes_floats:
+            x = array(x, working)
+        elif not isinstance(x, ndarray):
+            x = _scalar(x, None if len(arrays) in formula.kept else compute)
         else:
-            is_large = is_large or x.size > LARGE
-            is_loaded = is_loaded and (is_kept or x.dtype is working)
+            if x.size > LARGE:
+                is_large = True
+            if x.dtype is not working and len(arrays) not in formula.kept:
+                is_loaded = False
         arrays.append(x)
     if is_large and (pieces := blocks.Blocks(arrays, flags.get("axis", ()))).count > 1:
         if not flags.get("axis"):
@@ -84,9 +86,9 @@ def is_plain(formula: Formula, dtype: DType) -> bool:
 
 def _call(formula: Formula, working: np.dtype[Any], flags: Flags, arrays: Sequence[Array]) -> Array:
     loaded = list(arrays)
-    for position, array in enumerate(arrays):
-        if array.dtype is not working and position not in formula.kept:
-            loaded[position] = array.astype(working)
+    for position, x in enumerate(arrays):
+        if x.dtype is not working and position not in formula.kept:
+            loaded[position] = x.astype(working)
     return formula.function(XP, *loaded, **flags)
 
 
@@ -96,7 +98,7 @@ def _sum(formula: Formula, working: np.dtype[Any], flags: Flags, arrays: Sequenc
     if any(len(starts) > 1 and dim not in flags["axis"] for dim, starts in pieces.starts.items()):
         return _call(formula, working, flags, arrays)
     on_block = functools.partial(_call, formula, working, flags)
-    arrays = [pieces.in_long_runs(array) for array in arrays]
+    arrays = [pieces.in_long_runs(x) for x in arrays]
     return XP.sum(blocks.partial_sums(on_block, arrays, pieces), (0,), True)[0]
 
 
@@ -107,7 +109,7 @@ def _scalar(number: Number, dtype: DType | None) -> Array:
 
 def _new(output: Array, dtype: np.dtype[Any], taken: Sequence[Array]) -> Array:
     """`output` as an array of its own. It may be a scalar, or simply one of the operands."""
-    for array in taken:
-        if output is array:
+    for other in taken:
+        if output is other:
             return np.array(output, dtype)
     return np.asarray(output, dtype)

@@ -17,7 +17,9 @@ from reftorch_numpy.parallel import in_parallel
 
 # NumPy adds pairwise only along memory. Across it, rounding errors pile up term by term.
 LONGEST_PLAIN_SUM = 256
-LONGEST_PLAIN = 2048  # elements, for which no trick is worth its own cost
+# Up to so many elements, a trick is not worth its own cost.
+LONGEST_PLAIN_WHERE, LONGEST_PLAIN_MAXIMUM = 1024, 8192
+_BITS = {np.dtype("f4"): np.dtype("i4"), np.dtype("f8"): np.dtype("i8")}
 
 
 class NumpyNamespace:
@@ -47,6 +49,9 @@ class NumpyFormulaNamespace(FormulaNamespace):
         # np.max and its kin spend most of a small call on their way to these.
         self.max, self.min = np.maximum.reduce, np.minimum.reduce
 
+    def astype(self, x: Array, dtype: Any) -> Array:
+        return x.astype(dtype)
+
     def sum(self, x: Array, axis: Shape, keepdims: Literal[True]) -> Array:
         may_be_long = x.size > LONGEST_PLAIN_SUM and (
             len(axis) != 1 or x.shape[axis[0]] > LONGEST_PLAIN_SUM
@@ -60,7 +65,7 @@ class NumpyFormulaNamespace(FormulaNamespace):
 
     def maximum(self, a: Array, b: Array) -> Array:
         """np.maximum uses vectors only for two whole arrays, which is worth filling one for."""
-        if getattr(a, "size", 1) > LONGEST_PLAIN and np.ndim(b) == 0:
+        if getattr(a, "size", 1) > LONGEST_PLAIN_MAXIMUM and np.ndim(b) == 0:
             filled = np.full_like(a, b, np.result_type(a, b))
             return np.maximum(a, filled, out=filled)
         return np.maximum(a, b)
@@ -70,8 +75,14 @@ class NumpyFormulaNamespace(FormulaNamespace):
 
         Arithmetic on the bits is ten times faster, and as exact: `a ^ b ^ b` is `a`.
         """
-        is_short = getattr(condition, "size", 1) <= 2 * LONGEST_PLAIN
-        if is_short or (dtype := np.result_type(a, b)).kind not in "fi":
+        if getattr(condition, "size", 1) <= LONGEST_PLAIN_WHERE:
+            return np.where(condition, a, b)
+        if _is_zero(a):
+            condition, a, b = ~condition, b, a
+        if _is_zero(b) and getattr(a, "dtype", None) in _BITS:  # as in relu's gradient
+            return (a.view(_BITS[a.dtype]) * condition).view(a.dtype)
+        dtype = np.result_type(a, b)
+        if dtype.kind not in "fi":
             return np.where(condition, a, b)
         a, b = (np.asarray(x, dtype).view(f"i{dtype.itemsize}") for x in (a, b))
         if a.ndim == 0 and a == 0:
@@ -79,6 +90,10 @@ class NumpyFormulaNamespace(FormulaNamespace):
         if b.ndim == 0 and b == 0:
             return (a * condition).view(dtype)
         return ((a ^ b) * condition ^ b).view(dtype)
+
+
+def _is_zero(x: Array) -> bool:
+    return type(x) is float and x == 0 and math.copysign(1, x) > 0
 
 
 def _sums_across_memory(x: Array, axis: Shape) -> bool:

@@ -29,8 +29,13 @@ def run_backward_on_arrays(
         node, backward, needed = step
         # A node that a user has seen has another class, and may have another `backward`.
         is_formula = type(node) is PrimitiveNode and node.rules[0].formula is not None
-        is_unwatched = node.hooks is None and type(node.saved) is list and node not in targets
-        if is_formula and is_unwatched and backward:
+        if (
+            is_formula
+            and backward
+            and not node.hooks
+            and type(node.saved) is list
+            and node not in targets
+        ):
             if node in bare or node in inbox:
                 if may_have_written:
                     node.check()
@@ -39,9 +44,11 @@ def run_backward_on_arrays(
                     node.release()
             continue
         if bare:
-            for other in [node, *[edge.node for edge in needed if edge]]:
-                _into_inbox(other, bare, inbox)
-        run_backward([step], inbox, targets, retain_graph)
+            _into_inbox(node, bare, inbox)
+            for edge in needed:
+                if edge is not None:
+                    _into_inbox(edge.node, bare, inbox)
+        run_backward((step,), inbox, targets, retain_graph)
         may_have_written = True
 
 

@@ -46,10 +46,20 @@ def backward(
     inputs: Tensors | None = None,
 ) -> None:
     """Add the gradient of `tensors` to the `.grad` of every leaf, or of `inputs` only."""
+    _backward(tensors, grad_tensors, retain_graph, create_graph, inputs)
+
+
+def _backward(
+    tensors: Tensors,
+    seeds: Seeds,
+    retain_graph: bool | None,
+    create_graph: bool,
+    inputs: Tensors | None,
+) -> None:
     wanted = None if inputs is None else _as_list("inputs", inputs)
     for tensor in wanted or ():
         tensor.retain_grad()
-    _run(tensors, grad_tensors, retain_graph, create_graph, wanted, accumulate=True)
+    _run(tensors, seeds, retain_graph, create_graph, wanted, accumulate=True)
 
 
 @method("backward")
@@ -61,7 +71,7 @@ def _backward_method(
     inputs: Tensors | None = None,
 ) -> None:
     """Add this tensor's gradient to the `.grad` of every leaf that it depends on."""
-    backward(self, gradient, retain_graph, create_graph, inputs)
+    _backward(self, gradient, retain_graph, create_graph, inputs)
 
 
 @public

@@ -127,6 +127,8 @@ def wrap_dims(operator: str, dims: Sequence[int], ndim: int) -> Shape:
 
 def reduced_dims(operator: str, dim: Dims, ndim: int) -> Shape:
     """The dimensions that a reduction removes, in order. None and `()` mean all of them."""
+    if type(dim) is int and -ndim <= dim < ndim:
+        return (dim % ndim,)
     dims = () if dim is None else integers(operator, "dim", [dim])
     if not dims:
         return tuple(range(ndim))

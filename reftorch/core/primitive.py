@@ -11,6 +11,7 @@ derivative rule; `record.py` says what a rule's parameters may name.
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
@@ -46,9 +47,14 @@ def apply(primitive: Primitive, *args: Any) -> Any:
     if is_recorded and primitive.decomposition is not None:
         return primitive.decomposition(*args)
     if modes.stack:
-        return _apply_within_modes(primitive, args)
-    out = primitive.implementation(*args)
-    if is_recorded and primitive.record is not None:
+        return _apply_within_modes(primitive, args, is_recorded)
+    if not is_recorded:
+        return primitive.implementation(*args)
+    if primitive.uses_operators:
+        out = _without_recording(primitive.implementation, args)
+    else:
+        out = primitive.implementation(*args)
+    if primitive.record is not None:
         primitive.record(primitive, args, out)
     return out
 
@@ -82,7 +88,7 @@ class Primitive:
         # Even a number counts, since PyTorch would have saved it as a tensor.
         self.saves_inputs = any(rule.input_name in needs for rule in self.rules.get(Kind.FLOAT, ()))
         self.node_name = f"{name.title().replace('_', '')}Backward0"
-        self.new_gradients = False
+        self.new_gradients = self.uses_operators = False
 
     def __repr__(self) -> str:
         return f"<primitive {self.name}>"
@@ -110,33 +116,28 @@ def primitive(
         parameters = parameter_names(function)
         declared = Primitive(
             name or function.__name__.lstrip("_"),
-            _unrecorded(function),
+            function,
             rules_by_kind(parameters, rules, conjugate) if rules else None,
-            joint_rule and joint_rule._replace(parameters=parameters),
+            joint_rule and joint_rule.bound_to(parameters),
             decomposition,
         )
-        declared.new_gradients = new_gradients
+        declared.new_gradients, declared.uses_operators = new_gradients, True
         return cast(F, declared)
 
     return decorate
 
 
-def _unrecorded(function: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(function)
-    def implementation(*args: Any) -> Any:
-        was_enabled = grad_mode.is_enabled
-        try:
-            grad_mode.is_enabled = False
-            return function(*args)
-        finally:
-            grad_mode.is_enabled = was_enabled
-
-    return implementation
+def _without_recording(implementation: Callable[..., Any], args: Sequence[Any]) -> Any:
+    try:
+        grad_mode.is_enabled = False
+        return implementation(*args)
+    finally:
+        grad_mode.is_enabled = True
 
 
-def _apply_within_modes(primitive: Primitive, args: Sequence[Any]) -> Any:
+def _apply_within_modes(primitive: Primitive, args: Sequence[Any], is_recorded: bool) -> Any:
     def run() -> Any:
-        start = next(clock)
+        start = next(clock) if is_recorded else math.inf
         with only((), ()):  # what an implementation does inside is not shown
             out = apply(primitive, *args)
         outputs = [x for x in (out if isinstance(out, tuple) else [out]) if isinstance(x, Tensor)]

@@ -52,11 +52,11 @@ def rules_by_kind(
 
 def _rule(parameters: Sequence[str], input: str, function: Callable[..., Any]) -> Rule:
     needs = tuple(name for name in parameter_names(function) if name != "xp")[1:]
-    pick, formula = _picker(("out", *parameters), needs), getattr(function, "formula", None)
+    pick, formula = picker(("out", *parameters), needs), getattr(function, "formula", None)
     return Rule(function, input, parameters.index(input), needs, pick, formula)
 
 
-def _picker(names: Sequence[str], needs: Sequence[str]) -> Callable[..., tuple[Any, ...]]:
+def picker(names: Sequence[str], needs: Sequence[str]) -> Callable[..., tuple[Any, ...]]:
     """A function from the values of `names` to those of `needs`."""
     places = [names.index(name if name in names else name.removesuffix("_shape")) for name in needs]
     if all(name in names and name.isidentifier() for name in needs):
@@ -70,7 +70,9 @@ def _picker(names: Sequence[str], needs: Sequence[str]) -> Callable[..., tuple[A
             if name.startswith("*"):
                 picked += values[place:]
             else:
-                picked.append(values[place] if name in names else values[place]._shape)
+                picked.append(
+                    values[place] if name in names else getattr(values[place], "_shape", ())
+                )
         return tuple(picked)
 
     return pick

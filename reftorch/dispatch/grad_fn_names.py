@@ -6,7 +6,7 @@ this table gives PyTorch's wherever it differs. It changes only what `grad_fn` s
 """
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from reftorch.base import dtypes
@@ -175,6 +175,7 @@ def with_grad_fn_name(name: str, body: F, signature: inspect.Signature) -> F:
     parameters = tuple(signature.parameters)
     if label is None or not set(needs) <= {*parameters, "out"}:  # another function of that name
         return body
+    places = [(need, (*parameters, "out").index(need)) for need in needs]
 
     def named(*args: Any, **kwargs: Any) -> Any:
         start = next(clock)
@@ -183,7 +184,12 @@ def with_grad_fn_name(name: str, body: F, signature: inspect.Signature) -> F:
         if not isinstance(out, Tensor) or out._edge is None or out._edge.node.birth < start:
             return result
         if out._view is None or not name.endswith("_"):  # a written view's node leads to its base
-            _name_node(label, needs, out, dict(zip(parameters, args), **kwargs) if needs else {})
+            given = []
+            for need, place in places:
+                given.append(
+                    out if need == "out" else args[place] if place < len(args) else kwargs.get(need)
+                )
+            _name_node(out, label(*given) if callable(label) else label)
         return result
 
     return cast(F, named)
@@ -192,12 +198,10 @@ def with_grad_fn_name(name: str, body: F, signature: inspect.Signature) -> F:
 def name_grad_fn(name: str, out: Tensor, **arguments: Any) -> Tensor:
     """The same for a new tensor that is only a part of what the user gets."""
     label = GRAD_FN_NAMES[name]
-    _name_node(label, positional_names(label) if callable(label) else (), out, arguments)
+    _name_node(out, label(out=out, **arguments) if callable(label) else label)
     return out
 
 
-def _name_node(label: Label, needs: Sequence[str], out: Tensor, arguments: dict[str, Any]) -> None:
-    if out._edge is not None:
-        arguments["out"] = out
-        found = label(*map(arguments.get, needs)) if callable(label) else label
-        out._edge.node.label = found or out._edge.node.label
+def _name_node(out: Tensor, label: str | None) -> None:
+    if label is not None and out._edge is not None:
+        out._edge.node.label = label

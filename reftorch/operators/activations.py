@@ -7,10 +7,11 @@ import math
 
 from reftorch.base.dtypes import FLOATS, NUMERIC, DType
 from reftorch.base.promotion import INT_TO_FLOAT
-from reftorch.base.shapes import Shape, reduced_dims
-from reftorch.compute.formula import Array, Namespace, formula
+from reftorch.base.shapes import Shape, integer, reduced_dims
+from reftorch.compute.formula import Array, Formula, Namespace, formula
 from reftorch.core.primitive import primitive
-from reftorch.core.tensor import Tensor
+from reftorch.core.tensor import Tensor, wrap
+from reftorch.core.transfer import clone
 from reftorch.dispatch.declare import operator
 from reftorch.dispatch.evaluate import evaluate
 from reftorch.dispatch.operands import check_floating
@@ -233,28 +234,44 @@ def log_softmax_grad(xp: Namespace, grad: Array, out: Array, *, axis: Shape) -> 
     return grad - xp.exp(out) * xp.sum(grad, axis=axis, keepdims=True)
 
 
-@primitive(x=lambda grad, out, axis: evaluate(softmax_grad, grad, out, axis=axis))
+def _along(formula: Formula, x: Tensor, axis: Shape) -> Tensor:
+    if 0 in x._shape:  # which has no maximum
+        return clone(x)
+    backend, dtype = x._backend, x._dtype
+    return wrap(
+        backend.run(formula, [x._array], dtype.computed_in, dtype, {"axis": axis}), dtype, backend
+    )
+
+
+@primitive(
+    new_gradients=True, x=lambda grad, out, axis: evaluate(softmax_grad, grad, out, axis=axis)
+)
 def _softmax(x: Tensor, axis: Shape) -> Tensor:
     """`exp(x) / sum(exp(x))`."""
     check_floating("softmax", x)
-    return evaluate(softmax_formula, x, axis=axis) if x.numel() else x.clone()
+    return _along(softmax_formula, x, axis)
 
 
-@primitive(x=lambda grad, out, axis: evaluate(log_softmax_grad, grad, out, axis=axis))
+@primitive(
+    new_gradients=True, x=lambda grad, out, axis: evaluate(log_softmax_grad, grad, out, axis=axis)
+)
 def _log_softmax(x: Tensor, axis: Shape) -> Tensor:
     """`x - log(sum(exp(x)))`."""
     check_floating("log_softmax", x)
-    return evaluate(log_softmax_formula, x, axis=axis) if x.numel() else x.clone()
+    return _along(log_softmax_formula, x, axis)
 
 
 @operator()
 def softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
     """`exp(input)`, scaled to add up to 1 along `dim`."""
-    return _softmax(in_dtype("softmax", input, dtype), reduced_dims("softmax", [dim], input.ndim))
+    return _softmax(
+        in_dtype("softmax", input, dtype),
+        reduced_dims("softmax", integer("softmax", "dim", dim), len(input._shape)),
+    )
 
 
 @operator()
 def log_softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
     """The logarithm of `softmax`, without the underflow of taking it afterwards."""
-    axis = reduced_dims("log_softmax", [dim], input.ndim)
+    axis = reduced_dims("log_softmax", integer("log_softmax", "dim", dim), len(input._shape))
     return _log_softmax(in_dtype("log_softmax", input, dtype), axis)

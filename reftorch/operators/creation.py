@@ -53,7 +53,11 @@ def _check_layout(operator: str, layout: object) -> None:
 
 def in_dtype(operator: str, input: Tensor, dtype: Any) -> Tensor:
     """`input`, cast as an operator's `dtype=` argument asks."""
-    return transfer.cast(input, checked_dtype(operator, dtype, input.dtype))
+    return (
+        input
+        if dtype is None
+        else transfer.cast(input, checked_dtype(operator, dtype, input._dtype))
+    )
 
 
 @function(overridable=False)

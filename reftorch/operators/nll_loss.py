@@ -5,23 +5,20 @@ The label is picked by comparing it with each class's number, which fuses into o
 
 from typing import Any
 
-from reftorch.base.dtypes import DType
 from reftorch.base.shapes import Shape, reduced_shape
 from reftorch.compute.formula import Array, Namespace, formula, formula_keeping
 from reftorch.core.creation import positions
+from reftorch.core.joint_rules import JointRule
 from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.dispatch.evaluate import evaluate
 from reftorch.dispatch.operands import Operand
+from reftorch.operators.matmul import narrowed
 from reftorch.operators.reductions import restore
 
 
 def class_axis(shape: Shape) -> Shape:
     return (1,) if len(shape) > 1 else (0,)
-
-
-def _is_label(xp: Namespace, position: Array, label: Array, ignored: Array) -> Array:
-    return position == xp.where(label == ignored, -1, label)
 
 
 @formula_keeping("position", "label", "ignored")
@@ -35,8 +32,10 @@ def _picked(
     *,
     axis: Shape,
 ) -> Array:
-    picked = xp.where(_is_label(xp, position, label, ignored), x, 0.0)
-    return xp.sum(picked, axis=axis, keepdims=True) * -weight
+    """Each sample's loss, and its weight."""
+    picked = xp.sum(xp.where(position == label, x, 0.0), axis=axis, keepdims=True)
+    counts = label != ignored
+    return xp.where(counts, picked * -weight, 0.0), xp.astype(counts, x.dtype) * weight
 
 
 @formula_keeping("position", "label", "ignored")
@@ -49,68 +48,56 @@ def _picked_grad(
     weight: Array,
     divisor: Array,
 ) -> Array:
-    return xp.where(_is_label(xp, position, label, ignored), grad / divisor * -weight, 0.0)
-
-
-@formula_keeping("label", "ignored")
-def _total_weight(
-    xp: Namespace, label: Array, ignored: Array, weight: Array, *, axis: Shape
-) -> Array:
-    return xp.sum(xp.where(label == ignored, 0.0, weight), axis=axis, keepdims=True)
+    return xp.where((position == label) & (label != ignored), grad / divisor * -weight, 0.0)
 
 
 @formula
-def _divided_sum(xp: Namespace, x: Array, divisor: Array, *, axis: Shape) -> Array:
-    return xp.sum(x, axis=axis, keepdims=True) / divisor
-
-
-def total_weight(labels: Tensor, ignored: int, weights: Operand, dtype: DType) -> Any:
-    """The sum of the weights of the labels that count. Its shape is all ones."""
-    axis = tuple(range(len(labels._shape)))
-    return evaluate(_total_weight, labels, ignored, weights, dtype=dtype, axis=axis)
+def _totals(xp: Namespace, loss: Array, weight: Array, *, axis: Shape, mean: bool) -> Array:
+    loss, weight = xp.sum(loss, axis=axis, keepdims=True), xp.sum(weight, axis=axis, keepdims=True)
+    return loss / weight if mean else loss, weight
 
 
 def _rule(
-    grad: Tensor,
+    grads: Any,
     classes: Tensor,
     labels: Tensor,
     ignored: int,
     weights: Operand,
-    divisor: Operand | None,
-) -> Any:
-    if divisor is None:
-        grad, divisor = restore(grad, labels._shape, class_axis(labels._shape)), 1.0
-    return evaluate(_picked_grad, grad, classes, labels, ignored, weights, divisor)
+    reduction: str,
+    total: Tensor,
+) -> list[Tensor]:
+    grad, divisor = grads[0], total if reduction == "mean" else 1.0
+    if reduction == "none":
+        grad = restore(grad, labels._shape, class_axis(labels._shape))
+    return [evaluate(_picked_grad, grad, classes, labels, ignored, weights, divisor)]
 
 
-@primitive("nll_loss", x=_rule, new_gradients=True)
+@primitive(
+    "nll_loss",
+    new_gradients=True,
+    joint_rule=JointRule(_rule, ["x"], ["loss", "total"], constants=["total"]),
+)
 def _nll_loss(
-    x: Tensor,
-    classes: Tensor,
-    labels: Tensor,
-    ignored: int,
-    weights: Operand,
-    divisor: Operand | None,
-) -> Tensor:
-    """Each sample's loss, or their sum over `divisor`. The other tensors broadcast against `x`."""
-    backend, dtype, wide, axis = x._backend, x._dtype, x._dtype.computed_in, class_axis(x._shape)
-    weight, by = (y._array if isinstance(y, Tensor) else y for y in (weights, divisor))
+    x: Tensor, classes: Tensor, labels: Tensor, ignored: int, weights: Operand, reduction: str
+) -> tuple[Tensor, Tensor]:
+    """The loss and the weights, both reduced alike. The other tensors broadcast against `x`."""
+    backend, wide, axis = x._backend, x._dtype.computed_in, class_axis(x._shape)
+    weight = weights._array if isinstance(weights, Tensor) else weights
     operands = [x._array, classes._array, labels._array, ignored, weight]
-    losses = backend.run(_picked, operands, wide, dtype if by is None else wide, {"axis": axis})
-    if by is not None:
+    loss, total = backend.run(_picked, operands, wide, wide, {"axis": axis})
+    if reduction != "none":
         axis = tuple(range(len(x._shape)))
-        losses = backend.run(_divided_sum, [losses, by], wide, dtype, {"axis": axis})
-    return wrap(backend.xp.reshape(losses, reduced_shape(x._shape, axis, False)), dtype, backend)
+        flags = {"axis": axis, "mean": reduction == "mean"}
+        loss, total = backend.run(_totals, [loss, total], wide, wide, flags)
+    loss = backend.xp.reshape(loss, reduced_shape(x._shape, axis, False))
+    return narrowed(loss, x), wrap(total, wide, backend)
 
 
 def negative_log_likelihood(
     x: Tensor, labels: Tensor, ignored: int, weights: Operand, reduction: str
-) -> Tensor:
-    """`labels` has x's shape less the classes, and so has `weights` unless it is a number."""
+) -> tuple[Tensor, Tensor]:
+    """The loss, and the total weight. `labels` and `weights` have x's shape less the classes."""
     axis = class_axis(x._shape)
     labels = restore(labels, x._shape, axis)
     weights = restore(weights, x._shape, axis) if isinstance(weights, Tensor) else weights
-    divisor = None if reduction == "none" else 1.0
-    if reduction == "mean":
-        divisor = total_weight(labels, ignored, weights, x._dtype.computed_in)
-    return _nll_loss(x, positions(x._shape, axis, x._backend), labels, ignored, weights, divisor)
+    return _nll_loss(x, positions(x._shape, axis, x._backend), labels, ignored, weights, reduction)

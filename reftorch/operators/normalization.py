@@ -161,7 +161,9 @@ def _rule(
 def _standardizer(name: str) -> Callable[..., Tensor]:
     """Declare the primitive, under the name of one of its uses."""
 
-    @primitive(name, joint_rule=JointRule(_rule, inputs=["x", "weight", "bias"]))
+    @primitive(
+        name, new_gradients=True, joint_rule=JointRule(_rule, inputs=["x", "weight", "bias"])
+    )
     def standardize(
         x: Tensor,
         mean: Tensor,

@@ -160,7 +160,7 @@ def _unbound_views(x: Tensor, dim: int, lengths: Shape) -> tuple[Tensor, ...]:
     return tuple([bare_view(x, selected(layout, dim, n), ONE_OF_SEVERAL) for n in places])
 
 
-_REJOIN = JointRule(_rejoin, inputs=["x"], outputs=(), parameters=("x", "dim", "lengths"))
+_REJOIN = JointRule(_rejoin, inputs=["x"], outputs=()).bound_to(["x", "dim", "lengths"])
 _split: Callable[..., tuple[Tensor, ...]] = Primitive("split", _split_views, joint_rule=_REJOIN)
 _unbind: Callable[..., tuple[Tensor, ...]] = Primitive("unbind", _unbound_views, joint_rule=_REJOIN)
 

@@ -15,16 +15,16 @@ from reftorch.dispatch.operands import Operand
 def update(destinations: Sequence[Tensor], formula: Formula, *given: Operand, **flags: Any) -> None:
     """Write the outputs of a pointwise `formula` to `destinations`, which may be its operands.
 
-    The destinations share one shape, dtype and device.
+    The destinations share one shape, floating-point dtype and device.
     """
-    backend, operands = destinations[0]._backend, list(given)
+    backend, is_recording = destinations[0]._backend, grad_mode.is_enabled
     for destination in destinations:
-        if grad_mode.is_enabled or destination._strides is not None:
+        if is_recording or destination._strides is not None:
             writes.check_write(formula.name, destination, ())
-    for position, x in enumerate(given):
-        if isinstance(x, Tensor) and x._backend is not backend:
-            operands[position] = transfer.move(x, backend)
-    _update(formula, flags, len(destinations), *destinations, *operands)
+    for x in given:
+        if type(x) is not float and isinstance(x, Tensor) and x._backend is not backend:
+            given = tuple([transfer.move(x, backend) if y is x else y for y in given])
+    _update(formula, flags, len(destinations), *destinations, *given)
 
 
 @primitive()
@@ -34,9 +34,8 @@ def _update(formula: Formula, flags: Flags, count: int, *tensors: Any) -> None:
     backend, dtype, offered = tensors[0]._backend, tensors[0]._dtype, arrays[:count]
     results = backend.run(formula, arrays[count:], dtype.computed_in, dtype, flags, offered)
     outputs = results if isinstance(results, tuple) else (results,)
-    for destination, offer, output in zip(tensors[:count], offered, outputs, strict=True):
-        if output is offer:
-            destination._storage.bounds = None
+    for destination, offer, output in zip(tensors, offered, outputs):
+        if output is offer:  # only integers keep bounds, so there are none to drop
             destination._counter.bump()
         else:
             writes.store(destination, output)

@@ -10,7 +10,6 @@ from reftorch.compute.formula import Array, Formula
 from reftorch.core.grad_mode import enable_grad, no_grad
 from reftorch.core.modes import Call, modes
 from reftorch.core.tensor import Tensor
-from reftorch.core.transfer import move
 from reftorch.dispatch.interception import intercept
 from reftorch.dispatch.operands import as_number
 from reftorch.operators.complex_parts import view_as_real
@@ -91,20 +90,23 @@ def descend(
     flags for `downhill` come from the group.
     """
     decay = number(group["weight_decay"])
-    flags.update(maximize=bool(group["maximize"]), decays=decay != 0)
+    flags["maximize"], flags["decays"] = bool(group["maximize"]), decay != 0
     if flags.get("decoupled"):
         decay = 1 - number(group["lr"]) * decay
     if param._dtype.is_complex:  # the real and imaginary parts move independently
         param, grad = view_as_real(param), view_as_real(grad)
         state = [None if part is None else view_as_real(part) for part in state]
-    written = [param, *(part for part in state if part is not None)]
-    operands = [0.0 if part is None else part for part in state]
-    given: list[Tensor | float] = [param, grad, *operands, *numbers, decay]
+    written = [param]
+    given: list[Tensor | float] = [param, grad]
+    for part in state:
+        given.append(0.0 if part is None else part)
+        if part is not None:
+            written.append(part)
     if modes.waiting:  # to them, it is a call like any other
-        args = (written, formula, *given)
+        args = (written, formula, *given, *numbers, decay)
         intercept(Call(formula.name, update, args, flags, _run_update), overridable=False)
     else:
-        update(written, formula, *given, **flags)
+        update(written, formula, *given, *numbers, decay, **flags)
 
 
 def _run_update(args: Sequence[Any], flags: dict[str, Any]) -> None:
@@ -134,7 +136,6 @@ def host_scalar(value: float) -> Tensor:
 def count_step(state: State) -> float:
     """Add one to `state["step"]`, and return it."""
     step = state.get("step", 0)
-    if not isinstance(step, Tensor):
-        step = host_scalar(step)
-    state["step"] = step = move(step, selection.host())
+    if not isinstance(step, Tensor) or step._backend is not selection.host():
+        state["step"] = step = step.cpu() if isinstance(step, Tensor) else host_scalar(step)
     return increment(step)

@@ -82,6 +82,13 @@ def mlp(torch: Any) -> Step:
     return training_step(torch, model, _values(torch, 128, 784), torch.randint(10, (128,)))
 
 
+def small_mlp(torch: Any) -> Step:
+    nn = torch.nn
+    hidden = [nn.Linear(100, 100), nn.ReLU(), nn.Linear(100, 100), nn.ReLU()]
+    model = nn.Sequential(*hidden, nn.Linear(100, 10))
+    return training_step(torch, model, _values(torch, 32, 100), torch.randint(10, (32,)))
+
+
 def cnn_model(torch: Any) -> Any:
     nn, layers = torch.nn, []
     for before, after in ((3, 32), (32, 64)):
@@ -133,6 +140,7 @@ WORKLOADS = {
     "softmax": Workload(softmax),
     "layer-norm": Workload(layer_norm),
     "small-operators": Workload(small_operators),
+    "small-mlp": Workload(small_mlp),
     "mlp": Workload(mlp),
     "cnn": Workload(cnn),
     "gpt": Workload(gpt),

@@ -12,7 +12,7 @@ from reftorch.nn.functional.reduction import (
 from reftorch.operators.checks import check_bounds
 from reftorch.operators.gather import take
 from reftorch.operators.losses import checked_reduction, reduced
-from reftorch.operators.nll_loss import class_axis, negative_log_likelihood, total_weight
+from reftorch.operators.nll_loss import class_axis, negative_log_likelihood
 
 
 def _check_classes(name: str, input: Tensor, weight: Tensor | None) -> int:
@@ -74,7 +74,7 @@ def nll_loss(
     labels, weights = _labels_and_weights(name, input, target, weight, ignored, dim)
     return negative_log_likelihood(
         input, labels, ignored, weights, checked_reduction(name, reduction)
-    )
+    )[0]
 
 
 def _weighted_sum(terms: Tensor, weight: Tensor | None, dim: int) -> Tensor:
@@ -117,11 +117,10 @@ def cross_entropy(
         checked_reduction(name, reduction),
     )
     labels, weights = _labels_and_weights(name, input, target, weight, ignored, dim)
-    loss = negative_log_likelihood(log_probabilities, labels, ignored, weights, reduction)
+    loss, total = negative_log_likelihood(log_probabilities, labels, ignored, weights, reduction)
     if not label_smoothing:
         return loss
     wide = input.dtype.computed_in
     spread = _weighted_sum(cast(log_probabilities, wide), weight, dim)
-    total = total_weight(labels, ignored, weights, wide).view(())
-    spread = reduced(name, spread.masked_fill(labels == ignored, 0), reduction, total)
+    spread = reduced(name, spread.masked_fill(labels == ignored, 0), reduction, total.sum())
     return loss * (1 - label_smoothing) - cast(spread * even_share, loss.dtype)
