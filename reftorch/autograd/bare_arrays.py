@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from reftorch.autograd.engine import Inbox, Step, deliver, run_backward
-from reftorch.compute.formula import Array, Formula, identity, plus
+from reftorch.compute.formula import Array, identity, plus
 from reftorch.core.graph import Edge, Edges, Node
 from reftorch.core.record import PrimitiveNode
 from reftorch.core.tensor import Tensor, wrap
@@ -27,15 +27,10 @@ def run_backward_on_arrays(
     may_have_written = False  # until then, the checks that were made with the plan still hold
     for step in steps:
         node, backward, needed = step
-        # A node that a user has seen has another class, and may have another `backward`.
-        is_formula = type(node) is PrimitiveNode and node.rules[0].formula is not None
-        if (
-            is_formula
-            and backward
-            and not node.hooks
-            and type(node.saved) is list
-            and node not in targets
-        ):
+        # A node that a user has looked at has another class, and may have another `backward`.
+        is_pointwise = type(node) is PrimitiveNode and node.rules[0].formula is not None
+        is_plain = is_pointwise and node.hooks is None and type(node.saved) is list
+        if is_plain and backward is not None and node not in targets:
             if node in bare or node in inbox:
                 if may_have_written:
                     node.check()
@@ -75,7 +70,7 @@ def _run_formulas(node: Any, needed: Edges, bare: Bare, inbox: Inbox) -> None:
                 elif isinstance(x, Tensor) and x._dtype is dtype and x._backend is backend:
                     operands.append(x._cached if x._memory is None else x._array)
                 else:
-                    array = _mixed(formula, wrap(grad, dtype, backend), arguments)
+                    array = evaluate(formula, wrap(grad, dtype, backend), *arguments)._array
                     break
             else:
                 array = backend.run_uniform(formula, operands, dtype)
@@ -88,10 +83,6 @@ def _run_formulas(node: Any, needed: Edges, bare: Bare, inbox: Inbox) -> None:
             bare[target] = backend.run_uniform(plus, [bare[target][0], array], dtype), edge, True
         else:
             bare[target] = array, edge, is_new
-
-
-def _mixed(formula: Formula, grad: Tensor, arguments: Sequence[Any]) -> Array:
-    return evaluate(formula, grad, *arguments)._array
 
 
 def _into_inbox(node: Node, bare: Bare, inbox: Inbox) -> None:

@@ -54,6 +54,6 @@ def _first_gradient(node: AccumulateGrad, grad: Tensor) -> Tensor:
 
 
 def is_unshared(node: Node, grad: Tensor) -> bool:
-    """Whether nothing else holds the gradient that has reached `node`. Only the first to ask wins."""
+    """Whether nothing else holds the gradient that has reached `node`. It answers only once."""
     noted, node.unshared = node.unshared, None
     return noted is not None and noted() is grad

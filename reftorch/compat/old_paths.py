@@ -86,7 +86,7 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         return found and ModuleSpec(name, self, origin=found.origin)
 
     def exec_module(self, module: ModuleType) -> None:
-        """An import returns what it finds in `sys.modules`, so the blank `module` can be dropped."""
+        """An import returns what it finds in `sys.modules`, so `module` may be replaced."""
         name = module.__name__
         current = importlib.import_module(current_path(name))
         parts = SPLIT.get(name.removeprefix("reftorch."), ())

@@ -151,7 +151,7 @@ class Backend:
     def run_uniform(
         self, formula: Formula, operands: Sequence[Array | Number], dtype: DType
     ) -> Array:
-        """`run` for a pointwise formula whose arrays and one result all have one real float dtype."""
+        """`run` for a pointwise formula whose arrays and result all have one real float dtype."""
         return self.run(formula, operands, dtype.computed_in, dtype)
 
     def load(self, operand: Array | Number, dtype: DType | None) -> Array:

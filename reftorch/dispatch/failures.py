@@ -43,7 +43,7 @@ def out_of_host_memory(error: MemoryError) -> errors.OutOfMemoryError:
 
 
 def note_missing_history(operator: str, result: Any, arguments: Sequence[Any]) -> None:
-    """Remember why a result is cut off from its arguments' graph, in case backward is called on it."""
+    """Remember why a result is cut off from its arguments' graph, for the error of `backward`."""
     if isinstance(result, tuple):
         for part in result:
             note_missing_history(operator, part, arguments)

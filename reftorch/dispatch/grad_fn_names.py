@@ -99,11 +99,11 @@ def _recurrent_output(layer: Any, out: Tensor) -> str | None:
 
 # These operators are made of several primitives, and PyTorch names the node after the operator.
 _AFTER_THEMSELVES = """
-    abs acosh add addbmm addmm addmv addr amin angle baddbmm bernoulli bmm complex cummax cummin dist
-    div dot exponential_ fill_ gather gelu glu index_add index_select kthvalue logaddexp logcumsumexp
-    logit masked_scatter masked_select median mode mv nansum normal pixel_shuffle pixel_unshuffle
-    polar random_ repeat roll round scatter_add scatter_reduce sgn soft_margin_loss sort take topk
-    trace tril triu uniform_ vdot zero_ eq_ ne_ lt_ le_ gt_ ge_
+    abs acosh add addbmm addmm addmv addr amin angle baddbmm bernoulli bmm complex cummax cummin
+    dist div dot eq_ exponential_ fill_ gather ge_ gelu glu gt_ index_add index_select kthvalue
+    le_ logaddexp logcumsumexp logit lt_ masked_scatter masked_select median mode mv nansum ne_
+    normal pixel_shuffle pixel_unshuffle polar random_ repeat roll round scatter_add
+    scatter_reduce sgn soft_margin_loss sort take topk trace tril triu uniform_ vdot zero_
 """
 
 # By operator. A function names the arguments that it needs, or `out`; one left out comes as None.

@@ -1,4 +1,4 @@
-"""A pointwise primitive on operands that differ: promotion, broadcasting and the result's strides."""
+"""A pointwise primitive on operands that differ: promotion, broadcasting and strides."""
 
 from __future__ import annotations
 

@@ -135,8 +135,8 @@ def pointwise(
 ) -> Callable[[Callable[..., Array]], Callable[..., Tensor]]:
     """Declare a pointwise primitive, and its public forms. `name` overrides the primitive's.
 
-    `accepts` lists the dtypes that it computes in, and `complex` adds the complex ones. `grad` has a
-    rule for each operand. The operands named in `keep` take no part in promotion. Users must pass
+    `accepts` lists the dtypes that it computes in, and `complex` adds the complex ones. `grad` has
+    a rule for each operand. The operands named in `keep` take no part in promotion. Users must pass
     tensors for the first `tensors` operands, and may pass numbers for the rest. A `kinked` function
     is piecewise linear: its second derivative exists, and is zero.
     """

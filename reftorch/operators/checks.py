@@ -1,4 +1,4 @@
-"""Checks that read values, such as an index's bounds. They are all the one primitive `check_values`.
+"""Checks that read values, such as an index's bounds. All are the primitive `check_values`.
 
 Reading a value makes the host wait for the device. So the check first asks what is known of the
 values (`core/bounds.py`), and a device without values skips it.

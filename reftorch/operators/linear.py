@@ -1,4 +1,4 @@
-"""The primitives of a fully connected layer. Any batch is one tall matrix, so it costs one product."""
+"""A linear layer's primitives. Any batch is one tall matrix, so it costs one product."""
 
 from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor

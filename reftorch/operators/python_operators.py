@@ -124,9 +124,7 @@ def _unary(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
 
 def bitwise_not(input: Tensor) -> Tensor:
     if input.dtype.is_inexact:
-        raise errors.argument(
-            "~", f"only integers and bools have bits to invert, not {input.dtype}"
-        )
+        raise errors.argument("~", f"only integers and bools have bits, not {input.dtype}")
     return logic.bitwise_not(input)
 
 

@@ -1,4 +1,4 @@
-"""Writing a formula's results in place, for optimizers and running statistics. Nothing is recorded."""
+"""Writing a formula's results in place, unrecorded, for optimizers and running statistics."""
 
 from collections.abc import Sequence
 from typing import Any
