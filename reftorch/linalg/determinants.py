@@ -16,10 +16,8 @@ from reftorch.linalg.matrices import (
 )
 from reftorch.linalg.solving import inv
 from reftorch.linalg.spectra import svd
+from reftorch.operators import results
 from reftorch.operators.masks import any_true
-from reftorch.operators.results import result_type_of
-
-_SlogdetResult = result_type_of("linalg_slogdet", "sign logabsdet")
 
 
 def _det_rule(grad: Tensor, A: Tensor, out: Tensor) -> Tensor:
@@ -73,7 +71,7 @@ def slogdet(input: Tensor) -> Any:
     check_square("slogdet", input)
     check_precise("slogdet", input)
     sign, logarithm = _slogdet(input)
-    return _SlogdetResult(sign, logarithm)
+    return results.linalg_slogdet(sign, logarithm)
 
 
 @operator()
