@@ -197,7 +197,7 @@ def _seed(output: Tensor, given: Tensor | None) -> Tensor:
             )
         if output._dtype.is_complex:
             raise errors.autograd(
-                f"grad can be implicitly created only for real outputs, and this is {output._dtype}",
+                f"grad can be implicitly created only for real outputs, not {output._dtype}",
                 "a loss must be real: take abs() or .real",
             )
         return filled(output._shape, 1, output._dtype, output._backend)
