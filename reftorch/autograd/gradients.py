@@ -46,10 +46,20 @@ def backward(
     inputs: Tensors | None = None,
 ) -> None:
     """Add the gradient of `tensors` to the `.grad` of every leaf, or of `inputs` only."""
+    _backward(tensors, grad_tensors, retain_graph, create_graph, inputs)
+
+
+def _backward(
+    tensors: Tensors,
+    seeds: Seeds,
+    retain_graph: bool | None,
+    create_graph: bool,
+    inputs: Tensors | None,
+) -> None:
     wanted = None if inputs is None else _as_list("inputs", inputs)
     for tensor in wanted or ():
         tensor.retain_grad()
-    _run(tensors, grad_tensors, retain_graph, create_graph, wanted, accumulate=True)
+    _run(tensors, seeds, retain_graph, create_graph, wanted, accumulate=True)
 
 
 @method("backward")
@@ -61,7 +71,7 @@ def _backward_method(
     inputs: Tensors | None = None,
 ) -> None:
     """Add this tensor's gradient to the `.grad` of every leaf that it depends on."""
-    backward(self, gradient, retain_graph, create_graph, inputs)
+    _backward(self, gradient, retain_graph, create_graph, inputs)
 
 
 @public
@@ -187,7 +197,7 @@ def _seed(output: Tensor, given: Tensor | None) -> Tensor:
             )
         if output._dtype.is_complex:
             raise errors.autograd(
-                f"grad can be implicitly created only for real outputs, and this is {output._dtype}",
+                f"grad can be implicitly created only for real outputs, not {output._dtype}",
                 "a loss must be real: take abs() or .real",
             )
         return filled(output._shape, 1, output._dtype, output._backend)
