@@ -29,7 +29,7 @@ def run_backward(
         if grads is None:
             continue
         if node.hooks is not None:
-            node.hooks.run(grads)
+            node.hooks.run(node, grads)
         if backward is None:
             continue
         for edge, grad in zip(needed, backward(grads, needed)):

@@ -131,6 +131,7 @@ class FunctionNode(Node):
         """Nothing is wrong unless its backward asks for the saved tensors."""
 
     def backward(self, grads: Gradients, needed: Edges) -> Gradients:
+        grads = [None if grad is None else self.own(grad) for grad in grads]
         if self.ctx._materialize_grads:
             pairs = zip(grads, self.make_zeros)
             grads = [zeros() if grad is None and zeros else grad for grad, zeros in pairs]

@@ -140,7 +140,12 @@ def _run(
             run_backward(_within_modes(steps), inbox, targets, retain_graph)
         else:
             run_backward_on_arrays(steps, inbox, targets, retain_graph)
-    return [inbox[e.node][e.output] if e.node in inbox else None for e in wanted or ()]
+        return [] if accumulate else [_arrived(inbox, edge) for edge in wanted or ()]
+
+
+def _arrived(inbox: Inbox, edge: Edge) -> Tensor | None:
+    grad = inbox[edge.node][edge.output] if edge.node in inbox else None
+    return None if grad is None else edge.node.own(grad)
 
 
 def _within_modes(steps: list[Step]) -> list[Step]:

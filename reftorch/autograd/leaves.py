@@ -8,7 +8,7 @@ from reftorch.autograd.engine import Step
 from reftorch.base import errors
 from reftorch.core import transfer
 from reftorch.core.grad_mode import grad_mode
-from reftorch.core.graph import AccumulateGrad, Edges, Gradients, Node
+from reftorch.core.graph import AccumulateGrad, Edges, Gradients
 from reftorch.core.modes import modes
 from reftorch.core.record import history
 from reftorch.core.tensor import Tensor
@@ -47,13 +47,7 @@ def _first_gradient(node: AccumulateGrad, grad: Tensor) -> Tensor:
     """A gradient may go to several tensors, and then each needs a copy of its own."""
     leaf, is_kept_elsewhere = node.variable, node.hooks or modes.stack or grad_mode.is_enabled
     fits = grad._dtype is leaf._dtype and grad._backend is leaf._backend
-    if not is_unshared(node, grad) or is_kept_elsewhere or not fits:
+    if not node.is_sole_owner(grad) or is_kept_elsewhere or not fits:
         grad = transfer.copy(grad, leaf._dtype, leaf._backend)
     strides = leaf._strides if leaf._strides and leaf._layout.is_dense() else None
     return grad if grad._strides == strides else transfer.with_strides(grad, strides)
-
-
-def is_unshared(node: Node, grad: Tensor) -> bool:
-    """Whether nothing else holds the gradient that has reached `node`. It answers only once."""
-    noted, node.unshared = node.unshared, None
-    return noted is not None and noted() is grad

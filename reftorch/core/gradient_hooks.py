@@ -27,13 +27,17 @@ class GradientHooks:
         if output in self.retained:
             GradientHooks.of(edge.node).retained[edge.output] = self.retained.pop(output)
 
-    def run(self, grads: list[Tensor | None]) -> None:
+    def run(self, node: Node, grads: list[Tensor | None]) -> None:
         """Let hooks see or replace the gradients, then give them to tensors that retain theirs."""
         for output, hooks in self.functions.items():
+            grad = grads[output]
+            if grad is None or not hooks:
+                continue
+            grad = node.own(grad)
             for hook in list(hooks.values()):
-                grad = grads[output]
-                if grad is not None and (replacement := hook(grad)) is not None:
-                    grads[output] = _checked_replacement(grad, replacement)
+                replacement = hook(grad)
+                grad = grad if replacement is None else _checked_replacement(grad, replacement)
+            grads[output] = grad
         for output, reference in self.retained.items():
             tensor, grad = reference(), grads[output]
             if tensor is not None and grad is not None:

@@ -106,6 +106,15 @@ class Node:
         outputs = {id(x): with_edge(x, Edge(self, n, x)) for n, x in self.saved_outputs.items()}
         return [tuple([outputs.get(id(x), x) for x in arguments]) for arguments in self.saved]
 
+    def is_sole_owner(self, grad: Tensor) -> bool:
+        """Whether nothing else holds the gradient that has arrived. It says so only once."""
+        noted, self.unshared = self.unshared, None
+        return noted is not None and noted() is grad
+
+    def own(self, grad: Tensor) -> Tensor:
+        """The gradient in memory of its own, for user code, which may write to it."""
+        return grad if self.is_sole_owner(grad) else grad.clone()
+
     def release(self) -> None:
         """Let go of what was saved."""
         self.saved, self.saved_outputs, self.versions = None, None, ()

@@ -133,7 +133,17 @@ attach("__pos__")(_unary(arithmetic.positive))
 attach("__abs__")(_unary(signs.abs))
 _invert = attach("__invert__")(_unary(bitwise_not))  # released pickles have this name
 
-_METHODS = """add:add radd:add iadd:add_ sub:sub isub:sub_ mul:mul rmul:mul imul:mul_ truediv:div
-    itruediv:div_ mod:remainder pow:pow matmul:matmul lt:lt le:le gt:gt ge:ge ne:ne neg:neg abs:abs"""
-for _sign, _name in (pair.split(":") for pair in _METHODS.split()):
-    METHOD_FOR_SIGN[getattr(Tensor, f"__{_sign}__")] = getattr(Tensor, _name)
+for _name in ("add", "sub", "mul", "pow", "matmul", "lt", "le", "gt", "ge", "ne", "neg", "abs"):
+    METHOD_FOR_SIGN[getattr(Tensor, f"__{_name}__")] = getattr(Tensor, _name)
+METHOD_FOR_SIGN.update(
+    {
+        Tensor.__radd__: Tensor.add,
+        Tensor.__iadd__: Tensor.add_,
+        Tensor.__isub__: Tensor.sub_,
+        Tensor.__rmul__: Tensor.mul,
+        Tensor.__imul__: Tensor.mul_,
+        Tensor.__truediv__: Tensor.div,
+        Tensor.__itruediv__: Tensor.div_,
+        Tensor.__mod__: Tensor.remainder,
+    }
+)
