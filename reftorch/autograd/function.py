@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from reftorch.base import errors
+from reftorch.base.interrupts import restoring
 from reftorch.core import writes
 from reftorch.core.creation import filled
-from reftorch.core.grad_mode import GradMode
+from reftorch.core.grad_mode import GradMode, grad_mode
 from reftorch.core.graph import Edge, Edges, Gradients, Node
 from reftorch.core.modes import announce
 from reftorch.core.record import gradient_edge, set_history, will_record
@@ -78,6 +79,7 @@ class Function:
         raise errors.runtime(type(self).__name__, "a Function is run with its class's apply()")
 
     @classmethod
+    @restoring(grad_mode)
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Run `forward`, and put it into the graph as one node."""
         takes_ctx = cls.setup_context is Function.setup_context

@@ -1,9 +1,8 @@
 """`backward` and `grad`: the two ways to start a backward pass."""
 
-import contextlib
 import math
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,7 +13,7 @@ from reftorch.autograd.engine import Backward, Inbox, Step, deliver, plan, run_b
 from reftorch.autograd.leaves import with_accumulation
 from reftorch.base import errors
 from reftorch.core.creation import filled
-from reftorch.core.grad_mode import GradMode
+from reftorch.core.grad_mode import grad_mode
 from reftorch.core.graph import Edge, Edges, Gradients, Node
 from reftorch.core.modes import modes, nested
 from reftorch.core.record import gradient_edge
@@ -131,7 +130,12 @@ def _run(
     targets = {edge.node for edge in wanted or ()}
     steps = plan([edge.node for edge in edges], None if wanted is None else targets)
     inbox: Inbox = {}
-    with _a_pass(inputs is not None, accumulate), GradMode(create_graph):
+    # Passes nest, since a `Function` may start one in its backward.
+    outer = running.is_selective, running.accumulates, running.at_end, grad_mode.is_enabled
+    at_end = [] if running.at_end is None else running.at_end
+    try:  # not `with`, whose `__exit__` Ctrl-C can skip
+        running.is_selective, running.accumulates = inputs is not None, accumulate
+        running.at_end, grad_mode.is_enabled = at_end, create_graph
         if accumulate:
             steps = with_accumulation(steps)
         for edge, seed in zip(edges, grads):
@@ -140,7 +144,13 @@ def _run(
             run_backward(_within_modes(steps), inbox, targets, retain_graph)
         else:
             run_backward_on_arrays(steps, inbox, targets, retain_graph)
-        return [] if accumulate else [_arrived(inbox, edge) for edge in wanted or ()]
+        found = [] if accumulate else [_arrived(inbox, edge) for edge in wanted or ()]
+    finally:
+        running.is_selective, running.accumulates, running.at_end, grad_mode.is_enabled = outer
+    if running.at_end is None:
+        for callback in at_end:
+            callback()
+    return found
 
 
 def _arrived(inbox: Inbox, edge: Edge) -> Tensor | None:
@@ -159,21 +169,6 @@ def _within_modes(steps: list[Step]) -> list[Step]:
         return nested(hooks, partial(backward, grads, needed))
 
     return [(node, run and partial(shown, node, run), needed) for node, run, needed in steps]
-
-
-@contextlib.contextmanager
-def _a_pass(is_selective: bool, accumulates: bool) -> Iterator[None]:
-    """Passes nest, since a `Function` may start one in its backward."""
-    outer = running.is_selective, running.accumulates, running.at_end
-    running.is_selective, running.accumulates = is_selective, accumulates
-    running.at_end = at_end = [] if running.at_end is None else running.at_end
-    try:
-        yield
-    finally:
-        running.is_selective, running.accumulates, running.at_end = outer
-    if running.at_end is None:
-        for callback in at_end:
-            callback()
 
 
 def _as_list(name: str, tensors: Tensors) -> list[Tensor]:

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from reftorch.base import errors
+from reftorch.base.interrupts import restoring
 from reftorch.base.names import explain_missing
-from reftorch.core.grad_mode import GradMode
+from reftorch.core.grad_mode import GradMode, grad_mode
 from reftorch.core.graph import Edge, Node, with_edge
 from reftorch.core.modes import Mode
 from reftorch.core.record import gradient_edge
@@ -45,6 +46,7 @@ class Packed(NamedTuple):
 class PackedArguments:
     """What a node saved, with each tensor packed once. Writes to them are the hooks' business."""
 
+    @restoring(grad_mode)
     def __init__(self, node: Node, hooks: saved_tensors_hooks) -> None:
         self._node, self._unpack_hook = weakref.ref(node), hooks.unpack_hook
         outputs = {id(output): position for position, output in (node.saved_outputs or {}).items()}

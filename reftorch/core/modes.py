@@ -7,10 +7,9 @@ empty stack, a call pays for one test.
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 if TYPE_CHECKING:
@@ -81,15 +80,17 @@ def _popped(stack: tuple[Mode, ...], mode: Mode) -> tuple[Mode, ...]:
     return (*stack[: places[-1]], *stack[places[-1] + 1 :]) if places else stack
 
 
-@contextlib.contextmanager
-def only(stack: tuple[Mode, ...], waiting: tuple[Mode, ...]) -> Iterator[None]:
-    """Replace this thread's modes for a block."""
-    outer = modes.stack, modes.waiting
-    try:
-        modes.stack, modes.waiting = stack, waiting
-        yield
-    finally:
-        modes.stack, modes.waiting = outer
+class only:
+    """Replace this thread's modes for a block. `base/interrupts.py` says why it is no generator."""
+
+    def __init__(self, stack: tuple[Mode, ...], waiting: tuple[Mode, ...]) -> None:
+        self._inner, self._outer = (stack, waiting), (modes.stack, modes.waiting)
+
+    def __enter__(self) -> None:
+        modes.stack, modes.waiting = self._inner
+
+    def __exit__(self, *exception: object) -> None:
+        modes.stack, modes.waiting = self._outer
 
 
 def nested(hooks: Iterable[Callable[..., Any]], run: Callable[[], Any]) -> Any:

@@ -17,6 +17,7 @@ from typing import Any, TypeVar, cast
 
 from reftorch.base import errors
 from reftorch.base.dtypes import Kind
+from reftorch.base.interrupts import restoring
 from reftorch.core import record as recording
 from reftorch.core.device import common_backend
 from reftorch.core.grad_mode import grad_mode
@@ -135,6 +136,7 @@ def _without_recording(implementation: Callable[..., Any], args: Sequence[Any]) 
         grad_mode.is_enabled = True
 
 
+@restoring(modes)
 def _apply_within_modes(primitive: Primitive, args: Sequence[Any], is_recorded: bool) -> Any:
     def run() -> Any:
         start = next(clock) if is_recorded else math.inf

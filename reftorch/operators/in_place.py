@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 from reftorch.base import dtypes, errors, shapes
+from reftorch.base.interrupts import restoring
 from reftorch.core import transfer, writes
 from reftorch.core.creation import filled
-from reftorch.core.grad_mode import GradMode
+from reftorch.core.grad_mode import GradMode, grad_mode
 from reftorch.core.record import set_history, will_record
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import method, operator
@@ -61,6 +62,7 @@ def _relayout(view_of: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """The method that makes a tensor become a view of itself. No values move."""
 
     @functools.wraps(view_of)
+    @restoring(grad_mode)
     def change(self: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         if will_record(self):
             writes.check_history_allows_write(change.__name__, self)

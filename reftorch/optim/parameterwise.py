@@ -40,14 +40,14 @@ class Parameterwise(Optimizer):
         super().__init__(params, defaults)
 
     @entry_point
+    @no_grad()
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         with enable_grad():
             loss = None if closure is None else closure()
-        with no_grad():
-            for group in self.param_groups:
-                for param in group["params"]:
-                    if param._grad is not None:
-                        self._update(param, param._grad, group)
+        for group in self.param_groups:
+            for param in group["params"]:
+                if param.grad is not None:
+                    self._update(param, param.grad, group)
         return loss
 
     def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
