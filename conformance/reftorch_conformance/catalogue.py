@@ -24,8 +24,8 @@ MODULES = {"F": functional, "special": special, "linalg": linalg, "fft": fft}
 # What is declared, and asks nothing of a backend that the other operators don't.
 NOT_COMPUTING = {
     "describes a tensor without reading it": """is_floating_point is_complex numel nelement
-        is_tensor is_contiguous is_cuda element_size __len__ broadcast_shapes result_type
-        layout nbytes itemsize untyped_storage""",
+        is_tensor is_contiguous is_cuda is_meta element_size __len__ broadcast_shapes result_type
+        layout nbytes itemsize untyped_storage as_subclass""",
     "keeps autograd's books": """grad_fn is_leaf retains_grad grad data requires_grad_ retain_grad
         register_hook backward detach_""",
     "leaves the values unspecified": "empty empty_like new_empty",

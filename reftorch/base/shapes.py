@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, SupportsIndex
 
 from reftorch.base import errors
@@ -19,6 +19,10 @@ class Size(tuple[int, ...]):
     """A tensor's shape: a tuple of integers."""
 
     __slots__ = ()
+
+    def __new__(cls, sizes: Iterable[Any] = ()) -> "Size":
+        plain = [size.__index__() if hasattr(size, "__index__") else size for size in sizes]
+        return tuple.__new__(cls, plain)
 
     def numel(self) -> int:
         return math.prod(self)

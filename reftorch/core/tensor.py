@@ -97,7 +97,7 @@ class Tensor(TensorMethods):
 
     @property
     def shape(self) -> Size:
-        return Size(self._shape)
+        return tuple.__new__(Size, self._shape)
 
     @property
     def ndim(self) -> int:

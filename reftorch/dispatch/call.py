@@ -13,6 +13,12 @@ from reftorch.core.modes import Call, modes
 from reftorch.core.primitive import Primitive
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch import failures
+from reftorch.dispatch.arguments import (
+    Overload,
+    numeric_parameters,
+    with_our_keywords,
+    with_plain_numbers,
+)
 from reftorch.dispatch.grad_fn_names import with_grad_fn_name
 from reftorch.dispatch.interception import PLAIN_TYPES, intercept, is_overridden
 from reftorch.dispatch.outputs import Out, call_with_out
@@ -20,16 +26,20 @@ from reftorch.dispatch.outputs import Out, call_with_out
 F = TypeVar("F", bound=Callable[..., Any])
 Run = Callable[[Sequence[Any], dict[str, Any]], Any]
 
-_NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
 
-
-def public(body: F, out: Out = Out.CASTS, name: str = "", overridable: bool = True) -> F:
+def public(
+    body: F,
+    out: Out = Out.CASTS,
+    name: str = "",
+    overridable: bool = True,
+    overload: Overload | None = None,
+) -> F:
     """`body` as a function that users call. `out` says what it asks of an `out=` argument.
 
     Unless it is `overridable`, its arguments' `__torch_function__` is not asked.
     """
     name = name or body.__name__
-    run = _runner(body, out, name)
+    run = _runner(body, out, name, overload)
 
     @functools.wraps(body, updated=())
     def function(*args: Any, **kwargs: Any) -> Any:
@@ -50,7 +60,7 @@ def public(body: F, out: Out = Out.CASTS, name: str = "", overridable: bool = Tr
     return cast(F, function)
 
 
-def _runner(body: Callable[..., Any], out: Out, name: str) -> Run:
+def _runner(body: Callable[..., Any], out: Out, name: str, overload: Overload | None) -> Run:
     """The call itself. It refuses anything but a tensor where the signature says Tensor."""
     signature = inspect.signature(body)
     tensors = [
@@ -58,12 +68,18 @@ def _runner(body: Callable[..., Any], out: Out, name: str) -> Run:
         for position, parameter in enumerate(signature.parameters.values())
         if parameter.annotation is Tensor and parameter.kind is not parameter.VAR_POSITIONAL
     ]
-    count = len(signature.parameters)
+    numbers, count = numeric_parameters(signature), len(signature.parameters)
     is_primitive = isinstance(inspect.unwrap(body), Primitive)
     by_keyword = _taking_keywords(body, signature) if is_primitive else body
     by_position, by_keyword = (with_grad_fn_name(name, f, signature) for f in (body, by_keyword))
 
     def run(args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if kwargs:
+            kwargs = with_our_keywords(kwargs, signature)
+        if overload is not None:
+            args, kwargs = overload(args, kwargs)
+        if numbers:
+            args, kwargs = with_plain_numbers(name, numbers, args, kwargs)
         for position, parameter in tensors:
             if position < len(args) or parameter in kwargs:
                 value = args[position] if position < len(args) else kwargs[parameter]
@@ -72,21 +88,14 @@ def _runner(body: Callable[..., Any], out: Out, name: str) -> Run:
         if not kwargs and (not is_primitive or len(args) == count):
             result = by_position(*args)
         elif "out" in kwargs:
-            result = call_with_out(name, by_keyword, args, _respelt(kwargs, signature), out)
+            result = call_with_out(name, by_keyword, args, kwargs, out)
         else:
-            result = by_keyword(*args, **_respelt(kwargs, signature))
+            result = by_keyword(*args, **kwargs)
         if type(result) is not Tensor or not result._requires_grad:
             failures.note_missing_history(name, result, args)
         return result
 
     return run
-
-
-def _respelt(kwargs: dict[str, Any], signature: inspect.Signature) -> dict[str, Any]:
-    for spelling, ours in _NUMPY_SPELLINGS.items():
-        if spelling in kwargs and spelling not in signature.parameters and ours not in kwargs:
-            kwargs = {ours if key == spelling else key: value for key, value in kwargs.items()}
-    return kwargs
 
 
 def _taking_keywords(body: Callable[..., Any], signature: inspect.Signature) -> Callable[..., Any]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from reftorch.core.tensor import attach
+from reftorch.dispatch.arguments import Overload
 from reftorch.dispatch.attributes import public_property
 from reftorch.dispatch.call import public
 from reftorch.dispatch.outputs import Out, in_place_form
@@ -23,17 +24,19 @@ def operator(
     name: str | None = None,
     out: Out = Out.CASTS,
     overridable: bool = True,
+    overload: Overload | None = None,
 ) -> Callable[[F], F]:
     """Publish a function as `reftorch.<name>` and, unless `method` is False, as a Tensor method.
 
     With `in_place` it also gets a method `<name>_`, and must always return a new tensor. That
     method copies its tensor first for backward's sake, unless `saves_input` is False.
-    `name` is for a file in which the function's own name is taken.
+    `name` is for a file in which the function's own name is taken. An `overload` accepts a second
+    form of the call.
     """
 
     def decorate(body: F) -> F:
         body.__name__ = name or body.__name__
-        published = public(body, out, overridable=overridable)
+        published = public(body, out, overridable=overridable, overload=overload)
         if not hasattr(body, "__qualname__"):  # pickle finds a function by its module and this name
             published.__module__, published.__qualname__ = "reftorch", body.__name__
         names = (body.__name__, *aliases)
@@ -41,7 +44,8 @@ def operator(
         if method:
             attach(*names)(published)
         if in_place:
-            attach(*[f"{each}_" for each in names])(public(in_place_form(body, saves_input)))
+            write = public(in_place_form(body, saves_input), overload=overload)
+            attach(*[f"{each}_" for each in names])(write)
         return published
 
     return decorate

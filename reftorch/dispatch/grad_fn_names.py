@@ -75,8 +75,7 @@ def _attention(query: Tensor, dropout_p: float | None) -> str:
 
 def _extreme(name: str) -> Callable[..., str | None]:
     def label(dim: object, other: object) -> str | None:
-        is_of_two = isinstance(dim, Tensor) or other is not None
-        return None if is_of_two else f"{name}Backward{int(dim is None)}"
+        return None if other is not None else f"{name}Backward{int(dim is None)}"
 
     return label
 
@@ -100,9 +99,9 @@ def _recurrent_output(layer: Any, out: Tensor) -> str | None:
 # These operators are made of several primitives, and PyTorch names the node after the operator.
 _AFTER_THEMSELVES = """
     abs acosh add addbmm addmm addmv addr amin angle baddbmm bernoulli bmm complex cummax cummin
-    dist div dot eq_ exponential_ fill_ gather ge_ gelu glu gt_ index_add index_select kthvalue
+    dist div dot eq_ exponential_ gather ge_ gelu glu gt_ index_add index_select kthvalue
     le_ logaddexp logcumsumexp logit lt_ masked_scatter masked_select median mode mv nansum ne_
-    normal pixel_shuffle pixel_unshuffle polar random_ repeat roll round scatter_add
+    normal_ pixel_shuffle pixel_unshuffle polar repeat roll scatter_add
     scatter_reduce sgn soft_margin_loss sort take topk trace tril triu uniform_ vdot zero_
 """
 
@@ -111,6 +110,12 @@ _AFTER_THEMSELVES = """
 GRAD_FN_NAMES: dict[str, Label] = {
     **{name: f"{name.title().replace('_', '')}Backward0" for name in _AFTER_THEMSELVES.split()},
     "sub": lambda input: "SubBackward0" if isinstance(input, Tensor) else "RsubBackward1",
+    "fill_": lambda value: f"FillBackward{3 if isinstance(value, Tensor) else 2}",
+    "normal": lambda mean, std: (
+        f"NormalBackward{isinstance(mean, Tensor) + 2 * isinstance(std, Tensor)}"
+    ),
+    "random_": lambda bounds: f"RandomBackward{2 if bounds is None else 1}",
+    "round": lambda decimals: f"RoundBackward{int(decimals is not None)}",
     "floor_divide": "DivBackward0",
     **{f"conv_transpose{n}d": _transposed_convolution for n in (1, 2, 3)},
     "square": "PowBackward0",

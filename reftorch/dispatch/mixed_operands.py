@@ -17,7 +17,7 @@ from reftorch.compute import selection
 from reftorch.core.creation import rounded
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.core.transfer import array_as
-from reftorch.dispatch.operands import Operand, as_operand, common_dtype
+from reftorch.dispatch.operands import Operand, as_operand, check_no_wraparound, common_dtype
 
 if TYPE_CHECKING:
     from reftorch.dispatch.pointwise import Pointwise
@@ -34,6 +34,8 @@ def run_on_mixed_operands(primitive: Pointwise, given: Sequence[Any]) -> Tensor:
     common = common_dtype([x for n, x in enumerate(operands) if n not in formula.kept])
     if common not in primitive.accepts:
         raise errors.dtype_not_implemented(name, common)
+    for operand in () if primitive.wraps else operands:
+        check_no_wraparound(name, operand, common)
     shape = shapes.broadcast_all(name, [tensor._shape for tensor in tensors])
     compute, result = compute_and_result(primitive.promote, common)
     if common in dtypes.HALVES:

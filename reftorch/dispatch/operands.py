@@ -69,3 +69,15 @@ def check_inexact(operator: str, tensor: Tensor) -> None:
 def check_floating(operator: str, tensor: Tensor) -> None:
     if not tensor._dtype.is_floating_point:
         raise errors.dtype_not_implemented(operator, tensor._dtype)
+
+
+def number_in(operator: str, value: object, dtype: DType) -> Any:
+    """`value` as a number of `dtype`'s kind. An integer dtype must be able to hold it."""
+    number = as_number(operator, value)
+    check_no_wraparound(operator, number, dtype)
+    return dtypes.convert(number, dtype)
+
+
+def check_no_wraparound(operator: str, value: Operand, dtype: DType) -> None:
+    if dtype.kind is dtypes.Kind.INTEGER and not isinstance(value, Tensor):
+        dtypes.check_fits(operator, value, dtype)

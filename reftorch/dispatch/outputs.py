@@ -12,6 +12,9 @@ from reftorch.core import transfer, writes
 from reftorch.core.record import will_record
 from reftorch.core.tensor import Tensor
 
+# They have no derivative, but in place their result stays in the graph, with a gradient of zero.
+_COMPARISONS = ("eq_", "ne_", "lt_", "le_", "gt_", "ge_")
+
 
 class Out(enum.Enum):
     """What an operator asks of its `out=`."""
@@ -30,8 +33,11 @@ def in_place_form(body: Callable[..., Tensor], saves_input: bool = True) -> Call
         is_recorded = writes.check_write(name, self, (*args, *kwargs.values()))
         before = writes.snapshot(self) if is_recorded and saves_input else self
         result = _fitted(name, body(before, *args, **kwargs), self)
-        if is_recorded and not result._requires_grad:  # as in `gt_`: the old values are just gone
-            result = writes.with_zero_gradient(result, self)
+        if is_recorded and name in _COMPARISONS:
+            for operand in (self, *args, *kwargs.values()):
+                result = (
+                    writes.with_zero_gradient(result, operand) if will_record(operand) else result
+                )
         return writes.assign(self, result)
 
     write.__name__ = write.__qualname__ = name

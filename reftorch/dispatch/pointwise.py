@@ -53,6 +53,7 @@ class Pointwise(Primitive):
         derivatives: Sequence[Derivative | None],
         tensors: int,
         kinked: bool,
+        wraps: bool,
     ) -> None:
         kept = [formula.operands[position] for position in formula.kept]
         pairs = zip(formula.operands, derivatives)
@@ -60,7 +61,7 @@ class Pointwise(Primitive):
         super().__init__(name, self._run, rules_by_kind(formula.operands, rules) if rules else None)
         self.formula, self.derivatives = formula, derivatives
         self.new_gradients = True
-        self.promote, self.accepts, self.tensors = promote, accepts, tensors
+        self.promote, self.accepts, self.tensors, self.wraps = promote, accepts, tensors, wraps
         self.dtypes_without_cast = [
             dtype
             for dtype in (dtypes.float32, dtypes.float64)
@@ -132,20 +133,24 @@ def pointwise(
     in_place: bool = True,
     tensors: int = 1,
     kinked: bool = False,
+    wraps: bool = True,
 ) -> Callable[[Callable[..., Array]], Callable[..., Tensor]]:
     """Declare a pointwise primitive, and its public forms. `name` overrides the primitive's.
 
     `accepts` lists the dtypes that it computes in, and `complex` adds the complex ones. `grad` has
     a rule for each operand. The operands named in `keep` take no part in promotion. Users must pass
     tensors for the first `tensors` operands, and may pass numbers for the rest. A `kinked` function
-    is piecewise linear: its second derivative exists, and is zero.
+    is piecewise linear: its second derivative exists, and is zero. Unless it `wraps`, a number that
+    an integer dtype can't hold is refused.
     """
 
     def decorate(function: Callable[..., Array]) -> Callable[..., Tensor]:
         accepted = (*accepts, *dtypes.COMPLEX) if complex else accepts
         derivatives, formula = [grad] if callable(grad) else grad, Formula(function, keep)
         own_name = name or function.__name__.lstrip("_")
-        declared = Pointwise(own_name, formula, promote, accepted, derivatives, tensors, kinked)
+        declared = Pointwise(
+            own_name, formula, promote, accepted, derivatives, tensors, kinked, wraps
+        )
         if not function.__name__.startswith("_"):
             operator(*aliases, in_place=in_place, saves_input=declared.saves_input)(declared)
         return declared

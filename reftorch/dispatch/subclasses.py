@@ -46,10 +46,10 @@ def as_subclass(self: Tensor, cls: type[Tensor]) -> Any:
     """A view of this tensor as an instance of `cls`. Gradients flow back through it."""
     _check_subclass("as_subclass", cls)
     view = alias_view(self)
-    return _as_instance(view, cls)
+    return as_instance(view, cls)
 
 
-def _as_instance(tensor: Tensor, cls: type[Tensor]) -> Tensor:
+def as_instance(tensor: Tensor, cls: type[Tensor]) -> Tensor:
     """Assigning to `__class__` would fail for a subclass that has slots of its own."""
     twin = alias(tensor, cls=cls)
     twin._view, twin._edge, twin._requires_grad = tensor._view, tensor._edge, tensor._requires_grad

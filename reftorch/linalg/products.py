@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 
-from reftorch.base import dtypes, errors, shapes
+from reftorch.base import dtypes, errors
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import operator, public
 from reftorch.dispatch.operands import check_same_dtype
@@ -18,7 +18,7 @@ def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> T
 
 
 @public
-def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
+def vecdot(x: Tensor, y: Tensor, *, dim: int | None = -1) -> Tensor:
     """The dot products of the vectors along `dim`. The first is conjugated."""
     check_same_dtype("linalg.vecdot", x, y)
     if not x.dtype.is_inexact:
@@ -27,7 +27,7 @@ def vecdot(x: Tensor, y: Tensor, *, dim: int = -1) -> Tensor:
 
 
 @public
-def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
+def cross(input: Tensor, other: Tensor, *, dim: int | None = -1) -> Tensor:
     """The cross products of the 3-vectors along `dim`."""
     check_same_dtype("cross", input, other)
     if input.ndim != other.ndim or (input.size(dim), other.size(dim)) != (3, 3):
@@ -52,7 +52,6 @@ def _cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
 def matrix_power(input: Tensor, n: int) -> Tensor:
     """The product of n copies of a matrix, or of its inverse if n is negative."""
     check_square("matrix_power", input)
-    n = shapes.integer("matrix_power", "n", n)
     if n < 0:
         return matrix_power(inv(input), -n)
     if n == 0:  # made from `input`, so that it stays in the graph

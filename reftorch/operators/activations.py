@@ -7,7 +7,7 @@ import math
 
 from reftorch.base.dtypes import FLOATS, NUMERIC, DType
 from reftorch.base.promotion import INT_TO_FLOAT
-from reftorch.base.shapes import Shape, integer, reduced_dims
+from reftorch.base.shapes import Shape, reduced_dims
 from reftorch.compute.formula import Array, Formula, Namespace, formula
 from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor, wrap
@@ -266,12 +266,12 @@ def softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
     """`exp(input)`, scaled to add up to 1 along `dim`."""
     return _softmax(
         in_dtype("softmax", input, dtype),
-        reduced_dims("softmax", integer("softmax", "dim", dim), len(input._shape)),
+        reduced_dims("softmax", dim, len(input._shape)),
     )
 
 
 @operator()
 def log_softmax(input: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
     """The logarithm of `softmax`, without the underflow of taking it afterwards."""
-    axis = reduced_dims("log_softmax", integer("log_softmax", "dim", dim), len(input._shape))
+    axis = reduced_dims("log_softmax", dim, len(input._shape))
     return _log_softmax(in_dtype("log_softmax", input, dtype), axis)

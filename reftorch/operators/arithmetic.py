@@ -9,11 +9,13 @@ from reftorch.base.dtypes import (
 )
 from reftorch.compute.formula import Array, Namespace
 from reftorch.core.tensor import Tensor
+from reftorch.dispatch.arguments import factors_first
 from reftorch.dispatch.declare import operator
 from reftorch.dispatch.operands import (
     Operand,
     as_number,
     as_operand,
+    check_no_wraparound,
     common_dtype,
 )
 from reftorch.dispatch.pointwise import pointwise, unchanged
@@ -40,15 +42,15 @@ def _add_scaled(xp: Namespace, input: Array, other: Array, alpha: Array) -> Arra
     return input + alpha * other
 
 
-@operator(in_place=True, saves_input=False)
+@operator(in_place=True, saves_input=False, overload=factors_first(2, "alpha"))
 def add(input: Operand, other: Operand, *, alpha: Number = 1) -> Tensor:
     """`input + alpha * other`."""
     if type(alpha) is int and alpha == 1:
         return _add(input, other)
-    return _add_scaled(input, other, _factor("add", alpha, input, other))
+    return _add_scaled(input, other, _factor("add", 1, alpha, input, other))
 
 
-@operator("subtract", in_place=True, saves_input=False)
+@operator("subtract", in_place=True, saves_input=False, overload=factors_first(2, "alpha"))
 def sub(input: Operand, other: Operand, *, alpha: Number = 1) -> Tensor:
     """`input - alpha * other`."""
     for operand in (input, other):
@@ -58,16 +60,17 @@ def sub(input: Operand, other: Operand, *, alpha: Number = 1) -> Tensor:
             )
     if type(alpha) is int and alpha == 1:
         return _sub(input, other)
-    return _add_scaled(input, other, -_factor("sub", alpha, input, other))
+    return _add_scaled(input, other, _factor("sub", -1, alpha, input, other))
 
 
-def _factor(name: str, factor: object, *operands: Operand) -> Number:
+def _factor(name: str, sign: int, factor: object, *operands: Operand) -> Number:
     """A scale factor, as a number that leaves the result's dtype alone."""
     factor = as_number(name, factor)
     dtype = common_dtype([as_operand(name, operand) for operand in operands])
     if isinstance(factor, (float, complex)) and dtype_of_number(factor).kind > dtype.kind:
         raise errors.dtype(name, f"{dtype} operands can't be scaled by {factor}")
-    return bool(factor) if dtype is bool_ else factor
+    check_no_wraparound(name, sign * factor, dtype)
+    return bool(factor) if dtype is bool_ else sign * factor
 
 
 @pointwise(

@@ -1,10 +1,13 @@
 """Comparing elements, and choosing between them."""
 
 import math
+import numbers
+
+import numpy as np
 
 from reftorch.base import dtypes, errors
-from reftorch.base.dtypes import NUMERIC, DType, Number
-from reftorch.base.promotion import BITWISE, COMPARISON
+from reftorch.base.dtypes import NUMERIC, DType, Kind, Number
+from reftorch.base.promotion import BITWISE, COMPARISON, promote_types
 from reftorch.compute.formula import Array, Namespace
 from reftorch.core.parts import join_parts, split_parts
 from reftorch.core.tensor import Tensor
@@ -90,6 +93,8 @@ def isclose(
         raise errors.runtime("isclose", f"tolerances can't be negative: {rtol=}, {atol=}")
     a, b = input.detach(), other.detach()
     close = eq(a, b) | (isnan(a) & isnan(b)) if equal_nan else eq(a, b)
+    if rtol == atol == 0:  # without the cast below, which would round large integers
+        return close
     if not a.dtype.is_inexact:
         a, b = cast(a, dtypes.get_default_dtype()), cast(b, dtypes.get_default_dtype())
     error = (a - b).abs()
@@ -108,6 +113,14 @@ def allclose(
 def equal(input: Tensor, other: Tensor) -> bool:
     """Whether two tensors have the same shape and the same values."""
     return input._shape == other._shape and bool(eq(input, other).all())
+
+
+@method("__contains__")
+def _contains(self: Tensor, element: Operand) -> bool:
+    """Whether any element equals `element`, after broadcasting."""
+    if not isinstance(element, (Tensor, numbers.Number, np.bool_)):
+        raise errors.runtime("in", f"expected a Tensor or a number, not {type(element).__name__}")
+    return bool(eq(self, element).any())
 
 
 def _share(xp: Namespace, grad: Array, ties: Array, loses: Array) -> Array:
@@ -172,6 +185,7 @@ def fmin(xp: Namespace, input: Array, other: Array) -> Array:
         lambda xp, grad, input, min: xp.where(input >= min, grad, 0.0),
         lambda xp, grad, input, min: xp.where(input < min, grad, 0.0),
     ),
+    wraps=False,
 )
 def clamp_min(xp: Namespace, input: Array, min: Array) -> Array:
     """`max(input, min)`."""
@@ -183,6 +197,7 @@ def clamp_min(xp: Namespace, input: Array, min: Array) -> Array:
         lambda xp, grad, input, max: xp.where(input <= max, grad, 0.0),
         lambda xp, grad, input, max: xp.where(input > max, grad, 0.0),
     ),
+    wraps=False,
 )
 def clamp_max(xp: Namespace, input: Array, max: Array) -> Array:
     """`min(input, max)`."""
@@ -196,6 +211,7 @@ def clamp_max(xp: Namespace, input: Array, max: Array) -> Array:
         lambda xp, grad, x, low, high: xp.where((x < low) & (low < high), grad, 0.0),
         lambda xp, grad, x, low, high: xp.where((x > high) | (high < low), grad, 0.0),
     ),
+    wraps=False,
 )
 def _clamp(xp: Namespace, x: Array, low: Array, high: Array) -> Array:
     """`min(max(x, low), high)`."""
@@ -221,6 +237,7 @@ def clamp(input: Tensor, min: Operand | None = None, max: Operand | None = None)
         lambda xp, grad, condition: xp.where(condition, grad, 0.0),
         lambda xp, grad, condition: xp.where(condition, 0.0, grad),
     ),
+    wraps=False,
 )
 def _where(xp: Namespace, condition: Array, input: Array, other: Array) -> Array:
     """`input` where `condition` holds, else `other`."""
@@ -270,10 +287,11 @@ def _masked_fill(xp: Namespace, input: Array, mask: Array, value: Array) -> Arra
 
 
 def cast_fill_value(name: str, value: Tensor, dtype: DType) -> Tensor:
-    """A 0-d tensor in `dtype`. A complex one is refused if its value doesn't fit."""
+    """A 0-d tensor in `dtype`. It is refused if it would wrap around, or lose an imaginary part."""
     if value.ndim:
         raise errors.shape(name, f"value must be 0-d, not of shape {value._shape}")
-    if value.dtype.is_complex and value._backend.has_values:
+    narrows = dtype.kind is Kind.INTEGER and promote_types(value.dtype, dtype) is not dtype
+    if (narrows or value.dtype.is_complex) and value._backend.has_values:
         dtypes.check_fits(name, value.item(), dtype)
     return cast(value, dtype)
 

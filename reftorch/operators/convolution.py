@@ -7,7 +7,7 @@ also a layer in its own right, the transposed convolution.
 
 from collections.abc import Callable, Sequence
 
-from reftorch.base import dtypes, errors, shapes
+from reftorch.base import dtypes, errors
 from reftorch.base.memory_format import image_strides
 from reftorch.base.shapes import Shape
 from reftorch.base.window import Window
@@ -88,7 +88,7 @@ def _convolution(
         batch = input.unsqueeze(0)
         out = _convolution(ndim, batch, weight, bias, stride, padding, dilation, groups)
         return as_own(out.squeeze(0))
-    _check_operands(name, ndim, input, weight, bias, shapes.integer(name, "groups", groups))
+    _check_operands(name, ndim, input, weight, bias, groups)
     kernel = weight._shape[2:]
     strides, dilations = (
         per_dim(name, "stride", stride, ndim),
@@ -206,7 +206,6 @@ def _declare_transposed(ndim: int) -> Callable[..., Tensor]:
     ) -> Tensor:
         """The transposed convolution, with a weight of shape (in, out / groups, *kernel)."""
         x = input.unsqueeze(0) if input.ndim == ndim + 1 else input
-        groups = shapes.integer(name, "groups", groups)
         _check_operands(name, ndim, x, weight, bias, groups, transposed=True)
         geometry = (stride, padding, output_padding, dilation)
         window = _transposed_window(name, x._shape[2:], weight._shape[2:], *geometry)

@@ -53,7 +53,7 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
     If the two are equal, the range is that of the elements.
     """
     check_floating("histc", input)
-    x, bins = input.detach().flatten(), shapes.integer("histc", "bins", bins)
+    x = input.detach().flatten()
     low, high = as_number("histc", min), as_number("histc", max)
     if low == high and x.numel() and x._backend.has_values:
         low, high = x.min().item(), x.max().item()

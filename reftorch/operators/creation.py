@@ -16,7 +16,7 @@ from reftorch.core.creation import filled, from_host
 from reftorch.core.device import DeviceLike, backend_for
 from reftorch.core.tensor import Tensor, alias
 from reftorch.dispatch.declare import Out, function, method
-from reftorch.dispatch.operands import as_number, as_operand, common_dtype
+from reftorch.dispatch.operands import as_number, as_operand, check_no_wraparound, common_dtype
 from reftorch.operators import host
 
 Sizes = int | Sequence[int]
@@ -326,6 +326,8 @@ def _evenly_spaced(
         first, last = as_number(name, start), as_number(name, end)
         if not dtype.is_inexact:
             first, last = int(first), int(last)
+        for bound in (first, last) if base is None else ():
+            check_no_wraparound(name, bound, dtype)
         spaced = np.linspace(first, last, steps)
         return spaced if base is None else base**spaced
 

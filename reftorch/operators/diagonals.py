@@ -24,15 +24,13 @@ def _diagonal_numbers(name: str, x: Tensor) -> Tensor:
 @operator(in_place=True, saves_input=False)
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """The lower triangle of each matrix: zeros above the given diagonal."""
-    last = shapes.integer("tril", "diagonal", diagonal)
-    return input.masked_fill(_diagonal_numbers("tril", input) > last, 0)
+    return input.masked_fill(_diagonal_numbers("tril", input) > diagonal, 0)
 
 
 @operator(in_place=True, saves_input=False)
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """The upper triangle of each matrix: zeros below the given diagonal."""
-    first = shapes.integer("triu", "diagonal", diagonal)
-    return input.masked_fill(_diagonal_numbers("triu", input) < first, 0)
+    return input.masked_fill(_diagonal_numbers("triu", input) < diagonal, 0)
 
 
 def _tril_size(rows: int, columns: int, offset: int) -> int:
@@ -52,7 +50,6 @@ def _triangle_indices(
     if dtype not in (dtypes.int32, dtypes.int64):
         raise errors.dtype_not_implemented(name, dtype)
     everywhere = ones(row, col, dtype=dtypes.bool_, **options)
-    (row, col), offset = everywhere._shape, shapes.integer(name, "offset", offset)
     if name == "tril_indices":
         kept, count = tril(everywhere, offset), _tril_size(row, col, offset)
     else:
@@ -79,7 +76,7 @@ def triu_indices(
 @operator()
 def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Matrices of zeros, with the last dimension of `input` on a diagonal."""
-    side = input.size(-1) + abs(shapes.integer("diag_embed", "offset", offset))
+    side = input.size(-1) + abs(offset)
     shape = list(input._shape[:-1])
     for dim in sorted(shapes.wrap_dims("diag_embed", (dim1, dim2), input.ndim + 1)):
         shape.insert(dim, side)

@@ -58,7 +58,7 @@ def _euclidean(a: Tensor, b: Tensor) -> Tensor:
 def cov(
     input: Tensor,
     *,
-    correction: int = 1,
+    correction: float = 1,
     fweights: Tensor | None = None,
     aweights: Tensor | None = None,
 ) -> Tensor:

@@ -4,6 +4,7 @@ from reftorch.base import errors
 from reftorch.base.dtypes import (
     INTEGERS,
     NUMERIC,
+    convert,
     int32,
 )
 from reftorch.base.promotion import INT_TO_FLOAT, promote_types
@@ -114,14 +115,15 @@ def fmod(input: Tensor, other: Operand) -> Tensor:
 def _check_divisor(name: str, input: Operand, other: Operand) -> None:
     """Integers have no infinity to stand for a division by zero."""
     input, other = as_operand(name, input), as_operand(name, other)
-    if common_dtype([input, other]).is_inexact:
+    dtype = common_dtype([input, other])
+    if dtype.is_inexact:
         return
     if isinstance(input, Tensor) and input.numel() == 0:
         return
     problem = "ZeroDivisionError: an integer was divided by zero"
     if isinstance(other, Tensor):
         require(other, NONZERO, name, problem)
-    elif not other:
+    elif not convert(other, dtype):
         raise errors.runtime(name, problem)
 
 

@@ -352,7 +352,7 @@ def _round_to_multiple(xp: Namespace, input: Array, power: Array) -> Array:
 
 
 @operator(in_place=True, saves_input=False)
-def round(input: Tensor, *, decimals: int = 0) -> Tensor:
+def round(input: Tensor, *, decimals: float = 0) -> Tensor:
     """Round to the nearest, and halves to the even neighbour."""
     if decimals == 0:
         return _round(input)

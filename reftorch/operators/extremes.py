@@ -1,6 +1,6 @@
 """The largest and the smallest elements, and where they are. NaN propagates."""
 
-from typing import Any, SupportsIndex
+from typing import Any
 
 from reftorch.base import dtypes, errors
 from reftorch.base.shapes import Dims, Shape, reduced_dims
@@ -10,6 +10,7 @@ from reftorch.core.bounds import with_bounds
 from reftorch.core.creation import positions
 from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor
+from reftorch.dispatch.arguments import dim_or_other
 from reftorch.dispatch.declare import Out, operator
 from reftorch.dispatch.evaluate import evaluate
 from reftorch.dispatch.operands import check_real
@@ -122,15 +123,12 @@ def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tens
     return _arg("argmin", input, dim, keepdim)
 
 
-def _max_or_min(
-    name: str, input: Tensor, dim: int | Tensor | None, keepdim: bool, other: Any
-) -> Any:
-    if (other is not None and dim is not None) or (keepdim and not isinstance(dim, SupportsIndex)):
+def _max_or_min(name: str, input: Tensor, dim: int | None, keepdim: bool, other: Any) -> Any:
+    if (other is not None and dim is not None) or (keepdim and dim is None):
         raise errors.argument(name, "it takes either a second tensor, or dim and keepdim")
-    dim = dim if other is None else other
     largest = name == "max"
-    if isinstance(dim, Tensor):
-        return (maximum if largest else minimum)(input, dim)
+    if other is not None:
+        return (maximum if largest else minimum)(input, other)
     if dim is None:
         return _value(input, _axis(name, input, None), False, largest, True)
     axis = _axis(name, input, [dim])
@@ -139,18 +137,14 @@ def _max_or_min(
     return (results.max if largest else results.min)(values, indices)
 
 
-@operator()
-def max(
-    input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False, *, other: Any = None
-) -> Any:
+@operator(overload=dim_or_other)
+def max(input: Tensor, dim: int | None = None, keepdim: bool = False, *, other: Any = None) -> Any:
     """The largest value; with a `dim`, values and indices along it; with a tensor, `maximum`."""
     return _max_or_min("max", input, dim, keepdim, other)
 
 
-@operator()
-def min(
-    input: Tensor, dim: int | Tensor | None = None, keepdim: bool = False, *, other: Any = None
-) -> Any:
+@operator(overload=dim_or_other)
+def min(input: Tensor, dim: int | None = None, keepdim: bool = False, *, other: Any = None) -> Any:
     """The smallest value; with a `dim`, values and indices along it; with a tensor, `minimum`."""
     return _max_or_min("min", input, dim, keepdim, other)
 

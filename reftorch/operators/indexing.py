@@ -156,8 +156,7 @@ def _item(x: Tensor, item: Any, keep_tensors: bool) -> Any:
     if item is None or item is Ellipsis or type(item) is int or isinstance(item, slice):
         return item
     if isinstance(item, (bool, np.bool_, list, tuple, range, np.ndarray)):
-        item = tensor(item, device="cpu")
-        item = item if item.dtype in MASKS or item.numel() else item.long()
+        item = _index_from_host(item)
     if not isinstance(item, Tensor):
         if not hasattr(item, "__index__"):
             kinds = "integers, slices, None, ..., and integer or bool tensors"
@@ -168,6 +167,15 @@ def _item(x: Tensor, item: Any, keep_tensors: bool) -> Any:
     if item.dtype not in (*MASKS, dtypes.int32, dtypes.int64):
         raise errors.index("index", f"an index must be int64, int32 or bool, not {item.dtype}")
     return item if item.dtype in MASKS else transfer.to_device_of("index", x, item)
+
+
+def _index_from_host(values: Any) -> Tensor:
+    """Unlike an index tensor, an array or a list may hold any kind of number."""
+    is_array = (
+        isinstance(values, np.ndarray) and values.dtype.kind in "iuf" and values.dtype != "u1"
+    )
+    index = tensor(values.astype(np.int64) if is_array else values, device="cpu")
+    return index if index.dtype in MASKS or index.dtype.is_complex else index.long()
 
 
 def _dims_used(item: Any) -> int:

@@ -8,8 +8,9 @@ from reftorch.compute.formula import Array, plus
 from reftorch.core import transfer
 from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor, wrap
+from reftorch.dispatch.arguments import factors_first
 from reftorch.dispatch.declare import operator
-from reftorch.dispatch.operands import check_same_dtype, common_dtype
+from reftorch.dispatch.operands import check_same_dtype, common_dtype, number_in
 from reftorch.operators.reshaping import as_own
 
 
@@ -152,14 +153,14 @@ def _add_product(name: str, input: Tensor, product: Tensor, beta: Number, alpha:
     check_same_dtype(name, input, product)
     if not shapes.stretches_to(input._shape, product._shape):
         raise errors.shape(name, f"shape {input._shape} can't be broadcast to {product._shape}")
-    beta, alpha = dtypes.convert(beta, input.dtype), dtypes.convert(alpha, input.dtype)
+    beta, alpha = number_in(name, beta, input.dtype), number_in(name, alpha, input.dtype)
     scaled = product if alpha == 1 else product * alpha
     if beta == 0:  # then even a NaN in `input` is ignored
         input = input.masked_fill(input.new_ones((), dtype=dtypes.bool_), 0)
     return scaled + input if beta == 1 else scaled.add(input, alpha=beta)
 
 
-@operator(in_place=True, saves_input=False)
+@operator(in_place=True, saves_input=False, overload=factors_first(3, "beta", "alpha"))
 def addmm(
     input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
@@ -167,7 +168,7 @@ def addmm(
     return _add_product("addmm", input, mm(mat1, mat2), beta, alpha)
 
 
-@operator(in_place=True, saves_input=False)
+@operator(in_place=True, saves_input=False, overload=factors_first(3, "beta", "alpha"))
 def addmv(
     input: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
@@ -175,7 +176,7 @@ def addmv(
     return _add_product("addmv", input, mv(mat, vec), beta, alpha)
 
 
-@operator(in_place=True, saves_input=False)
+@operator(in_place=True, saves_input=False, overload=factors_first(3, "beta", "alpha"))
 def baddbmm(
     input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
@@ -183,7 +184,7 @@ def baddbmm(
     return _add_product("baddbmm", input, bmm(batch1, batch2), beta, alpha)
 
 
-@operator(in_place=True, saves_input=False)
+@operator(in_place=True, saves_input=False, overload=factors_first(3, "beta", "alpha"))
 def addbmm(
     input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
@@ -194,7 +195,7 @@ def addbmm(
     return _add_product("addbmm", input, product, beta, alpha)
 
 
-@operator(in_place=True, saves_input=False)
+@operator(in_place=True, saves_input=False, overload=factors_first(3, "beta", "alpha"))
 def addr(
     input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:

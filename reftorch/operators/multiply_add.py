@@ -5,10 +5,10 @@ from reftorch.base.dtypes import (
     FLOATS,
     NUMERIC,
     Number,
-    convert,
 )
 from reftorch.compute.formula import Array, Namespace
 from reftorch.core.tensor import Tensor
+from reftorch.dispatch.arguments import factors_first
 from reftorch.dispatch.declare import operator
 from reftorch.dispatch.operands import (
     Operand,
@@ -16,6 +16,7 @@ from reftorch.dispatch.operands import (
     check_inexact,
     check_same_dtype,
     common_dtype,
+    number_in,
 )
 from reftorch.dispatch.pointwise import pointwise, unchanged
 
@@ -34,10 +35,11 @@ def _addcmul(xp: Namespace, input: Array, a: Array, b: Array, value: Array) -> A
     return input + value * a * b
 
 
-@operator(in_place=True, saves_input=False)
+@operator(in_place=True, saves_input=False, overload=factors_first(3, "value"))
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
     """`input + value * tensor1 * tensor2`."""
-    return _addcmul(input, tensor1, tensor2, _weight("addcmul", value, input, tensor1, tensor2))
+    weight = number_in("addcmul", value, common_dtype([input, tensor1, tensor2]))
+    return _addcmul(input, tensor1, tensor2, weight)
 
 
 @pointwise(
@@ -54,18 +56,12 @@ def _addcdiv(xp: Namespace, input: Array, a: Array, b: Array, value: Array) -> A
     return input + value * a / b
 
 
-@operator(in_place=True, saves_input=False)
+@operator(in_place=True, saves_input=False, overload=factors_first(3, "value"))
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1) -> Tensor:
     """`input + value * tensor1 / tensor2`."""
     if not common_dtype([tensor1, tensor2]).is_inexact:
         raise errors.dtype("addcdiv", "integers can't be divided here; use div, then add")
     return _addcdiv(input, tensor1, tensor2, as_number("addcdiv", value))
-
-
-def _weight(name: str, value: object, *tensors: Tensor) -> Number:
-    number = as_number(name, value)
-    weight: Number = convert(number, common_dtype(tensors))
-    return weight
 
 
 @pointwise(

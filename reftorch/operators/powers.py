@@ -11,6 +11,7 @@ from reftorch.dispatch.declare import operator
 from reftorch.dispatch.operands import (
     Operand,
     as_operand,
+    check_no_wraparound,
     common_dtype,
 )
 from reftorch.dispatch.pointwise import EITHER, pointwise
@@ -82,6 +83,7 @@ def pow(input: Operand, exponent: Operand) -> Tensor:
             return input | (not exponent)
         if exponent < 0 and not common_dtype([input, exponent]).is_inexact:
             raise errors.runtime("pow", "integers can't be raised to a negative integer power")
+        check_no_wraparound("pow", exponent, common_dtype([input, exponent]))
     return (_complex_pow if common_dtype([input, exponent]).is_complex else _pow)(input, exponent)
 
 

@@ -45,7 +45,7 @@ def _refuse_bools(name: str, input: Tensor) -> None:
 @operator(out=Out.STRICT)
 def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any:
     """The `k`-th smallest values along `dim`, counting from 1, and their indices."""
-    lines, k = _lines("kthvalue", input, dim), shapes.integer("kthvalue", "k", k)
+    lines = _lines("kthvalue", input, dim)
     _refuse_bools("kthvalue", input)
     if not 1 <= k <= lines._shape[-1]:
         raise errors.runtime("kthvalue", f"k = {k} is out of range for size {lines._shape[-1]}")

@@ -6,6 +6,7 @@ from reftorch.base import dtypes, errors, shapes
 from reftorch.base.memory_format import contiguous_format, strides_like
 from reftorch.base.shapes import Shape, replaced, wrap_dim
 from reftorch.core import transfer
+from reftorch.core.bounds import with_bounds_of
 from reftorch.core.creation import positions
 from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor, wrap
@@ -23,7 +24,8 @@ def _flip(x: Tensor, axis: Shape) -> Tensor:
     backend = x._backend
     flipped = backend.xp.flip(x._array, axis=axis) if axis else x._array
     strides = x._strides and strides_like(x._layout)
-    return wrap(backend.cast(flipped, x.dtype, x.dtype), x.dtype, backend, strides)
+    out = wrap(backend.cast(flipped, x.dtype, x.dtype), x.dtype, backend, strides)
+    return with_bounds_of(out, [x])
 
 
 def _listed(name: str, args: Sequence[Sizes], keyword: Sizes | None) -> Shape:
@@ -63,7 +65,7 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
     if len(plane) != 2 or not all(-input.ndim <= dim < input.ndim for dim in plane):
         raise errors.runtime("rot90", f"{plane} are not two dimensions of shape {input._shape}")
     first, second = shapes.wrap_dims("rot90", plane, input.ndim)
-    turns = shapes.integer("rot90", "k", k) % 4
+    turns = k % 4
     flipped = _flip(input, [(), (second,), (first, second), (first,)][turns])
     return as_own(flipped.transpose(first, second)) if turns % 2 else flipped.contiguous()
 

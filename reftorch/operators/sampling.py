@@ -273,12 +273,11 @@ def multinomial(
     generator: Generator | None = None,
 ) -> Tensor:
     """For each row of weights, `num_samples` indices, drawn in proportion to the weights."""
-    count = shapes.integer("multinomial", "num_samples", num_samples)
     if input.ndim not in (1, 2) or not input.dtype.is_floating_point:
         problem = f"weights are a float vector or matrix, not {input.dtype} of shape {input._shape}"
         raise errors.runtime("multinomial", problem)
-    if count <= 0 or (count > input._shape[-1] and not replacement):
-        problem = f"cannot draw {count} samples from {input._shape[-1]} with {replacement=}"
+    if num_samples <= 0 or (num_samples > input._shape[-1] and not replacement):
+        problem = f"cannot draw {num_samples} samples from {input._shape[-1]} with {replacement=}"
         raise errors.runtime("multinomial", problem)
-    like = filled((*input._shape[:-1], count), 0, dtypes.int64, input._backend)
+    like = filled((*input._shape[:-1], num_samples), 0, dtypes.int64, input._backend)
     return draws.multinomial(like, input, replacement, stream("multinomial", generator))

@@ -169,7 +169,7 @@ def cummin(input: Tensor, dim: int) -> Any:
 @operator()
 def diff(
     input: Tensor,
-    n: int = 1,
+    n: int | bool = 1,
     dim: int = -1,
     prepend: Tensor | None = None,
     append: Tensor | None = None,

@@ -9,7 +9,7 @@ from reftorch.core import transfer
 from reftorch.core.creation import filled, positions
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import Out, function, operator
-from reftorch.dispatch.operands import Operand, as_number, check_real, check_same_dtype
+from reftorch.dispatch.operands import Operand, as_number, check_real, check_same_dtype, number_in
 from reftorch.operators import gather as primitives
 from reftorch.operators.checks import check_bounds
 from reftorch.operators.comparison import cast_fill_value
@@ -212,7 +212,7 @@ def index_add(
     dim, index = _slice_index("index_add", x, dim, index)
     values = _slices("index_add", x, dim, index, source)
     if alpha != 1:
-        values = values * dtypes.convert(as_number("index_add", alpha), x.dtype)
+        values = values * number_in("index_add", alpha, x.dtype)
     return primitives.scatter_add(values, [index], dim, x._shape).reshape(input._shape) + input
 
 

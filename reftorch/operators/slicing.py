@@ -14,7 +14,7 @@ from reftorch.core.graph import Gradients
 from reftorch.core.joint_rules import JointRule
 from reftorch.core.primitive import Primitive
 from reftorch.core.regions import relay, share
-from reftorch.core.tensor import Tensor
+from reftorch.core.tensor import Tensor, attach
 from reftorch.core.views import ONE_OF_SEVERAL, bare_view, view_primitive
 from reftorch.dispatch.declare import function, method, operator
 from reftorch.operators.joining import cat
@@ -87,7 +87,7 @@ def _existing_dim(name: str, input: Tensor, dim: int) -> int:
 @operator()
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     """The view at one position of a dimension, which disappears."""
-    size, index = input.size(dim), shapes.integer("select", "index", index)
+    size = input.size(dim)
     dim = wrap_dim("select", dim, input.ndim)
     if not -size <= index < size:
         raise errors.index("select", errors.out_of_bounds(index, dim, size))
@@ -113,14 +113,13 @@ def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
 def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """The view of the diagonals of two dimensions, which become one new last dimension."""
     rows, columns = shapes.wrap_dims("diagonal", (dim1, dim2), input.ndim)
-    return _diagonal(input, shapes.integer("diagonal", "offset", offset), rows, columns)
+    return _diagonal(input, offset, rows, columns)
 
 
 @method()
 def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
     """The view of sliding windows along a dimension. Each window is a new last dimension."""
     dim = wrap_dim("unfold", dimension, self.ndim)
-    size, step = shapes.integers("unfold", "a size or step", [size, step])
     length = self._shape[dim] if self.ndim else 1
     if not 0 <= size <= length or step <= 0:
         raise errors.shape("unfold", f"windows of {size}, {step} apart, don't fit in size {length}")
@@ -134,7 +133,7 @@ def as_strided(
     """A view of `input`'s storage with any layout at all."""
     shape, strides = shapes.new_shape("as_strided", [size]), _lengths("as_strided", stride)
     offset = input._offset if storage_offset is None else storage_offset
-    layout = Layout(shape, strides, shapes.integer("as_strided", "storage_offset", offset))
+    layout = Layout(shape, strides, offset)
     cells, whole = input._storage.size(), input._layout
     if len(shape) != len(strides) or layout.offset < 0 or (0 not in shape and layout.end > cells):
         raise errors.shape("as_strided", f"{layout} doesn't fit a storage of {cells} elements")
@@ -290,7 +289,7 @@ def _length(self: Tensor) -> int:
     return self._shape[0]
 
 
-@method("__iter__")
+@attach("__iter__")
 def _rows(self: Tensor) -> Iterator[Tensor]:
     if not self.ndim:
         raise errors.argument("iter", "iteration over a 0-d tensor")

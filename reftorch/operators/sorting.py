@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from reftorch.base import dtypes, errors, shapes
+from reftorch.base import dtypes, errors
 from reftorch.base.memory_format import strides_like
 from reftorch.base.shapes import wrap_dim
 from reftorch.core import transfer
@@ -66,11 +66,7 @@ def sort(
 @operator()
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
     """The `k` largest or smallest values along `dim`, always in order, and their indices."""
-    x, dim, k = (
-        at_least_1d(input),
-        wrap_dim("topk", dim, input.ndim),
-        shapes.integer("topk", "k", k),
-    )
+    x, dim = at_least_1d(input), wrap_dim("topk", dim, input.ndim)
     if not 0 <= k <= x._shape[dim]:
         raise errors.runtime("topk", f"k = {k} is out of range for size {x._shape[dim]}")
     if x.dtype is dtypes.bool_:

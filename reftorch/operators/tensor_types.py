@@ -6,34 +6,60 @@ import numpy as np
 
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.dtypes import DType
+from reftorch.compute.backend import HostArray
 from reftorch.core.device import DeviceLike
-from reftorch.core.tensor import Tensor, alias, attach
+from reftorch.core.tensor import Tensor, attach
+from reftorch.core.views import alias_view
 from reftorch.dispatch.declare import FUNCTIONS, method
-from reftorch.operators.creation import empty, tensor
+from reftorch.dispatch.subclasses import DisableTorchFunctionSubclass, as_instance
+from reftorch.operators.creation import as_tensor, empty, tensor
+from reftorch.operators.untyped_storage import UntypedStorage
 
 
-def _typed_tensor(dtype: DType, *args: Any, device: DeviceLike | None = None) -> Tensor:
-    """What `Tensor(...)` and `LongTensor(...)` make: integers are a shape, all else is data."""
-    if len(args) == 1 and isinstance(args[0], Tensor):
-        return args[0].detach().to(device, dtype)
-    if len(args) == 1 and isinstance(args[0], float):
+def _typed_tensor(
+    dtype: DType, *args: Any, device: DeviceLike | None = None, size: Any = None, data: Any = None
+) -> Tensor:
+    """What `Tensor(...)` and `LongTensor(...)` make: integers are a shape, all else is data.
+
+    A tensor or an array of the right dtype is shared, not copied.
+    """
+    if data is None and len(args) == 1 and not isinstance(args[0], (int, np.integer, shapes.Size)):
+        data = args[0]
+    if data is None:
+        return empty(*args or [[0] if size is None else size], dtype=dtype, device=device)
+    if isinstance(data, float):
         raise errors.argument("Tensor", "expected sizes or a sequence; tensor() takes a number")
-    if len(args) == 1 and not isinstance(args[0], (int, np.integer, shapes.Size)):
-        return tensor(args[0], dtype=dtype, device=device)
-    return empty(*args or [0], dtype=dtype, device=device)
+    if isinstance(data, UntypedStorage):
+        return data._as(dtype).to(device)
+    if isinstance(data, Tensor):
+        return alias_view(data).to(device, dtype)
+    is_shareable = isinstance(data, np.ndarray) and _can_share(data, dtype)
+    return (as_tensor if is_shareable else tensor)(data, dtype=dtype, device=device)
+
+
+def _can_share(array: HostArray, dtype: DType) -> bool:
+    is_regular = all(step >= 0 and step % array.itemsize == 0 for step in array.strides)
+    return (
+        is_regular
+        and array.flags.writeable
+        and array.dtype.isnative
+        and array.dtype.name == dtype.name
+    )
 
 
 @attach("__new__")
-def _construct(cls: type[Tensor], *args: Any, device: DeviceLike | None = None) -> Tensor:
+def _construct(cls: type[Tensor], *args: Any, **options: Any) -> Tensor:
     is_tensor = len(args) == 1 and isinstance(args[0], Tensor)
     dtype = args[0].dtype if is_tensor else dtypes.get_default_dtype()
-    return alias(_typed_tensor(dtype, *args, device=device), cls=cls)
+    with DisableTorchFunctionSubclass():
+        return as_instance(_typed_tensor(dtype, *args, **options), cls)
 
 
 @method()
-def new(self: Tensor, *args: Any, device: DeviceLike | None = None) -> Tensor:
+def new(self: Tensor, *args: Any, device: DeviceLike | None = None, **options: Any) -> Tensor:
     """`Tensor(...)`, with this tensor's dtype and device."""
-    return _typed_tensor(self.dtype, *args, device=self.device if device is None else device)
+    device = self.device if device is None else device
+    return _typed_tensor(self.dtype, *args, device=device, **options)
 
 
 class TensorType(type):
@@ -41,8 +67,8 @@ class TensorType(type):
 
     dtype: DType
 
-    def __call__(cls, *args: Any, device: DeviceLike | None = None) -> Tensor:
-        return _typed_tensor(cls.dtype, *args, device=device)
+    def __call__(cls, *args: Any, **options: Any) -> Tensor:
+        return _typed_tensor(cls.dtype, *args, **options)
 
     def __instancecheck__(cls, instance: object) -> bool:
         return isinstance(instance, Tensor) and instance.dtype is cls.dtype

@@ -46,8 +46,8 @@ class Parameterwise(Optimizer):
             loss = None if closure is None else closure()
         for group in self.param_groups:
             for param in group["params"]:
-                if param.grad is not None:
-                    self._update(param, param.grad, group)
+                if param._grad is not None:
+                    self._update(param, param._grad, group)
         return loss
 
     def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:

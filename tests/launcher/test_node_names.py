@@ -39,6 +39,27 @@ TABLE = """
     F.cross_entropy(x, y.softmax(1), reduction="sum"); F.cross_entropy(block, index[:2])
     F.cross_entropy(block, index[:2], reduction="none")
     F.cross_entropy(image, torch.zeros(1, 4, 4).long(), reduction="none")
+    x.abs(); (positive + 1).acosh(); x.add(y, alpha=2); x.sub(y, alpha=2); x.div(y); x.square()
+    x.remainder(y); x.round(decimals=1); x.sgn(); x.angle(); x.logaddexp(y)
+    x.sigmoid().logit(); torch.complex(x, y); torch.polar(positive, y); x.dist(y)
+    column.addbmm(block, stack); column.baddbmm(block, stack); x.addmm(y, square); block.bmm(stack)
+    vector.addmv(x, row); x.addr(vector, row); row.dot(row); row.vdot(row); x.mv(row)
+    x.sum(); x.sum(1); x.mean(); x.mean(1); x.nansum(); x.amin(1); x.max(); x.max(y); x.max(1)[0]
+    x.min(); x.min(1)[0]; x.cummax(1)[0]; x.cummin(1)[0]; x.logcumsumexp(1); x.median()
+    x.kthvalue(2)[0]; x.mode()[0]; x.sort()[0]; x.topk(2)[0]; column.squeeze(); column.squeeze(1)
+    x.gather(0, index); x.index_select(0, picks); x.masked_scatter(mask, y)
+    x.scatter_reduce(0, index, y, "sum"); x.sigmoid().bernoulli(); torch.normal(x, positive)
+    x.clone().eq_(0); x.clone().ne_(0); x.clone().lt_(0); x.clone().le_(0); x.clone().gt_(0)
+    x.clone().ge_(0); x.clone().fill_(1.0); x.clone().zero_(); x.clone().copy_(y)
+    x.clone().uniform_(); x.clone().random_(); x.clone().exponential_()
+    torch.linalg.vector_norm(x); torch.linalg.cholesky(x @ x.T); torch.linalg.solve(square, tall)
+    torch.linalg.solve_triangular(square, tall, upper=True); torch.linalg.cross(vector, vector)
+    F.dropout1d(block); F.dropout2d(image); F.dropout3d(image[None]); F.interpolate(image, 2)
+    F.pixel_shuffle(image, 1); F.pixel_unshuffle(image, 2); F.unfold(image, 2); F.fold(square, 3, 2)
+    F.conv_transpose1d(block, block.transpose(0, 1)); F.conv_transpose3d(image[None], image[None])
+    F.conv_transpose2d(image, image.view(2, 1, 4, 4)); torch.normal(x, 1.0)
+    torch.normal(0.0, positive)
+    x.round(); x.clone().fill_(point); x.clone().random_(3); x.clone().normal_()
 """
 
 
@@ -54,8 +75,30 @@ def test_the_name_is_pytorchs(expression):
 
 
 def test_every_label_is_tried():
-    spelled_as_signs = {"sub", "remainder"}
-    assert {name for name in GRAD_FN_NAMES if f".{name}(" not in TABLE} == spelled_as_signs
+    """PyTorch has no derivative for floor_divide. The next test tries the rest."""
+    untried = {name for name in GRAD_FN_NAMES if f".{name}(" not in TABLE}
+    assert untried - {"floor_divide"} == {
+        "recurrent_output",
+        "masked_assignment",
+        "packed_data",
+        "padded_data",
+    }
+
+
+def test_the_names_of_results_that_are_parts_of_others():
+    def program(torch):
+        x, rnn = sample(torch, 3, 2, 4, grad=True), torch.nn.utils.rnn
+        packed, written = rnn.pack_padded_sequence(x, [3, 2]), x.clone()
+        written[x > 0] = 0
+        results = (
+            packed.data,
+            rnn.pad_packed_sequence(packed)[0],
+            written,
+            torch.nn.LSTM(4, 2)(x)[0],
+        )
+        return [type(result.grad_fn).__name__ for result in results]
+
+    agree(program)
 
 
 def test_walking_the_graph():

@@ -107,7 +107,9 @@ declare("F.hardsigmoid F.hardswish", POINTWISE)
 declare("F.gelu", POINTWISE, unary(), unary(approximate="tanh"))
 declare("addcmul addcdiv", POINTWISE, lambda d: call(*ternary(d).args, value=d.pick(1, 2)))
 declare("lerp", POINTWISE, ternary)
+declare("logaddexp", POINTWISE)
 table.declare("F.prelu", COMPOUND, prelu)
+table.declare("__contains__", EXACT, lambda d: call(d.tensor(), d.number()))
 table.declare("equal", EXACT, lambda d: call(x := d.tensor(), d.pick(x, d.tensor(x.shape))))
 
 

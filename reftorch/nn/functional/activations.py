@@ -8,7 +8,13 @@ from reftorch.base import dtypes, errors, frames
 from reftorch.base.dtypes import DType, Number
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import FUNCTIONS, operator, public
-from reftorch.dispatch.operands import as_number, check_floating, check_inexact, check_same_dtype
+from reftorch.dispatch.operands import (
+    as_number,
+    check_floating,
+    check_inexact,
+    check_same_dtype,
+    number_in,
+)
 from reftorch.dispatch.pointwise import inplace_of
 from reftorch.operators.activations import (
     _celu,
@@ -52,7 +58,7 @@ def hardtanh(
     """`input`, clamped between `min_val` and `max_val`."""
     if min_val > max_val:
         raise errors.value("hardtanh", f"{min_val=} is above {max_val=}")
-    bounds = [dtypes.convert(bound, input.dtype) for bound in (min_val, max_val)]
+    bounds = [number_in("hardtanh", bound, input.dtype) for bound in (min_val, max_val)]
     return (inplace_of(_hardtanh) if inplace else _hardtanh)(input, *bounds)
 
 
@@ -149,7 +155,7 @@ def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
 @public
 def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
     """`input` where it is above `threshold`, and `value` elsewhere."""
-    numbers = [dtypes.convert(as_number("threshold", n), input.dtype) for n in (threshold, value)]
+    numbers = [number_in("threshold", n, input.dtype) for n in (threshold, value)]
     if not inplace:
         return _threshold(input, *numbers)
     # PyTorch lets this one operator write to an expanded tensor, whose repeats all end up alike.

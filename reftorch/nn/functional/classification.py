@@ -67,13 +67,10 @@ def nll_loss(
 ) -> Tensor:
     """Minus the log-probability that `input` gives each target, times that class's `weight`."""
     name, reduction = "nll_loss", chosen_reduction(size_average, reduce, reduction)
-    dim, ignored = (
-        _check_classes(name, input, weight),
-        shapes.integer(name, "ignore_index", ignore_index),
-    )
-    labels, weights = _labels_and_weights(name, input, target, weight, ignored, dim)
+    dim = _check_classes(name, input, weight)
+    labels, weights = _labels_and_weights(name, input, target, weight, ignore_index, dim)
     return negative_log_likelihood(
-        input, labels, ignored, weights, checked_reduction(name, reduction)
+        input, labels, ignore_index, weights, checked_reduction(name, reduction)
     )[0]
 
 
@@ -112,15 +109,14 @@ def cross_entropy(
         smoothed = target * (1 - label_smoothing) + even_share if label_smoothing else target
         return reduced(name, -_weighted_sum(log_probabilities * smoothed, weight, dim), reduction)
 
-    ignored, reduction = (
-        shapes.integer(name, "ignore_index", ignore_index),
-        checked_reduction(name, reduction),
+    reduction = checked_reduction(name, reduction)
+    labels, weights = _labels_and_weights(name, input, target, weight, ignore_index, dim)
+    loss, total = negative_log_likelihood(
+        log_probabilities, labels, ignore_index, weights, reduction
     )
-    labels, weights = _labels_and_weights(name, input, target, weight, ignored, dim)
-    loss, total = negative_log_likelihood(log_probabilities, labels, ignored, weights, reduction)
     if not label_smoothing:
         return loss
     wide = input.dtype.computed_in
     spread = _weighted_sum(cast(log_probabilities, wide), weight, dim)
-    spread = reduced(name, spread.masked_fill(labels == ignored, 0), reduction, total.sum())
+    spread = reduced(name, spread.masked_fill(labels == ignore_index, 0), reduction, total.sum())
     return loss * (1 - label_smoothing) - cast(spread * even_share, loss.dtype)

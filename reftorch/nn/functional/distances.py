@@ -22,7 +22,7 @@ def pairwise_distance(
 
 
 @function()
-def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
+def cosine_similarity(x1: Tensor, x2: Tensor, dim: int | None = 1, eps: float = 1e-8) -> Tensor:
     """`dot(x1, x2) / (max(norm(x1), eps) * max(norm(x2), eps))`, along `dim`."""
     name, dtype = "cosine_similarity", common_dtype([x1, x2])
     if not dtype.is_floating_point:

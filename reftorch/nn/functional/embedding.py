@@ -10,11 +10,11 @@ from reftorch.operators.embedding import look_up
 from reftorch.operators.gather import put_, take
 
 
-def padding_row(padding_idx: int | None, rows: int) -> int | None:
+def padding_row(padding_idx: float | None, rows: int) -> int | None:
     """`padding_idx`, counted from the front."""
-    if padding_idx is not None and not -rows <= padding_idx < rows:
+    if padding_idx is not None and not -int(rows) <= int(padding_idx) < rows:
         raise errors.assertion("embedding", f"{padding_idx=} is not among the {rows} rows")
-    return None if padding_idx is None else padding_idx % rows
+    return None if padding_idx is None else int(padding_idx) % int(rows)
 
 
 def _shorten_rows(table: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> None:
@@ -27,7 +27,7 @@ def _shorten_rows(table: Tensor, indices: Tensor, max_norm: float, norm_type: fl
 def embedding(
     input: Tensor,
     weight: Tensor,
-    padding_idx: int | None = None,
+    padding_idx: float | None = None,
     max_norm: float | None = None,
     norm_type: float = 2.0,
     scale_grad_by_freq: bool = False,
@@ -55,7 +55,7 @@ def embedding(
 
 
 @public
-def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
+def one_hot(tensor: Tensor, num_classes: float = -1) -> Tensor:
     """A new last dimension, with a 1 at each class. By default, the largest is the last class."""
     if tensor.dtype is not dtypes.int64:
         raise errors.dtype("one_hot", f"the classes must be int64, not {tensor.dtype}")

@@ -74,7 +74,7 @@ def fold(
 def _checked_factor(name: str, input: Tensor, factor: int) -> int:
     if input.ndim < 3:
         raise errors.shape(name, f"expected (..., channels, height, width), got {input._shape}")
-    if shapes.integer(name, "the factor", factor) <= 0:
+    if factor <= 0:
         raise errors.runtime(name, f"the factor must be positive, got {factor}")
     return int(factor)
 

@@ -98,7 +98,7 @@ def _declare_average(ndim: int) -> Callable[..., Tensor]:
         padding: Sizes = 0,
         ceil_mode: bool = False,
         count_include_pad: bool = True,
-        divisor_override: int | None = None,
+        divisor_override: float | None = None,
     ) -> Tensor:
         """Each window's average. Padding counts as zeros, or else not at all."""
         if input.dtype is not dtypes.int64:  # narrower integers would wrap around in the sum
