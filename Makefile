@@ -58,6 +58,9 @@ lint: .venv/has-lint
 	$(BIN)/python scripts/declarations.py --check
 	$(BIN)/python scripts/error_examples.py --check
 	$(BIN)/python scripts/book.py --check
+	$(BIN)/python scripts/reading_order.py --check
+	$(BIN)/python scripts/primitives.py --check
+	$(BIN)/python scripts/array_access.py
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
@@ -65,6 +68,8 @@ declarations: .venv/has-lint
 	$(BIN)/python scripts/declarations.py
 	$(BIN)/python scripts/error_examples.py
 	$(BIN)/python scripts/book.py
+	$(BIN)/python scripts/reading_order.py
+	$(BIN)/python scripts/primitives.py
 
 site: .venv/has-docs
 	$(BIN)/mkdocs build --strict

@@ -34,4 +34,4 @@ nav:
       - book/8-matmul.md
       - book/reading-order.md
   - Manual: []  # the hooks put every other page of docs/ here
-  - API: [api.md, operators.md, departures.md, hints.md]
+  - API: [api.md, operators.md, primitives.md, departures.md, hints.md]

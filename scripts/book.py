@@ -1,14 +1,12 @@
 """Refresh what docs/book takes from the library. `--check` compares.
 
-A page asks for four things, and is rewritten in place:
+A page asks for three things, and is rewritten in place:
 
 - `<!-- source: FILE NAME ... -->` is followed by those functions, classes or methods, up to
   `<!-- end -->`.
 - Any other `python` block is an example. A page's examples run in order, as one program, and
   each is followed by a `text` block of what it printed. One that says `# raises` must do so.
 - A file that an example saves becomes a picture in docs/book/pictures.
-- A table row that starts with a link to a source file and a number gets that file's line count,
-  and the row `Total` gets their sum.
 """
 
 import ast
@@ -34,8 +32,6 @@ BLOCK = re.compile(
     r"|^```python\n(?P<example>.*?)^```\n(?:\n```text\n.*?^```\n)?",
     re.MULTILINE | re.DOTALL,
 )
-COUNTED_ROW = re.compile(rf"^(\| \[[^]]+\]\({re.escape(TO_ROOT)}([^)]+)\) \| )\d+", re.MULTILINE)
-TOTAL_ROW = re.compile(r"^(\| Total \| )\d+", re.MULTILINE)
 
 
 def definition(path: Path, name: str) -> str:
@@ -86,15 +82,6 @@ def example(code: str, namespace: dict[str, Any]) -> str:
     return f"```python\n{code}```\n" + (f"\n```text\n{output}```\n" if output else "")
 
 
-def with_line_counts(page: str) -> str:
-    counts = {
-        file: len((ROOT / file).read_text(encoding="utf-8").splitlines())
-        for _, file in COUNTED_ROW.findall(page)
-    }
-    page = COUNTED_ROW.sub(lambda row: f"{row[1]}{counts[row[2]]}", page)
-    return TOTAL_ROW.sub(lambda row: f"{row[1]}{sum(counts.values())}", page)
-
-
 def refreshed(page: str) -> tuple[str, dict[str, str]]:
     """The page as it should be, and the pictures that its examples save."""
     namespace = {"__name__": "__main__"}
@@ -107,7 +94,7 @@ def refreshed(page: str) -> tuple[str, dict[str, str]]:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         page = BLOCK.sub(fill, page)
         pictures = {path.name: path.read_text(encoding="utf-8") for path in Path().iterdir()}
-    return with_line_counts(page), pictures
+    return page, pictures
 
 
 def stale_files(book: Path) -> dict[Path, str | None]:

@@ -4,7 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
-from reftorch.cli import demo
+from reftorch.cli.demo import up_to
+from reftorch.course.demo import EPOCHS
 from reftorch.course.failure import Failure
 
 
@@ -16,9 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("file", metavar="FILE", nargs="?", type=Path, help="default: exercise_NAME.py")
     add = actions.add_parser("check", help="grade a file, then train the demo on it").add_argument
     add("file", metavar="FILE", type=Path)
-    add("--epochs", type=demo.up_to(1000, 1), default=demo.EPOCHS, help="default: %(default)s")
+    add("--epochs", type=up_to(1000, 1), default=EPOCHS, help="default: %(default)s")
     patience = "the most that one case may take (default: %(default)s)"
-    add("--timeout", type=demo.up_to(86_400, 1), default=20, metavar="SECONDS", help=patience)
+    add("--timeout", type=up_to(86_400, 1), default=20, metavar="SECONDS", help=patience)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from reftorch import nn, optim
-from reftorch.cli import demo
 from reftorch.core.generator import manual_seed
 from reftorch.core.tensor import Tensor
+from reftorch.course import demo
 from reftorch.course.failure import Failure
 from reftorch.course.submission import Submission
 

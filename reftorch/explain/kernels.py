@@ -20,7 +20,7 @@ from reftorch.core.generator import get_rng_state, set_rng_state
 from reftorch.core.tensor import Tensor, alias
 from reftorch.nn import Module
 
-# For each dialect, its backend and the shape of its kernels.
+# For each dialect, its backend and the variant of its kernels.
 DIALECTS = {
     "opencl": ("opencl", "gpu"),
     "opencl-cpu": ("opencl", "cpu"),
@@ -63,8 +63,8 @@ def _dry_backend(dialect: str) -> Any:
     if name not in DIALECTS:
         known = ", ".join(map(repr, DIALECTS))
         raise errors.value("kernel", f"dialect must be one of {known}, got {dialect!r}")
-    backend, shape = DIALECTS[name]
-    return importlib.import_module(selection.installed()[backend].module).create_dry(shape)
+    backend, variant = DIALECTS[name]
+    return importlib.import_module(selection.installed()[backend].module).create_dry(variant)
 
 
 def _copied(value: Any, backend: Backend) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 from reftorch.base import errors
 from reftorch.base.frames import entry_point
 from reftorch.base.layout import contiguous
-from reftorch.compute import selection
+from reftorch.compute.addressing import addresses
 from reftorch.core.tensor import Tensor, alias
 from reftorch.explain import canvas
 from reftorch.explain.canvas import FAINT, ROW, SMALL, Canvas, Cell, Colour, width_of
@@ -37,10 +37,11 @@ class TensorLayout(Picture):
         self._is_drawn = max(self._size, tensor.numel()) <= MOST_CELLS
         if self._is_drawn:
             whole = alias(tensor, contiguous((self._size,)))
-            self._values = [numbers(value, digits=3) for value in values_of(whole)]
+            self._values = ["?"] * self._size
+            if tensor._backend.has_values:
+                self._values = [numbers(value, digits=3) for value in values_of(whole)]
         if self._is_drawn and tensor.numel():
-            # Reading a storage that holds 0, 1, 2, ... gives each element's cell.
-            cells = selection.host().read(np.arange(self._size), self._layout)
+            cells = addresses(np, self._layout).reshape(tensor._shape)
             for index in np.ndindex(*tensor._shape[:-1]):
                 label = ", ".join([*map(str, index), ":"]) if tensor._shape else ""
                 self._rows[f"[{label}]"] = np.atleast_1d(cells[index]).tolist()

@@ -66,7 +66,7 @@ class Promotion(Picture):
         return Cell(text, canvas.GREEN if is_top else canvas.GREY)
 
     def _sentences(self) -> list[str]:
-        lines = [*self._reasons(), f"So they meet in {self.dtype.name}."]
+        lines = [*self._reasons(), f"So they promote to {self.dtype.name}."]
         for example, rule in EXAMPLES.items():
             compute, result = rules.compute_and_result(rule, self.dtype)
             how = "" if compute is result else f", computed in {compute.name}"

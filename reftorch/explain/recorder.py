@@ -9,6 +9,7 @@ from typing import Any
 from reftorch.base import frames
 from reftorch.core.graph import AccumulateGrad, Edge, Gradients, Node, clock
 from reftorch.core.modes import Call
+from reftorch.core.record import PrimitiveNode
 from reftorch.core.tensor import Tensor
 from reftorch.diagnostics.observer import Observer
 from reftorch.explain.sources import rule_of
@@ -74,8 +75,9 @@ class Recorder(Observer):
         if isinstance(value, Tensor):
             return [self._label(value)]
         if isinstance(value, (list, tuple)):
-            opening, closing = "[]" if isinstance(value, list) else "()"
-            return [opening, *self._items(value), closing]
+            if isinstance(value, list):
+                return ["[", *self._items(value), "]"]
+            return ["(", *self._items(value), ",)" if len(value) == 1 else ")"]
         if isinstance(value, slice):
             ends = [value.start, value.stop, *([] if value.step is None else [value.step])]
             return _listed([[] if end is None else self._spelt(end) for end in ends], ":")
@@ -146,6 +148,8 @@ class Recorder(Observer):
             if edge is not None and grad is not None:
                 label = self._label_at(edge.node, edge.output)
                 sent: Phrase = ["-> to ", label, f": {described(grad)}{_fitting(grad, edge)}"]
+                if step.details and not isinstance(node, PrimitiveNode):
+                    step.details[-1].rule = None  # one rule serves all the edges, so quote it once
                 step.details.append(Detail(sent, rule_of(node, position)))
                 self._senders.setdefault((edge.node.birth, edge.output), []).append(step.number)
         return results

@@ -23,7 +23,9 @@ def saved_by(node: Node, names: Mapping[Tensor, str]) -> list[str]:
     pairs = zip(_parameters(node), saved)
     kept = {label: x for parameters, values in pairs for label, x in _labelled(parameters, values)}
     shown = {
-        k: x for k, x in kept.items() if isinstance(x, Tensor | Packed | float) or type(x) is int
+        label: x
+        for label, x in kept.items()
+        if isinstance(x, Tensor | Packed | float | complex) or (type(x) is int and label != "dim")
     }
     return [f"{label} = {_value(node, label, x, names)}" for label, x in shown.items()]
 

@@ -10,10 +10,13 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from reftorch.autograd.function import FunctionNode
+from reftorch.base.dtypes import Kind
 from reftorch.base.frames import Line
 from reftorch.core.graph import Node
 from reftorch.core.joint_rules import JointNode
 from reftorch.core.record import PrimitiveNode
+
+CONJUGATED = "# for complex numbers, grad and this result are both conjugated"
 
 
 class Source(NamedTuple):
@@ -33,7 +36,15 @@ def rule_of(node: Node, position: int) -> Source | None:
     while isinstance(function, functools.partial) and not hasattr(function, "__wrapped__"):
         function = function.func
     code = getattr(inspect.unwrap(function), "__code__", None)
-    return None if code is None else _source(code, code.co_filename)
+    if code is None:
+        return None
+    source = _source(code, code.co_filename)
+    return source._replace(text=f"{source.text}\n{CONJUGATED}") if _conjugates(node) else source
+
+
+def _conjugates(node: Node) -> bool:
+    """Whether the node runs rules that were written for real numbers, between two conjugates."""
+    return isinstance(node, PrimitiveNode) and node.rules is not node.primitive.rules[Kind.FLOAT]
 
 
 @functools.lru_cache(maxsize=1024)
@@ -45,7 +56,7 @@ def _source(code: CodeType, file: str) -> Source:
     if isinstance(definition, ast.Lambda):
         return Source(ast.unparse(definition.body), (file, definition.lineno))
     body = definition.body[1:] if ast.get_docstring(definition) else definition.body
-    text = "\n".join(map(ast.unparse, body))
+    text = "\n".join(ast.unparse(line) for line in body if not isinstance(line, ast.Assert))
     return Source(text.removeprefix("return "), (file, definition.lineno))
 
 

@@ -22,7 +22,7 @@ def kind_of(dtype: DType, shape: Shape) -> str:
 def described(tensor: Tensor) -> str:
     """The dtype and shape, and the values if they are few."""
     kind = kind_of(tensor.dtype, tensor._shape)
-    if not 0 < tensor.numel() <= MOST_VALUES:
+    if not (0 < tensor.numel() <= MOST_VALUES and tensor._backend.has_values):
         return kind
     return f"{kind} {numbers(values_of(tensor))}"
 

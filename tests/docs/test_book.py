@@ -15,16 +15,6 @@ def example(code, output=None):
     return f"```python\n{code}\n```\n" + (f"\n```text\n{output}\n```\n" if output else "")
 
 
-def test_the_reading_order_is_under_2000_lines():
-    page = (book.BOOK / "reading-order.md").read_text(encoding="utf-8")
-    files = [file for _, file in book.COUNTED_ROW.findall(page)]
-    central = {"tensor", "promotion", "shapes", "pointwise", "declare", "history", "engine"}
-    assert central <= {Path(file).stem for file in files}
-    lines = sum((ROOT / file).read_bytes().count(b"\n") for file in files)
-    assert f"| Total | {lines} |" in book.with_line_counts(page)
-    assert lines < 2000
-
-
 def test_every_picture_is_shown():
     pages = "".join(path.read_text(encoding="utf-8") for path in book.BOOK.glob("*.md"))
     pictures = {path.relative_to(book.BOOK).as_posix() for path in book.BOOK.glob("*/*.svg")}

@@ -1,15 +1,19 @@
 """Each exercise fails blank, fails with a slip, and passes solved: our way, and another way."""
 
+from pathlib import Path
+
 import pytest
 
 import reftorch as torch
 from exercise_answers import ANSWERS, filled
 from reftorch.course import catalogue, cutting, training
 from reftorch.course.failure import Failure
-from reftorch.course.submission import Submission
+from reftorch.course.submission import Submission, exercise_name
 
 NAMES = list(catalogue.EXERCISES)
 ON_THE_CPU = [name for name in NAMES if catalogue.EXERCISES[name].backend == "numpy"]
+# Files that a release's `exercise start` wrote, with right answers in their blanks.
+STARTED_EARLIER = sorted(Path(__file__).parents[1].glob("fixtures/release-*/exercises/*"))
 
 
 @pytest.fixture
@@ -151,3 +155,14 @@ def test_the_library_is_itself_again_afterwards(submit):
     with submission.in_place(""):
         assert torch.promote_types(torch.int8, torch.uint8) is torch.bool
     assert torch.promote_types(torch.int8, torch.uint8) is torch.int16
+
+
+@pytest.mark.parametrize("path", STARTED_EARLIER, ids=lambda path: path.stem)
+def test_a_file_started_with_an_earlier_release_still_grades(path):
+    exercise = catalogue.named(exercise_name(path))
+    submission = Submission(path, exercise.piece)
+    assert exercise.grade(submission) > 50 and submission.calls > 0
+
+
+def test_there_are_files_started_earlier():
+    assert STARTED_EARLIER
