@@ -43,8 +43,8 @@ def row(primitive: Primitive) -> str:
     if not declared.__doc__:
         sys.exit(f"the primitive {primitive.name} needs a docstring, for {PAGE}")
     summary = " ".join(declared.__doc__.partition("\n\n")[0].split()).replace("|", "\\|")
-    file = declared.__module__.replace(".", "/") + ".py"
-    link = f"[`{file.removeprefix('reftorch/')}`](../{file})"
+    file = Path(inspect.getfile(sys.modules[declared.__module__])).resolve().relative_to(ROOT)
+    link = f"[`{file.relative_to('reftorch').as_posix()}`](../{file.as_posix()})"
     return f"| `{primitive.name}` | {summary} | {derivative(primitive)} | {link} |"
 
 

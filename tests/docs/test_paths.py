@@ -18,7 +18,8 @@ NAMED = re.compile(
 )
 # Files of the reader's own, in examples.
 IMAGINED = {
-    *("example.py", "train.py", "exercise_broadcast.py", "shadow-1/reproduce.py"),
+    *("example.py", "train.py", "exercise_broadcast.py"),
+    *("shadow-1/reproduce.py", "reftorch-report.md"),
     "tests/fixtures/release-VERSION",
 }
 
@@ -44,7 +45,8 @@ def test_named_paths_exist(folder):
     top = ROOT / folder
     files = [top] if top.is_file() else [*top.rglob("*.md"), *top.rglob("*.py")]
     missing = {str(file): names for file in files if (names := missing_from(prose_of(file)))}
-    assert files and not missing
+    assert files
+    assert not missing, str(missing)
 
 
 def test_a_path_that_is_gone_is_found():

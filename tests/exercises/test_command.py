@@ -101,7 +101,8 @@ def test_files_as_editors_save_them(encoding, newline, tmp_path):
 def test_a_pass_trains_the_demo_whatever_the_backend_setting(check):
     done = check(RIGHT.replace("\n", "\r\n").encode("utf-8-sig"), REFTORCH_BACKEND="none-such")
     assert done.returncode == 0, done.stderr
-    assert "Calls to your relu_grad: 60." in done.stdout  # two layers, and 30 batches
+    # Two layers and 30 batches, and the NumPy backend tries each formula once before it uses it.
+    assert "Calls to your relu_grad: 61." in done.stdout
     assert re.search(r"Compare it with ours: .*activations.py:\d+", done.stdout)
 
 
