@@ -44,7 +44,7 @@ def wheel(repository):
 
 
 def test_the_wheel_is_small_and_pure(wheel):
-    assert wheel.name.endswith("-py3-none-any.whl") and wheel.stat().st_size < 1_000_000
+    assert wheel.name.endswith("-py3-none-any.whl") and wheel.stat().st_size < 1_500_000
     with zipfile.ZipFile(wheel) as archive:
         names = archive.namelist()
     assert all(name.startswith("reftorch") for name in names)

@@ -53,8 +53,8 @@ is_initialized = is_available  # asking starts the backend
 class _TensorType(TensorType):
     """The class of `cuda.FloatTensor` and the like, which make their tensors on the accelerator."""
 
-    def __call__(cls, *args: object, device: DeviceLike | None = None) -> Tensor:
-        return super().__call__(*args, device="cuda" if device is None else device)
+    def __call__(cls, *args: object, device: DeviceLike | None = None, **options: object) -> Tensor:
+        return super().__call__(*args, device="cuda" if device is None else device, **options)
 
     def __instancecheck__(cls, instance: object) -> bool:
         return isinstance(instance, Tensor) and instance.is_cuda and instance.dtype is cls.dtype

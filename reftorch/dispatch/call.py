@@ -57,6 +57,7 @@ def public(
             failures.explain(error, body, args, kwargs)
             raise
 
+    function.__name__ = name
     return cast(F, function)
 
 

@@ -1,8 +1,8 @@
 """What a result's `grad_fn` is called, where PyTorch takes other steps than we do.
 
 A node is named after its primitive: `mul` makes a `MulBackward0`. Tutorials print these names, so
-this table gives PyTorch's wherever it differs. It changes only what `grad_fn` shows: errors and
-`explain` name the step that was really taken.
+this table gives PyTorch's wherever it differs. It changes what `grad_fn` and anomaly detection
+show. Other errors, and `explain`, name the step that was really taken.
 """
 
 import inspect

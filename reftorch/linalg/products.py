@@ -27,7 +27,7 @@ def vecdot(x: Tensor, y: Tensor, *, dim: int | None = -1) -> Tensor:
 
 
 @public
-def cross(input: Tensor, other: Tensor, *, dim: int | None = -1) -> Tensor:
+def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
     """The cross products of the 3-vectors along `dim`."""
     check_same_dtype("cross", input, other)
     if input.ndim != other.ndim or (input.size(dim), other.size(dim)) != (3, 3):

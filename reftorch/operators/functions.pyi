@@ -16,52 +16,52 @@ from reftorch.core.tensor import Tensor
 def BFloat16Tensor(
     *args: Any,
     device: reftorch.core.device.Device | str | builtins.int | None = ...,
-    out: Any = ...,
+    **options: Any,
 ) -> Tensor: ...
 def BoolTensor(
     *args: Any,
     device: reftorch.core.device.Device | str | builtins.int | None = ...,
-    out: Any = ...,
+    **options: Any,
 ) -> Tensor: ...
 def ByteTensor(
     *args: Any,
     device: reftorch.core.device.Device | str | builtins.int | None = ...,
-    out: Any = ...,
+    **options: Any,
 ) -> Tensor: ...
 def CharTensor(
     *args: Any,
     device: reftorch.core.device.Device | str | builtins.int | None = ...,
-    out: Any = ...,
+    **options: Any,
 ) -> Tensor: ...
 def DoubleTensor(
     *args: Any,
     device: reftorch.core.device.Device | str | builtins.int | None = ...,
-    out: Any = ...,
+    **options: Any,
 ) -> Tensor: ...
 def FloatTensor(
     *args: Any,
     device: reftorch.core.device.Device | str | builtins.int | None = ...,
-    out: Any = ...,
+    **options: Any,
 ) -> Tensor: ...
 def HalfTensor(
     *args: Any,
     device: reftorch.core.device.Device | str | builtins.int | None = ...,
-    out: Any = ...,
+    **options: Any,
 ) -> Tensor: ...
 def IntTensor(
     *args: Any,
     device: reftorch.core.device.Device | str | builtins.int | None = ...,
-    out: Any = ...,
+    **options: Any,
 ) -> Tensor: ...
 def LongTensor(
     *args: Any,
     device: reftorch.core.device.Device | str | builtins.int | None = ...,
-    out: Any = ...,
+    **options: Any,
 ) -> Tensor: ...
 def ShortTensor(
     *args: Any,
     device: reftorch.core.device.Device | str | builtins.int | None = ...,
-    out: Any = ...,
+    **options: Any,
 ) -> Tensor: ...
 def abs(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def abs_(input: Tensor, *, out: Any = ...) -> Tensor: ...
@@ -463,7 +463,12 @@ def cos_(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def cosh(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def cosh_(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def cosine_similarity(
-    x1: Tensor, x2: Tensor, dim: builtins.int = ..., eps: builtins.float = ..., *, out: Any = ...
+    x1: Tensor,
+    x2: Tensor,
+    dim: builtins.int | None = ...,
+    eps: builtins.float = ...,
+    *,
+    out: Any = ...,
 ) -> Tensor: ...
 def count_nonzero(
     input: Tensor,
@@ -474,7 +479,7 @@ def count_nonzero(
 def cov(
     input: Tensor,
     *,
-    correction: builtins.int = ...,
+    correction: builtins.float = ...,
     fweights: Tensor | None = ...,
     aweights: Tensor | None = ...,
     out: Any = ...,
@@ -522,7 +527,7 @@ def diagonal(
 ) -> Tensor: ...
 def diff(
     input: Tensor,
-    n: builtins.int = ...,
+    n: builtins.int | builtins.bool = ...,
     dim: builtins.int = ...,
     prepend: Tensor | None = ...,
     append: Tensor | None = ...,
@@ -877,7 +882,7 @@ def matmul(input: Tensor, other: Tensor, *, out: Any = ...) -> Tensor: ...
 def matrix_power(input: Tensor, n: builtins.int, *, out: Any = ...) -> Tensor: ...
 def max(
     input: Tensor,
-    dim: builtins.int | Tensor | None = ...,
+    dim: builtins.int | None = ...,
     keepdim: builtins.bool = ...,
     *,
     other: Any = ...,
@@ -898,7 +903,7 @@ def median(
 def meshgrid(*tensors: Any, indexing: str | None = ..., out: Any = ...) -> tuple[Tensor, ...]: ...
 def min(
     input: Tensor,
-    dim: builtins.int | Tensor | None = ...,
+    dim: builtins.int | None = ...,
     keepdim: builtins.bool = ...,
     *,
     other: Any = ...,
@@ -1160,8 +1165,8 @@ def rot90(
     *,
     out: Any = ...,
 ) -> Tensor: ...
-def round(input: Tensor, *, decimals: builtins.int = ..., out: Any = ...) -> Tensor: ...
-def round_(input: Tensor, *, decimals: builtins.int = ..., out: Any = ...) -> Tensor: ...
+def round(input: Tensor, *, decimals: builtins.float = ..., out: Any = ...) -> Tensor: ...
+def round_(input: Tensor, *, decimals: builtins.float = ..., out: Any = ...) -> Tensor: ...
 def row_stack(tensors: collections.abc.Sequence[Tensor], *, out: Any = ...) -> Tensor: ...
 def rsqrt(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def rsqrt_(input: Tensor, *, out: Any = ...) -> Tensor: ...
@@ -1258,7 +1263,7 @@ def stack(
 ) -> Tensor: ...
 def std(
     input: Tensor,
-    dim: builtins.int | collections.abc.Sequence[builtins.int] | None = ...,
+    dim: builtins.int | collections.abc.Sequence[builtins.int] | builtins.bool | None = ...,
     unbiased: builtins.bool | None = ...,
     keepdim: builtins.bool = ...,
     *,
@@ -1267,7 +1272,7 @@ def std(
 ) -> Tensor: ...
 def std_mean(
     input: Tensor,
-    dim: builtins.int | collections.abc.Sequence[builtins.int] | None = ...,
+    dim: builtins.int | collections.abc.Sequence[builtins.int] | builtins.bool | None = ...,
     unbiased: builtins.bool | None = ...,
     keepdim: builtins.bool = ...,
     *,
@@ -1426,7 +1431,7 @@ def unravel_index(
 def unsqueeze(input: Tensor, dim: builtins.int, *, out: Any = ...) -> Tensor: ...
 def var(
     input: Tensor,
-    dim: builtins.int | collections.abc.Sequence[builtins.int] | None = ...,
+    dim: builtins.int | collections.abc.Sequence[builtins.int] | builtins.bool | None = ...,
     unbiased: builtins.bool | None = ...,
     keepdim: builtins.bool = ...,
     *,
@@ -1435,7 +1440,7 @@ def var(
 ) -> Tensor: ...
 def var_mean(
     input: Tensor,
-    dim: builtins.int | collections.abc.Sequence[builtins.int] | None = ...,
+    dim: builtins.int | collections.abc.Sequence[builtins.int] | builtins.bool | None = ...,
     unbiased: builtins.bool | None = ...,
     keepdim: builtins.bool = ...,
     *,

@@ -14,10 +14,9 @@ from reftorch.compute.backend import HostArray
 from reftorch.core.record import history
 from reftorch.core.tensor import Tensor, alias, attach
 from reftorch.dispatch.declare import function, method
+from reftorch.dispatch.interception import PLAIN_TYPES
 from reftorch.operators.host import to_host
 from reftorch.operators.joining import cat
-
-_OPENING = "tensor("
 
 
 @dataclasses.dataclass(frozen=True)
@@ -122,16 +121,18 @@ def _edges(tensor: Tensor, cut: Shape) -> HostArray:
     return to_host(tensor)
 
 
-def _nested(values: HostArray, style: _Style | _ComplexStyle, cut: Shape, dim: int = 0) -> str:
+def _nested(
+    values: HostArray, style: _Style | _ComplexStyle, cut: Shape, margin: int, dim: int = 0
+) -> str:
     """The part of a tensor that begins at dimension `dim`, in its brackets."""
     if values.ndim == 0:
         return style.spell(values.item())
-    indent = len(_OPENING) + dim
+    indent = margin + dim
     if values.ndim == 1:
         parts = [style.cell(number) for number in values.tolist()]
         per_line = max(1, (_options.linewidth - indent) // (style.width + len(", ")))
     else:
-        parts, per_line = [_nested(part, style, cut, dim + 1) for part in values], 1
+        parts, per_line = [_nested(part, style, cut, margin, dim + 1) for part in values], 1
     if dim in cut:
         parts.insert(_options.edgeitems, " ..." if values.ndim == 1 else "...")
     lines = [", ".join(parts[start : start + per_line]) for start in range(0, len(parts), per_line)]
@@ -174,20 +175,21 @@ def _remarks(tensor: Tensor) -> list[str]:
 
 @method("__repr__")
 def _repr(self: Tensor) -> str:
-    text = _OPENING + "[]"
+    opening = "tensor(" if type(self) in PLAIN_TYPES else f"{type(self).__name__}("
+    text = opening + "[]"
     if self.is_meta:
-        text = _OPENING + "..."
+        text = opening + "..."
     elif self.numel():
         longest = 2 * _options.edgeitems if self.numel() > _options.threshold else math.inf
         cut = tuple(dim for dim, size in enumerate(self._shape) if size > longest)
         values = _edges(alias(self), cut)
         style = _ComplexStyle(values) if self.dtype.is_complex else _Style(values)
-        text = _OPENING + (_nested(values, style, cut) if values.size else "[...]")
+        text = opening + (_nested(values, style, cut, len(opening)) if values.size else "[...]")
     used = len(text.rpartition("\n")[2]) + 2  # PyTorch leaves the numbers' last line this margin
     for remark in _remarks(self):
         used += len(", ") + len(remark)
         if used > _options.linewidth:
-            text, used = f"{text},\n{' ' * len(_OPENING)}{remark}", len(_OPENING) + len(remark)
+            text, used = f"{text},\n{' ' * len(opening)}{remark}", len(opening) + len(remark)
         else:
             text = f"{text}, {remark}"
     return text + ")"

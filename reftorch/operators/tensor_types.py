@@ -48,11 +48,13 @@ def _can_share(array: HostArray, dtype: DType) -> bool:
 
 
 @attach("__new__")
-def _construct(cls: type[Tensor], *args: Any, **options: Any) -> Tensor:
+def _construct(
+    cls: type[Tensor], *args: Any, device: DeviceLike | None = None, **options: Any
+) -> Tensor:
     is_tensor = len(args) == 1 and isinstance(args[0], Tensor)
     dtype = args[0].dtype if is_tensor else dtypes.get_default_dtype()
     with DisableTorchFunctionSubclass():
-        return as_instance(_typed_tensor(dtype, *args, **options), cls)
+        return as_instance(_typed_tensor(dtype, *args, device=device, **options), cls)
 
 
 @method()
@@ -67,8 +69,8 @@ class TensorType(type):
 
     dtype: DType
 
-    def __call__(cls, *args: Any, **options: Any) -> Tensor:
-        return _typed_tensor(cls.dtype, *args, **options)
+    def __call__(cls, *args: Any, device: DeviceLike | None = None, **options: Any) -> Tensor:
+        return _typed_tensor(cls.dtype, *args, device=device, **options)
 
     def __instancecheck__(cls, instance: object) -> bool:
         return isinstance(instance, Tensor) and instance.dtype is cls.dtype

@@ -45,6 +45,10 @@ def test_a_subclass_survives(expression):
     agree(program)
 
 
+def test_a_subclass_prints_its_name():
+    agree(lambda torch: repr(torch.arange(60).view(2, 30).as_subclass(picture_class(torch))))
+
+
 def test_gradients_flow_through_a_subclass_and_stay_plain():
     def program(torch):
         leaf = sample(torch, 2, 3, grad=True)
@@ -183,6 +187,16 @@ def test_a_mode_sees_the_call_and_not_what_is_inside(call):
             evaluate(torch, call, x=x)
         x.exp()
         assert seen == [evaluate(torch, CALLS.get(call, "torch.ones"))]
+
+    agree(program)
+
+
+def test_a_function_has_the_name_that_it_is_called_by():
+    def program(torch):
+        x, seen = torch.ones(1, requires_grad=True), []
+        with recorder(torch, seen):
+            x.where(x.bool(), x).type(torch.float64).backward()
+        return [func.__name__ for func in seen]
 
     agree(program)
 

@@ -17,6 +17,7 @@ def output_of(*words):
         contextlib.redirect_stdout(printed),
         contextlib.suppress(SystemExit),
     ):
+        sys.modules.pop("reftorch.__main__", None)  # runpy warns if it was imported before
         runpy.run_module("reftorch", run_name="__main__")
     return printed.getvalue()
 

@@ -63,5 +63,5 @@ def one_hot(tensor: Tensor, num_classes: float = -1) -> Tensor:
         num_classes = int(tensor.max()) + 1
     if num_classes <= 0:
         raise errors.runtime("one_hot", "there must be at least one class, and none negative")
-    check_bounds("one_hot", tensor, tensor.ndim, num_classes, error=errors.runtime)
+    check_bounds("one_hot", tensor, tensor.ndim, int(num_classes), error=errors.runtime)
     return (tensor.unsqueeze(-1) == arange(num_classes, device=tensor.device)).long()

@@ -68,7 +68,7 @@ def _declare_max(ndim: int) -> Callable[..., Any]:
 max_pool1d, max_pool2d, max_pool3d = _declare_max(1), _declare_max(2), _declare_max(3)
 
 
-def average(x: Tensor, window: Window, lengths: Sequence[Sequence[int]]) -> Tensor:
+def average(x: Tensor, window: Window, lengths: Sequence[Sequence[float]]) -> Tensor:
     """Each window's sum over its size. `lengths` has the windows' lengths along each dimension."""
     sums = sum_pool(cast(x, x.dtype.computed_in), window)
     sizes: Operand = math.prod(along[0] for along in lengths if len(set(along)) == 1)
