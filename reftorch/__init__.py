@@ -36,6 +36,8 @@ from reftorch.base.dtypes import (
     complex64,
     complex128,
     finfo,
+    float8_e4m3fn,
+    float8_e5m2,
     float16,
     float32,
     float64,
@@ -47,6 +49,9 @@ from reftorch.base.dtypes import (
     int64,
     set_default_dtype,
     uint8,
+    uint16,
+    uint32,
+    uint64,
 )
 from reftorch.base.dtypes import bool_ as bool
 from reftorch.base.errors import BackendError, OutOfMemoryError
@@ -118,6 +123,7 @@ __all__ = [  # noqa: RUF022
     "can_cast", "promote_types",
     "bool", "uint8", "int8", "int16", "int32", "int64", "short", "int", "long",
     "float16", "bfloat16", "float32", "float64", "half", "float", "double",
+    "uint16", "uint32", "uint64", "float8_e4m3fn", "float8_e5m2",
     "complex64", "complex128", "cfloat", "cdouble", "layout", "strided", "UntypedStorage",
     "memory_format", "contiguous_format", "channels_last", "channels_last_3d", "preserve_format",
     "is_anomaly_enabled", "save", "load", "autocast", "GradScaler", "get_autocast_dtype",

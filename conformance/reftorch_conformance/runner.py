@@ -21,6 +21,7 @@ HERE = Path(__file__).parent
 CHECKS = (
     "operators",
     "promotion",
+    "shell_dtypes",
     "errors",
     "hints",
     "formulas",

@@ -130,6 +130,13 @@ def dtype_not_implemented(operator: str, got: object) -> NotImplementedError:
     return reported(NotImplementedError, Report("dtype", headline))
 
 
+def shell_dtype(operator: str, got: object) -> NotImplementedError:
+    wider = ".float()" if "float" in str(got) else ".long()"
+    hint = f"that dtype is for storing values; convert the tensor with {wider} first"
+    report = Report("dtype", f"{operator}: not implemented for {got}", hints=[hint])
+    return reported(NotImplementedError, report)
+
+
 def dtype_not_on(device: str, got: object) -> NotImplementedError:
     return reported(NotImplementedError, Report("backend", f"{device}: not implemented for {got}"))
 
@@ -153,8 +160,8 @@ def mixed_devices(operator: str, a: object, b: object) -> RuntimeError:
     return device(operator, f"Expected all tensors to be on the same device, got {a} and {b}")
 
 
-def overflow(operator: str, number: int) -> OverflowError:
-    return _maker(OverflowError, "value")(operator, f"{number} does not fit into 64 bits")
+def overflow(operator: str, number: int, room: str = "64 bits") -> OverflowError:
+    return _maker(OverflowError, "value")(operator, f"{number} does not fit into {room}")
 
 
 def checkpoint(problem: str, *hints: str) -> CheckpointError:

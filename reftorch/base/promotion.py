@@ -3,14 +3,14 @@
 Two ideas cover PyTorch's rules. A higher kind (bool < integer < float) always wins, at its own
 width: int64 with float16 is float16. Within a kind, operands have a rank: a tensor with
 dimensions outranks a 0-d tensor, which outranks a Python number. Only the top rank sets the width.
-Complex numbers follow: their parts promote as floats do.
+Complex numbers follow: their parts promote as floats do. Shell dtypes hardly promote at all.
 """
 
 import enum
 import functools
 from collections.abc import Sequence
 
-from reftorch.base import dtypes
+from reftorch.base import dtypes, errors
 from reftorch.base.dtypes import DType
 
 NUMBER, ZERO_DIM, DIMENSIONED = 0, 1, 2
@@ -21,6 +21,8 @@ def promote_types(type1: DType, type2: DType) -> DType:
     """The smallest dtype that both dtypes promote to."""
     if type1 is type2:
         return type1
+    if type1.is_shell or type2.is_shell:
+        return _promote_shell(type1, type2)
     if type1.is_complex or type2.is_complex:
         return promote_types(type1.to_real(), type2.to_real()).to_complex()
     if type1.kind != type2.kind:
@@ -31,10 +33,28 @@ def promote_types(type1: DType, type2: DType) -> DType:
     return dtypes.float32 if type1.is_floating_point else dtypes.int16
 
 
+def _promote_shell(type1: DType, type2: DType) -> DType:
+    """An unsigned integer may become an ordinary float. PyTorch refuses every other pair."""
+    for unsigned, other in ((type1, type2), (type2, type1)):
+        if unsigned in dtypes.WIDE_UNSIGNED and other in dtypes.FLOATS:
+            return other
+    problem = f"{type1} and {type2} have no common dtype"
+    raise errors.dtype("promote_types", problem, "convert the tensors to one dtype with .to(...)")
+
+
+def _check_shell(a: tuple[DType, int], b: tuple[DType, int]) -> None:
+    """Two operands must promote, unless the one of higher rank simply keeps its dtype."""
+    (low, low_rank), (high, high_rank) = (a, b) if a[1] < b[1] else (b, a)
+    if low_rank == high_rank or low.kind > high.kind:
+        promote_types(low if low_rank == high_rank else low.to_real(), high)
+
+
 def common_dtype(operands: Sequence[tuple[DType, int]]) -> DType:
     """The dtype that the operands promote to, given each one's dtype and rank."""
     common, common_rank = dtypes.bool_, NUMBER
     for dtype, rank in operands:
+        if dtype.is_shell or common.is_shell:
+            _check_shell((dtype, rank), (common, common_rank))
         if dtype.kind == common.kind and rank == common_rank:
             common = promote_types(common, dtype)
         elif (dtype.kind, rank) > (common.kind, common_rank):

@@ -15,11 +15,13 @@ from reftorch.core.tensor import Tensor
 
 
 def can_keep_bounds(tensor: Tensor) -> bool:
-    return tensor._dtype.kind is Kind.INTEGER and tensor._backend is not selection.host()
+    is_integer = tensor._dtype.kind is Kind.INTEGER and not tensor._dtype.is_shell
+    return is_integer and tensor._backend is not selection.host()
 
 
 def known_bounds(tensor: Tensor) -> Ranges | None:
-    return None if tensor._memory is None else tensor._memory.bounds
+    # A shell dtype may view the storage of signed integers, whose bounds are not its own.
+    return None if tensor._memory is None or tensor._dtype.is_shell else tensor._memory.bounds
 
 
 def with_bounds(new: Tensor, bounds: Ranges | None) -> Tensor:

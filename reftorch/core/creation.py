@@ -7,7 +7,7 @@ import numpy as np
 from reftorch.base import dtypes
 from reftorch.base.dtypes import DType, Number
 from reftorch.base.shapes import Shape
-from reftorch.compute import selection
+from reftorch.compute import casting, selection
 from reftorch.compute.backend import Backend, HostArray
 from reftorch.core.bounds import bounds_on_host, can_keep_bounds, with_bounds
 from reftorch.core.primitive import primitive
@@ -19,10 +19,12 @@ def filled(
     shape: Shape, value: Number, dtype: DType, backend: Backend, strides: Shape | None = None
 ) -> Tensor:
     """One number everywhere."""
-    if dtype.is_floating_point and value not in (0, 1):
+    if dtype.is_shell:
+        value = casting.bits_on_host(np.array(dtypes.convert(value, dtype)), dtype).item()
+    elif dtype.is_floating_point and value not in (0, 1):
         value = float(rounded(np.array(float(value)), dtype))
-    value = dtypes.convert(value, dtype)
-    array = backend.xp.full(shape, value, dtype=backend.native(dtype))
+    value = dtypes.convert(value, dtype.stored_as)
+    array = backend.xp.full(shape, value, dtype=backend.native(dtype.stored_as))
     out = wrap(array, dtype, backend, strides)
     return with_bounds(out, ((value, value),)) if type(value) is int else out
 
@@ -43,8 +45,10 @@ def from_host(values: HostArray, dtype: DType, backend: Backend) -> Tensor:
         values = values != 0 if dtype is dtypes.bool_ else values.real
     if dtype in dtypes.HALVES:
         values = rounded(values, dtype)
+    elif dtype.is_shell:
+        values = casting.bits_on_host(values, dtype)
     with np.errstate(all="ignore"):
-        out = wrap(backend.from_host(values, dtype), dtype, backend)
+        out = wrap(backend.from_host(values, dtype.stored_as), dtype, backend)
         if can_keep_bounds(out):
             return with_bounds(out, bounds_on_host(values.astype(dtype.name, copy=False)))
     return out

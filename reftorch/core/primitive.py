@@ -13,7 +13,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 from reftorch.base import errors
 from reftorch.base.dtypes import Kind
@@ -30,6 +30,7 @@ from reftorch.core.tensor import Tensor
 F = TypeVar("F", bound=Callable[..., Any])
 
 Recorder = Callable[["Primitive", tuple[Any, ...], Any], None]
+ShellRule = Callable[[Any, Sequence[Any]], Any]  # given the primitive and its arguments
 
 PRIMITIVES: dict[str, Primitive] = {}
 
@@ -39,9 +40,12 @@ def apply(primitive: Primitive, *args: Any) -> Any:
     backend, requires_grad = None, False
     for x in args:
         if isinstance(x, Tensor):
-            if x._backend is not backend and backend is not None:
+            if backend is None:
+                backend = x._backend
+            elif x._backend is not backend:
                 return apply(primitive, *to_common_device(primitive.name, args))
-            backend = x._backend
+            if x._dtype.is_shell and primitive.shell_rule is not None:
+                return primitive.shell_rule(primitive, args)
             if x._requires_grad or (x._view is not None and x._view.base._requires_grad):
                 requires_grad = True
     is_recorded = requires_grad and grad_mode.is_enabled
@@ -90,6 +94,8 @@ class Primitive:
         self.saves_inputs = any(rule.input_name in needs for rule in self.rules.get(Kind.FLOAT, ()))
         self.node_name = f"{name.title().replace('_', '')}Backward0"
         self.new_gradients = self.uses_operators = False
+        # What runs instead if an operand has a shell dtype; see `operators/shell_dtypes.py`.
+        self.shell_rule: ShellRule | None = refuse_shell_dtypes
 
     def __repr__(self) -> str:
         return f"<primitive {self.name}>"
@@ -126,6 +132,11 @@ def primitive(
         return cast(F, declared)
 
     return decorate
+
+
+def refuse_shell_dtypes(primitive: Primitive, args: Sequence[Any]) -> NoReturn:
+    dtype = next(x._dtype for x in args if isinstance(x, Tensor) and x._dtype.is_shell)
+    raise errors.shell_dtype(primitive.name, dtype)
 
 
 def _without_recording(implementation: Callable[..., Any], args: Sequence[Any]) -> Any:

@@ -19,7 +19,8 @@ def flat(array: HostArray, dtype: DType) -> Tensor:
     """A 1-d cpu tensor in the very memory of a contiguous 1-d array, whatever its dtype."""
     data = array.view(np.uint8)
     whole_cells = data[: len(data) - len(data) % dtype.itemsize]
-    tensor = wrap(whole_cells.view(selection.host().native(dtype)), dtype, selection.host())
+    host = selection.host()
+    tensor = wrap(whole_cells.view(host.native(dtype.stored_as)), dtype, host)
     tensor._storage.cells()  # from now on writes go into this memory, and never replace it
     return tensor
 
@@ -31,7 +32,7 @@ def host_bytes(storage: Storage, dtype: DType) -> HostArray:
     cells = storage.cells()
     if backend is not host:
         with np.errstate(all="ignore"):
-            cells = np.require(backend.to_host(cells), host.native(dtype), "C")
+            cells = np.require(backend.to_host(cells), host.native(dtype.stored_as), "C")
     data: HostArray = cells.view(np.uint8)
     return data
 
@@ -47,12 +48,12 @@ def in_order(data: HostArray, dtype: DType, byteorder: str) -> HostArray:
 @primitive("view_dtype")
 def cells_as(tensor: Tensor, dtype: DType) -> Tensor:
     """A 1-d tensor of `dtype` that shares all of `tensor`'s storage, and has no history."""
-    storage, stored = tensor._storage, tensor.dtype
+    storage, stored = tensor._storage, tensor.dtype.stored_as
     if isinstance(storage, _Reinterpreted):
         stored = storage.source_dtype
         storage = storage.source
-    if dtype is not stored:
-        storage = _Reinterpreted(storage, stored, dtype)
+    if dtype.stored_as is not stored:
+        storage = _Reinterpreted(storage, stored, dtype.stored_as)
     cells = alias(tensor, contiguous((storage.size(),)))
     cells._dtype, cells._memory = dtype, storage
     return cells

@@ -6,7 +6,7 @@ from reftorch.base import errors, frames
 from reftorch.base.dtypes import DType, bool_
 from reftorch.base.memory_format import MemoryFormat, preserve_format, strides_like
 from reftorch.base.shapes import Shape
-from reftorch.compute import selection
+from reftorch.compute import casting, selection
 from reftorch.compute.backend import Backend
 from reftorch.compute.formula import Array
 from reftorch.core.bounds import bounds_on_host, can_keep_bounds, with_bounds, with_bounds_of
@@ -16,8 +16,8 @@ from reftorch.core.tensor import Tensor, wrap
 
 def array_as(tensor: Tensor, dtype: DType) -> Array:
     """`tensor`'s values in a dtype. If that is its own, it is not a copy."""
-    array = tensor._array
-    return array if dtype is tensor._dtype else tensor._backend.cast(array, tensor._dtype, dtype)
+    array, source = tensor._array, tensor._dtype
+    return array if dtype is source else casting.cast(tensor._backend, array, source, dtype)
 
 
 def _strides_of_copy(x: Tensor, memory_format: MemoryFormat) -> Shape | None:
@@ -31,7 +31,7 @@ def _strides_of_copy(x: Tensor, memory_format: MemoryFormat) -> Shape | None:
 @primitive(x=lambda grad: grad, conjugate=False)
 def clone(x: Tensor, memory_format: MemoryFormat = preserve_format) -> Tensor:
     """A copy with its own memory."""
-    array = x._backend.cast(x._array, x._dtype, x._dtype)
+    array = x._backend.cast(x._array, x._dtype.stored_as, x._dtype.stored_as)
     out = wrap(array, x._dtype, x._backend, _strides_of_copy(x, memory_format))
     return with_bounds_of(out, [x])
 
@@ -43,14 +43,13 @@ def copy(
     """A copy in a dtype and on a device."""
     strides = _strides_of_copy(x, memory_format)
     if backend is x._backend:
-        out = wrap(backend.cast(x._array, x._dtype, dtype), dtype, backend, strides)
+        out = wrap(casting.cast(backend, x._array, x._dtype, dtype), dtype, backend, strides)
         return with_bounds_of(out, [x])
     if not backend.has_values:
-        return wrap(
-            backend.xp.zeros(x._shape, dtype=backend.native(dtype)), dtype, backend, strides
-        )
+        zeros = backend.xp.zeros(x._shape, dtype=backend.native(dtype.stored_as))
+        return wrap(zeros, dtype, backend, strides)
     values = x._backend.to_host(array_as(x, dtype))
-    out = wrap(backend.from_host(values, dtype), dtype, backend, strides)
+    out = wrap(backend.from_host(values, dtype.stored_as), dtype, backend, strides)
     return with_bounds(out, bounds_on_host(values)) if can_keep_bounds(out) else out
 
 

@@ -61,6 +61,12 @@ def check_real(operator: str, tensor: Tensor) -> None:
         raise errors.dtype_not_implemented(operator, tensor._dtype)
 
 
+def check_not_shell(operator: str, dtype: DType) -> None:
+    """For operators that PyTorch lacks for a shell dtype, though their primitives have it."""
+    if dtype.is_shell:
+        raise errors.shell_dtype(operator, dtype)
+
+
 def check_inexact(operator: str, tensor: Tensor) -> None:
     if not tensor._dtype.is_inexact:
         raise errors.dtype_not_implemented(operator, tensor._dtype)

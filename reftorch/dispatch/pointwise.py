@@ -27,6 +27,7 @@ from reftorch.dispatch.evaluate import fused_formula
 from reftorch.dispatch.mixed_operands import EITHER, run_on_mixed_operands
 from reftorch.dispatch.operands import Operand
 from reftorch.dispatch.outputs import in_place_form
+from reftorch.dispatch.shell_operands import run_on_shell_operands
 
 __all__ = ["EITHER", "Pointwise", "flat", "inplace_of", "is_pointwise", "pointwise", "unchanged"]
 
@@ -60,7 +61,7 @@ class Pointwise(Primitive):
         rules = {input: _rule(rule, kept, kinked) for input, rule in pairs if rule is not None}
         super().__init__(name, self._run, rules_by_kind(formula.operands, rules) if rules else None)
         self.formula, self.derivatives = formula, derivatives
-        self.new_gradients = True
+        self.new_gradients, self.shell_rule = True, run_on_shell_operands
         self.promote, self.accepts, self.tensors, self.wraps = promote, accepts, tensors, wraps
         self.dtypes_without_cast = [
             dtype

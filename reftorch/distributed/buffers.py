@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from reftorch.base import errors
+from reftorch.base.dtypes import FLOAT8, DType
 from reftorch.compute.backend import HostArray
 from reftorch.core import writes
 from reftorch.core.tensor import Tensor
@@ -18,9 +19,13 @@ def described(operator: str, tensor: Tensor) -> str:
     return f"{tensor.dtype} of shape {tensor._shape}"
 
 
+def _travels_as(dtype: DType) -> str:
+    return "float32" if dtype in FLOAT8 else dtype.computed_in.name
+
+
 def outgoing(tensor: Tensor) -> HostArray:
-    """A send buffer with the values. 16-bit floats become float32, so a sum is rounded once."""
-    return np.ascontiguousarray(to_host(tensor), tensor.dtype.computed_in.name).reshape(-1)
+    """A send buffer with the values. Narrow floats become float32, so a sum is rounded once."""
+    return np.ascontiguousarray(to_host(tensor), _travels_as(tensor.dtype)).reshape(-1)
 
 
 def outgoing_rows(tensors: Sequence[Tensor]) -> HostArray:
@@ -32,7 +37,7 @@ def incoming(operator: str, *destinations: Tensor) -> HostArray:
     for destination in destinations:
         writes.check_own_cells(operator, destination)
     size = sum(destination.numel() for destination in destinations)
-    return np.empty(size, destinations[0].dtype.computed_in.name)
+    return np.empty(size, _travels_as(destinations[0].dtype))
 
 
 def deliver(values: HostArray, *destinations: Tensor) -> None:

@@ -52,6 +52,7 @@ from reftorch.operators import (  # noqa: F401
     scans,
     scatter_reduce,
     selecting,
+    shell_dtypes,
     signs,
     slicing,
     sorting,
@@ -62,6 +63,8 @@ from reftorch.operators import (  # noqa: F401
     updates,
     window_functions,
 )
+
+shell_dtypes.set_rules()
 
 # The in-place methods that PyTorch also offers as functions, such as `torch.clamp_(x, 0, 1)`.
 _ALSO_FUNCTIONS = """

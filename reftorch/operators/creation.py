@@ -16,7 +16,13 @@ from reftorch.core.creation import filled, from_host
 from reftorch.core.device import DeviceLike, backend_for
 from reftorch.core.tensor import Tensor, alias
 from reftorch.dispatch.declare import Out, function, method
-from reftorch.dispatch.operands import as_number, as_operand, check_no_wraparound, common_dtype
+from reftorch.dispatch.operands import (
+    as_number,
+    as_operand,
+    check_no_wraparound,
+    check_not_shell,
+    common_dtype,
+)
 from reftorch.operators import host
 
 Sizes = int | Sequence[int]
@@ -241,6 +247,7 @@ def arange(
     start, end, step = (as_number("arange", number) for number in given)
     whole = not any(isinstance(number, float) for number in (start, end, step))
     dtype = checked_dtype("arange", dtype, dtypes.int64 if whole else dtypes.get_default_dtype())
+    check_not_shell("arange", dtype)
     if dtype is dtypes.bool_ or dtype.is_complex:
         raise errors.dtype_not_implemented("arange", dtype)
     if dtype is dtypes.int64 and not whole and math.isfinite(end - start):
@@ -317,6 +324,8 @@ def _evenly_spaced(
 ) -> Tensor:
     """Evenly spaced numbers or, with a `base`, its powers with those exponents."""
     (steps,) = shapes.new_shape(name, [steps])
+    if steps > 1:
+        check_not_shell(name, dtype)
     if dtype is dtypes.bool_:
         raise errors.dtype_not_implemented(name, dtype)
     if any(isinstance(bound, Tensor) and bound.ndim for bound in (start, end)):
@@ -349,5 +358,7 @@ def eye(
     _check_layout("eye", layout)
     n, m = shapes.new_shape("eye", [n, n if m is None else m])
     dtype = checked_dtype("eye", dtype, dtypes.get_default_dtype())
+    if dtype in dtypes.WIDE_UNSIGNED:
+        raise errors.shell_dtype("eye", dtype)
     diagonal = arange(n, device=device).unsqueeze(1) == arange(m, device=device)
     return as_leaf(transfer.cast(diagonal, dtype), requires_grad)

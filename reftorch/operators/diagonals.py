@@ -8,6 +8,7 @@ from reftorch.base.memory_format import contiguous_format
 from reftorch.core.creation import positions
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import function, operator
+from reftorch.dispatch.operands import check_not_shell
 from reftorch.operators.creation import checked_dtype, ones
 from reftorch.operators.joining import stack
 from reftorch.operators.masks import true_positions
@@ -108,4 +109,5 @@ def trace(input: Tensor) -> Tensor:
         raise errors.shape("trace", f"expected a matrix, got shape {input._shape}")
     if input.dtype is dtypes.bool_:
         raise errors.dtype_not_implemented("trace", input.dtype)
+    check_not_shell("trace", input.dtype)
     return input.diagonal().sum()

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from reftorch.base import dtypes, errors
+from reftorch.base import errors
 from reftorch.base.layout import Layout
 from reftorch.compute import selection
 from reftorch.compute.backend import Backend, HostArray
@@ -13,7 +13,14 @@ from reftorch.core.device import DeviceLike, backend_for
 from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor, attach, wrap
 from reftorch.dispatch.declare import function
-from reftorch.operators.host import dtype_of_array, from_numpy, over_memory, shared_array, to_host
+from reftorch.operators.host import (
+    NOT_IN_NUMPY,
+    dtype_of_array,
+    from_numpy,
+    over_memory,
+    shared_array,
+    to_host,
+)
 
 HOST = (1, 0)  # DLPack's device type and index for the cpu
 HOST_TYPES = (1, 3, 11)  # ordinary memory, and what CUDA and ROCm have pinned
@@ -42,8 +49,8 @@ def _dlpack(
     """A capsule for another library's `from_dlpack`."""
     if self.requires_grad:
         raise BufferError("__dlpack__: the tensor requires grad; export tensor.detach()")
-    if self.dtype is dtypes.bfloat16:
-        raise BufferError("__dlpack__: bfloat16 can't be exported; export tensor.float()")
+    if self.dtype in NOT_IN_NUMPY:
+        raise BufferError(f"__dlpack__: {self.dtype.name} can't be exported; export tensor.float()")
     backend = self._backend
     stays_on_gpu = backend.device_type == GPU_BACKEND and dl_device != HOST
     if backend is selection.host() or (stays_on_gpu and self.dtype not in backend.emulated):
@@ -115,16 +122,19 @@ def _imported(source: Any) -> tuple[Tensor, bool]:
     if type(source).__name__ == "PyCapsule":
         return _imported(np.asarray(_Writable(np.from_dlpack(_Capsule(source)))))
     backend = _backend_of(source)
-    if str(getattr(source, "dtype", "")).endswith("bfloat16"):
-        raise BufferError("from_dlpack: bfloat16 can't be imported; convert it to float32 first")
+    name = str(getattr(source, "dtype", "")).rpartition(".")[2]
+    if name in [dtype.name for dtype in NOT_IN_NUMPY]:
+        raise BufferError(f"from_dlpack: {name} can't be imported; convert it to float32 first")
     array = backend.xp.from_dlpack(source)
     dtype = dtype_of_array("from_dlpack", array)
     if dtype in backend.emulated or any(stride < 0 for stride in array.strides):
-        copied = backend.xp.astype(array, backend.native(dtype), copy=True)
+        copied = backend.xp.astype(array, backend.native(dtype.stored_as), copy=True)
         return wrap(copied, dtype, backend), False
     if backend is selection.host():
         return from_numpy(array), True
     layout = Layout(array.shape, tuple(stride // array.itemsize for stride in array.strides))
+    if dtype.is_shell:
+        array = array.view(dtype.stored_as.name)
     # On a GPU, a read starts from the array's first element, whatever its shape.
     return over_memory(
         backend.read(array, Layout((layout.end,), (1,))), layout, dtype, backend

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from reftorch.base import dtypes, errors
-from reftorch.base.dtypes import DType
+from reftorch.base.dtypes import DType, Kind
 from reftorch.base.layout import Layout
 from reftorch.base.promotion import promote_types
-from reftorch.compute import selection
+from reftorch.compute import casting, selection
 from reftorch.compute.backend import Backend, HostArray
 from reftorch.compute.formula import Array
 from reftorch.core.primitive import primitive
@@ -18,21 +18,25 @@ from reftorch.core.record import will_record
 from reftorch.core.tensor import Tensor, attach, set_layout, wrap
 from reftorch.dispatch.declare import function, method
 
+NOT_IN_NUMPY = (dtypes.bfloat16, *dtypes.FLOAT8)
+_OF_ARRAYS = dtypes.BY_NAME | {dtype.name: dtype for dtype in dtypes.WIDE_UNSIGNED}
+
 
 @primitive()
 def to_host(tensor: Tensor) -> HostArray:
-    """A copy of the values. NumPy has no bfloat16, so those come as float32."""
-    values = tensor._backend.to_host(tensor._array)
+    """A copy of the values. Floats that NumPy lacks come as float32."""
+    values, dtype = tensor._backend.to_host(tensor._array), tensor._dtype
+    if dtype.is_shell:
+        return casting.numbers_on_host(values, dtype)
     with np.errstate(all="ignore"):
-        name = "float32" if tensor._dtype is dtypes.bfloat16 else tensor._dtype.name
-        return values.astype(name, copy=False)
+        return values.astype("float32" if dtype is dtypes.bfloat16 else dtype.name, copy=False)
 
 
 def dtype_of_array(operator: str, array: HostArray | np.generic) -> DType:
-    if array.dtype.name not in dtypes.BY_NAME:
-        known = ", ".join(dtypes.BY_NAME)
+    if array.dtype.name not in _OF_ARRAYS:
+        known = ", ".join(_OF_ARRAYS)
         raise errors.argument(operator, f"NumPy's {array.dtype} is none of {known}")
-    return dtypes.BY_NAME[array.dtype.name]
+    return _OF_ARRAYS[array.dtype.name]
 
 
 def read_data(data: Any, dtype: DType | None) -> tuple[HostArray, DType]:
@@ -46,16 +50,32 @@ def read_data(data: Any, dtype: DType | None) -> tuple[HostArray, DType]:
         raise errors.value("tensor", "the nested sequences differ in length or depth") from None
     if values.dtype.kind == "c" and not dtype.is_complex and not isinstance(data, np.ndarray):
         raise errors.argument("tensor", f"complex numbers don't fit into {dtype}")
-    if values.dtype.kind in "Ou" and not isinstance(data, np.ndarray) and values.dtype != np.uint8:
+    is_pythons = not isinstance(data, (np.ndarray, np.generic))
+    if dtype is dtypes.uint64 and is_pythons:
+        return _as_uint64(plain, values, found), dtype
+    if values.dtype.kind == "O" or (is_pythons and _exceeds_int64(values)):
         if not dtype.is_inexact:
             raise errors.value("tensor", "an integer does not fit into 64 bits")
         values = values.astype(np.float64)
-    if dtype in dtypes.INTEGERS and values.size and isinstance(data, (list, tuple, int, float)):
+    if dtype.kind is Kind.INTEGER and values.size and isinstance(data, (list, tuple, int, float)):
         for extreme in (values.min(), values.max()):
             dtypes.check_fits("tensor", extreme.item(), dtype)
         if values.dtype.kind == "f":  # read them again, as a float may have rounded an integer
             values = np.array(plain, dtype=np.int64)
     return values, dtype
+
+
+def _exceeds_int64(values: HostArray) -> bool:
+    return values.dtype == np.uint64 and bool(values.max(initial=0) >= 2**63)
+
+
+def _as_uint64(plain: Any, values: HostArray, found: set[DType]) -> HostArray:
+    """Read the numbers again, since NumPy takes small and large integers together for floats."""
+    if any(dtype.is_inexact for dtype in found):
+        raise errors.argument("tensor", "uint64 is made from integers; convert floats with .to()")
+    if values.size and values.min() < 0:
+        raise errors.overflow("tensor", int(values.min()), "uint64")
+    return np.array(plain, dtype=np.uint64)
 
 
 def _plain(data: Any, found: set[DType]) -> Any:
@@ -83,7 +103,7 @@ def _plain(data: Any, found: set[DType]) -> Any:
 @primitive()
 def over_memory(cells: Array, layout: Layout, dtype: DType, backend: Backend) -> Tensor:
     """A tensor in a flat array that someone else owns."""
-    tensor = wrap(cells, dtype, backend)
+    tensor = wrap(cells.view(dtype.stored_as.name) if dtype.is_shell else cells, dtype, backend)
     tensor._storage.cells()  # from now on writes go into this memory, and never replace it
     set_layout(tensor, layout)
     return tensor
@@ -93,7 +113,8 @@ def over_memory(cells: Array, layout: Layout, dtype: DType, backend: Backend) ->
 def shared_array(tensor: Tensor) -> Array:
     """The tensor's own memory, for another library, which may write to it unseen."""
     tensor._storage.bounds = None
-    return tensor._storage.read(tensor._layout)
+    array, dtype = tensor._storage.read(tensor._layout), tensor._dtype
+    return array.view(dtype.name) if dtype in dtypes.WIDE_UNSIGNED else array
 
 
 @function()
@@ -115,8 +136,9 @@ def numpy(self: Tensor, *, force: bool = False) -> HostArray:
     """The values as a NumPy array, which shares the memory of a cpu tensor."""
     if will_record(self) and not force:
         raise errors.runtime("numpy", "the tensor requires grad; use tensor.detach().numpy()")
-    if self.dtype is dtypes.bfloat16:
-        raise errors.argument("numpy", "NumPy has no bfloat16; use tensor.float().numpy()")
+    if self.dtype in NOT_IN_NUMPY:
+        problem = f"NumPy has no {self.dtype.name}; use tensor.float().numpy()"
+        raise errors.argument("numpy", problem)
     if self._backend is selection.host():
         shared: HostArray = shared_array(self)
         return shared
@@ -134,7 +156,7 @@ def _to_array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Host
 def _from_array(self: Tensor, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
     """What a NumPy function of this tensor returns. As in PyTorch, bools become uint8."""
     values = np.asarray(array, np.uint8 if array.dtype == bool else None)
-    if values.dtype.name not in dtypes.BY_NAME:
+    if values.dtype.name not in _OF_ARRAYS:
         return array
     runs_backward = any(stride < 0 for stride in values.strides)
     return from_numpy(values.copy() if runs_backward else values).to(self.device)

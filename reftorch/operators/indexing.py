@@ -37,6 +37,8 @@ class Index(NamedTuple):
 
 Indices = dict[int, Index]  # for some dimensions, the positions chosen in each
 MASKS = (dtypes.bool_, dtypes.uint8)
+NARROW_FLOATS = (*dtypes.HALVES, *dtypes.FLOAT8)
+POSITIONS = (*dtypes.INTEGERS[1:], *dtypes.WIDE_UNSIGNED)  # the dtypes of a 0-d index
 NESTED = (Tensor, slice, list, tuple, np.ndarray, type(None), type(Ellipsis))
 
 
@@ -61,7 +63,7 @@ def setitem(self: Tensor, key: Any, value: Any) -> None:
         value = value.item()
     value = as_operand("setitem", value)
     if not isinstance(value, Tensor):
-        if self.dtype not in dtypes.HALVES:  # there, a mask value such as -1e9 becomes infinite
+        if self.dtype not in NARROW_FLOATS:  # there, a mask value such as -1e9 may overflow
             dtypes.check_fits("setitem", value, self.dtype)
         value = filled((), value, self.dtype, self._backend)
     if indices:
@@ -162,7 +164,7 @@ def _item(x: Tensor, item: Any, keep_tensors: bool) -> Any:
             kinds = "integers, slices, None, ..., and integer or bool tensors"
             raise errors.index("index", f"only {kinds} are indices, not {type(item).__name__}")
         return int(item.__index__())
-    if not item.ndim and item.dtype in dtypes.INTEGERS[1:] and not keep_tensors:
+    if not item.ndim and item.dtype in POSITIONS and not keep_tensors:
         return int(item)
     if item.dtype not in (*MASKS, dtypes.int32, dtypes.int64):
         raise errors.index("index", f"an index must be int64, int32 or bool, not {item.dtype}")
@@ -254,6 +256,8 @@ def _fill_under_mask(x: Tensor, dim: int, mask: Tensor, value: Tensor) -> None:
 
 
 def _put(view: Tensor, indices: Indices, values: Tensor, accumulate: bool) -> None:
+    if view.dtype in dtypes.WIDE_UNSIGNED:
+        raise errors.shell_dtype("index_put_", view.dtype)
     writes.prepare("index_put_", view, values)
     dim, (last, _) = list(indices.items())[-1]
     if len(indices) == 1 and last.dtype in MASKS and values.numel() == 1 and not accumulate:

@@ -10,7 +10,7 @@ from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.dispatch.arguments import factors_first
 from reftorch.dispatch.declare import operator
-from reftorch.dispatch.operands import check_same_dtype, common_dtype, number_in
+from reftorch.dispatch.operands import check_not_shell, check_same_dtype, common_dtype, number_in
 from reftorch.operators.reshaping import as_own
 
 
@@ -86,6 +86,7 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     """`input @ other`. A vector acts as a row on the left and as a column on the right."""
     _check("matmul", input, other)
     if other.ndim == 1:
+        check_not_shell("matmul", other.dtype)
         return as_own(matmul(input, other.unsqueeze(1)).squeeze(-1))
     if input.ndim == 1:
         return as_own(matrix_product(input.unsqueeze(0), other).squeeze(-2))
@@ -165,6 +166,10 @@ def addmm(
     input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
     """`beta * input + alpha * mm(mat1, mat2)`."""
+    if input.dtype in dtypes.FLOAT8:  # which has products, but no sums
+        check_same_dtype("addmm", input, mat1, mat2)
+        wide = addmm(input.float(), mat1.float(), mat2.float(), beta=beta, alpha=alpha)
+        return transfer.cast(wide, input.dtype)
     return _add_product("addmm", input, mm(mat1, mat2), beta, alpha)
 
 

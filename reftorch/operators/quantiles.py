@@ -10,7 +10,7 @@ from reftorch.core.creation import filled, positions
 from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import Out, operator
-from reftorch.dispatch.operands import Operand, as_operand, check_same_dtype
+from reftorch.dispatch.operands import Operand, as_operand, check_not_shell, check_same_dtype
 from reftorch.operators import results
 from reftorch.operators.checks import PROBABILITY, require
 from reftorch.operators.comparison import where
@@ -23,6 +23,7 @@ from reftorch.operators.sorting import along, argsort
 
 def _lines(name: str, input: Tensor, dim: int) -> Tensor:
     """`input` with `dim` moved to the end."""
+    check_not_shell(name, input.dtype)
     x, dim = at_least_1d(input), wrap_dim(name, dim, input.ndim)
     check_not_empty(name, x, dim, (dim,))
     return x.movedim(dim, -1)

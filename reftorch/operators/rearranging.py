@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.memory_format import contiguous_format, strides_like
 from reftorch.base.shapes import Shape, replaced, wrap_dim
+from reftorch.compute import casting
 from reftorch.core import transfer
 from reftorch.core.bounds import with_bounds_of
 from reftorch.core.creation import positions
@@ -21,10 +22,12 @@ from reftorch.operators.reshaping import as_own
 @primitive(x=lambda grad, axis: _flip(grad, axis))  # type: ignore[has-type]
 def _flip(x: Tensor, axis: Shape) -> Tensor:
     """A copy in reverse order along `axis`."""
+    if x._dtype.is_shell and any(x.stride(dim) == 1 and x._shape[dim] > 1 for dim in axis):
+        raise errors.shell_dtype("flip", x._dtype)  # PyTorch flips these only by copying whole rows
     backend = x._backend
     flipped = backend.xp.flip(x._array, axis=axis) if axis else x._array
     strides = x._strides and strides_like(x._layout)
-    out = wrap(backend.cast(flipped, x.dtype, x.dtype), x.dtype, backend, strides)
+    out = wrap(casting.cast(backend, flipped, x.dtype, x.dtype), x.dtype, backend, strides)
     return with_bounds_of(out, [x])
 
 

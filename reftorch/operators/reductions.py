@@ -12,7 +12,7 @@ from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.dispatch.declare import Out, method, operator
 from reftorch.dispatch.evaluate import evaluate
-from reftorch.dispatch.operands import check_real
+from reftorch.dispatch.operands import check_not_shell, check_real
 from reftorch.operators.creation import checked_dtype, in_dtype
 
 
@@ -53,7 +53,7 @@ def cast_on_load(name: str, input: Tensor, dtype: DType | None) -> tuple[Tensor,
     """
     if dtype is None:
         return input, input._dtype if input._dtype.is_inexact else dtypes.int64
-    checked_dtype(name, dtype, input._dtype)
+    check_not_shell(name, checked_dtype(name, dtype, input._dtype))
     # Integers wrap around alike, whether they are narrowed before or after.
     is_integral = dtype.kind is Kind.INTEGER and not input.dtype.is_inexact
     is_wide = dtype in (dtypes.float32, dtypes.float64) and not input.dtype.is_complex
@@ -136,7 +136,7 @@ def nansum(
 ) -> Tensor:
     """`sum`, with NaN counted as zero."""
     check_real("nansum", input)
-    numbers = input.masked_fill(input.isnan(), 0)
+    numbers = input.masked_fill(input.isnan(), 0) if input.dtype.is_inexact else input
     return sum(numbers, dim, keepdim, dtype=dtype)
 
 
@@ -162,7 +162,8 @@ def _holds(name: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     axis = () if dim in ((), []) else reduced_dims(name, dim, input.ndim)
     dtype = dtypes.uint8 if input.dtype is dtypes.uint8 else dtypes.bool_
     how = {"dtype": dtype, "compute": dtypes.bool_, "everywhere": name == "all"}
-    return reduce(_truth, input, axis=axis, keepdim=keepdim, **how)
+    truths = in_dtype(name, input, dtypes.bool_) if input._dtype.is_shell else input
+    return reduce(_truth, truths, axis=axis, keepdim=keepdim, **how)
 
 
 @operator()
@@ -180,4 +181,6 @@ def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 @operator()
 def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
     """The number of nonzero elements along `dim`, or in all."""
+    if dim is None:
+        check_not_shell("count_nonzero", input.dtype)
     return sum(input != 0, dim)

@@ -76,7 +76,10 @@ def _sizes(name: str, args: Sequence[Any], keyword: Sequence[int] | None) -> Sha
 
 @method()
 def view(
-    self: Tensor, *shape: Sizes, size: Sequence[int] | None = None, dtype: DType | None = None
+    self: Tensor,
+    *shape: Sizes | DType,
+    size: Sequence[int] | None = None,
+    dtype: DType | None = None,
 ) -> Tensor:
     """The same memory in a new shape, in which one size may be -1, or as another dtype."""
     if dtype is not None or (shape and isinstance(shape[0], DType)):

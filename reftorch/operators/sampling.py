@@ -13,7 +13,14 @@ from reftorch.core.generator import Generator, stream
 from reftorch.core.primitive import to_common_device
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import Out, function, method, operator
-from reftorch.dispatch.operands import Operand, as_number, as_operand, check_floating, check_real
+from reftorch.dispatch.operands import (
+    Operand,
+    as_number,
+    as_operand,
+    check_floating,
+    check_not_shell,
+    check_real,
+)
 from reftorch.operators import draws
 from reftorch.operators.checks import NOT_NEGATIVE, PROBABILITY, require
 from reftorch.operators.complex_parts import view_as_real
@@ -98,6 +105,8 @@ def random_(
     Without a `to`, they go up to the largest integer that the dtype holds exactly.
     """
     check_real("random_", self)
+    if self.dtype in dtypes.FLOAT8 or not (bounds or to is not None):
+        check_not_shell("random_", self.dtype)
     given = bounds if to is None else (*bounds, to)
     if len(given) > 2:
         raise errors.argument("random_", f"takes at most two bounds, got {len(given)}")

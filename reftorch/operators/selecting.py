@@ -9,7 +9,14 @@ from reftorch.core import transfer
 from reftorch.core.creation import filled, positions
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import Out, function, operator
-from reftorch.dispatch.operands import Operand, as_number, check_real, check_same_dtype, number_in
+from reftorch.dispatch.operands import (
+    Operand,
+    as_number,
+    check_not_shell,
+    check_real,
+    check_same_dtype,
+    number_in,
+)
 from reftorch.operators import gather as primitives
 from reftorch.operators.checks import check_bounds
 from reftorch.operators.comparison import cast_fill_value
@@ -58,6 +65,7 @@ def coordinates(index: Tensor, dim: int) -> list[Tensor]:
 
 
 def _checked_coordinates(name: str, x: Tensor, dim: int, index: Tensor) -> list[Tensor]:
+    check_not_shell(name, x.dtype)
     dim = wrap_dim(name, dim, x.ndim)
     if not index.numel():  # it chooses nothing, so any shape and dtype will do
         return [index.new_zeros(index._shape, dtype=dtypes.int64, device=x.device)] * x.ndim
@@ -158,6 +166,7 @@ def scatter_reduce(
 def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
     """`gather`, broadcasting in the other dimensions. Without `dim`, both are flattened."""
     name = "take_along_dim"
+    check_not_shell(name, input.dtype)
     indices = _index(name, input, indices, only_long=True)
     if dim is None:
         return gather(input.flatten(), 0, indices.flatten())
@@ -186,6 +195,7 @@ def _slice_index(
 
 def _slices(name: str, x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """`source`, once it is known to hold a slice of `x` for each index."""
+    check_not_shell(name, x.dtype)
     check_same_dtype(name, x, source)
     source, wanted = at_least_1d(source), replaced(x._shape, dim, index.numel())
     if source._shape != wanted:
@@ -198,6 +208,8 @@ def _slices(name: str, x: Tensor, dim: int, index: Tensor, source: Tensor) -> Te
 @operator(out=Out.STRICT)
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """The slices along `dim` that a vector of indices names."""
+    if input.ndim < 2 and input.dtype in dtypes.WIDE_UNSIGNED:  # PyTorch copies only whole rows
+        raise errors.shell_dtype("index_select", input.dtype)
     x = at_least_1d(input)
     dim, index = _slice_index("index_select", x, dim, index)
     return shaped_like(primitives.take(x, [index], dim, None), input)
@@ -244,6 +256,7 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor
 @operator(out=Out.STRICT)
 def take(input: Tensor, index: Tensor) -> Tensor:
     """The elements at `index`, counting through `input` in row-major order."""
+    check_not_shell("take", input.dtype)
     index = _index("take", input, index, only_long=True)
     check_bounds("take", index, 0, input.numel(), from_end=True)
     return primitives.take(input.flatten(), [index], 0, None)
@@ -254,6 +267,8 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     """A vector of the elements where `mask` holds. The two broadcast together."""
     if mask.dtype is not dtypes.bool_:
         raise errors.dtype("masked_select", f"the mask must be a bool tensor, not {mask.dtype}")
+    if input.dtype in dtypes.WIDE_UNSIGNED:
+        raise errors.shell_dtype("masked_select", input.dtype)
     shape = shapes.broadcast("masked_select", input._shape, mask._shape)
     return input.expand(shape)[mask.expand(shape)]
 
@@ -264,6 +279,7 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     name = "masked_scatter"
     if mask.dtype is not dtypes.bool_:
         raise errors.dtype(name, f"the mask must be a bool tensor, not {mask.dtype}")
+    check_not_shell(name, input.dtype)
     check_same_dtype(name, input, source)
     shape = shapes.broadcast(name, input._shape, mask._shape)
     (places,) = true_positions(transfer.to_device_of(name, input, mask).expand(shape).flatten())

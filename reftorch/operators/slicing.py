@@ -98,7 +98,7 @@ def select(input: Tensor, dim: int, index: int) -> Tensor:
 def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
     """The view of `length` positions of a dimension, from `start` on."""
     dim = _existing_dim("narrow", input, dim)
-    if isinstance(start, Tensor) and (start.ndim or start.dtype not in dtypes.INTEGERS):
+    if isinstance(start, Tensor) and (start.ndim or start.dtype.kind is not dtypes.Kind.INTEGER):
         raise errors.runtime("narrow", "start must be an integer, or a 0-d tensor of one")
     size, (start, length) = input._shape[dim], shapes.integers("narrow", "a bound", [start, length])
     if not -size <= start <= size:

@@ -41,13 +41,21 @@ def _order(x: Tensor, dim: int, descending: bool) -> Tensor:
     return with_bounds(last - indices.flip(dim) if descending else indices, ((0, last),))
 
 
+def _keys(x: Tensor) -> Tensor:
+    """Values that are in the order of `x`'s, in a dtype that has comparisons."""
+    if x._dtype not in dtypes.WIDE_UNSIGNED:
+        return x
+    # x - 2⁶³ is an int64, even for a uint64. Subtracting that number flips the top bit.
+    return transfer.cast(x, dtypes.int64) ^ -(2**63)
+
+
 @operator()
 def argsort(
     input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool | None = False
 ) -> Tensor:
     """The indices that put `input` in order along `dim`. The sort is always stable."""
     dim = wrap_dim("argsort", dim, input.ndim)
-    return shaped_like(_order(at_least_1d(input), dim, descending), input)
+    return shaped_like(_order(_keys(at_least_1d(input)), dim, descending), input)
 
 
 @operator()
@@ -56,7 +64,7 @@ def sort(
 ) -> Any:
     """The values in order along `dim`, and their indices. The sort is always stable."""
     x, dim = at_least_1d(input), wrap_dim("sort", dim, input.ndim)
-    indices = _order(x, dim, descending)
+    indices = _order(_keys(x), dim, descending)
     strides = x._strides and strides_like(x._layout)
     indices = transfer.with_strides(indices, strides)
     values = take(x, coordinates(indices, dim), 0, strides)

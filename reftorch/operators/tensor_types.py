@@ -92,6 +92,8 @@ for _dtype, _name in _NAMES.items():
     FUNCTIONS[_name] = TensorType(_name, (), {"dtype": _dtype, "__module__": "reftorch"})
 # These have a name, and no class.
 _NAMES |= {dtypes.complex64: "ComplexFloatTensor", dtypes.complex128: "ComplexDoubleTensor"}
+_NAMES |= {dtype: f"UInt{8 * dtype.itemsize}Tensor" for dtype in dtypes.WIDE_UNSIGNED}
+_NAMES |= {dtype: f"{dtype.name.capitalize()}Tensor" for dtype in dtypes.FLOAT8}
 _BY_FULL_NAME = {f"torch.{name}": dtype for dtype, name in _NAMES.items()}
 
 

@@ -17,6 +17,8 @@ def _raised_cosine(
 ) -> Tensor:
     (length,) = shapes.new_shape(name, [length])
     like = empty(0, **options)
+    if like.dtype in dtypes.FLOAT8:
+        raise errors.shell_dtype(name, like.dtype)
     if like.dtype not in dtypes.FLOATS:
         raise errors.dtype(name, f"the dtype must be floating point, not {like.dtype}")
 

@@ -56,7 +56,7 @@ BASICS: dict[str, Any] = {
     "torch.device": Device,
     "torch.torch_version.TorchVersion": TorchVersion,
     "torch.storage.UntypedStorage": UntypedStorage,
-    **{f"torch.{name}": dtype for name, dtype in dtypes.BY_NAME.items()},
+    **{f"torch.{name}": dtype for name, dtype in dtypes.WITH_SHELL_BY_NAME.items()},
     **{f"torch.{name}": x for name, x in FUNCTIONS.items() if isinstance(x, TensorType)},
     **{
         f"{module}.{_STORAGE_NAMES[dtype.name]}Storage": kind

@@ -9,6 +9,10 @@ from reftorch.base.dtypes import DType
 from reftorch.base.layout import Layout
 from reftorch.base.memory_format import TensorLayout, strided
 from reftorch.base.shapes import MOST_ELEMENTS, Size
+from reftorch.compute import selection
+from reftorch.core import transfer
+from reftorch.core.reinterpreting import flat, host_bytes
+from reftorch.core.storage import Borrowed
 from reftorch.core.tensor import Tensor, alias
 from reftorch.nn.parameter import Parameter
 from reftorch.operators.creation import empty
@@ -76,8 +80,17 @@ def tensor_of_dtype(
 ) -> Tensor:
     _expect(storage, UntypedStorage)
     _expect(dtype, DType)
-    typed = UntypedStorage._of(storage._as(dtype))
-    return tensor(typed, offset, shape, strides, requires_grad, hooks, pending)
+    cells = storage._as(dtype)
+    if dtype.is_shell and isinstance(cells._storage, Borrowed):
+        storage._cells = cells = _with_own_storage(cells)  # once, for all the views of it
+    return tensor(UntypedStorage._of(cells), offset, shape, strides, requires_grad, hooks, pending)
+
+
+def _with_own_storage(cells: Tensor) -> Tensor:
+    """A device reads bytes as another dtype by way of the host, so it gets a copy in that dtype."""
+    if cells._backend is not selection.host():
+        return transfer.clone(cells)
+    return flat(host_bytes(cells._storage, cells.dtype), cells.dtype)
 
 
 def meta_tensor(dtype: DType, shape: Any, strides: Any, requires_grad: bool) -> Tensor:

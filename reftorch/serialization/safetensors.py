@@ -20,9 +20,11 @@ from reftorch.serialization.storages import (
 
 _DTYPES = {
     "BOOL": dtypes.bool_,
-    "U8": dtypes.uint8,
+    "F8_E4M3": dtypes.float8_e4m3fn,
+    "F8_E5M2": dtypes.float8_e5m2,
     "BF16": dtypes.bfloat16,
     "C64": dtypes.complex64,
+    **{f"U{bits}": dtypes.named(f"uint{bits}") for bits in (8, 16, 32, 64)},
     **{f"I{bits}": dtypes.named(f"int{bits}") for bits in (8, 16, 32, 64)},
     **{f"F{bits}": dtypes.named(f"float{bits}") for bits in (16, 32, 64)},
 }

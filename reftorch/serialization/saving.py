@@ -42,13 +42,18 @@ def save(
 
     def fill(sink: files.Sink) -> None:
         if pickler.is_legacy:
-            lengths = {key: storage.size() for (storage, _), key in pickler.keys.items()}
+            lengths = {key: _length(*typed) for typed, key in pickler.keys.items()}
             legacy.write(sink, pickled.getvalue(), pickler.contents(), lengths)
         else:
             has_order = not _disable_byteorder_record
             archive.write(sink, pickled.getvalue(), pickler.contents(), has_order)
 
     files.write(f, fill)
+
+
+def _length(storage: Storage, dtype: DType) -> int:
+    """PyTorch has no class of storages for a shell dtype, and saves those as bytes."""
+    return storage.size() * dtype.itemsize if dtype.is_shell else storage.size()
 
 
 class _Pickler(pickle._Pickler):
@@ -62,8 +67,9 @@ class _Pickler(pickle._Pickler):
             return None
         storage, dtype = obj._cells._storage, obj._cells.dtype
         key = self.keys.setdefault((storage, dtype), str(len(self.keys)))
+        kind = UntypedStorage if dtype.is_shell else names.STORAGE_TYPES[dtype]
         # PyTorch refuses the names of our devices, so every storage claims to be the cpu's.
-        fields = ("storage", names.STORAGE_TYPES[dtype], key, "cpu", storage.size())
+        fields = ("storage", kind, key, "cpu", _length(storage, dtype))
         return (*fields, None) if self.is_legacy else fields
 
     def contents(self) -> Iterator[tuple[str, HostArray]]:
@@ -119,8 +125,10 @@ def _reduce_plain_tensor(tensor: Tensor) -> tuple[Any, ...]:
     shape, strides, offset = tensor._layout
     if tensor.is_meta:
         return rebuilding.meta_tensor, (tensor.dtype, shape, strides, tensor.requires_grad)
-    storage = tensor.untyped_storage()
-    return rebuilding.tensor, (storage, offset, shape, strides, tensor.requires_grad, _no_hooks())
+    fields = (tensor.untyped_storage(), offset, shape, strides, tensor.requires_grad, _no_hooks())
+    if tensor.dtype.is_shell:
+        return rebuilding.tensor_of_dtype, (*fields, tensor.dtype)
+    return rebuilding.tensor, fields
 
 
 def _reduce_tensor(tensor: Tensor) -> tuple[Any, ...]:

@@ -88,6 +88,8 @@ class Storages:
         elif key not in self._loaded:
             storage = from_bytes(self._contents.read(key), dtype, self._contents.byteorder)
             self._loaded[key] = place(storage, location, self._map_location)
+        if part is None and self._loaded[key]._cells.dtype is dtype:
+            return self._loaded[key]  # the very one, as `tensor_of_dtype` may change its dtype
         cells = self._loaded[key]._as(dtype)
         return UntypedStorage._of(cells if part is None else cells[part])
 

@@ -152,6 +152,7 @@ print(model.first.weight is model.second.weight, twin.second.weight.equal(model.
 @pytest.mark.parametrize("backend", ["numpy", "opencl"])
 def test_safetensors_and_a_users_model_under_the_launcher(tmp_path, backend):
     dtypes = ["bool", "uint8", "int64", "float16", "bfloat16", "float32", "complex64"]
+    dtypes += ["uint16", "uint32", "uint64", "float8_e4m3fn", "float8_e5m2"]
     tensors = {name: pytorch.arange(3).to(getattr(pytorch, name)) for name in dtypes}
     tensors |= {"empty": pytorch.zeros(0, 2), "scalar": pytorch.tensor(0.5)}
     safetensors.torch.save_file(tensors, tmp_path / "in.safetensors")

@@ -19,6 +19,7 @@ from reftorch_conformance import catalogue, plans, recorded, tolerances
 from reftorch_conformance.case import LAYOUTS, Case, Data
 from reftorch_conformance.checks import test_derivatives as derivatives
 from reftorch_conformance.checks import test_formulas as formulas
+from reftorch_conformance.checks import test_shell_dtypes as shell_dtypes
 from reftorch_conformance.comparing import Standard, departure
 from reftorch_conformance.draws import Plan
 from reftorch_conformance.effort import Cell
@@ -88,6 +89,8 @@ def test_every_formula_runs():
         cases += [replace(x, order=2) for x in operator.cases(plans.EDGES[0], dtypes.float32)]
         cases += [x for plan in plans.LADDER[:9] for x in operator.cases(plan, dtypes.float32)]
         ran |= {one.formula for case in cases for one in formulas.runs_of(case, CPU)}
+    cases = [case for dtype in dtypes.SHELL for case in shell_dtypes.cases(dtype)]
+    ran |= {one.formula for case in cases for one in formulas.runs_of(case, CPU)}
     every = [x for x in gc.get_objects() if type(x) is Formula]
     ours = [x for x in every if x.function.__module__.startswith("reftorch.")]
     missed = {f"{x.function.__module__}.{x.name}" for x in ours if x not in ran}

@@ -406,6 +406,20 @@ def test_dlpack_copies_float16_which_is_held_as_float32():
         torch.from_dlpack(exported, copy=False)
 
 
+def test_dlpack_shares_uint16_which_is_held_as_int16():
+    x = torch.tensor([1, 40000, 2], dtype=torch.uint16)
+    exported = cupy.from_dlpack(x)
+    back = torch.from_dlpack(exported)
+    back[0] = 65535
+    assert (exported.dtype, back.dtype) == (np.uint16, x.dtype)
+    assert exported.get().tolist() == x.long().tolist() == [65535, 40000, 2]
+
+
+def test_float8_is_rounded_and_widened_on_the_device():
+    weights = torch.tensor([0.3, -17.0, 1e9, 2.0**-9]).to(torch.float8_e4m3fn)
+    assert weights.float().tolist() == [0.3125, -16, 448, 2.0**-9]
+
+
 # The real compilers. These come last, and take every kernel that has run above.
 
 

@@ -59,5 +59,5 @@ def test_refusals():
         torch.from_dlpack(pytorch.ones(1, dtype=pytorch.bfloat16))
     with pytest.raises(TypeError, match="__dlpack__"):
         torch.from_dlpack([1.0])
-    with pytest.raises(TypeError, match="uint16"):
-        torch.from_dlpack(np.ones(1, np.uint16))
+    with pytest.raises(BufferError, match="float8_e5m2"):
+        torch.from_dlpack(pytorch.ones(1, dtype=pytorch.float8_e5m2))

@@ -139,6 +139,29 @@ def _made_complex(name, sample, chosen, dtype):
     return _case(name, "made complex", dtype, sample.transform(change))
 
 
+def cases_in_shell_dtype(entry, dtype):
+    """A few samples of a dtype that PyTorch has the entry for, with their tensors converted.
+
+    Negative integers wrap around to the top of an unsigned range, where a slip of sign shows.
+    Not so for Fourier transforms, whose rounding errors would then swamp the small results.
+    """
+    usual = "float32" if "float" in dtype or "int64" not in _dtypes(entry) else "int32"
+    usual = usual if entry.supports_dtype(getattr(pytorch, usual), "cpu") else _dtypes(entry)[0]
+    source, target = getattr(pytorch, usual), getattr(pytorch, dtype)
+
+    def change(value):
+        if not isinstance(value, pytorch.Tensor):
+            return target if value is source else value
+        if value.dtype is not source or value.layout is not pytorch.strided:
+            return value
+        whole = value.long().abs() if entry.name.startswith("fft.") else value.long()
+        return (value if target.is_floating_point else whole).detach().to(target)
+
+    samples = list(itertools.islice(_samples(entry, usual, brief=True), 48))
+    for sample in samples[:: 1 + len(samples) // 8]:
+        yield without_gradients(_case(_name(entry), "shell", dtype, sample.transform(change)))
+
+
 def without_gradients(case):
     args, kwargs = rebuild(pytorch, (case.args, case.kwargs), {})
     for tensor in tensors_in(pytorch, (args, kwargs)):

@@ -77,3 +77,7 @@ def test_it_trains_as_the_cpu_does(python):
 def test_it_passes_a_slice_of_the_conformance_suite(python):
     report = python("-m", "reftorch", "conformance", "-k", f"({SLICE}) or test_sequences")
     assert "the frozen backend" in report
+
+
+def test_it_holds_the_dtypes_that_came_after_it(python):
+    assert "5 passed" in python("-m", "reftorch", "conformance", "-k", "test_shell_dtypes")

@@ -57,5 +57,5 @@ def _every(cls: type[T]) -> list[T]:
 
 def _download(storage: Storage, dtype: DType | None) -> HostArray:
     """The dtype matters where the device holds 16-bit floats as float32."""
-    native = None if dtype is None else selection.host().native(dtype)
+    native = None if dtype is None else selection.host().native(dtype.stored_as)
     return np.asarray(storage.backend.to_host(storage.array), native, order="C")

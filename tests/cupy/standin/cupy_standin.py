@@ -147,6 +147,11 @@ class ndarray:
     def copy(self):
         return on_device(np.ndarray.copy, self)
 
+    @like(REAL_ARRAY.view)
+    def view(self, dtype):
+        assert np.dtype(dtype).itemsize == self.itemsize
+        return ndarray(self.shape, dtype, self.data, self.strides)
+
     @like(REAL_ARRAY.astype)
     def astype(self, dtype, copy=True):
         return on_device(np.ndarray.astype, self, dtype, copy=copy)

@@ -22,6 +22,7 @@ from reftorch.core.device import Device, device_of
 from reftorch.core.generator import Generator, default_generator
 from reftorch.core.grad_mode import GradMode
 from reftorch.core.modes import Call
+from reftorch.core.storage import Storage
 from reftorch.core.tensor import Tensor, alias
 from reftorch.diagnostics.checking.reading import cells, is_among, operands_of, tensors_in, values
 
@@ -122,17 +123,19 @@ def capture(call: Call) -> Case:
 
 def copied(tensors: Sequence[Tensor], memories: list[Memory]) -> list[Operand]:
     """A stand-in for each tensor. Their cells are added to `memories`."""
-    places: dict[int, tuple[int, int]] = {}
+    places: dict[tuple[Storage, DType], tuple[int, int]] = {}
     operands = []
     for tensor in tensors:
         storage, layout = tensor._storage, tensor._layout
-        if id(storage) not in places:
+        key = storage, tensor.dtype  # a uint16 view has the very storage of its int16 base
+        if key not in places:
             layouts = [x._layout for x in tensors if x._storage is storage and x.numel()]
             start = min((each.offset for each in layouts), default=0)
-            run = cells(storage, start, max((each.end for each in layouts), default=0))
-            places[id(storage)] = len(memories), start
+            end = max((each.end for each in layouts), default=0)
+            run = cells(storage, tensor.dtype, start, end)
+            places[key] = len(memories), start
             memories.append(Memory(run, tensor.dtype, tensor._backend is selection.host()))
-        memory, start = places[id(storage)]
+        memory, start = places[key]
         offset = layout.offset - start if tensor.numel() else 0
         operands.append(Operand(memory, layout._replace(offset=offset), tensor.requires_grad))
     return operands

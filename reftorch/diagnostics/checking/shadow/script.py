@@ -51,7 +51,8 @@ def tensors_in(value):
 def run(device):
     torch.set_default_device(device)
 {body}
-    return (outcome.float() if outcome.dtype == torch.bfloat16 else outcome).numpy()
+    not_in_numpy = (torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2)
+    return (outcome.float() if outcome.dtype in not_in_numpy else outcome).numpy()
 
 
 got, expected = run(DEVICE), run("cpu")

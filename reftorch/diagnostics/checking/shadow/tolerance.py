@@ -63,6 +63,8 @@ def _precision(case: Case, dtype: DType) -> DType:
     """The coarsest float that values of `dtype` may have passed through in this call."""
     used = [dtype, case.autocast, *[memory.dtype for memory in case.memories]]
     floats = [each.to_real() for each in used if each is not None and each.is_inexact]
+    # Most of what gives a float8 is exact, and its steps are so wide that they would hide a fault.
+    floats = [dtypes.float32 if each.is_shell else each for each in floats]
     return max(floats, key=lambda each: dtypes.finfo(each).eps)
 
 

@@ -33,7 +33,7 @@ def channels_first(operator: str, image: PILImage | HostArray) -> Tensor:
     planes = array[None] if array.ndim == 2 else array.transpose(2, 0, 1)
     dtype = array.dtype
     if is_pil_image(image) and dtype.name == "uint16":
-        dtype = np.dtype(np.int32)  # tensors have no uint16, and this holds all its values
+        dtype = np.dtype(np.int32)  # which holds all its values and, unlike uint16, has arithmetic
     elif dtype.name == "bool":
         planes = planes.view(np.uint8)  # Pillow's True is 255, and converting makes it 1
     return from_numpy(planes.astype(dtype, order="C"))
