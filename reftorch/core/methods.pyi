@@ -1203,7 +1203,7 @@ class TensorMethods:
     def vdot(self, other: Tensor) -> Tensor: ...
     def view(
         self,
-        *shape: builtins.int | collections.abc.Sequence[builtins.int],
+        *shape: builtins.int | collections.abc.Sequence[builtins.int] | reftorch.base.dtypes.DType,
         size: collections.abc.Sequence[builtins.int] | None = ...,
         dtype: reftorch.base.dtypes.DType | None = ...,
     ) -> Tensor: ...
