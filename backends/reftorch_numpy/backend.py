@@ -36,6 +36,12 @@ class NumpyBackend(Backend):
         self.emulated = ()
         _keep_freed_memory()
 
+    def __init_subclass__(cls) -> None:
+        """A subclass with a `run` of its own must not be bypassed by this class's shortcuts."""
+        for shortcut in ("run_uniform", "matmul") if "run" in vars(cls) else ():
+            if getattr(cls, shortcut) is getattr(NumpyBackend, shortcut):
+                setattr(cls, shortcut, getattr(Backend, shortcut))
+
     def describe(self) -> str:
         return f"NumPy {np.__version__}"
 

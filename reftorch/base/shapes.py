@@ -1,5 +1,6 @@
 """Shapes, dimension numbers and broadcasting."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Iterable, Sequence
@@ -92,9 +93,10 @@ def integer(operator: str, name: str, value: object) -> int:
     """`value` as a Python int. NumPy's integers and one-element integer tensors will do."""
     if isinstance(value, int) and not isinstance(value, bool):
         return value
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise errors.wrong_type(operator, name, "an integer", value)
-    return int(value.__index__())
+    if hasattr(value, "__index__") and not isinstance(value, bool):
+        with contextlib.suppress(TypeError):  # as from a tensor of floats, or of several elements
+            return int(value.__index__())
+    raise errors.wrong_type(operator, name, "an integer", value)
 
 
 def integers(operator: str, name: str, arguments: Sequence[Any]) -> Shape:

@@ -61,6 +61,7 @@ class Node:
     )
     line: tuple[str, int] | None = None  # the user's, if anomaly detection was on
     label: str | None = None  # what `grad_fn` shows, if not the step that was really taken
+    starts_with_number = False  # as in `1 - x`, for which PyTorch lists only the edge to x
 
     def __init__(self, name: str, edges: Edges) -> None:
         self.step = name
@@ -134,7 +135,8 @@ class Node:
 
     @property
     def next_functions(self) -> tuple[tuple[Node | None, int], ...]:
-        return tuple((edge.node.shown(), edge.output) if edge else (None, 0) for edge in self.edges)
+        edges = self.edges[1:] if self.starts_with_number else self.edges
+        return tuple((edge.node.shown(), edge.output) if edge else (None, 0) for edge in edges)
 
     def __repr__(self) -> str:
         return f"<{self.name()} object at {id(self):#x}>"

@@ -51,9 +51,9 @@ def operator(
     return decorate
 
 
-def function(*aliases: str, out: Out = Out.CASTS, overridable: bool = True) -> Callable[[F], F]:
-    """Publish a function as `reftorch.<name>` only."""
-    return operator(*aliases, method=False, out=out, overridable=overridable)
+def function(*aliases: str, **options: Any) -> Callable[[F], F]:
+    """Publish a function as `reftorch.<name>` only. The options are those of `operator`."""
+    return operator(*aliases, method=False, **options)
 
 
 def method(*names: str) -> Callable[[F], F]:

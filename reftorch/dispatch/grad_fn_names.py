@@ -195,6 +195,8 @@ def with_grad_fn_name(name: str, body: F, signature: inspect.Signature) -> F:
                     out if need == "out" else args[place] if place < len(args) else kwargs.get(need)
                 )
             _name_node(out, label(*given) if callable(label) else label)
+            if name in ("sub", "pow", "remainder") and args and not isinstance(args[0], Tensor):
+                out._edge.node.starts_with_number = True
         return result
 
     return cast(F, named)

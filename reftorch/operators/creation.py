@@ -17,6 +17,7 @@ from reftorch.core.device import DeviceLike, backend_for
 from reftorch.core.tensor import Tensor, alias
 from reftorch.dispatch.declare import Out, function, method
 from reftorch.dispatch.operands import (
+    Operand,
     as_number,
     as_operand,
     check_no_wraparound,
@@ -266,8 +267,8 @@ def arange(
 
 @function(out=Out.SETS_DTYPE)
 def linspace(
-    start: Number,
-    end: Number,
+    start: Operand,
+    end: Operand,
     steps: int,
     *,
     dtype: DType | None = None,
@@ -285,8 +286,8 @@ def linspace(
 
 @function(out=Out.SETS_DTYPE)
 def logspace(
-    start: Number,
-    end: Number,
+    start: Operand,
+    end: Operand,
     steps: int,
     base: float = 10.0,
     *,
@@ -303,7 +304,7 @@ def logspace(
     return as_leaf(out, requires_grad)
 
 
-def _spacing_dtype(name: str, start: Number, end: Number, dtype: DType | None) -> DType:
+def _spacing_dtype(name: str, start: Operand, end: Operand, dtype: DType | None) -> DType:
     default = dtypes.get_default_dtype()
     if not common_dtype([as_operand(name, start), as_operand(name, end)]).is_complex:
         return checked_dtype(name, dtype, default)
@@ -315,8 +316,8 @@ def _spacing_dtype(name: str, start: Number, end: Number, dtype: DType | None) -
 
 def _evenly_spaced(
     name: str,
-    start: Number,
-    end: Number,
+    start: Operand,
+    end: Operand,
     steps: int,
     dtype: DType,
     backend: Backend,

@@ -810,8 +810,8 @@ def less_equal(
 ) -> Tensor: ...
 def lgamma(input: Tensor, *, out: Any = ...) -> Tensor: ...
 def linspace(
-    start: builtins.bool | builtins.int | builtins.float,
-    end: builtins.bool | builtins.int | builtins.float,
+    start: Tensor | builtins.bool | builtins.int | builtins.float,
+    end: Tensor | builtins.bool | builtins.int | builtins.float,
     steps: builtins.int,
     *,
     dtype: reftorch.base.dtypes.DType | None = ...,
@@ -847,8 +847,8 @@ def logical_xor(input: Tensor, other: Tensor, *, out: Any = ...) -> Tensor: ...
 def logit(input: Tensor, eps: builtins.float | None = ..., *, out: Any = ...) -> Tensor: ...
 def logit_(input: Tensor, eps: builtins.float | None = ..., *, out: Any = ...) -> Tensor: ...
 def logspace(
-    start: builtins.bool | builtins.int | builtins.float,
-    end: builtins.bool | builtins.int | builtins.float,
+    start: Tensor | builtins.bool | builtins.int | builtins.float,
+    end: Tensor | builtins.bool | builtins.int | builtins.float,
     steps: builtins.int,
     base: builtins.float = ...,
     *,

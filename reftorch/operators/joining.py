@@ -15,9 +15,21 @@ from reftorch.core.graph import Gradients
 from reftorch.core.joint_rules import JointRule
 from reftorch.core.primitive import primitive, to_common_device
 from reftorch.core.tensor import Tensor, wrap
+from reftorch.dispatch.arguments import Arguments, Overload
 from reftorch.dispatch.declare import function
 from reftorch.dispatch.operands import check_same_dtype
 from reftorch.operators.creation import zeros
+
+
+def _in_brackets(name: str) -> Overload:
+    """`cat(a, b)` is refused for its missing brackets, before `b` is read as a dimension."""
+
+    def check(args: Sequence[Any], kwargs: dict[str, Any]) -> Arguments:
+        if args and not isinstance(args[0], (list, tuple)):
+            tensor_list(name, args[0])
+        return args, kwargs
+
+    return check
 
 
 def tensor_list(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
@@ -56,7 +68,7 @@ def _cat(dim: int, dtype: DType, shapes: Sequence[Shape], *tensors: Tensor) -> T
     return with_bounds_of(out, parts)
 
 
-@function("concat", "concatenate")
+@function("concat", "concatenate", overload=_in_brackets("cat"))
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors along a dimension. They must agree in all the others."""
     tensors = tensor_list("cat", tensors)
@@ -90,7 +102,7 @@ def _stack(dim: int, dtype: DType, *tensors: Tensor) -> Tensor:
     return with_bounds_of(wrap(backend.xp.stack(arrays, axis=dim), dtype, backend), tensors)
 
 
-@function()
+@function(overload=_in_brackets("stack"))
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors of one shape along a new dimension."""
     tensors = tensor_list("stack", tensors)

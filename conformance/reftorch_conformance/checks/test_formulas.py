@@ -3,6 +3,7 @@
 Formulas are caught on their way into `Backend.run`, so a new one is checked once anything runs it.
 """
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -55,7 +56,8 @@ def runs_of(case: Case, target: Target) -> list[Run]:
         runs.append(Run(formula, before, compute, result, flags, after))
         return outputs
 
-    with mock.patch.object(backend, "run", run):
+    by_way_of_run = functools.partial(Backend.run_uniform, backend)
+    with mock.patch.multiple(backend, run=run, run_uniform=by_way_of_run, create=True):
         target.run(case)
     return runs
 

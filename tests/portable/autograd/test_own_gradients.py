@@ -76,11 +76,11 @@ def test_other_steps_in_place(expression):
     check(expression, order=1)
 
 
-@each("2 * x; 1 + x; 1 - x; x * 2; x / 2; torch.add(x, 1); x * y.detach(); y.detach() * x")
+@each("2 * x; 1 + x; 1 - x; 2**x; 2 % x; 2 / x; x * 2; x / 2; torch.add(x, 1); x * y; y * x; y - x")
 def test_the_order_of_edges(expression):
     def program(torch):
         names = {"torch": torch, "x": sample(torch, 2, grad=True), "y": sample(torch, 2)}
-        return [node is not None for node, _ in eval(expression, names).grad_fn.next_functions][:1]
+        return [node is not None for node, _ in eval(expression, names).grad_fn.next_functions]
 
     agree(program)
 
