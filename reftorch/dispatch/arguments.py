@@ -80,11 +80,11 @@ def _number(operator: str, parameter: Numeric, value: Any) -> Any:
     types = parameter.types
     if isinstance(value, tuple(types - {int, float, Sequence})):
         return value
-    if float not in types:
+    if float not in types and not parameter.takes_sequence:
         return shapes.integer(operator, parameter.name, value)
-    if isinstance(value, (np.generic, np.ndarray, Tensor)) and not value.shape:
-        return value if getattr(value, "requires_grad", False) else value.item()
-    return value
+    is_single = isinstance(value, (np.generic, np.ndarray, Tensor)) and not value.shape
+    # Anything else is for the operator to judge, and a tensor with a gradient keeps it.
+    return value.item() if is_single and not getattr(value, "requires_grad", False) else value
 
 
 def with_our_keywords(kwargs: dict[str, Any], signature: inspect.Signature) -> dict[str, Any]:

@@ -91,9 +91,9 @@ def test_every_formula_runs():
         ran |= {one.formula for case in cases for one in formulas.runs_of(case, CPU)}
     cases = [case for dtype in dtypes.SHELL for case in shell_dtypes.cases(dtype)]
     ran |= {one.formula for case in cases for one in formulas.runs_of(case, CPU)}
-    # The check for a zero divisor is a formula only off the cpu.
+    # Checking an index is a formula only off the cpu, and where its bounds are not known.
     device = Target(selection.load("strict"))
-    cases = catalogue.operators()["floor_divide"].cases(plans.LADDER[8], dtypes.int64)
+    cases = catalogue.operators()["index_select:computed"].cases(plans.LADDER[8], dtypes.int64)
     ran |= {one.formula for case in cases for one in formulas.runs_of(case, device)}
     every = [x for x in gc.get_objects() if type(x) is Formula]
     ours = [x for x in every if x.function.__module__.startswith("reftorch.")]

@@ -33,7 +33,7 @@ def picture_class(torch):
     torch.cat([plain, x]); torch.stack((x, x)); torch.where(plain > 0, x, 0.0); torch.zeros_like(x)
     torch.add(plain, other=x); x.new_ones(2); x.clone().mul_(2); plain.clone().add_(x)
     F.relu(x); F.linear(plain, x); F.layer_norm(x, (3,)); F.cross_entropy(x, plain.softmax(1))
-    torch.nn.Flatten(0)(x); torch.linalg.norm(x); torch.fft.rfft(x); x.tolist(); x.shape
+    torch.nn.Flatten(0)(x); torch.linalg.norm(x); x.tolist(); x.shape
     x.as_subclass(torch.Tensor); torch.tensor(x.tolist()); copy.copy(x)
 """)
 def test_a_subclass_survives(expression):

@@ -102,6 +102,9 @@ declare("scatter_reduce:extremes", CHOICE, scatter_reduce("amax", "amin"))
 declare("masked_scatter", EXACT, masked_scatter)
 declare("unravel_index", EXACT, lambda d: call(d.tensor(), (3, 2, 5)))
 declare("index_select", EXACT, index_select)
+# A computed index has no known bounds, so the device checks it.
+_COMPUTED = "x, dim, index = {all}\nresult = x.index_select(dim, index * 1)"
+declare("index_select:computed", EXACT, index_select, code=_COMPUTED)
 declare("index_add", COMPOUND, index_add)
 declare("index_copy", EXACT, index_add)
 declare("index_fill", EXACT, lambda d: call(*index_select(d).args, d.number()))

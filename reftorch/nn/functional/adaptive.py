@@ -9,7 +9,7 @@ by side and are equally long, and ordinary pooling does the rest:
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from reftorch.base import dtypes, errors
+from reftorch.base import dtypes, errors, shapes
 from reftorch.base.shapes import Shape
 from reftorch.base.window import Window
 from reftorch.core.creation import positions
@@ -42,7 +42,7 @@ def _spans(name: str, x: Tensor, output_size: OutputSize) -> Spans:
         raise errors.runtime(name, f"output_size needs {len(image)} values, got {output_size}")
     spans = []
     for size, given in zip(image, wanted):
-        count = size if given is None else given
+        count = size if given is None else shapes.integer(name, "output_size", given)
         if count <= 0:
             raise errors.runtime(name, f"output_size must be positive, got {output_size}")
         spans.append([range(i * size // count, -(-(i + 1) * size // count)) for i in range(count)])

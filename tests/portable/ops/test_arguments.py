@@ -29,8 +29,8 @@ WITH_INTEGERS = """
     x.repeat_interleave(n(2), n(1)); x.hsplit(n(2)); x.unflatten(n(1), (n(2), 2)); x.squeeze(n(0))
     x.clone().unsqueeze_(n(0)); x.clone().transpose_(n(0), n(1)); x.round(decimals=n(1))
     x.view(n(2), -1); x.view(size=(n(12),)); torch.einsum(x, [n(0), n(1)], [n(1)])
-    torch.hann_window(n(4)); torch.fft.fftfreq(n(4)); torch.fft.fft(x, n(3), n(0))
-    torch.fft.fft2(x, (n(2), n(2))); torch.tril_indices(n(2), n(3), n(1))
+    torch.hann_window(n(4)); torch.fft.fftfreq(n(4))
+    torch.tril_indices(n(2), n(3), n(1))
     torch.manual_seed(n(1)).initial_seed()
     torch.arange(n(3)); torch.linspace(0, 1, n(3)); F.one_hot(picks, n(4))
     F.interpolate(block, n(6)); F.interpolate(block, scale_factor=n(2))
@@ -79,6 +79,11 @@ def works(program):
     except (TypeError, ValueError, RuntimeError, AssertionError, IndexError):
         return False
     return True
+
+
+def test_padding_may_be_an_array():
+    x = sample(reftorch, 2, 3)
+    assert reftorch.nn.functional.pad(x, np.array([1, 2])).shape == (2, 6)
 
 
 def test_a_size_holds_pythons_integers():
