@@ -1,15 +1,24 @@
 """From one declaration: `reftorch.name`, `Tensor.name`, `Tensor.name_` and `out=`."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from reftorch.core.tensor import attach
 from reftorch.dispatch.arguments import Overload
 from reftorch.dispatch.attributes import public_property
 from reftorch.dispatch.call import public
-from reftorch.dispatch.outputs import Out, in_place_form
+from reftorch.dispatch.outputs import Out, both_forms, in_place_form
 
-__all__ = ["FUNCTIONS", "Out", "attribute", "function", "method", "operator", "public"]
+__all__ = [
+    "FUNCTIONS",
+    "Out",
+    "attribute",
+    "function",
+    "method",
+    "operator",
+    "partial_write",
+    "public",
+]
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -49,6 +58,16 @@ def operator(
         return published
 
     return decorate
+
+
+def partial_write(body: F) -> F:
+    """Publish a function that writes to a part of its first argument, and returns that.
+
+    It becomes the method `<name>_`, whose cost follows the part. `<name>` runs it on a copy.
+    """
+    on_a_copy, in_place = both_forms(body)
+    attach(in_place.__name__)(public(in_place))
+    return cast(F, operator()(on_a_copy))
 
 
 def function(*aliases: str, out: Out = Out.CASTS, overridable: bool = True) -> Callable[[F], F]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from reftorch.base import errors
+from reftorch.base.memory_format import contiguous_format
 from reftorch.base.promotion import can_cast
 from reftorch.base.shapes import Shape
 from reftorch.core import transfer, writes
@@ -43,6 +44,24 @@ def in_place_form(body: Callable[..., Tensor], saves_input: bool = True) -> Call
     write.__name__ = write.__qualname__ = name
     write.__doc__ = f"`{body.__name__}`, in place."
     return write
+
+
+def both_forms(write: Callable[..., Tensor]) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
+    """From a function that writes into its first argument: the one on a copy, and the method."""
+    name = f"{write.__name__}_"
+
+    @functools.wraps(write)
+    def on_a_copy(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        return write(transfer.clone(input, contiguous_format), *args, **kwargs)
+
+    @functools.wraps(write)
+    def in_place(self: Tensor, /, *args: Any, **kwargs: Any) -> Tensor:
+        writes.check_write(name, self, (*args, *kwargs.values()))
+        return write(self, *args, **kwargs)
+
+    in_place.__name__ = in_place.__qualname__ = name
+    in_place.__doc__ = f"`{write.__name__}`, in place."
+    return on_a_copy, in_place
 
 
 def call_with_out(

@@ -65,6 +65,21 @@ def put_(x: Tensor, indices: Sequence[Tensor], first: int, values: Tensor) -> No
     _put_in_place(x, values, first, *indices)
 
 
+def add_(x: Tensor, indices: Sequence[Tensor], first: int, values: Tensor) -> None:
+    """Add each value to `x` at the position from which `take` would read it. Repeats add up."""
+    _add_in_place(x, values, first, *indices)
+
+
+def fill_(x: Tensor, index: Tensor, dim: int, value: Tensor) -> None:
+    """Write one value throughout the slices that `index` names."""
+    _fill_in_place(x, value, dim, index)
+
+
+def _is_small_part(count: int, whole: int) -> bool:
+    """Whether to visit `count` places one by one, which costs more each than a pass over all."""
+    return 8 * count < whole
+
+
 @primitive(
     "index",
     conjugate=False,
@@ -73,12 +88,15 @@ def put_(x: Tensor, indices: Sequence[Tensor], first: int, values: Tensor) -> No
 )
 def _take(x: Tensor, first: int, strides: Shape | None, *indices: Tensor) -> Tensor:
     """The elements at the positions that the indices choose."""
-    xp = x._backend.xp
-    outer, inner, index = _three_parts(x._shape, indices, first)
-    size = math.prod(x._shape[first : first + len(indices)])
-    rows = xp.reshape(x._array, (math.prod(outer), size, math.prod(inner)))
-    taken = xp.take(rows, xp.reshape(index, (math.prod(index.shape),)), axis=1)
-    out = wrap(xp.reshape(taken, (*outer, *index.shape, *inner)), x._dtype, x._backend, strides)
+    xp, shape = x._backend.xp, taken_shape(x._shape, indices, first)
+    if x._strides is not None and 0 not in shape and _is_small_part(math.prod(shape), x.numel()):
+        taken = xp.take(x._storage.cells(), _addresses(x, first, indices))  # reshape would copy x
+    else:
+        outer, inner, index = _three_parts(x._shape, indices, first)
+        size = math.prod(x._shape[first : first + len(indices)])
+        rows = xp.reshape(x._array, (math.prod(outer), size, math.prod(inner)))
+        taken = xp.take(rows, xp.reshape(index, (math.prod(index.shape),)), axis=1)
+    out = wrap(xp.reshape(taken, shape), x._dtype, x._backend, strides)
     return with_bounds_of(out, [x])
 
 
@@ -115,16 +133,52 @@ def _put_in_place(x: Tensor, values: Tensor, first: int, *indices: Tensor) -> Te
     return x
 
 
+def _filled(x: Tensor, value: Tensor, dim: int, index: Tensor) -> Tensor:
+    """By way of a mask, so that a repeated index doesn't count twice in the value's gradient."""
+    nowhere = x.new_zeros(shapes.replaced((1,) * x.ndim, dim, x._shape[dim]), dtype=dtypes.bool_)
+    mask = put(nowhere, [index], dim, nowhere.new_ones(()))
+    return writes.assign(x, x.masked_fill(mask, value))
+
+
+@primitive("index_fill_", decomposition=_filled)
+def _fill_in_place(x: Tensor, value: Tensor, dim: int, index: Tensor) -> Tensor:
+    """`index_put_` of one value."""
+    return _put_in_place(x, value, dim, index)
+
+
+def _added(x: Tensor, values: Tensor, first: int, *indices: Tensor) -> Tensor:
+    return writes.assign(x, scatter_add(values, indices, first, x._shape) + x)
+
+
+@primitive("index_add_", decomposition=_added)
+def _add_in_place(x: Tensor, values: Tensor, first: int, *indices: Tensor) -> Tensor:
+    """`x += scatter_add(values)`, touching only the chosen cells if they are few."""
+    if not _is_small_part(values.numel(), x.numel()) or not values.numel():
+        return _added(x, values, first, *indices)
+    xp = x._backend.xp
+    outer, inner, index = _three_parts(x._shape, indices, first)
+    flat = xp.reshape(index, (math.prod(index.shape),))
+    # Equal positions share a slot, where their values add up. Then each writes the same total.
+    found = xp.searchsorted(xp.take(flat, xp.argsort(flat, stable=True)), flat)
+    slots = wrap(xp.reshape(xp.astype(found, xp.int64), index.shape), dtypes.int64, x._backend)
+    sums = scatter_add(values, [slots], first, (*outer, slots.numel(), *inner))
+    totals = take(sums, [slots], first, None) + take(x, indices, first, None)
+    return _put_in_place(x, totals, first, *indices)
+
+
 def _write_cells(x: Tensor, values: Tensor, first: int, indices: Sequence[Tensor]) -> None:
+    xp, wanted = x._backend.xp, taken_shape(x._shape, indices, first)
+    if 0 not in wanted:
+        # A copy, since the values may be a view of the cells that they are about to overwrite.
+        spread = xp.reshape(xp.broadcast_to(values._array, wanted), (-1,), copy=True)
+        x._storage.put(_addresses(x, first, indices), spread)
+
+
+def _addresses(x: Tensor, first: int, indices: Sequence[Tensor]) -> Array:
+    """The cell of each chosen element, in reading order."""
     xp, last = x._backend.xp, first + len(indices)
     shape, strides, offset = x._layout
-    wanted = taken_shape(shape, indices, first)
-    if 0 in wanted:
-        return
     outer = addressing.addresses(xp, Layout(shape[:first], strides[:first], offset))
     chosen = xp.reshape(_offsets(indices, shape[first:last], strides[first:last]), (-1,))
     inner = addressing.addresses(xp, Layout(shape[last:], strides[last:]))
-    addresses = outer[:, None, None] + chosen[None, :, None] + inner[None, None, :]
-    # A copy, since the values may be a view of the cells that they are about to overwrite.
-    spread = xp.reshape(xp.broadcast_to(values._array, wanted), (-1,), copy=True)
-    x._storage.put(xp.reshape(addresses, (-1,)), spread)
+    return xp.reshape(outer[:, None, None] + chosen[None, :, None] + inner[None, None, :], (-1,))

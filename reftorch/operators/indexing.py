@@ -279,7 +279,8 @@ def _put(view: Tensor, indices: Indices, values: Tensor, accumulate: bool) -> No
         writes.check_no_overlap("index_put_", x, source)
     values = transfer.move(values, x._backend)
     if accumulate:
-        x.add_(gather.scatter_add(values.expand(shape), chosen, first, x._shape))
+        writes.check_write("index_put_", x, [values])
+        gather.add_(x, chosen, first, values.expand(shape))
     else:
         gather.put_(x, chosen, first, values)
 

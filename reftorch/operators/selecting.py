@@ -8,7 +8,7 @@ from reftorch.base.shapes import replaced, wrap_dim
 from reftorch.core import transfer
 from reftorch.core.creation import filled, positions
 from reftorch.core.tensor import Tensor
-from reftorch.dispatch.declare import Out, function, operator
+from reftorch.dispatch.declare import Out, function, operator, partial_write
 from reftorch.dispatch.operands import (
     Operand,
     as_number,
@@ -99,7 +99,7 @@ def _scattered_part(name: str, x: Tensor, src: Tensor, index: Tensor) -> Tensor:
     return src if src._shape == shape else src[tuple(slice(size) for size in shape)]
 
 
-@operator(in_place=True, saves_input=False)
+@partial_write
 def scatter(
     input: Tensor,
     dim: int,
@@ -120,21 +120,21 @@ def scatter(
     if not isinstance(src, Tensor):
         src = _single_value("scatter", x, src).expand(index._shape)
     if reduce == "add":
-        return scatter_add(input, dim, index, src)
+        return input.scatter_add_(dim, index, src)
     if reduce == "multiply":
-        return scatter_reduce(input, dim, index, src, "prod")
+        return input.scatter_reduce_(dim, index, src, "prod")
     chosen = _checked_coordinates("scatter", x, dim, index)
-    values = _scattered_part("scatter", x, src, index)
-    return shaped_like(primitives.put(x.contiguous(), chosen, 0, values), input)
+    primitives.put_(x, chosen, 0, _scattered_part("scatter", x, src, index))
+    return input
 
 
-@operator(in_place=True, saves_input=False)
+@partial_write
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """`input`, plus `src` at the places from which `gather` would read. Repeats add up."""
     x = at_least_1d(input)
     chosen = _checked_coordinates("scatter_add", x, dim, index)
-    values = _scattered_part("scatter_add", x, src, index)
-    return primitives.scatter_add(values, chosen, 0, x._shape).reshape(input._shape) + input
+    primitives.add_(x, chosen, 0, _scattered_part("scatter_add", x, src, index))
+    return input
 
 
 @operator(in_place=True, saves_input=False)
@@ -215,7 +215,7 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     return shaped_like(primitives.take(x, [index], dim, None), input)
 
 
-@operator(in_place=True, saves_input=False)
+@partial_write
 def index_add(
     input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Number = 1
 ) -> Tensor:
@@ -225,29 +225,28 @@ def index_add(
     values = _slices("index_add", x, dim, index, source)
     if alpha != 1:
         values = values * number_in("index_add", alpha, x.dtype)
-    return primitives.scatter_add(values, [index], dim, x._shape).reshape(input._shape) + input
+    primitives.add_(x, [index], dim, values)
+    return input
 
 
-@operator(in_place=True, saves_input=False)
+@partial_write
 def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """`input`, with `source` in the slices that `index` names."""
     x = at_least_1d(input)
     dim, index = _slice_index("index_copy", x, dim, index)
-    values = _slices("index_copy", x, dim, index, source)
-    return shaped_like(primitives.put(x.contiguous(), [index], dim, values), input)
+    primitives.put_(x, [index], dim, _slices("index_copy", x, dim, index, source))
+    return input
 
 
-@operator(in_place=True, saves_input=False)
+@partial_write
 def index_fill(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
     """`input`, with `value` throughout the slices that `index` names."""
     if index.ndim > 1:
         raise errors.shape("index_fill", f"the index must be a vector, not of shape {index._shape}")
     x = at_least_1d(input)
     dim, index = _slice_index("index_fill", x, dim, index, from_end=True)
-    # By way of a mask, so that a repeated index doesn't count twice in the value's gradient.
-    nowhere = x.new_zeros(shapes.replaced((1,) * x.ndim, dim, x._shape[dim]), dtype=dtypes.bool_)
-    mask = primitives.put(nowhere, [index], dim, nowhere.new_ones(()))
-    return shaped_like(x.masked_fill(mask, _single_value("index_fill", x, value)), input)
+    primitives.fill_(x, index, dim, _single_value("index_fill", x, value))
+    return input
 
 
 # Indices into the flattened tensor, and masks.
