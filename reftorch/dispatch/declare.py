@@ -70,9 +70,9 @@ def partial_write(body: F) -> F:
     return cast(F, operator()(on_a_copy))
 
 
-def function(*aliases: str, out: Out = Out.CASTS, overridable: bool = True) -> Callable[[F], F]:
-    """Publish a function as `reftorch.<name>` only."""
-    return operator(*aliases, method=False, out=out, overridable=overridable)
+def function(*aliases: str, **options: Any) -> Callable[[F], F]:
+    """Publish a function as `reftorch.<name>` only. The options are those of `operator`."""
+    return operator(*aliases, method=False, **options)
 
 
 def method(*names: str) -> Callable[[F], F]:

@@ -65,9 +65,6 @@ def test_work_items_launched_on_a_device(tally, idiom):
         run = ready(idiom, n)
         tally.launches.clear()
         run()
-        return [
-            math.prod(groups) if isinstance(groups, tuple) else groups
-            for groups, _ in tally.launches
-        ]
+        return list(tally.launches)
 
     assert work(10_000) == work(1_000)
