@@ -72,16 +72,14 @@ class NumpyBackend(Backend):
         self, formula: Formula, operands: Sequence[Array | Number], dtype: DType
     ) -> Array:
         """Small arrays need only a call of the formula, which takes less time than `run` does."""
-        if not is_plain(formula, dtype):
+        arrays = operands if is_plain(formula, dtype) else ()
+        for x in arrays:
+            if type(x) is not ndarray or x.size > LARGE:
+                arrays = formulas.as_small_arrays(operands, dtype)
+                break
+        if not arrays:
             return self.run(formula, operands, dtype.computed_in, dtype)
-        arrays: list[Any] = [XP]
-        for x in operands:
-            if type(x) is not ndarray and -1e38 < x < 1e38:  # a larger number might warn
-                x = array(x, numpy_dtype(dtype))
-            elif type(x) is not ndarray or x.size > LARGE:
-                return self.run(formula, operands, dtype, dtype)
-            arrays.append(x)
-        output = _SETTINGS.copy().run(formula.function, *arrays)
+        output = _SETTINGS.copy().run(formula.function, XP, *arrays)
         return output if type(output) is ndarray else array(output)
 
     def flatten(self, array: Array) -> Array:

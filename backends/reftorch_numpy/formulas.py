@@ -26,6 +26,12 @@ def numpy_dtype(dtype: DType) -> np.dtype[Any]:
     return np.dtype(dtype.name)
 
 
+@functools.lru_cache(maxsize=256)
+def constant(number: float, dtype: np.dtype[Any]) -> Array:
+    """A 0-d array, which is slow to make. Not for zeros, since -0.0 would find the entry of 0.0."""
+    return array(number, dtype)
+
+
 def run(
     formula: Formula,
     operands: Sequence[Array | Number],
@@ -39,7 +45,7 @@ def run(
     is_large, is_loaded, takes_floats = False, True, compute.is_floating_point and not formula.kept
     for x in operands:
         if type(x) is float and takes_floats:
-            x = array(x, working)
+            x = constant(x, working) if x else array(x, working)
         elif not isinstance(x, ndarray):
             x = _scalar(x, None if len(arrays) in formula.kept else compute)
         else:
@@ -69,6 +75,21 @@ def as_results(outputs: Array, dtype: np.dtype[Any], operands: Sequence[Array]) 
     if isinstance(outputs, tuple):
         return tuple([_new(x, dtype, [*operands, *outputs[:i]]) for i, x in enumerate(outputs)])
     return _new(outputs, dtype, operands)
+
+
+def as_small_arrays(operands: Sequence[Any], dtype: DType) -> list[Array]:
+    """The operands as arrays. None at all if one is large, or a number that `run` should cast."""
+    arrays = []
+    for x in operands:
+        if type(x) is ndarray:
+            if x.size > LARGE:
+                return []
+        elif -1e38 < x < 1e38:  # a larger one might overflow, with a warning
+            x = constant(x, numpy_dtype(dtype)) if x else array(x, numpy_dtype(dtype))
+        else:
+            return []
+        arrays.append(x)
+    return arrays
 
 
 @functools.cache
@@ -103,6 +124,8 @@ def _sum(formula: Formula, working: np.dtype[Any], flags: Flags, arrays: Sequenc
 
 
 def _scalar(number: Number, dtype: DType | None) -> Array:
+    if dtype is None and type(number) is int and abs(number) < 2**63:
+        return constant(number, numpy_dtype(dtypes.int64))
     dtype = dtype or dtypes.dtype_of_number(number)
     return np.array(dtypes.convert(number, dtype), numpy_dtype(dtype))
 

@@ -7,6 +7,7 @@ than their inputs, so going from the youngest to the oldest is always such an or
 import weakref
 from collections.abc import Callable, Collection, Iterable, Sequence
 from operator import attrgetter
+from typing import Any
 
 from reftorch.base import errors, shapes
 from reftorch.core import transfer
@@ -16,7 +17,7 @@ from reftorch.operators.arithmetic import plain_add
 from reftorch.operators.reductions import unbroadcast
 
 Inbox = dict[Node, list[Tensor | None]]  # for each node, the gradients of its outputs so far
-Backward = Callable[[Gradients, Edges], Gradients]
+Backward = Callable[[Any, Gradients, Edges], Gradients]  # of a node
 Step = tuple[Node, Backward | None, Edges]  # a node, what to run there, and the edges to follow
 
 
@@ -32,7 +33,7 @@ def run_backward(
             node.hooks.run(node, grads)
         if backward is None:
             continue
-        for edge, grad in zip(needed, backward(grads, needed)):
+        for edge, grad in zip(needed, backward(node, grads, needed)):
             if edge is not None and grad is not None:
                 deliver(inbox, edge, grad)
         if node.holds_data and not retain_graph:
@@ -80,12 +81,16 @@ def plan(roots: Iterable[Node], targets: Collection[Node] | None) -> list[Step]:
         if any(needed):
             if node.holds_data:
                 node.check(order[0])
-            steps.append((node, node.backward, needed))
+            steps.append((node, _own_backward, needed))
         elif targets is None or node in targets:
             steps.append((node, None, needed))
         else:
             dead_ends.add(node)
     return steps[::-1]
+
+
+def _own_backward(node: Node, grads: Gradients, needed: Edges) -> Gradients:
+    return node.backward(grads, needed)
 
 
 def topological_order(roots: Iterable[Node]) -> list[Node]:

@@ -164,11 +164,11 @@ def _within_modes(steps: list[Step]) -> list[Step]:
     if not stack:
         return steps
 
-    def shown(node: Node, backward: Backward, grads: Gradients, needed: Edges) -> Any:
+    def shown(backward: Backward, node: Node, grads: Gradients, needed: Edges) -> Any:
         hooks = [partial(mode.on_backward, node, grads) for mode in stack]
-        return nested(hooks, partial(backward, grads, needed))
+        return nested(hooks, partial(backward, node, grads, needed))
 
-    return [(node, run and partial(shown, node, run), needed) for node, run, needed in steps]
+    return [(node, run and partial(shown, run), needed) for node, run, needed in steps]
 
 
 def _as_list(name: str, tensors: Tensors) -> list[Tensor]:

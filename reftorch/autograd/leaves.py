@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Sequence
-from functools import partial
 
 from reftorch.autograd.engine import Step
 from reftorch.base import errors
@@ -19,7 +18,7 @@ _updating = threading.RLock()  # several threads may run backward through the sa
 def with_accumulation(steps: Sequence[Step]) -> list[Step]:
     """`steps`, in which each leaf adds what reaches it to its `.grad`."""
     return [
-        (node, partial(_accumulate, node) if isinstance(node, AccumulateGrad) else run, needed)
+        (node, _accumulate if isinstance(node, AccumulateGrad) else run, needed)
         for node, run, needed in steps
     ]
 

@@ -49,15 +49,8 @@ class Node:
 
     __slots__ = (
         *("step", "edges", "birth", "output_count", "hooks", "unshared"),
-        *(
-            "saved",
-            "saved_outputs",
-            "versions",
-            "holds_data",
-            "freed_at",
-            "__dict__",
-            "__weakref__",
-        ),
+        *("saved", "saved_outputs", "versions", "holds_data", "freed_at"),
+        *("__dict__", "__weakref__"),
     )
     line: tuple[str, int] | None = None  # the user's, if anomaly detection was on
     label: str | None = None  # what `grad_fn` shows, if not the step that was really taken
@@ -81,13 +74,13 @@ class Node:
 
     def save(self, saved: Saved, outputs: Mapping[int, Tensor] | None = None) -> None:
         """Keep values for backward, and note the version of each tensor among them."""
-        versions = []
+        versions: tuple[tuple[Tensor, Version, int], ...] = ()
         for arguments in saved:
             for x in arguments:
                 if isinstance(x, Tensor):
                     counter = x._writes or x._counter
                     counter.is_saved = self.holds_data = True
-                    versions.append((x, counter, counter.count))
+                    versions += ((x, counter, counter.count),)
         self.saved, self.saved_outputs, self.versions = saved, outputs, versions
 
     def check(self, root: Node | None = None) -> None:

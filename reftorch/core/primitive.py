@@ -139,6 +139,11 @@ def refuse_shell_dtypes(primitive: Primitive, args: Sequence[Any]) -> NoReturn:
     raise errors.shell_dtype(primitive.name, dtype)
 
 
+def quickest_call(function: F) -> F:
+    """Python calls a bound method sooner than it calls an object."""
+    return cast(F, function.__call__) if isinstance(function, Primitive) else function
+
+
 def _without_recording(implementation: Callable[..., Any], args: Sequence[Any]) -> Any:
     try:
         grad_mode.is_enabled = False

@@ -32,13 +32,15 @@ def record(primitive: Primitive, args: tuple[Any, ...], out: Tensor) -> None:
         return
     # A node that held `out` itself would be a reference cycle, so it holds an alias.
     output = alias(out) if primitive.saves_out else None
-    values, edges, saved = (output,) + args, [], []  # noqa: RUF005
+    values = (output,) + args  # noqa: RUF005
+    edges: tuple[Edge | None, ...] = ()  # tuples, since lists would wake the cycle collector sooner
+    saved: tuple[tuple[Any, ...], ...] = ()
     for rule in rules:
         x, edge = args[rule.input], None
         if isinstance(x, Tensor):
             edge = (x._view is None and x._edge) or gradient_edge(x)
-        edges.append(edge)
-        saved.append(() if edge is None else rule.pick(values))
+        edges += (edge,)
+        saved += (rule.pick(values) if edge is not None and rule.needs else (),)
     node = PrimitiveNode(primitive.node_name, edges)
     node.primitive, node.rules, node.saved = primitive, rules, saved
     if any(saved):

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 from reftorch.base import errors
 from reftorch.core.modes import Call, modes
-from reftorch.core.primitive import Primitive
+from reftorch.core.primitive import Primitive, quickest_call
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch import failures
 from reftorch.dispatch.arguments import (
@@ -72,7 +72,9 @@ def _runner(body: Callable[..., Any], out: Out, name: str, overload: Overload | 
     numbers, count = numeric_parameters(signature), len(signature.parameters)
     is_primitive = isinstance(inspect.unwrap(body), Primitive)
     by_keyword = _taking_keywords(body, signature) if is_primitive else body
-    by_position, by_keyword = (with_grad_fn_name(name, f, signature) for f in (body, by_keyword))
+    by_position, by_keyword = (
+        with_grad_fn_name(name, f, signature) for f in (quickest_call(body), by_keyword)
+    )
 
     def run(args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if kwargs:

@@ -90,8 +90,8 @@ class DisableTorchFunctionSubclass(Mode):
 
     def on_record(self, node: Node) -> None:
         """Rules must see plain tensors too, or gradients would become instances of the subclass."""
-        if isinstance(node, PrimitiveNode | JointNode) and isinstance(node.saved, list):
-            node.saved = [tuple(map(_plain, arguments)) for arguments in node.saved]
+        if isinstance(node, PrimitiveNode | JointNode) and isinstance(node.saved, list | tuple):
+            node.saved = tuple(tuple(map(_plain, arguments)) for arguments in node.saved)
 
 
 def _plain(value: Any) -> Any:

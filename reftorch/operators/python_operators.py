@@ -9,6 +9,7 @@ import numpy as np
 from reftorch.base import errors
 from reftorch.base.promotion import promote_types
 from reftorch.core.modes import Call, modes
+from reftorch.core.primitive import quickest_call
 from reftorch.core.tensor import Tensor, attach
 from reftorch.dispatch import failures
 from reftorch.dispatch.call import public
@@ -31,7 +32,7 @@ def _binary(body: Binary, shown: Binary, is_reflected: bool = False) -> Binary:
 
     With an operand of a foreign type it returns NotImplemented, so that Python asks that one.
     """
-    name = shown.__name__
+    name, body = shown.__name__, quickest_call(body)
 
     def method(self: Tensor, other: Any) -> Tensor:
         kind = type(other)

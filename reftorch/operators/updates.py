@@ -17,22 +17,23 @@ def update(destinations: Sequence[Tensor], formula: Formula, *given: Operand, **
 
     The destinations share one shape, floating-point dtype and device.
     """
-    backend, is_recording = destinations[0]._backend, grad_mode.is_enabled
+    is_recording = grad_mode.is_enabled
     for destination in destinations:
         if is_recording or destination._strides is not None:
             writes.check_write(formula.name, destination, ())
-    for x in given:
-        if type(x) is not float and isinstance(x, Tensor) and x._backend is not backend:
-            given = tuple([transfer.move(x, backend) if y is x else y for y in given])
-    _update(formula, flags, len(destinations), *destinations, *given)
+    _update(formula, given, flags, *destinations)
 
 
 @primitive()
-def _update(formula: Formula, flags: Flags, count: int, *tensors: Any) -> None:
-    """The first `count` tensors get the outputs of a formula of the others."""
-    arrays = [x._array if isinstance(x, Tensor) else x for x in tensors]
-    backend, dtype, offered = tensors[0]._backend, tensors[0]._dtype, arrays[:count]
-    results = backend.run(formula, arrays[count:], dtype.computed_in, dtype, flags, offered)
+def _update(formula: Formula, given: Sequence[Any], flags: Flags, *tensors: Tensor) -> None:
+    """The tensors get the outputs of a formula of what is `given`."""
+    backend, dtype, arrays = tensors[0]._backend, tensors[0]._dtype, []
+    for x in given:
+        if type(x) is not float and isinstance(x, Tensor):
+            x = x._array if x._backend is backend else transfer.move(x, backend)._array
+        arrays.append(x)
+    offered = [x._array for x in tensors]
+    results = backend.run(formula, arrays, dtype.computed_in, dtype, flags, offered)
     outputs = results if isinstance(results, tuple) else (results,)
     for destination, offer, output in zip(tensors, offered, outputs):
         if output is offer:  # only integers keep bounds, so there are none to drop

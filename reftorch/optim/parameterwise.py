@@ -42,8 +42,10 @@ class Parameterwise(Optimizer):
     @entry_point
     @no_grad()
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
-        with enable_grad():
-            loss = None if closure is None else closure()
+        loss = None
+        if closure is not None:
+            with enable_grad():
+                loss = closure()
         for group in self.param_groups:
             for param in group["params"]:
                 if param._grad is not None:

@@ -33,6 +33,7 @@ from reftorch.operators.activations import (
     _softshrink,
     _threshold,
 )
+from reftorch.operators.activations import relu as _relu
 
 # The public functions, which autocast and observers see. In their own file the names are formulas.
 sigmoid: Callable[[Tensor], Tensor] = FUNCTIONS["sigmoid"]
@@ -48,7 +49,7 @@ def run(declared: Callable[..., Tensor], inplace: bool, input: Tensor, *rest: ob
 @public
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """`max(input, 0)`."""
-    return input.relu_() if inplace else input.relu()
+    return input.relu_() if inplace else _relu(input)
 
 
 @public

@@ -9,6 +9,7 @@ from reftorch.nn.functional.reduction import (
     check_constant,
     chosen_reduction,
 )
+from reftorch.operators.activations import _log_softmax
 from reftorch.operators.checks import check_bounds
 from reftorch.operators.gather import take
 from reftorch.operators.losses import checked_reduction, reduced
@@ -99,7 +100,7 @@ def cross_entropy(
     if not 0 <= label_smoothing <= 1:
         raise errors.runtime(name, f"{label_smoothing=} must be between 0 and 1")
     dim = _check_classes(name, input, weight)
-    log_probabilities = input.log_softmax(dim)
+    log_probabilities = _log_softmax(input, (dim,))
     even_share = label_smoothing / max(input._shape[dim], 1)
 
     if target._shape == input._shape:
