@@ -16,9 +16,10 @@ from reftorch.operators.reshaping import as_own
 
 def widened(x: Tensor) -> Array:
     """The values in the dtype that they are computed in."""
-    return (
-        x._array if x._dtype.computed_in is x._dtype else transfer.array_as(x, x._dtype.computed_in)
-    )
+    dtype = x._dtype
+    if dtype.computed_in is not dtype:
+        return transfer.array_as(x, dtype.computed_in)
+    return x._cached if x._memory is None else x._array
 
 
 def narrowed(array: Array, like: Tensor, strides: shapes.Shape | None = None) -> Tensor:

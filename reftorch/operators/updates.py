@@ -30,14 +30,15 @@ def _update(formula: Formula, given: Sequence[Any], flags: Flags, *tensors: Tens
     backend, dtype, arrays = tensors[0]._backend, tensors[0]._dtype, []
     for x in given:
         if type(x) is not float and isinstance(x, Tensor):
-            x = x._array if x._backend is backend else transfer.move(x, backend)._array
+            x = x if x._backend is backend else transfer.move(x, backend)
+            x = x._cached if x._memory is None else x._array
         arrays.append(x)
-    offered = [x._array for x in tensors]
+    offered = [x._cached if x._memory is None else x._array for x in tensors]
     results = backend.run(formula, arrays, dtype.computed_in, dtype, flags, offered)
     outputs = results if isinstance(results, tuple) else (results,)
     for destination, offer, output in zip(tensors, offered, outputs):
         if output is offer:  # only integers keep bounds, so there are none to drop
-            destination._counter.bump()
+            (destination._writes or destination._counter).bump()
         else:
             writes.store(destination, output)
 
