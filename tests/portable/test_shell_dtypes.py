@@ -211,7 +211,11 @@ def test_a_uint64_is_rounded_once_to_a_float():
 
 @pytest.mark.parametrize("other", ORDINARY + SHELL)
 @pytest.mark.parametrize("name", SHELL)
-def test_conversions(name, other):
+@pytest.mark.filterwarnings("ignore::reftorch_kernels.fallback.FallbackWarning")
+def test_conversions(name, other, monkeypatch):
+    if "complex" in other:  # which devices leave to the host
+        monkeypatch.setenv("REFTORCH_FALLBACK", "warn")
+
     def there(torch):
         x = example(torch, name)
         is_undefined = name in FLOAT8 and "uint" in other  # for negative numbers
