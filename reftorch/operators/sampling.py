@@ -258,6 +258,7 @@ def normal(
     if not isinstance(spread, Tensor):
         normal_(out, 0, spread, generator=generator)
     else:
+        check_real("normal", spread)
         require(spread, NOT_NEGATIVE, "normal", "std cannot be negative")
         normal_(out, generator=generator).mul_(spread)
     return functools.reduce(writes.with_zero_gradient, tensors, out.add_(center))

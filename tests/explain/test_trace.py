@@ -124,7 +124,7 @@ def test_transposing_and_iterating_are_steps():
     with explain.trace() as steps:
         first, _ = w.T
         first.backward()
-    assert [step.name for step in steps][:3] == ["T", "__iter__", "backward"]
+    assert [step.name for step in steps][:3] == ["T", "unbind", "backward"]
     assert "UnbindBackward0, from step 2" in str(steps)
 
 

@@ -1,6 +1,7 @@
 """Recurrent layers, their cells and packed sequences, against PyTorch's."""
 
 import copy
+import gc
 import pickle
 import tracemalloc
 
@@ -129,6 +130,7 @@ def cost_of_backward(monkeypatch, length, packed):
     layer, sizes, deliver = reftorch.nn.LSTM(16, 16, 2), [], engine.deliver
     with monkeypatch.context() as patch:
         patch.setattr(engine, "deliver", lambda *a: (sizes.append(a[2].numel()), deliver(*a)))
+        gc.collect()  # which empties the free lists, whose objects tracemalloc would not see
         tracemalloc.start()
         try:
             layer(x)[1][0].sum().backward()

@@ -88,6 +88,10 @@ def argsort(x: MetaArray, **options: Any) -> MetaArray:
     return MetaArray(x.shape, dtypes.int64)
 
 
+def searchsorted(keys: MetaArray, wanted: MetaArray, **options: Any) -> MetaArray:
+    return MetaArray(wanted.shape, dtypes.int64)
+
+
 def reduction(x: MetaArray, *, axis: Axes = None, keepdims: bool = False) -> MetaArray:
     axes = range(x.ndim) if axis is None else (axis,) if isinstance(axis, int) else axis
     dims = tuple(dim % x.ndim for dim in axes)
@@ -127,6 +131,7 @@ xp = SimpleNamespace(
     stack=stack,
     take=take,
     argsort=argsort,
+    searchsorted=searchsorted,
     matmul=matmul,
     nonzero=refuse_read,  # its shape depends on the values
     iinfo=dtypes.iinfo,

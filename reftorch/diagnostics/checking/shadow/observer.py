@@ -44,7 +44,7 @@ _COMPUTE_NOTHING = frozenset(
     {"backward", "grad", "register_hook", "retain_grad", "requires_grad_", "detach", "detach_"}
     | {"empty", "empty_like", "new_empty", "resize_", "resize_as_", "untyped_storage"}
     | {"item", "tolist", "numpy", "to_dlpack", "numel", "nelement", "element_size"}
-    | {"__len__", "__iter__", "__bool__", "__int__", "__float__", "is_contiguous", "is_tensor"}
+    | {"__len__", "__bool__", "__int__", "__float__", "is_contiguous", "is_tensor"}
     | {"is_floating_point", "is_complex", "tensor", "as_tensor", "from_numpy", "__repr__"}
 )
 # Their vectors may come with either sign.
