@@ -88,13 +88,13 @@ def _bench(device: str, settings: dict[str, str], arguments: argparse.Namespace)
 
 
 def _timing(row: dict[str, Any]) -> list[str]:
-    start = [row["workload"], f"{row['ms']:.2f}", row["peer"]]
+    start = [row["workload"], f"{row['ms']:.4g}", row["peer"]]
     peaks = [bench.mebibytes(row, key) for key in ("peak_mib", "peer_peak_mib")]
     if "ratio" not in row:
         return [*start, "not installed", "", "", *peaks]
     ratio = "{:.2f} ({:.2f} to {:.2f})".format(row["ratio"], *row["range"])
     same = {True: "yes", False: "**no**", None: "not compared"}[row["agrees"]]
-    return [*start, f"{row['peer_ms']:.2f}", ratio, same, *peaks]
+    return [*start, f"{row['peer_ms']:.4g}", ratio, same, *peaks]
 
 
 def _reftorch(

@@ -8,17 +8,23 @@ from typing import Any
 
 import numpy as np
 
+from reftorch.cli.bench import idioms
 from reftorch.cli.bench.processes import STARTS, measure
+from reftorch.cli.bench.rows import Row, agree, libraries_beside, shown_ratio, timed_row
 from reftorch.cli.bench.workloads import WORKLOADS
 from reftorch.compute import selection
 from reftorch.compute.threads import get_num_threads
 
 NAMES = (*WORKLOADS, *STARTS)
-VERDICTS = {True: "", False: "  THE RESULTS DIFFER", None: "  results not compared"}
+IDIOMS = "idioms"
+_HEADING = (
+    f"{'workload':24}{'reftorch ms':>12}{'MiB':>6}{'peer ms':>10}{'MiB':>6}  peer   ratio (range)"
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     names = f"workloads, or beginnings of their names (default: all of {', '.join(NAMES)})"
+    names += f"; or {IDIOMS}, for many lines of everyday code"
     parser.add_argument("workloads", nargs="*", type=_matching, metavar="NAME", help=names)
     parser.add_argument("--rounds", type=_rounds, default=3, help="processes for each library")
     parser.add_argument("--seconds", type=float, default=1.0, help="time to measure in each")
@@ -26,9 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _matching(start: str) -> list[str]:
-    names = [start] if start in NAMES else [n for n in NAMES if n.startswith(start)]
+    names = [start] if start in (*NAMES, IDIOMS) else [n for n in NAMES if n.startswith(start)]
     if not names:
-        raise argparse.ArgumentTypeError(f"{start!r} is none of {', '.join(NAMES)}")
+        raise argparse.ArgumentTypeError(f"{start!r} is none of {', '.join(NAMES)}, {IDIOMS}")
     return names
 
 
@@ -40,44 +46,48 @@ def _rounds(text: str) -> int:
 
 def run(arguments: argparse.Namespace) -> int:
     backend = selection.chosen()
-    device = f"{backend}: {backend.describe()}"
-    if not arguments.json:
-        print(f"{device}, {get_num_threads()} threads")
-        ours, theirs = f"{'reftorch ms':>12}{'MiB':>6}", f"{'peer ms':>10}{'MiB':>6}"
-        print(f"{'workload':24}{ours}{theirs}  {'peer':7}ratio (range)")
-    rows = []
-    for name in [name for names in arguments.workloads for name in names] or NAMES:
-        rows.append(compare(name, arguments.rounds, arguments.seconds))
+    device, threads = f"{backend}: {backend.describe()}", get_num_threads()
+    names = [name for names in arguments.workloads for name in names] or NAMES
+    workloads = [name for name in names if name != IDIOMS]
+
+    def show(*lines: str) -> None:
         if not arguments.json:
-            print(_line(rows[-1]), flush=True)
+            print(*lines, sep="\n", flush=True)
+
+    show(*([f"{device}, {threads} threads", _HEADING] if workloads else [device]))
+    rows: list[Row] = []
+    report = {"device": device, "threads": threads, "results": rows}
+    for name in workloads:
+        rows.append(compare(name, arguments.rounds, arguments.seconds))
+        show(_line(rows[-1]))
+    if IDIOMS in names:
+        compared = idioms.compare(arguments.rounds, arguments.seconds)
+        rows += compared
+        report[IDIOMS] = idioms.summary(compared)
+        show(*idioms.table(compared))
     if arguments.json:
-        print(
-            json.dumps({"device": device, "threads": get_num_threads(), "results": rows}, indent=2)
-        )
+        print(json.dumps(report, indent=2))
     return 1 if any(row.get("agrees") is False for row in rows) else 0
 
 
-def compare(name: str, rounds: int, seconds: float) -> dict[str, Any]:
+def compare(name: str, rounds: int, seconds: float) -> Row:
     """Run the two libraries in turn, so that a change in the machine's speed affects both.
 
     `agrees` is None where there is nothing to compare, and so is a peak that is unknown.
     """
     peer = WORKLOADS[name].peer if name in WORKLOADS else "torch"
-    libraries = ["reftorch", peer] if importlib.util.find_spec(peer) else ["reftorch"]
+    libraries = libraries_beside(peer)
     runs = [[measure(name, library, seconds) for library in libraries] for _ in range(rounds)]
-    medians = [[1000 * statistics.median(run["times"]) for run in pair] for pair in runs]
-    row = {"workload": name, "peer": peer, "ms": statistics.median(pair[0] for pair in medians)}
+    row = timed_row(
+        name, peer, [[statistics.median(run["times"]) for run in pair] for pair in runs]
+    )
     row["peak_mib"] = _peak([pair[0] for pair in runs])
+    if name in WORKLOADS and WORKLOADS[name].tokens:
+        row["tokens"] = WORKLOADS[name].tokens
     if len(libraries) == 1:
         return row
-    ratios = [ours / theirs for ours, theirs in medians]
-    return row | {
-        "peer_ms": statistics.median(pair[1] for pair in medians),
-        "peer_peak_mib": _peak([pair[1] for pair in runs]),
-        "ratio": statistics.median(ratios),
-        "range": [min(ratios), max(ratios)],
-        "agrees": _agree(name, *runs[0]),
-    }
+    peak = _peak([pair[1] for pair in runs])
+    return row | {"peer_peak_mib": peak, "agrees": _agree(name, *runs[0])}
 
 
 def _peak(runs: list[Any]) -> float | None:
@@ -88,18 +98,21 @@ def _peak(runs: list[Any]) -> float | None:
 def _agree(name: str, our_run: Any, their_run: Any) -> bool | None:
     if "sample" not in our_run or (name in WORKLOADS and WORKLOADS[name].random_stream != "host"):
         return None
-    ours, theirs = np.array(our_run["sample"]), np.array(their_run["sample"])
-    return bool(np.abs(ours - theirs).max() <= 1e-3 * np.abs(theirs).max())
+    return agree(our_run["sample"], their_run["sample"])
 
 
-def mebibytes(row: dict[str, Any], key: str) -> str:
+def mebibytes(row: Row, key: str) -> str:
     return "" if row.get(key) is None else f"{row[key]:.0f}"
 
 
-def _line(row: dict[str, Any]) -> str:
-    start = f"{row['workload']:24}{row['ms']:12.2f}{mebibytes(row, 'peak_mib'):>6}"
-    if "ratio" not in row:
-        return f"{start}{'':16}  {row['peer']} is not installed"
-    peer = f"{row['peer_ms']:10.2f}{mebibytes(row, 'peer_peak_mib'):>6}  {row['peer']:7}"
-    ratio = "{:5.2f} ({:.2f} to {:.2f})".format(row["ratio"], *row["range"])
-    return start + peer + ratio + VERDICTS[row["agrees"]]
+def _line(row: Row) -> str:
+    line = f"{row['workload']:24}{row['ms']:12.2f}{mebibytes(row, 'peak_mib'):>6}"
+    if "ratio" in row:
+        line += f"{row['peer_ms']:10.2f}{mebibytes(row, 'peer_peak_mib'):>6}  {row['peer']:7}"
+        line += shown_ratio(row)
+    else:
+        line += f"{'':16}  {row['peer']} is not installed"
+    if "tokens" in row:
+        rates = [1000 * row["tokens"] / row[key] for key in ("ms", "peer_ms") if key in row]
+        line += f"  {' against '.join(f'{rate:.1f}' for rate in rates)} tokens/s"
+    return line

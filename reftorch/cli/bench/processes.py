@@ -51,6 +51,12 @@ def measure(name: str, library: str, seconds: float) -> Any:
         return _python(settings, *arguments)
 
 
+def measure_idioms(libraries: list[str], seconds: float) -> Any:
+    """For each idiom, each library's `seconds` and a sample of its result."""
+    settings = {"REFTORCH_RNG": "host", **dict.fromkeys(THREAD_SETTINGS, "1")}
+    return _python(settings, "-m", "reftorch.cli.bench.idiom_worker", str(seconds), *libraries)
+
+
 def _python(settings: Mapping[str, str], *arguments: str) -> Any:
     threads = dict.fromkeys(THREAD_SETTINGS, str(get_num_threads()))
     environment = {**os.environ, **threads, **settings}

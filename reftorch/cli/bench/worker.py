@@ -28,7 +28,7 @@ def steady_steps(workload: str, library: Any, seconds: float) -> dict[str, Any]:
     step = _prepare(workload, library)
     for _ in range(WARM_UP_STEPS - 1):
         step()
-    sample = _sample(step())
+    sample = sample_of(step())
     return {"sample": sample, "times": _times(step, seconds), "peak": _peak(library, idle)}
 
 
@@ -36,7 +36,7 @@ def first_step(workload: str, library: Any) -> dict[str, Any]:
     """The time from the import to the end of one step, with starting the device and compiling."""
     start = time.perf_counter()
     result = _prepare(workload, library)()
-    return {"times": [time.perf_counter() - start], "sample": _sample(result)}
+    return {"times": [time.perf_counter() - start], "sample": sample_of(result)}
 
 
 def _start(library: Any) -> None:
@@ -63,9 +63,9 @@ def _prepare(workload: str, library: Any) -> Step:
     return step
 
 
-def _sample(result: Any) -> Any:
+def sample_of(result: Any) -> list[float]:
     flat = np.asarray(result).reshape(-1)
-    return flat[:: max(1, flat.size // 997)].tolist()
+    return list(flat[:: max(1, flat.size // 997)].tolist())
 
 
 def _times(step: Step, seconds: float) -> list[float]:

@@ -10,13 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from reftorch.cli.bench import language_models
+
 Step = Callable[[], Any]
+GENERATED_TOKENS = 32
 
 
 class Workload(NamedTuple):
     prepare: Callable[[Any], Step]
     peer: str = "torch"
     random_stream: str = "host"  # for REFTORCH_RNG. Only "host" draws PyTorch's numbers
+    tokens: int = 0  # that a step generates
 
 
 def _values(library: Any, *shape: int, seed: int = 0) -> Any:
@@ -102,28 +106,38 @@ def cnn(torch: Any) -> Step:
     return training_step(torch, model, _values(torch, 64, 3, 32, 32), torch.randint(10, (64,)))
 
 
-def gpt(torch: Any, dropout: float = 0.0) -> Step:
-    nn, width, heads, vocabulary = torch.nn, 384, 6, 256
-
-    class Block(nn.Module):  # type: ignore[name-defined,misc]
-        def __init__(self) -> None:
-            super().__init__()
-            self.qkv = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
-            self.mix = nn.Linear(width, width)
-            up, down = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
-            self.mlp = nn.Sequential(nn.LayerNorm(width), up, nn.GELU(), down)
-
-        def forward(self, x: Any) -> Any:
-            parts = self.qkv(x).split(width, dim=2)
-            q, k, v = (part.unflatten(2, (heads, -1)).transpose(1, 2) for part in parts)
-            seen = nn.functional.scaled_dot_product_attention(q, k, v, None, dropout, True)
-            x = x + nn.functional.dropout(self.mix(seen.transpose(1, 2).flatten(2)), dropout)
-            return x + nn.functional.dropout(self.mlp(x), dropout)
-
-    body = [nn.Embedding(vocabulary, width), *[Block() for _ in range(4)], nn.LayerNorm(width)]
-    model = nn.Sequential(*body, nn.Linear(width, vocabulary), nn.Flatten(0, 1))
-    tokens = torch.randint(vocabulary, (8, 129))
+def _next_token_training(torch: Any, model: Any, vocabulary: int, batch: int, length: int) -> Step:
+    tokens = torch.randint(vocabulary, (batch, length + 1))
     return training_step(torch, model, tokens[:, :-1], tokens[:, 1:].flatten())
+
+
+def lstm(torch: Any) -> Step:
+    return _next_token_training(torch, language_models.lstm(torch, 100, 65), 65, 32, 40)
+
+
+def gpt(torch: Any, dropout: float = 0.0) -> Step:
+    return _next_token_training(
+        torch, language_models.gpt(torch, 384, 6, 256, dropout), 256, 8, 128
+    )
+
+
+def llama(torch: Any) -> Step:
+    return _next_token_training(torch, language_models.llama(torch, 384, 6, 256, 128), 256, 8, 128)
+
+
+def distilgpt2(torch: Any) -> Step:
+    model, prompt = language_models.distilgpt2(torch), torch.randint(50257, (1, 16))
+
+    def generate() -> Any:
+        tokens, start = prompt, 0
+        caches: list[list[Any]] = [[] for _ in model.blocks]
+        with torch.no_grad():
+            for _ in range(GENERATED_TOKENS):
+                logits = model(tokens, start, caches)
+                tokens, start = logits.argmax(-1, keepdim=True), start + tokens.shape[1]
+        return logits
+
+    return generate
 
 
 def _product(m: int, k: int, n: int, transposed: str = "") -> Workload:
@@ -141,9 +155,12 @@ WORKLOADS = {
     "layer-norm": Workload(layer_norm),
     "small-operators": Workload(small_operators),
     "small-mlp": Workload(small_mlp),
+    "lstm": Workload(lstm),
     "mlp": Workload(mlp),
     "cnn": Workload(cnn),
     "gpt": Workload(gpt),
     "gpt-dropout": Workload(functools.partial(gpt, dropout=0.1)),
     "gpt-dropout-device": Workload(functools.partial(gpt, dropout=0.1), random_stream="device"),
+    "llama": Workload(llama),
+    "distilgpt2": Workload(distilgpt2, tokens=GENERATED_TOKENS),
 }
