@@ -47,7 +47,7 @@ class DeviceArray(Operators):
         return self.device.xp.matrix_transpose(self)
 
     def view(self, shape: Shape, strides: Shape, shift: int = 0) -> DeviceArray:
-        layout = Layout(shape, strides, self.layout.offset + shift)
+        layout = tuple.__new__(Layout, (shape, strides, self.layout.offset + shift))
         return DeviceArray(self.device, self.buffer, self.dtype, layout)
 
     def parts(self) -> DeviceArray:

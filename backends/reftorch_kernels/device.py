@@ -46,11 +46,17 @@ class Device:
         self.width = 1 if self.is_gpu else driver.vector_width
         self.index = driver.dialect.index
         self._kernels: dict[Hashable, Kernel] = {}
+        self._by_arguments: dict[Hashable, Kernel] = {}  # a quicker index of those of `launch`
 
     def empty(self, shape: Shape, dtype: DType, strides: Shape | None = None) -> DeviceArray:
-        buffer = self.driver.allocate(math.prod(shape) * self.driver.stored_as(dtype).itemsize)
-        layout = contiguous(shape) if strides is None else Layout(shape, strides)
-        return DeviceArray(self, buffer, dtype, layout)
+        return self.allocate(
+            contiguous(shape) if strides is None else Layout(shape, strides), dtype
+        )
+
+    def allocate(self, layout: Layout, dtype: DType) -> DeviceArray:
+        """A new array in a layout without gaps."""
+        size = math.prod(layout.shape) * self.driver.stored_as(dtype).itemsize
+        return DeviceArray(self, self.driver.allocate(size), dtype, layout)
 
     def upload(self, host: HostArray, dtype: DType) -> DeviceArray:
         values = np.asarray(host, dtype.name, order="C")
@@ -77,12 +83,11 @@ class Device:
 
     def start(self, kernel: Kernel, items: int, cost: int, arguments: Sequence[Any]) -> None:
         """Run `kernel` on `items` pieces of work, of about `cost` elements each."""
+        compiled, group_size, team = kernel
         if items:
-            share = 1 if self.is_gpu else max(1, CPU_TASK // max(cost, 1))
-            groups = items if kernel.team else -(-items // (share * kernel.group_size))
-            self.driver.launch(
-                kernel.compiled, groups, kernel.group_size, [items, share, *arguments]
-            )
+            share = 1 if self.is_gpu else CPU_TASK // (cost or 1) or 1
+            groups = items if team else -(-items // (share * group_size))
+            self.driver.launch(compiled, groups, group_size, [items, share, *arguments])
 
     def loop_chunks(self, count: int) -> list[tuple[int, int]]:
         """The start and stop of each launch, for a loop that may be too long for a single one."""
@@ -101,20 +106,27 @@ class Device:
         **named: Any,
     ) -> None:
         """Compile and start a kernel whose parameters are the `named` arrays and integers."""
-        parameters, arguments = [], []
-        for name, value in named.items():
-            if isinstance(value, DeviceArray):
-                parameters.append(Parameter(name, value.dtype, True))
-                arguments += [value.buffer, value.layout.offset]
+        kinds: list[Any] = []
+        arguments: list[Any] = []
+        for value in named.values():
+            if type(value) is DeviceArray:
+                kinds.append(value.dtype)
+                arguments += (value.buffer, value.layout.offset)
             else:
-                is_element = isinstance(value, np.generic)
-                dtype = dtypes.named(value.dtype.name) if is_element else self.index
-                parameters.append(Parameter(name, dtype, False))
+                kinds.append(type(value))
                 arguments.append(value)
         if items:
-            self.start(
-                self.kernel(template, tuple(parameters), static, team), items, cost, arguments
-            )
+            key = (template, static, team, *named, *kinds)
+            if key not in self._by_arguments:
+                parameters = tuple(map(self._parameter, named, named.values()))
+                self._by_arguments[key] = self.kernel(template, parameters, static, team)
+            self.start(self._by_arguments[key], items, cost, arguments)
+
+    def _parameter(self, name: str, value: Any) -> Parameter:
+        if isinstance(value, DeviceArray):
+            return Parameter(name, value.dtype, True)
+        is_element = isinstance(value, np.generic)
+        return Parameter(name, dtypes.named(value.dtype.name) if is_element else self.index, False)
 
 
 def each_item(code: Dialect) -> AbstractContextManager[None]:

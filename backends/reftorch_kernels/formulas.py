@@ -5,41 +5,41 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from reftorch.base import dtypes, shapes
+from reftorch.base import dtypes
 from reftorch.base.dtypes import DType, Number
-from reftorch.base.layout import Layout, strides_in_order
 from reftorch.base.shapes import Shape
 from reftorch.compute import selection
 from reftorch.compute.backend import NO_FLAGS, Flags, quietly
 from reftorch.compute.formula import Formula, identity
-from reftorch_kernels import space, stages
+from reftorch_kernels import stages
 from reftorch_kernels.array import DeviceArray
-from reftorch_kernels.device import GPU_GROUP, Device, Kernel
+from reftorch_kernels.device import Device
 from reftorch_kernels.fallback import on_host
-from reftorch_kernels.space import Loop
-from reftorch_kernels.symbols import COUNT, MATH
-from reftorch_kernels.templates.formula import ROW, STEP, Specialization, formula_kernel, parameters
+from reftorch_kernels.plans import Plan, plan_for, whole_shape
+from reftorch_kernels.symbols import COUNT
 from reftorch_kernels.trace import Program, trace
 
 Operand = DeviceArray | Number
 
-# A long reduction is cut into spans, which are reduced in parallel and then combined. A span's
-# length bounds the rounding error of a sum, and leaves enough spans to keep a device busy.
-LONGEST_SPAN = 1024
-WIDEST = 16  # lanes, in OpenCL's vector types
-SHORT_SPAN, CACHED = 16, 128 * 1024  # a CPU's strided span, in arrays of over CACHED elements
-
 _COMPLEX = frozenset(dtypes.COMPLEX)
 
 
-class Plan(NamedTuple):
-    """A launch, complete but for the operands' memory."""
+class Call(NamedTuple):
+    """All that a call needs and that follows from its operands' dtypes and layouts."""
 
-    kernel: Kernel
-    outputs: list[Layout]
-    items: int
-    cost: int
-    sizes: list[int]
+    program: Program
+    is_tuple: bool
+    numbers: list[tuple[int, DType]]  # the position and dtype of each operand that is one
+    count: list[int]  # of the elements in a reduced row, if the program takes it as an operand
+    axis: Shape
+    plan: Plan | None
+
+
+class Fallback(NamedTuple):
+    """A call that the host must make."""
+
+    reason: str
+    result: DType | None
 
 
 def run(
@@ -52,29 +52,57 @@ def run(
     out: Sequence[DeviceArray] | None = None,
 ) -> Any:
     """`Backend.run`. With no `result` dtype, the outputs stay as the formula leaves them."""
-    values, kinds = list(operands), []
-    for position, operand in enumerate(operands):
-        if isinstance(operand, DeviceArray):
-            kinds.append(operand.dtype)
-        else:
-            kinds.append(dtypes.dtype_of_number(operand) if position in formula.kept else compute)
-            values[position] = dtypes.convert(operand, kinds[-1])
+    forms = [
+        (x.dtype, x.shape, x.layout.strides)
+        if type(x) is DeviceArray
+        else dtypes.dtype_of_number(x)
+        for x in operands
+    ]
+    call = _prepare(
+        device, formula, compute, result, (*flags.items(),), out and _layouts(out), *forms
+    )
+    if isinstance(call, Fallback):
+        return _run_on_host(device, call.reason, formula, operands, compute, call.result, flags)
+    values = [*operands, *call.count]
+    for position, dtype in call.numbers:
+        values[position] = dtypes.convert(values[position], dtype)
+    if call.plan is None:
+        outputs = _run_in_stages(device, call.program, values, call.axis)
+    else:
+        outputs = _launch(device, call.program, call.plan, values, None if call.axis else out)
+    return tuple(outputs) if call.is_tuple else outputs[0]
+
+
+@functools.lru_cache(maxsize=4096)
+def _prepare(
+    device: Device,
+    formula: Formula,
+    compute: DType,
+    result: DType | None,
+    flags: tuple[tuple[str, Any], ...],
+    destinations: tuple[Any, ...] | None,
+    *forms: Any,
+) -> Call | Fallback:
+    """The form of an array is its dtype, shape and strides, and that of a number is its dtype."""
+    numbers = {
+        n: x if n in formula.kept else compute for n, x in enumerate(forms) if type(x) is DType
+    }
+    kinds = tuple([numbers[n] if n in numbers else form[0] for n, form in enumerate(forms)])
+    layouts = [None if n in numbers else form[1:] for n, form in enumerate(forms)]
     if not _COMPLEX.isdisjoint((compute, result, *kinds)):
-        return _run_on_host(device, "complex", formula, operands, compute, result, flags)
+        return Fallback("complex", result)
     # Which axes are reduced decides the loops and not the program, so any axes stand for all.
-    static = tuple([(name, (0,) if name == "axis" and v else v) for name, v in flags.items()])
-    program, is_tuple = trace(formula, tuple(kinds), compute, result, static)
+    static = tuple([(name, (0,) if name == "axis" and v else v) for name, v in flags])
+    program, is_tuple = trace(formula, kinds, compute, result, static)
     if not program.dtypes.isdisjoint(device.driver.lacks):
-        stored = result or program.outputs[0].dtype
-        return _run_on_host(device, "float64", formula, operands, compute, stored, flags)
-    axis = flags["axis"] if program.reduces else ()
+        return Fallback("float64", result or program.outputs[0].dtype)
+    axis, count = dict(flags)["axis"] if program.reduces else (), []
     if program.operands and program.operands[-1] is COUNT:
-        shape = _whole_shape(_layouts(values))
-        values.append(math.prod([shape[dim] for dim in axis]))
-    if axis:  # a row's output may hold other things while its operands are still being read
-        out = None
-    outputs = _run_program(device, program, values, axis, out)
-    return tuple(outputs) if is_tuple else outputs[0]
+        count.append(math.prod([whole_shape(layouts)[dim] for dim in axis]))
+        layouts.append(None)
+    # A row's output may hold other things while its operands are still being read.
+    plan = plan_for(device, program, tuple(layouts), axis, None if axis else destinations, False)
+    return Call(program, is_tuple, list(numbers.items()), count, axis, plan)
 
 
 def _run_on_host(
@@ -106,26 +134,22 @@ def copy_into(destination: DeviceArray, source: DeviceArray) -> DeviceArray:
 
 
 def _run_program(
-    device: Device,
-    program: Program,
-    operands: Sequence[Operand],
-    axis: Shape,
-    out: Sequence[DeviceArray] | None = None,
+    device: Device, program: Program, operands: Sequence[Operand], axis: Shape
 ) -> Sequence[DeviceArray]:
-    plan = _plan(device, program, _layouts(operands), axis, out and _layouts(out), False)
+    plan = plan_for(device, program, _layouts(operands), axis, None, False)
     if plan is None:
         return _run_in_stages(device, program, operands, axis)
-    return _launch(device, program, plan, operands, out)
+    return _launch(device, program, plan, operands)
 
 
 def _run_in_stages(
     device: Device, program: Program, operands: Sequence[Operand], axis: Shape
-) -> list[DeviceArray]:
+) -> Sequence[DeviceArray]:
     passes, finishes = stages.split(program)
     known: dict[Any, Any] = dict(zip(program.operands, operands))
     for stage in passes:
         inputs = [known[source] for source in stage.sources]
-        plan = _plan(device, stage.program, _layouts(inputs), axis, None, True)
+        plan = plan_for(device, stage.program, _layouts(inputs), axis, None, True)
         assert plan is not None
         for reduction, spans in zip(stage.results, _launch(device, stage.program, plan, inputs)):
             combine = stages.combine_spans(reduction.detail, reduction.dtype)
@@ -144,8 +168,9 @@ def _launch(
     out: Sequence[DeviceArray] | None = None,
 ) -> Sequence[DeviceArray]:
     if out is None:
-        pairs = zip(plan.outputs, program.outputs)
-        out = [device.empty(x.shape, output.dtype, x.strides) for x, output in pairs]
+        out = []
+        for layout, output in zip(plan.outputs, program.outputs):
+            out.append(device.allocate(layout, output.dtype))
     arguments: list[Any] = []
     for value in (*operands, *out):
         arguments += (value.buffer, value.layout.offset) if type(value) is DeviceArray else (value,)
@@ -155,105 +180,4 @@ def _launch(
 
 def _layouts(operands: Sequence[Operand]) -> tuple[Any, ...]:
     """The shape and strides of each array, and None for each number."""
-    return tuple([x.layout[:2] if isinstance(x, DeviceArray) else None for x in operands])
-
-
-def _whole_shape(layouts: Sequence[Any]) -> Shape:
-    return shapes.broadcast_all("formula", [layout[0] for layout in layouts if layout])
-
-
-@functools.lru_cache(maxsize=4096)
-def _plan(
-    device: Device,
-    program: Program,
-    operands: tuple[Any, ...],
-    axis: Shape,
-    destinations: tuple[Any, ...] | None,
-    in_spans: bool,
-) -> Plan | None:
-    """How to launch `program` on operands of these layouts, or None if its rows are too long.
-
-    With `in_spans` the outputs get a new first dimension, with an entry for each span of a row.
-    """
-    inputs = [Layout(*layout) for layout in operands if layout]
-    given = [Layout(*layout) for layout in destinations or ()]
-    shape = _whole_shape([*inputs, *given])
-    order = space.memory_order(shape, [*given, *inputs])
-    varies = tuple(bool(layout) and _varies(layout[0], shape, axis) for layout in operands)
-    outputs = given or _new_outputs(program, varies, shape, axis, order)
-
-    rows = space.loops(shape, [dim for dim in order if dim not in axis], inputs + outputs)
-    steps = space.loops(shape, [dim for dim in order if dim in axis], inputs + outputs)
-    along = STEP if order and order[-1] in axis and any(varies) else ROW
-    innermost = (steps if along == STEP else rows)[-1].size
-    width, team = _lanes(device, program, innermost, math.prod(shape), along)
-    row_count = _count(rows, width if along == ROW else 1)
-    step_count = _count(steps, width if along == STEP else 1)
-
-    streams = sum(layout.shape == shape for layout in inputs)
-    span = _span(device, along, team, math.prod(shape), streams)
-    if in_spans:
-        spans = max(1, -(-step_count // span))
-        size = math.prod(outputs[0].shape)
-        rows.insert(0, Loop(spans, (0,) * len(inputs) + (size,) * len(outputs)))
-        outputs = [Layout((spans, *x.shape), (size, *x.strides)) for x in outputs]
-        row_count *= spans
-    elif step_count > span:
-        return None
-    steps = steps if any(varies) else []
-    is_array = tuple(layout is not None for layout in operands)
-    spec = Specialization(is_array, varies, len(rows), len(steps), width, along, team)
-    static = (program, spec, in_spans)
-    declared = parameters(program, spec, device.index)
-    kernel = device.kernel(formula_kernel, declared, static, team, program.name)
-    sizes = [span, step_count] if steps else []
-    sizes += [number for loop in (*rows, *steps) for number in (loop.size, *loop.strides)]
-    return Plan(kernel, outputs, row_count, width * min(step_count, span), sizes)
-
-
-def _varies(operand: Shape, shape: Shape, axis: Shape) -> bool:
-    added = len(shape) - len(operand)
-    return any(dim >= added and operand[dim - added] != 1 for dim in axis)
-
-
-def _new_outputs(
-    program: Program, varies: Sequence[bool], shape: Shape, axis: Shape, order: Shape
-) -> list[Layout]:
-    varying = program.varying(x for x, moves in zip(program.operands, varies) if moves)
-    reduced = shapes.reduced_shape(shape, axis, keepdim=True)
-    output_shapes = [shape if output in varying else reduced for output in program.outputs]
-    return [Layout(sizes, strides_in_order(sizes, order)) for sizes in output_shapes]
-
-
-def _lanes(
-    device: Device, program: Program, innermost: int, total: int, along: str
-) -> tuple[int, int]:
-    """The SIMD width, and the team: how many work-items cooperate on a row, or 0."""
-    if device.is_gpu:
-        return 1, GPU_GROUP if along == STEP and innermost >= GPU_GROUP // 2 else 0
-    # A register holds half as many doubles. Passing wider vectors to sin() aborts some compilers.
-    width = device.width // 2 if dtypes.float64 in program.dtypes else device.width
-    if total > 4096 and 2 * innermost < width:
-        return 1, 0  # mostly empty vectors are slower, but a small call isn't worth another kernel
-    fills_pairs = total <= 4096 or innermost > width
-    # Two registers a vector give two independent dependency chains, which hides their latency.
-    return 2 * width if fills_pairs and width < WIDEST and _is_inlined(program) else width, 0
-
-
-def _is_inlined(program: Program) -> bool:
-    """Whether it calls nothing in the maths library. The dialect has its own float32 `exp`."""
-    called = {(x.operation, x.dtype) for x in program.steps if x.operation in (*MATH, "signbit")}
-    return called <= {("exp", dtypes.float32)} and dtypes.float64 not in program.dtypes
-
-
-def _span(device: Device, along: str, team: int, total: int, streams: int) -> int:
-    """How many steps of a row are reduced together. `streams` counts the whole-sized operands."""
-    if along == ROW and not device.is_gpu and total > CACHED:
-        # Each step is a jump in memory. With few of them, the next row finds the same cache lines.
-        return SHORT_SPAN if streams < 2 else SHORT_SPAN // 2
-    return LONGEST_SPAN * (team or 1)
-
-
-def _count(loops: Sequence[Loop], width: int) -> int:
-    *outer, inner = [loop.size for loop in loops]
-    return math.prod(outer) * -(-inner // width)
+    return tuple([x.layout[:2] if type(x) is DeviceArray else None for x in operands])

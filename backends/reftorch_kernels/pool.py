@@ -1,6 +1,7 @@
 """A caching allocator. A new buffer costs page faults, and on WebGPU new bind groups too."""
 
 import collections
+import functools
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -28,21 +29,35 @@ class Pool:
         self._free: dict[int, list[Any]] = collections.defaultdict(list)
         self._loans: dict[weakref.ref[Block], tuple[Any, int, int]] = {}  # buffer, size, capacity
         self._returned: collections.deque[weakref.ref[Block]] = collections.deque()
-        self._in_use = 0  # bytes, as the arrays asked for them
+        self.lent = 0  # bytes, as the arrays asked for them, when blocks were last collected
         self.peak = self._earlier_peak = 0  # since and before `reset_peak`
         self.idle = 0
 
     def take(self, size: int) -> Block:
-        self._collect()
-        capacity = self._best_fit(size)
-        if self._free[capacity]:
-            buffer = self._free[capacity].pop()
-            self.idle -= capacity
-        else:
+        block = self.reuse(size)
+        if block is None:
+            capacity = min(_rounded_up(size), self._largest)
             buffer = self._create(capacity)
             self._owned.add(buffer)
-        self._in_use += size
-        self.peak = max(self.peak, self._in_use)
+            block = self._lend(buffer, size, capacity)
+        return block
+
+    def reuse(self, size: int) -> Block | None:
+        """The smallest idle buffer that fits and is not too large, if there is one."""
+        if self._returned:
+            self._collect()
+        capacity = least = min(_rounded_up(size), self._largest)
+        while not self._free[capacity]:
+            if capacity >= min(2 * least, self._largest):
+                return None
+            capacity = min(_rounded_up(capacity + 1), self._largest)
+        self.idle -= capacity
+        return self._lend(self._free[capacity].pop(), size, capacity)
+
+    def _lend(self, buffer: Any, size: int, capacity: int) -> Block:
+        self.lent += size
+        if self.lent > self.peak:
+            self.peak = self.lent
         block = Block(buffer)
         # The callback can run at any moment and on any thread, so it takes no lock. It is C, since
         # Python would swallow a Ctrl-C that landed in a `__del__`.
@@ -51,7 +66,7 @@ class Pool:
 
     def in_use(self) -> int:
         self._collect()
-        return self._in_use
+        return self.lent
 
     def reset_peak(self) -> None:
         self.peak, self._earlier_peak = self.in_use(), max(self.peak, self._earlier_peak)
@@ -70,19 +85,12 @@ class Pool:
         while self._returned:
             buffer, size, capacity = self._loans.pop(self._returned.popleft())
             self._free[capacity].append(buffer)
-            self._in_use -= size
+            self.lent -= size
             self.idle += capacity
 
-    def _best_fit(self, size: int) -> int:
-        """The capacity of the smallest idle buffer that is not too large, or else of a new one."""
-        capacity = least = self._capacity(size)
-        while not self._free[capacity]:
-            if capacity >= min(2 * least, self._largest):
-                return least
-            capacity = self._capacity(capacity + 1)
-        return capacity
 
-    def _capacity(self, size: int) -> int:
-        """Sizes are rounded up by at most a quarter, so that similar arrays share buffers."""
-        step = max(SMALLEST, 1 << max(size.bit_length() - 3, 0))
-        return min(max(1, -(-size // step)) * step, self._largest)
+@functools.lru_cache(maxsize=4096)
+def _rounded_up(size: int) -> int:
+    """Sizes are rounded up by at most a quarter, so that similar arrays share buffers."""
+    step = max(SMALLEST, 1 << max(size.bit_length() - 3, 0))
+    return max(1, -(-size // step)) * step

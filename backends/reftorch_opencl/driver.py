@@ -88,6 +88,12 @@ class OpenCLDriver(Driver):
         return self.in_use, self.peak
 
     def allocate(self, size: int) -> Buffer:
+        with self._allocating:
+            block = self.pool.reuse(size) if size <= self._largest_buffer else None
+            if block is not None:
+                if self.pool.lent + self._uploaded > self.peak:  # which may count freed uploads
+                    self.peak = max(self.peak, self.in_use)
+                return block
         self._make_room(size)
         try:
             with self._allocating:

@@ -23,7 +23,7 @@ from reftorch.compute import selection
 from reftorch.compute.formula import Formula, formula, identity, total
 from reftorch.operators.activations import softmax_formula
 from reftorch_cupy.dialect import CudaC
-from reftorch_kernels import formulas, symbols
+from reftorch_kernels import plans, symbols
 
 F32 = dtypes.float32
 STORED = [dtype for dtype in dtypes.ALL if dtype not in dtypes.HALVES]
@@ -140,7 +140,7 @@ def test_rounding_to_16_bits_survives_the_flushing_of_subnormals(dtype):
 )
 @pytest.mark.parametrize("span", [2, 1024])
 def test_reductions(shape, axis, span, monkeypatch):
-    monkeypatch.setattr(formulas, "LONGEST_SPAN", span)  # with 2, small rows go in stages
+    monkeypatch.setattr(plans, "LONGEST_SPAN", span)  # with 2, small rows go in stages
     backend, flags = reftorch_cupy.create(0), {"axis": axis}
     check(
         lambda b, x: b.run(softmax_formula, [x], F32, F32, flags), floats(*shape), backend=backend

@@ -12,7 +12,7 @@ from reftorch.base import dtypes
 from reftorch.base.window import Window
 from reftorch.compute.formula import formula, total
 from reftorch.operators.activations import softmax_formula
-from reftorch_kernels import formulas
+from reftorch_kernels import plans
 from reftorch_opencl.dialect import OpenCLC
 from reftorch_opencl.driver import OpenCLDriver
 
@@ -72,7 +72,7 @@ def exercise(backend):
 
 if __name__ == "__main__":
     OpenCLDriver.allocate = exact_buffer
-    formulas.LONGEST_SPAN = 2  # so that small rows are reduced in stages too
+    plans.LONGEST_SPAN = 2  # so that small rows are reduced in stages too
     if "--without-barriers" in sys.argv:
         OpenCLC.barrier = lambda code: None
     for variant, backend in reftorch_opencl.create(0).shapes().items():

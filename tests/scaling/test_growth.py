@@ -135,7 +135,8 @@ def check_flat_over_2000_steps(device_bytes):
 
     gc.disable()
     try:
-        (_, early_objects, early_bytes), (in_cycles, objects, late_bytes) = after(20), after(2000)
+        _, early_objects, early_bytes = after(300)  # which fills the cache of recent constants
+        in_cycles, objects, late_bytes = after(2000)
     finally:
         gc.enable()
     assert in_cycles == 0 and objects - early_objects < 200 and late_bytes == early_bytes

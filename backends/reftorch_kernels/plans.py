@@ -1,0 +1,134 @@
+"""Planning a formula's launch: its loops, its vector width, and the layouts of its outputs."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from reftorch.base import dtypes, shapes
+from reftorch.base.layout import Layout, strides_in_order
+from reftorch.base.shapes import Shape
+from reftorch_kernels import space
+from reftorch_kernels.device import GPU_GROUP, Device, Kernel
+from reftorch_kernels.space import Loop
+from reftorch_kernels.symbols import MATH
+from reftorch_kernels.templates.formula import ROW, STEP, Specialization, formula_kernel, parameters
+from reftorch_kernels.trace import Program
+
+# A long reduction is cut into spans, which are reduced in parallel and then combined. A span's
+# length bounds the rounding error of a sum, and leaves enough spans to keep a device busy.
+LONGEST_SPAN = 1024
+WIDEST = 16  # lanes, in OpenCL's vector types
+SHORT_SPAN, CACHED = 16, 128 * 1024  # a CPU's strided span, in arrays of over CACHED elements
+
+
+class Plan(NamedTuple):
+    """A launch, complete but for the operands' memory."""
+
+    kernel: Kernel
+    outputs: list[Layout]
+    items: int
+    cost: int
+    sizes: list[int]
+
+
+def whole_shape(layouts: Sequence[Any]) -> Shape:
+    return shapes.broadcast_all("formula", [layout[0] for layout in layouts if layout])
+
+
+@functools.lru_cache(maxsize=4096)
+def plan_for(
+    device: Device,
+    program: Program,
+    operands: tuple[Any, ...],
+    axis: Shape,
+    destinations: tuple[Any, ...] | None,
+    in_spans: bool,
+) -> Plan | None:
+    """How to launch `program` on operands of these layouts, or None if its rows are too long.
+
+    An array's entry is its shape and strides, and a number's is None.
+    With `in_spans` the outputs get a new first dimension, with an entry for each span of a row.
+    """
+    inputs = [Layout(*layout) for layout in operands if layout]
+    given = [Layout(*layout) for layout in destinations or ()]
+    shape = whole_shape([*inputs, *given])
+    order = space.memory_order(shape, [*given, *inputs])
+    varies = tuple(bool(layout) and _varies(layout[0], shape, axis) for layout in operands)
+    outputs = given or _new_outputs(program, varies, shape, axis, order)
+
+    rows = space.loops(shape, [dim for dim in order if dim not in axis], inputs + outputs)
+    steps = space.loops(shape, [dim for dim in order if dim in axis], inputs + outputs)
+    along = STEP if order and order[-1] in axis and any(varies) else ROW
+    innermost = (steps if along == STEP else rows)[-1].size
+    width, team = _lanes(device, program, innermost, math.prod(shape), along)
+    row_count = _count(rows, width if along == ROW else 1)
+    step_count = _count(steps, width if along == STEP else 1)
+
+    streams = sum(layout.shape == shape for layout in inputs)
+    span = _span(device, along, team, math.prod(shape), streams)
+    if in_spans:
+        spans = max(1, -(-step_count // span))
+        size = math.prod(outputs[0].shape)
+        rows.insert(0, Loop(spans, (0,) * len(inputs) + (size,) * len(outputs)))
+        outputs = [Layout((spans, *x.shape), (size, *x.strides)) for x in outputs]
+        row_count *= spans
+    elif step_count > span:
+        return None
+    steps = steps if any(varies) else []
+    is_array = tuple(layout is not None for layout in operands)
+    spec = Specialization(is_array, varies, len(rows), len(steps), width, along, team)
+    static = (program, spec, in_spans)
+    declared = parameters(program, spec, device.index)
+    kernel = device.kernel(formula_kernel, declared, static, team, program.name)
+    sizes = [span, step_count] if steps else []
+    sizes += [number for loop in (*rows, *steps) for number in (loop.size, *loop.strides)]
+    return Plan(kernel, outputs, row_count, width * min(step_count, span), sizes)
+
+
+def _varies(operand: Shape, shape: Shape, axis: Shape) -> bool:
+    added = len(shape) - len(operand)
+    return any(dim >= added and operand[dim - added] != 1 for dim in axis)
+
+
+def _new_outputs(
+    program: Program, varies: Sequence[bool], shape: Shape, axis: Shape, order: Shape
+) -> list[Layout]:
+    varying = program.varying(x for x, moves in zip(program.operands, varies) if moves)
+    reduced = shapes.reduced_shape(shape, axis, keepdim=True)
+    output_shapes = [shape if output in varying else reduced for output in program.outputs]
+    return [Layout(sizes, strides_in_order(sizes, order)) for sizes in output_shapes]
+
+
+def _lanes(
+    device: Device, program: Program, innermost: int, total: int, along: str
+) -> tuple[int, int]:
+    """The SIMD width, and the team: how many work-items cooperate on a row, or 0."""
+    if device.is_gpu:
+        return 1, GPU_GROUP if along == STEP and innermost >= GPU_GROUP // 2 else 0
+    # A register holds half as many doubles. Passing wider vectors to sin() aborts some compilers.
+    width = device.width // 2 if dtypes.float64 in program.dtypes else device.width
+    if total > 4096 and 2 * innermost < width:
+        return 1, 0  # mostly empty vectors are slower, but a small call isn't worth another kernel
+    fills_pairs = total <= 4096 or innermost > width
+    # Two registers a vector give two independent dependency chains, which hides their latency.
+    return 2 * width if fills_pairs and width < WIDEST and _is_inlined(program) else width, 0
+
+
+def _is_inlined(program: Program) -> bool:
+    """Whether it calls nothing in the maths library. The dialect has its own float32 `exp`."""
+    called = {(x.operation, x.dtype) for x in program.steps if x.operation in (*MATH, "signbit")}
+    return called <= {("exp", dtypes.float32)} and dtypes.float64 not in program.dtypes
+
+
+def _span(device: Device, along: str, team: int, total: int, streams: int) -> int:
+    """How many steps of a row are reduced together. `streams` counts the whole-sized operands."""
+    if along == ROW and not device.is_gpu and total > CACHED:
+        # Each step is a jump in memory. With few of them, the next row finds the same cache lines.
+        return SHORT_SPAN if streams < 2 else SHORT_SPAN // 2
+    return LONGEST_SPAN * (team or 1)
+
+
+def _count(loops: Sequence[Loop], width: int) -> int:
+    *outer, inner = [loop.size for loop in loops]
+    return math.prod(outer) * -(-inner // width)
