@@ -183,6 +183,7 @@ def _described(info: iinfo | finfo, fields: str) -> str:
 
 
 _INTEGER_RANGES = {dtype: iinfo(dtype) for dtype in (*INTEGERS, *WIDE_UNSIGNED)}
+LARGEST = {dtype: finfo(dtype).max for dtype in (*FLOATS, *FLOAT8, *COMPLEX)}
 
 
 def convert(number: complex, dtype: DType) -> Any:
@@ -213,7 +214,7 @@ def _fits(number: Number, dtype: DType) -> bool:
     if dtype is float8_e4m3fn and math.isinf(number):
         return False
     if dtype.is_inexact:
-        return not math.isfinite(number) or abs(number) <= finfo(dtype).max
+        return not math.isfinite(number) or abs(number) <= LARGEST[dtype]
     limits = _INTEGER_RANGES[dtype]
     # PyTorch lets a negative integer wrap around into an unsigned dtype.
     wraps = not dtype.is_signed and isinstance(number, int)

@@ -24,11 +24,11 @@ class Layout(NamedTuple):
         """One past the last storage cell that the layout addresses."""
         if 0 in self.shape:
             return self.offset
-        return self.offset + 1 + sum((n - 1) * step for n, step in zip(self.shape, self.strides))
+        return self.offset + _span(self.shape, self.strides)
 
     def is_contiguous(self) -> bool:
         """Whether the elements lie in row-major order, without gaps."""
-        return self.is_packed(range(len(self.shape)))
+        return _is_packed(self.shape, self.strides, range(len(self.shape)))
 
     def is_dense(self) -> bool:
         """Whether some order of the dimensions would make it contiguous."""
@@ -36,9 +36,7 @@ class Layout(NamedTuple):
 
     def is_packed(self, order: Sequence[int]) -> bool:
         """Whether the elements lie without gaps, with the dimensions nested in this order."""
-        packed = strides_in_order(self.shape, order)
-        agree = (n == 1 or a == b for n, a, b in zip(self.shape, self.strides, packed))
-        return 0 in self.shape or all(agree)
+        return _is_packed(self.shape, self.strides, tuple(order))
 
     def in_parts(self) -> "Layout":
         """This layout of complex numbers as one of reals, as `view_as_real` gives."""
@@ -46,8 +44,9 @@ class Layout(NamedTuple):
 
     def is_expanded(self) -> bool:
         """Whether a stride of 0 makes several elements share a cell."""
-        pairs = zip(self.shape, self.strides)
-        return 0 not in self.shape and any(size > 1 and step == 0 for size, step in pairs)
+        if 0 not in self.strides or 0 in self.shape:
+            return False
+        return any(size > 1 and step == 0 for size, step in zip(self.shape, self.strides))
 
     def may_repeat_cells(self) -> bool:
         """False only if every element surely has a cell of its own."""
@@ -65,6 +64,18 @@ class Layout(NamedTuple):
         return self.offset < other.end and other.offset < self.end
 
 
+@remembered
+def _is_packed(shape: Shape, strides: Shape, order: Sequence[int]) -> bool:
+    packed = strides_in_order(shape, order)
+    return 0 in shape or all(n == 1 or a == b for n, a, b in zip(shape, strides, packed))
+
+
+@remembered
+def _span(shape: Shape, strides: Shape) -> int:
+    return 1 + sum((n - 1) * step for n, step in zip(shape, strides))
+
+
+@remembered
 def contiguous(shape: Shape) -> Layout:
     return Layout(shape, contiguous_strides(shape))
 

@@ -16,6 +16,8 @@ class MemoryFormat(enum.Enum):
     channels_last_3d = enum.auto()
     preserve_format = enum.auto()
 
+    __hash__ = object.__hash__  # an Enum's own is slow
+
     def __repr__(self) -> str:
         return f"torch.{self.name}"
 
@@ -52,6 +54,7 @@ def has_format(layout: Layout, memory_format: MemoryFormat) -> bool:
     return ndim == CHANNELS_LAST_NDIM[memory_format] and layout.is_packed(channels_last_order(ndim))
 
 
+@remembered
 def strides_like(layout: Layout, memory_format: MemoryFormat = preserve_format) -> Shape:
     """The strides of a copy: by default, in the original's dimension order but without gaps."""
     shape = layout.shape
@@ -67,6 +70,7 @@ def strides_like(layout: Layout, memory_format: MemoryFormat = preserve_format) 
     return strides_in_order(shape, channels_last_order(len(shape)))
 
 
+@remembered
 def image_strides(shape: Shape, *operands: Layout) -> Shape | None:
     """The strides of a convolution's or a pooling's result: channels-last if an operand is.
 

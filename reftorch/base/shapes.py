@@ -30,7 +30,7 @@ class Size(tuple[int, ...]):
 
     def __getitem__(self, key: Any) -> Any:
         item = tuple.__getitem__(self, key)
-        return Size(item) if isinstance(item, tuple) else item
+        return tuple.__new__(Size, item) if type(key) is slice else item
 
     def __add__(self, other: tuple[Any, ...]) -> "Size":
         return Size(tuple.__add__(self, other))
@@ -47,6 +47,7 @@ class Size(tuple[int, ...]):
         return f"torch.Size({list(self)})"
 
 
+@remembered
 def broadcast(operator: str, a: Shape, b: Shape) -> Shape:
     """The shape that `a` and `b` broadcast to. They align at the right; a size of 1 stretches.
 
@@ -103,13 +104,16 @@ def integers(operator: str, name: str, arguments: Sequence[Any]) -> Shape:
     """The integers of a call that may be spelt `f(2, 3)` or `f((2, 3))`."""
     if len(arguments) == 1 and isinstance(arguments[0], (tuple, list, range)):
         arguments = arguments[0]
-    return tuple([integer(operator, name, value) for value in arguments])
+    for value in arguments:
+        if type(value) is not int:
+            return tuple([integer(operator, name, value) for value in arguments])
+    return tuple(arguments)
 
 
 def new_shape(operator: str, arguments: Sequence[Any]) -> Shape:
     """The shape of a tensor about to be made."""
     shape = integers(operator, "a size", arguments)
-    if any(size < 0 for size in shape):
+    if shape and min(shape) < 0:
         raise errors.shape(operator, f"sizes cannot be negative, got {shape}")
     if math.prod(shape) >= MOST_ELEMENTS:
         raise errors.shape(operator, f"shape {shape} has more elements than memory can address")
@@ -118,7 +122,9 @@ def new_shape(operator: str, arguments: Sequence[Any]) -> Shape:
 
 def wrap_dim(operator: str, dim: SupportsIndex, ndim: int) -> int:
     """`dim` counted from the front. A 0-d tensor accepts 0 and -1, as if it were 1-d."""
-    dim, ndim = integer(operator, "dim", dim), max(ndim, 1)
+    if type(dim) is not int:
+        dim = integer(operator, "dim", dim)
+    ndim = ndim or 1
     if not -ndim <= dim < ndim:
         raise errors.dim_out_of_range(operator, dim, ndim)
     return dim % ndim
@@ -151,10 +157,11 @@ def reduced_shape(shape: Shape, dims: Shape, keepdim: bool) -> Shape:
 
 def replaced(values: Shape, dim: int, *new: int) -> Shape:
     """`values` with the one at `dim` replaced by `new`, or removed if there is none."""
-    return (*values[:dim], *new, *values[dim + 1 :])
+    return values[:dim] + new + values[dim + 1 :]
 
 
-def inverse_permutation(order: Sequence[int]) -> Shape:
+@remembered
+def inverse_permutation(order: Shape) -> Shape:
     return tuple(sorted(range(len(order)), key=order.__getitem__))
 
 

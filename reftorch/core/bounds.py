@@ -7,7 +7,7 @@ that share its memory can be written to unseen.
 
 from collections.abc import Sequence
 
-from reftorch.base.dtypes import Kind
+from reftorch.base.dtypes import INTEGERS
 from reftorch.compute import selection
 from reftorch.compute.backend import HostArray
 from reftorch.core.storage import Ranges
@@ -15,8 +15,7 @@ from reftorch.core.tensor import Tensor
 
 
 def can_keep_bounds(tensor: Tensor) -> bool:
-    is_integer = tensor._dtype.kind is Kind.INTEGER and not tensor._dtype.is_shell
-    return is_integer and tensor._backend is not selection.host()
+    return tensor._dtype in INTEGERS and tensor._backend is not selection.host()
 
 
 def known_bounds(tensor: Tensor) -> Ranges | None:
@@ -33,7 +32,7 @@ def with_bounds(new: Tensor, bounds: Ranges | None) -> Tensor:
 
 def with_bounds_of(new: Tensor, sources: Sequence[Tensor]) -> Tensor:
     """`new`, whose values were all copied from `sources`."""
-    if new._dtype.kind is not Kind.INTEGER:
+    if not can_keep_bounds(new):
         return new
     ranges: set[tuple[float, float]] = set()
     for source in sources:

@@ -8,7 +8,7 @@ from reftorch.base import dtypes
 from reftorch.base.dtypes import DType, Number
 from reftorch.base.shapes import Shape
 from reftorch.compute import casting, selection
-from reftorch.compute.backend import Backend, HostArray
+from reftorch.compute.backend import Backend, HostArray, quietly
 from reftorch.core.bounds import bounds_on_host, can_keep_bounds, with_bounds
 from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor, wrap
@@ -21,7 +21,9 @@ def filled(
     """One number everywhere."""
     if dtype.is_shell:
         value = casting.bits_on_host(np.array(dtypes.convert(value, dtype)), dtype).item()
-    elif dtype.is_floating_point and value not in (0, 1):
+    elif (
+        dtype.is_floating_point and value and (dtype.itemsize < 4 or not 1e-37 < abs(value) < 1e38)
+    ):
         value = float(rounded(np.array(float(value)), dtype))
     value = dtypes.convert(value, dtype.stored_as)
     array = backend.xp.full(shape, value, dtype=backend.native(dtype.stored_as))
@@ -39,6 +41,7 @@ def positions(shape: Shape, dims: Shape, backend: Backend, dtype: DType = dtypes
 
 
 @primitive()
+@quietly
 def from_host(values: HostArray, dtype: DType, backend: Backend) -> Tensor:
     """A copy of a NumPy array's values."""
     if values.dtype.kind == "c" and not dtype.is_complex:
@@ -47,15 +50,14 @@ def from_host(values: HostArray, dtype: DType, backend: Backend) -> Tensor:
         values = rounded(values, dtype)
     elif dtype.is_shell:
         values = casting.bits_on_host(values, dtype)
-    with np.errstate(all="ignore"):
-        out = wrap(backend.from_host(values, dtype.stored_as), dtype, backend)
-        if can_keep_bounds(out):
-            return with_bounds(out, bounds_on_host(values.astype(dtype.name, copy=False)))
+    out = wrap(backend.from_host(values, dtype.stored_as), dtype, backend)
+    if can_keep_bounds(out):
+        return with_bounds(out, bounds_on_host(values.astype(dtype.name, copy=False)))
     return out
 
 
+@quietly
 def rounded(values: HostArray, dtype: DType) -> HostArray:
     """`values` in a floating-point dtype. PyTorch rounds to the 16-bit ones by way of float32."""
-    with np.errstate(all="ignore"):
-        wide = values.astype(dtype.computed_in.name)
-        return wide.astype(selection.host().native(dtype), copy=False)
+    native = selection.host().native
+    return values.astype(native(dtype.computed_in)).astype(native(dtype), copy=False)

@@ -4,6 +4,7 @@
 answers to "cuda" and to a bare index, since that is how programs ask for an accelerator.
 """
 
+import functools
 import threading
 from collections.abc import Sequence
 
@@ -78,6 +79,7 @@ _default: Backend | None = None
 _names_of_cpu = {"cpu"}
 
 
+@functools.cache
 def device_of(backend: Backend) -> Device:
     return Device(backend.device_type, backend.index)
 
@@ -99,7 +101,8 @@ def backend_for(device: DeviceLike | Backend | None) -> Backend:
         return _scoped.backends[-1] if _scoped.backends else _default or selection.chosen()
     if isinstance(device, Backend):
         return device
-    device = Device(device)
+    if not isinstance(device, Device):
+        device = Device(device)
     if device.type in _names_of_cpu:
         return selection.host()
     chosen_name, chosen_index = selection.chosen_name()

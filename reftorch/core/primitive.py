@@ -168,9 +168,9 @@ def _apply_within_modes(primitive: Primitive, args: Sequence[Any], is_recorded: 
 
 def to_common_device(operator: str, values: Sequence[Any]) -> Sequence[Any]:
     """`values`, with the tensors among them on one device. `device.py` says which may move."""
-    operands = [(x._backend, not x._shape) for x in values if isinstance(x, Tensor)]
-    if len({backend for backend, _ in operands}) < 2:
+    if len({x._backend for x in values if isinstance(x, Tensor)}) < 2:
         return values
+    operands = [(x._backend, not x._shape) for x in values if isinstance(x, Tensor)]
     target = common_backend(operator, operands)
     return [
         x.to(target) if isinstance(x, Tensor) and x._backend is not target else x for x in values

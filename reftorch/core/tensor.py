@@ -81,7 +81,8 @@ class Tensor(TensorMethods):
 
     @property
     def _layout(self) -> Layout:
-        return Layout(self._shape, self._strides or contiguous_strides(self._shape), self._offset)
+        strides = self._strides or contiguous_strides(self._shape)
+        return tuple.__new__(Layout, (self._shape, strides, self._offset))  # twice as quick
 
     @property
     def _base(self) -> Tensor | None:
@@ -170,7 +171,8 @@ def wrap(array: Array, dtype: DType, backend: Backend, strides: Shape | None = N
     """A new tensor that owns `array`. Its `strides` leave no gaps, and default to contiguous."""
     tensor = _new(Tensor)
     tensor._cached, tensor._dtype, tensor._backend = array, dtype, backend
-    tensor._shape, tensor._strides = tuple(array.shape), strides
+    tensor._shape = shape = tuple(array.shape)
+    tensor._strides = strides if strides and strides != contiguous_strides(shape) else None
     tensor._offset = tensor._generation = 0
     tensor._memory = tensor._writes = tensor._view = tensor._edge = tensor._cut = None
     tensor._grad = tensor._accumulator = tensor._leaf_hooks = None
@@ -181,8 +183,11 @@ def wrap(array: Array, dtype: DType, backend: Backend, strides: Shape | None = N
 def alias(source: Tensor, layout: Layout | None = None, cls: type[Tensor] = Tensor) -> Tensor:
     """A tensor with `source`'s storage and version counter, and no history."""
     tensor = _new(cls)
-    point_at(tensor, source)
-    if layout is not None:
+    if layout is None:
+        point_at(tensor, source)
+    else:
+        tensor._dtype, tensor._backend = source._dtype, source._backend
+        tensor._memory = source._memory or source._storage
         set_layout(tensor, layout)
     tensor._writes = source._writes or source._counter
     tensor._view = tensor._edge = tensor._cut = None

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from reftorch.base import errors
-from reftorch.base.layout import Layout
+from reftorch.base.layout import Layout, contiguous_strides
+from reftorch.base.shapes import Shape, remembered
 from reftorch.core.grad_mode import grad_mode
 from reftorch.core.graph import Edges, Gradients, Node
 from reftorch.core.primitive import Primitive
@@ -28,7 +29,7 @@ class View:
     def __init__(self, base: Tensor, restriction: str | None) -> None:
         self.base = base
         self.restriction = restriction
-        self.version = base._counter.count  # the last write that the view's history includes
+        self.version = (base._writes or base._counter).count  # the last write in the view's history
 
     def catch_up(self, view: Tensor) -> None:
         """After a write to the shared storage, derive `view` afresh from its base."""
@@ -82,16 +83,24 @@ def view_primitive(
     """Declare a view by a function from its source's layout, and any parameters, to its own.
 
     The primitive takes a tensor `x` in place of the layout. `grad` is the rule for `x`.
+    The function's results are remembered, so it is shown every source as if at offset 0.
     """
 
     def decorate(layout_of: Callable[..., Layout]) -> Callable[..., Tensor]:
+        @remembered
+        def from_start(shape: Shape, strides: Shape | None, parameters: Any) -> Layout:
+            return layout_of(Layout(shape, strides or contiguous_strides(shape)), *parameters)
+
         @functools.wraps(layout_of)
         def implementation(x: Tensor, *parameters: Any) -> Tensor:
-            return bare_view(x, layout_of(x._layout, *parameters))
+            view = bare_view(x, from_start(x._shape, x._strides, parameters))
+            view._offset += x._offset
+            return view
 
         takes_all = "*parameters" in parameter_names(grad)
         names = ("x", "*parameters") if takes_all else ("x", *parameter_names(layout_of)[1:])
-        return Primitive(name, implementation, rules_by_kind(names, {"x": grad}, conjugate=False))
+        rules = rules_by_kind(names, {"x": grad}, conjugate=False)
+        return Primitive(name, implementation, rules)
 
     return decorate
 

@@ -67,14 +67,14 @@ def check_own_cells(operator: str, destination: Tensor) -> None:
 
 def check_no_partial_overlap(operator: str, destination: Tensor, source: Tensor) -> None:
     """An element may be computed from its own old value, but not from another that is written."""
-    if source._storage is destination._storage:
+    if destination._storage is source._memory:
         a, b = source._layout, destination._layout
         if (a.offset, a.end, a.strides) != (b.offset, b.end, b.strides):
             check_no_overlap(operator, destination, source)
 
 
 def check_no_overlap(operator: str, destination: Tensor, source: Tensor) -> None:
-    if source._storage is destination._storage and source._layout.overlaps(destination._layout):
+    if destination._storage is source._memory and source._layout.overlaps(destination._layout):
         raise errors.runtime(
             operator,
             "some elements of the input tensor and the written-to tensor refer to a single "
@@ -103,8 +103,8 @@ def _assign(destination: Tensor, result: Tensor, is_new: bool = True) -> Tensor:
     `is_new` promises that nothing else uses `result`'s array.
     """
     # Saved-tensor hooks may have kept it all the same.
-    is_packed = result._edge is not None and not isinstance(result._edge.node.saved, list | tuple)
-    bounds = known_bounds(result) if _is_whole(destination) else None
+    is_packed = result._edge is not None and not isinstance(result._edge.node.saved, (list, tuple))
+    bounds = known_bounds(result) if result._memory and _is_whole(destination) else None
     store(destination, result._array, is_new and not is_packed)
     destination._storage.bounds = bounds
     return destination
@@ -127,6 +127,11 @@ def _hand_over_history(assign: Primitive, args: Sequence[Any], destination: Tens
 assign: Callable[..., Tensor] = Primitive("assign", _assign, record=_hand_over_history)
 
 
+def overwrite(destination: Tensor, source: Tensor) -> Tensor:
+    """Write `source` into all of `destination`, broadcasting and casting it."""
+    return assign(destination, overwritten(destination, source), False)
+
+
 def _zeros(grad: Tensor, old_shape: Shape) -> Tensor:
     return filled(old_shape, 0, grad._dtype, grad._backend)
 
@@ -140,8 +145,10 @@ def with_zero_gradient(value: Tensor, old: Tensor) -> Tensor:
 @primitive("copy", old=_zeros, source=lambda grad: grad, conjugate=False)
 def overwritten(old: Tensor, source: Tensor) -> Tensor:
     """`source` in the shape and dtype of `old`, ready to be assigned to it. It is not a copy."""
-    backend, dtype = old._backend, old._dtype
-    return wrap(backend.xp.broadcast_to(array_as(source, dtype), old._shape), dtype, backend)
+    backend, array = old._backend, array_as(source, old._dtype)
+    if source._shape != old._shape:
+        array = backend.xp.broadcast_to(array, old._shape)
+    return wrap(array, old._dtype, backend)
 
 
 @primitive("set_")
@@ -154,7 +161,8 @@ def rebind(tensor: Tensor, source: Tensor) -> Tensor:
 
 def _is_whole(tensor: Tensor) -> bool:
     """Whether the tensor is all of its storage, and no view of that has been read yet."""
-    return not tensor._storage.is_flat and tensor._generation == tensor._storage.generation
+    storage = tensor._storage
+    return not storage.is_flat and tensor._generation == storage.generation
 
 
 def store(destination: Tensor, array: Array, is_new: bool = True) -> None:

@@ -8,14 +8,16 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
-from reftorch.base import errors
 from reftorch.core.modes import Call, modes
 from reftorch.core.primitive import Primitive, quickest_call
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch import failures
 from reftorch.dispatch.arguments import (
+    Arguments,
     Overload,
+    check_tensors,
     numeric_parameters,
+    tensor_parameters,
     with_our_keywords,
     with_plain_numbers,
 )
@@ -24,7 +26,9 @@ from reftorch.dispatch.interception import PLAIN_TYPES, intercept, is_overridden
 from reftorch.dispatch.outputs import Out, call_with_out
 
 F = TypeVar("F", bound=Callable[..., Any])
-Run = Callable[[Sequence[Any], dict[str, Any]], Any]
+Form = tuple[type | str, ...]
+LONGEST_FORM = 16  # that is remembered, since `*args` allows endless ones
+UNKNOWN = None, False
 
 
 def public(
@@ -39,18 +43,23 @@ def public(
     Unless it is `overridable`, its arguments' `__torch_function__` is not asked.
     """
     name = name or body.__name__
-    run = _runner(body, out, name, overload)
+    entry = _Entry(body, out, name, overload)
 
     @functools.wraps(body, updated=())
     def function(*args: Any, **kwargs: Any) -> Any:
         try:
-            is_plain = not kwargs
-            for x in args:
-                if type(x) not in PLAIN_TYPES:
-                    is_plain = False
+            form = (*map(type, args),)
+            if kwargs:
+                form += (*kwargs, *map(type, kwargs.values()))  # type: ignore[arg-type]
+            direct, is_plain = entry.known.get(form, UNKNOWN)
             if modes.waiting or (not is_plain and overridable and is_overridden(args, kwargs)):
-                return intercept(Call(name, function, args, kwargs, run), overridable)
-            return run(args, kwargs)
+                return intercept(Call(name, function, args, kwargs, entry.run), overridable)
+            if direct is None:
+                return entry.run(args, kwargs, form)
+            result = direct(*args, **kwargs)
+            if type(result) is not Tensor or not result._requires_grad:
+                failures.note_missing_history(name, result, args)
+            return result
         except MemoryError as error:
             raise failures.out_of_host_memory(error) from None
         except Exception as error:
@@ -61,44 +70,44 @@ def public(
     return cast(F, function)
 
 
-def _runner(body: Callable[..., Any], out: Out, name: str, overload: Overload | None) -> Run:
-    """The call itself. It refuses anything but a tensor where the signature says Tensor."""
-    signature = inspect.signature(body)
-    tensors = [
-        (position, parameter.name)
-        for position, parameter in enumerate(signature.parameters.values())
-        if parameter.annotation is Tensor and parameter.kind is not parameter.VAR_POSITIONAL
-    ]
-    numbers, count = numeric_parameters(signature), len(signature.parameters)
-    is_primitive = isinstance(inspect.unwrap(body), Primitive)
-    by_keyword = _taking_keywords(body, signature) if is_primitive else body
-    by_position, by_keyword = (
-        with_grad_fn_name(name, f, signature) for f in (quickest_call(body), by_keyword)
-    )
+class _Entry:
+    """The way into a function's body, past the checks of its arguments.
 
-    def run(args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        if kwargs:
-            kwargs = with_our_keywords(kwargs, signature)
-        if overload is not None:
-            args, kwargs = overload(args, kwargs)
-        if numbers:
-            args, kwargs = with_plain_numbers(name, numbers, args, kwargs)
-        for position, parameter in tensors:
-            if position < len(args) or parameter in kwargs:
-                value = args[position] if position < len(args) else kwargs[parameter]
-                if not isinstance(value, Tensor):
-                    raise errors.wrong_type(name, parameter, "a Tensor", value)
-        if not kwargs and (not is_primitive or len(args) == count):
-            result = by_position(*args)
-        elif "out" in kwargs:
-            result = call_with_out(name, by_keyword, args, kwargs, out)
+    Those depend only on the call's form: its keywords, and its arguments' types. So once a form has
+    passed with nothing to convert, later calls of that form skip them.
+    """
+
+    def __init__(self, body: Any, out: Out, name: str, overload: Overload | None) -> None:
+        self.out, self.name, self.overload = out, name, overload
+        self.signature = signature = inspect.signature(body)
+        self.tensors, self.numbers = tensor_parameters(signature), numeric_parameters(signature)
+        is_primitive = isinstance(inspect.unwrap(body), Primitive)
+        by_keyword = _taking_keywords(body, signature) if is_primitive else body
+        self.by_position = with_grad_fn_name(name, quickest_call(body), signature)
+        self.by_keyword = with_grad_fn_name(name, by_keyword, signature)
+        # For each such form: what to call, and whether it surely has no `__torch_function__`.
+        self.known: dict[Form, tuple[Callable[..., Any] | None, bool]] = {}
+
+    def run(self, args: Sequence[Any], kwargs: dict[str, Any], form: Form = ()) -> Any:
+        ours, keywords = self._parsed(args, kwargs)
+        is_whole = not keywords and len(ours) == len(self.signature.parameters)
+        body = self.by_position if is_whole else self.by_keyword
+        if "out" in keywords:
+            result = call_with_out(self.name, body, ours, keywords, self.out)
         else:
-            result = by_keyword(*args, **kwargs)
-        if type(result) is not Tensor or not result._requires_grad:
-            failures.note_missing_history(name, result, args)
+            result = body(*ours, **keywords)
+            if form and len(form) <= LONGEST_FORM and ours is args and keywords is kwargs:
+                self.known[form] = body, all(x in PLAIN_TYPES or type(x) is str for x in form)
+        failures.note_missing_history(self.name, result, ours)
         return result
 
-    return run
+    def _parsed(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Arguments:
+        if kwargs:
+            kwargs = with_our_keywords(kwargs, self.signature)
+        if self.overload is not None:
+            args, kwargs = self.overload(args, kwargs)
+        check_tensors(self.name, self.tensors, args, kwargs)
+        return with_plain_numbers(self.name, self.numbers, args, kwargs)
 
 
 def _taking_keywords(body: Callable[..., Any], signature: inspect.Signature) -> Callable[..., Any]:

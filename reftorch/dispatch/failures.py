@@ -44,15 +44,16 @@ def out_of_host_memory(error: MemoryError) -> errors.OutOfMemoryError:
 
 def note_missing_history(operator: str, result: Any, arguments: Sequence[Any]) -> None:
     """Remember why a result is cut off from its arguments' graph, for the error of `backward`."""
-    if isinstance(result, tuple):
-        for part in result:
-            note_missing_history(operator, part, arguments)
-    elif isinstance(result, Tensor) and not result._requires_grad:
-        for x in reversed(arguments):
-            if type(x) is list and x:
-                x = x[0]
-            if isinstance(x, Tensor):
-                if x._requires_grad:
-                    result._cut = operator if grad_mode.is_enabled else NO_GRAD
-                    return
-                result._cut = x._cut or result._cut
+    cut = None
+    for x in arguments:
+        if type(x) is list and x:
+            x = x[0]
+        if type(x) is not int and isinstance(x, Tensor):
+            if x._requires_grad:
+                cut = operator if grad_mode.is_enabled else NO_GRAD
+                break
+            cut = cut or x._cut
+    if cut is not None:
+        for part in result if isinstance(result, tuple) else (result,):
+            if isinstance(part, Tensor) and not part._requires_grad:
+                part._cut = cut

@@ -8,14 +8,20 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from reftorch.base import errors
 from reftorch.base.dtypes import DType
+from reftorch.base.memory_format import MemoryFormat
 from reftorch.base.shapes import Size
+from reftorch.core.device import Device
+from reftorch.core.generator import Generator
 from reftorch.core.modes import Call, modes
 from reftorch.core.tensor import Tensor
 
 # Arguments of these types surely have no `__torch_function__` to call.
-PLAIN_TYPES: set[type] = {Tensor, int, float, bool, type(None), str, slice, DType, Size}
+PLAIN_TYPES: set[type] = {Tensor, int, float, bool, type(None), str, slice, type(...), Size}
+PLAIN_TYPES.update([DType, Device, Generator, MemoryFormat, np.ndarray])
 
 # For `a + b`, PyTorch gives a class's `__torch_function__` the method `Tensor.add`, and so on.
 METHOD_FOR_SIGN: dict[Callable[..., Any], Callable[..., Any]] = {}
@@ -61,7 +67,14 @@ def intercept(call: Call, overridable: bool = True) -> Any:
 
 
 def is_overridden(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-    return bool(overriding_arguments([*args, *kwargs.values()]))
+    values = (*args, *kwargs.values())
+    for value in values:
+        kind = type(value)
+        if kind in PLAIN_TYPES:
+            continue
+        if (kind is not tuple and kind is not list) or not PLAIN_TYPES.issuperset(map(type, value)):
+            return bool(overriding_arguments(values))
+    return False
 
 
 def overriding_arguments(values: Iterable[Any], in_lists: bool = True) -> list[Any]:

@@ -27,6 +27,8 @@ def as_number(operator: str, value: object) -> Number:
 
 
 def plain_number(operator: str, value: Any, expected: str) -> Number:
+    if type(value) is float:
+        return value
     if isinstance(value, np.generic):
         value = value.item()
     if not isinstance(value, (int, float, complex)):

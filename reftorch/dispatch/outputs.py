@@ -80,6 +80,8 @@ def _fitted(name: str, result: Tensor, destination: Tensor, shape: Shape | None 
     if result._shape != (destination._shape if shape is None else shape):
         problem = f"a result of shape {result._shape} doesn't fit into shape {destination._shape}"
         raise errors.shape(name, problem)
+    if result._dtype is destination._dtype and result._backend is destination._backend:
+        return result
     if not can_cast(result.dtype, destination.dtype):
         problem = f"result type {result.dtype} can't be cast to the output's {destination.dtype}"
         raise errors.dtype(name, problem)

@@ -8,12 +8,12 @@ import numpy as np
 
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.dtypes import DType, Number
+from reftorch.base.layout import Layout, contiguous
 from reftorch.base.memory_format import MemoryFormat, TensorLayout, preserve_format, strides_like
-from reftorch.base.shapes import Shape
 from reftorch.compute.backend import Backend, HostArray, quietly
-from reftorch.core import transfer
-from reftorch.core.creation import filled, from_host
-from reftorch.core.device import DeviceLike, backend_for
+from reftorch.core import transfer, writes
+from reftorch.core.creation import filled, from_host, positions
+from reftorch.core.device import DeviceLike, backend_for, device_of
 from reftorch.core.tensor import Tensor, alias
 from reftorch.dispatch.declare import Out, function, method
 from reftorch.dispatch.operands import (
@@ -30,7 +30,8 @@ Sizes = int | Sequence[int]
 
 
 def as_leaf(tensor: Tensor, requires_grad: bool) -> Tensor:
-    tensor.requires_grad = requires_grad
+    if requires_grad is not False:
+        tensor.requires_grad = requires_grad
     return tensor
 
 
@@ -89,10 +90,38 @@ def tensor(
 def as_tensor(data: Any, dtype: DType | None = None, device: DeviceLike | None = None) -> Tensor:
     """`data` as a tensor. It shares memory and history with `data` where it can."""
     if isinstance(data, np.ndarray):
-        return host.from_numpy(data).to(str(backend_for(device)), dtype)
+        return host.from_numpy(data).to(device_of(backend_for(device)), dtype)
     if isinstance(data, Tensor):
         return data.to(device, dtype)
     return tensor(data, dtype=dtype, device=device)
+
+
+def constant(
+    name: str,
+    value: Number,
+    sizes: Sequence[Any],
+    /,
+    dtype: DType | None = None,
+    layout: TensorLayout | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+    memory_format: MemoryFormat | None = None,
+    size: Sequence[int] | None = None,
+    **unknown: Any,
+) -> Tensor:
+    """`value` everywhere, for a call spelt `f(2, 3)`, `f((2, 3))` or `f(size=(2, 3))`."""
+    if unknown:
+        raise errors.argument(name, f"unexpected keyword argument {next(iter(unknown))!r}")
+    if bool(sizes) == (size is not None):
+        raise errors.argument(name, "one size is required; () gives a 0-d tensor")
+    _check_layout(name, layout)
+    shape, dtype = (
+        shapes.new_shape(name, sizes or [size]),
+        checked_dtype(name, dtype, dtypes.get_default_dtype()),
+    )
+    strides = memory_format and strides_like(contiguous(shape), memory_format)
+    return as_leaf(filled(shape, value, dtype, backend_for(device), strides), requires_grad)
 
 
 @function(out=Out.SETS_DTYPE)
@@ -107,14 +136,12 @@ def full(
     pin_memory: bool = False,
 ) -> Tensor:
     """A tensor with `fill_value` everywhere."""
-    _check_layout("full", layout)
     value = as_number("full", fill_value)
     dtype = checked_dtype("full", dtype, dtypes.dtype_of_number(value))
     dtypes.check_fits("full", value, dtype)
     if not isinstance(size, (tuple, list)):
         raise errors.wrong_type("full", "size", "a tuple of integers", size)
-    shape = shapes.new_shape("full", [size])
-    return as_leaf(filled(shape, value, dtype, backend_for(device)), requires_grad)
+    return constant("full", value, (size,), dtype, layout, device, requires_grad)
 
 
 @function()
@@ -132,7 +159,7 @@ def full_like(
     """`full`, with the shape, dimension order, dtype and device of `input`."""
     _check_layout("full_like", layout)
     value = as_number("full_like", fill_value)
-    dtype = checked_dtype("full_like", dtype, input.dtype)
+    dtype = checked_dtype("full_like", dtype, input._dtype)
     dtypes.check_fits("full_like", value, dtype)
     backend = input._backend if device is None else backend_for(device)
     plain = input._strides is None and memory_format is preserve_format
@@ -160,38 +187,25 @@ def new_tensor(self: Tensor, data: Any, **options: Any) -> Tensor:
 
 def _defaults_from(like: Tensor, options: dict[str, Any]) -> dict[str, Any]:
     given = {name: value for name, value in options.items() if value is not None}
-    return {"dtype": like.dtype, "device": like.device, **given}
-
-
-def size_argument(operator: str, size: Sequence[Any], options: dict[str, Any]) -> Shape:
-    """The shape of a call that may be spelt `f(2, 3)`, `f((2, 3))` or `f(size=(2, 3))`."""
-    if not size and "size" not in options:
-        raise errors.argument(operator, "a size is required; () gives a 0-d tensor")
-    return shapes.new_shape(operator, size or [options.pop("size")])
-
-
-def _constant(name: str, value: float, size: Sequence[Any], options: dict[str, Any]) -> Tensor:
-    memory_format = options.pop("memory_format", None)
-    out = full(size_argument(name, size, options), value, **options)
-    return out if memory_format is None else full_like(out, value, memory_format=memory_format)
+    return {"dtype": like._dtype, "device": like._backend, **given}
 
 
 @function(out=Out.SETS_DTYPE)
 def zeros(*size: Sizes, **options: Any) -> Tensor:
     """A tensor of zeros. The options are those of `full`."""
-    return _constant("zeros", 0.0, size, options)
+    return constant("zeros", 0, size, **options)
 
 
 @function(out=Out.SETS_DTYPE)
 def ones(*size: Sizes, **options: Any) -> Tensor:
     """A tensor of ones. The options are those of `full`."""
-    return _constant("ones", 1.0, size, options)
+    return constant("ones", 1, size, **options)
 
 
 @function(out=Out.SETS_DTYPE)
 def empty(*size: Sizes, **options: Any) -> Tensor:
     """An uninitialised tensor. Programs must not rely on what it holds."""
-    return _constant("empty", 0.0, size, options)
+    return constant("empty", 0, size, **options)
 
 
 @function()
@@ -215,19 +229,19 @@ def ones_like(input: Tensor, **options: Any) -> Tensor:
 @method()
 def new_empty(self: Tensor, *size: Sizes, **options: Any) -> Tensor:
     """`empty`, with this tensor's dtype and device."""
-    return empty(*size, **_defaults_from(self, options))
+    return constant("new_empty", 0, size, **_defaults_from(self, options))
 
 
 @method()
 def new_zeros(self: Tensor, *size: Sizes, **options: Any) -> Tensor:
     """`zeros`, with this tensor's dtype and device."""
-    return zeros(*size, **_defaults_from(self, options))
+    return constant("new_zeros", 0, size, **_defaults_from(self, options))
 
 
 @method()
 def new_ones(self: Tensor, *size: Sizes, **options: Any) -> Tensor:
     """`ones`, with this tensor's dtype and device."""
-    return ones(*size, **_defaults_from(self, options))
+    return constant("new_ones", 1, size, **_defaults_from(self, options))
 
 
 @function(out=Out.SETS_DTYPE)
@@ -245,8 +259,8 @@ def arange(
     """Numbers from `start` up to but excluding `end`, `step` apart. One argument is the end."""
     _check_layout("arange", layout)
     given = (0, start, step) if end is None else (0 if start is None else start, end, step)
-    start, end, step = (as_number("arange", number) for number in given)
-    whole = not any(isinstance(number, float) for number in (start, end, step))
+    start, end, step = [as_number("arange", number) for number in given]
+    whole = not isinstance(start + end + step, float)
     dtype = checked_dtype("arange", dtype, dtypes.int64 if whole else dtypes.get_default_dtype())
     check_not_shell("arange", dtype)
     if dtype is dtypes.bool_ or dtype.is_complex:
@@ -261,6 +275,8 @@ def arange(
     if not dtype.is_floating_point:
         start, step = int(start), int(step)
     backend = backend_for(device)
+    if start == 0 and step == 1 and dtype is dtypes.int64:
+        return as_leaf(positions((count,), (0,), backend), requires_grad)
     out = vector_from_host(lambda: start + np.arange(count) * step, count, dtype, backend)
     return as_leaf(out, requires_grad)
 
@@ -338,7 +354,8 @@ def _evenly_spaced(
             first, last = int(first), int(last)
         for bound in (first, last) if base is None else ():
             check_no_wraparound(name, bound, dtype)
-        spaced = np.linspace(first, last, steps)
+        spaced = np.arange(steps) * ((last - first) / max(steps - 1, 1)) + first
+        spaced[-1:] = last if steps > 1 else first
         return spaced if base is None else base**spaced
 
     return vector_from_host(values, steps, dtype, backend)
@@ -361,5 +378,7 @@ def eye(
     dtype = checked_dtype("eye", dtype, dtypes.get_default_dtype())
     if dtype in dtypes.WIDE_UNSIGNED:
         raise errors.shell_dtype("eye", dtype)
-    diagonal = arange(n, device=device).unsqueeze(1) == arange(m, device=device)
-    return as_leaf(transfer.cast(diagonal, dtype), requires_grad)
+    backend = backend_for(device)
+    out = filled((n, m), 0, dtype, backend)
+    writes.overwrite(alias(out, Layout((min(n, m),), (m + 1,))), filled((), 1, dtype, backend))
+    return as_leaf(out, requires_grad)

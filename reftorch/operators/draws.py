@@ -18,10 +18,9 @@ from reftorch.base.shapes import Shape
 from reftorch.compute import threefry
 from reftorch.compute.backend import HostArray
 from reftorch.compute.formula import Formula
-from reftorch.core import generator as stream
-from reftorch.core import transfer
+from reftorch.core import transfer, variates
 from reftorch.core.creation import filled, from_host, rounded
-from reftorch.core.generator import Generator
+from reftorch.core.generator import Generator, draws_on_device
 from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.operators.host import to_host
@@ -41,6 +40,8 @@ def sampler(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 def _uploaded(drawn: HostArray, like: Tensor) -> Tensor:
     """A flat array of draws, laid out in the order in which `like` lies in memory."""
+    if like._strides is None:
+        return from_host(drawn.reshape(like._shape), like._dtype, like._backend)
     order = _memory_order(like)
     values = drawn.reshape([like._shape[dim] for dim in order])
     return from_host(values.transpose(shapes.inverse_permutation(order)), like.dtype, like._backend)
@@ -56,7 +57,7 @@ def _on_device(
     """Draws of `dtype` that `like`'s own device makes, in the order in which `like` lies."""
     backend, xp, order = like._backend, like._backend.xp, _memory_order(like)
     compute = dtypes.float64 if dtype is dtypes.float64 else dtypes.float32
-    key = stream.key(generator)
+    key = variates.key(generator)
     drawn = threefry.draw(backend, formula, like.numel(), key, parameters, compute, dtype)
     values = xp.reshape(drawn, tuple([like._shape[dim] for dim in order]))
     return wrap(xp.permute_dims(values, shapes.inverse_permutation(order)), dtype, backend)
@@ -65,26 +66,30 @@ def _on_device(
 @sampler
 def uniform(like: Tensor, low: float, high: float, generator: Generator) -> Tensor:
     """Uniform from `low` up to but excluding `high`."""
-    excluded = rounded(np.array(high), like.dtype)
-    if stream.draws_on_device():
-        drawn = _on_device(threefry.uniform, like, like.dtype, generator, low, high)
-        return drawn.masked_fill(drawn >= float(excluded), low)
-    unit = stream.uniforms(generator, like.numel(), like.dtype)
+    dtype = like._dtype
+    if draws_on_device():
+        drawn = _on_device(threefry.uniform, like, dtype, generator, low, high)
+        return drawn.masked_fill(drawn >= float(rounded(np.array(high), dtype)), low)
+    unit = variates.uniforms(generator, like.numel(), dtype)
+    if low == 0 and high == 1 and dtype not in dtypes.HALVES:
+        return _uploaded(unit, like)
     start, end = unit.dtype.type(low), unit.dtype.type(high)
-    values = rounded(unit * np.float64(end - start) + start, like.dtype)
-    values[values == excluded] = start
+    values = rounded(unit * np.float64(end - start) + start, dtype)
+    values[values == rounded(np.array(high), dtype)] = start
     return _uploaded(values, like)
 
 
 @sampler
 def normal(like: Tensor, mean: float, std: float, generator: Generator) -> Tensor:
     """Normal, with this mean and standard deviation."""
-    if stream.draws_on_device():
+    if draws_on_device():
         return _on_device(threefry.normal, like, like.dtype, generator, mean, std)
-    if like.numel() >= stream.NORMAL_BLOCK and like.is_contiguous():
-        standard = stream.normals_in_blocks(generator, like.numel(), like.dtype)
+    if like.numel() >= variates.NORMAL_BLOCK and like.is_contiguous():
+        standard = variates.normals_in_blocks(generator, like.numel(), like.dtype)
     else:
-        standard = stream.normals_in_pairs(generator, like.numel())
+        standard = variates.normals_in_pairs(generator, like.numel())
+    if mean == 0 and std == 1:
+        return _uploaded(standard, like)
     with np.errstate(all="ignore"):
         return _uploaded(standard * std + mean, like)
 
@@ -92,7 +97,7 @@ def normal(like: Tensor, mean: float, std: float, generator: Generator) -> Tenso
 @sampler
 def bernoulli(like: Tensor, p: Any, generator: Generator) -> Tensor:
     """Ones with probability `p`, a number or a tensor of the same shape, and otherwise zeros."""
-    if stream.draws_on_device():
+    if draws_on_device():
         if isinstance(p, Tensor):
             heads = _on_device(threefry.uniform, like, dtypes.float32, generator, 0, 1) < p
         else:
@@ -101,26 +106,26 @@ def bernoulli(like: Tensor, p: Any, generator: Generator) -> Tensor:
     precision = dtypes.float64
     if isinstance(p, Tensor):
         p, precision = to_host(p).transpose(_memory_order(like)).ravel(), p.dtype
-    return _uploaded(stream.uniforms(generator, like.numel(), precision) < p, like)
+    return _uploaded(variates.uniforms(generator, like.numel(), precision) < p, like)
 
 
 @sampler
 def exponential(like: Tensor, rate: float, generator: Generator) -> Tensor:
     """Exponential, with this rate."""
-    return _uploaded(stream.exponentials(generator, like.numel()) / rate, like)
+    return _uploaded(variates.exponentials(generator, like.numel()) / rate, like)
 
 
 @sampler
 def randint(like: Tensor, low: int, high: int, long: bool, generator: Generator) -> Tensor:
     """Uniform integers from `low` up to but excluding `high`, of 64 random bits each if `long`."""
-    drawn = stream.integers(generator, like.numel(), low, high - low, long)
+    drawn = variates.integers(generator, like.numel(), low, high - low, long)
     return _uploaded(drawn, like)
 
 
 @sampler
 def randperm(like: Tensor, generator: Generator) -> Tensor:
     """A random permutation of 0, 1, 2, ..."""
-    return _uploaded(np.array(stream.permutation(generator, like.numel())), like)
+    return _uploaded(variates.permutation(generator, like.numel()), like)
 
 
 @sampler
@@ -129,13 +134,13 @@ def multinomial(like: Tensor, input: Tensor, replacement: bool, generator: Gener
     weights, count = _checked_weights(input), like._shape[-1]
     if count == 1 or not replacement:
         # A race: each index arrives after an exponential wait, whose rate is its weight.
-        waits = stream.exponentials(generator, weights.size).reshape(weights.shape)
+        waits = variates.exponentials(generator, weights.size).reshape(weights.shape)
         with np.errstate(all="ignore"):
             speeds = weights / waits.astype(weights.dtype)
         chosen = speeds.argmax(1) if count == 1 else np.argsort(-speeds, 1, "stable")[:, :count]
     else:
         totals = np.cumsum(weights, axis=1)
-        darts = stream.uniforms(generator, len(weights) * count).reshape(-1, count)
+        darts = variates.uniforms(generator, len(weights) * count).reshape(-1, count)
         chosen = np.array([np.searchsorted(row / row[-1], at) for row, at in zip(totals, darts)])
     return _uploaded(chosen, like)
 

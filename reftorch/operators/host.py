@@ -10,6 +10,7 @@ from reftorch.base import dtypes, errors
 from reftorch.base.dtypes import DType, Kind
 from reftorch.base.layout import Layout
 from reftorch.base.promotion import promote_types
+from reftorch.base.shapes import Shape, remembered
 from reftorch.compute import casting, selection
 from reftorch.compute.backend import Backend, HostArray
 from reftorch.compute.formula import Array
@@ -28,15 +29,23 @@ def to_host(tensor: Tensor) -> HostArray:
     values, dtype = tensor._backend.to_host(tensor._array), tensor._dtype
     if dtype.is_shell:
         return casting.numbers_on_host(values, dtype)
-    with np.errstate(all="ignore"):
-        return values.astype("float32" if dtype is dtypes.bfloat16 else dtype.name, copy=False)
+    if dtype in dtypes.HALVES:  # which the backend may hold as float32
+        with np.errstate(all="ignore"):
+            return values.astype("float16" if dtype is dtypes.float16 else "float32", copy=False)
+    return values
 
 
 def dtype_of_array(operator: str, array: HostArray | np.generic) -> DType:
-    if array.dtype.name not in _OF_ARRAYS:
+    dtype = _of_numpys(array.dtype)
+    if dtype is None:
         known = ", ".join(_OF_ARRAYS)
         raise errors.argument(operator, f"NumPy's {array.dtype} is none of {known}")
-    return _OF_ARRAYS[array.dtype.name]
+    return dtype
+
+
+@functools.lru_cache
+def _of_numpys(dtype: np.dtype[Any]) -> DType | None:
+    return _OF_ARRAYS.get(dtype.name)  # which NumPy takes microseconds to spell
 
 
 def read_data(data: Any, dtype: DType | None) -> tuple[HostArray, DType]:
@@ -58,7 +67,8 @@ def read_data(data: Any, dtype: DType | None) -> tuple[HostArray, DType]:
             raise errors.value("tensor", "an integer does not fit into 64 bits")
         values = values.astype(np.float64)
     if dtype.kind is Kind.INTEGER and values.size and isinstance(data, (list, tuple, int, float)):
-        for extreme in (values.min(), values.max()):
+        is_exact = dtype is dtypes.int64 and values.dtype == np.int64
+        for extreme in () if is_exact else (values.min(), values.max()):
             dtypes.check_fits("tensor", extreme.item(), dtype)
         if values.dtype.kind == "f":  # read them again, as a float may have rounded an integer
             values = np.array(plain, dtype=np.int64)
@@ -80,15 +90,15 @@ def _as_uint64(plain: Any, values: HostArray, found: set[DType]) -> HostArray:
 
 def _plain(data: Any, found: set[DType]) -> Any:
     """`data` in a form that NumPy reads. The dtypes of its elements are added to `found`."""
+    if isinstance(data, Tensor):
+        found.add(data._dtype)
+        return _only_value("tensor", data)
     if isinstance(data, (np.ndarray, np.generic)):
         found.add(dtype_of_array("tensor", data))
         return data
     if isinstance(data, (int, float, complex)):
         found.add(dtypes.dtype_of_number(data))
         return data
-    if isinstance(data, Tensor):
-        found.add(data.dtype)
-        return _only_value("tensor", data)
     if isinstance(data, (str, bytes)):
         raise errors.argument("tensor", f"a tensor holds numbers, not text such as {data[:20]!r}")
     if not isinstance(data, Sequence):
@@ -123,12 +133,20 @@ def from_numpy(array: HostArray, /) -> Tensor:
     if not isinstance(array, np.ndarray):
         raise errors.wrong_type("from_numpy", "the argument", "a NumPy array", array)
     dtype = dtype_of_array("from_numpy", array)
-    if not array.dtype.isnative or any(s < 0 or s % array.itemsize for s in array.strides):
+    layout = _layout_of(array.shape, array.strides, array.dtype)
+    if array.flags.c_contiguous:
+        cells = np.asarray(array).ravel()
+    else:
+        cells = np.lib.stride_tricks.as_strided(array, (layout.end,), (array.itemsize,))
+    return over_memory(cells, layout, dtype, selection.host())
+
+
+@remembered
+def _layout_of(shape: Shape, byte_strides: Shape, dtype: np.dtype[Any]) -> Layout:
+    if not dtype.isnative or any(stride < 0 or stride % dtype.itemsize for stride in byte_strides):
         problem = "tensors have no negative or odd strides, nor foreign byte order; pass a copy"
         raise errors.value("from_numpy", problem)
-    layout = Layout(array.shape, tuple(stride // array.itemsize for stride in array.strides))
-    cells = np.lib.stride_tricks.as_strided(array, (layout.end,), (array.itemsize,))
-    return over_memory(cells, layout, dtype, selection.host())
+    return Layout(shape, tuple(stride // dtype.itemsize for stride in byte_strides))
 
 
 @method()
@@ -136,7 +154,7 @@ def numpy(self: Tensor, *, force: bool = False) -> HostArray:
     """The values as a NumPy array, which shares the memory of a cpu tensor."""
     if will_record(self) and not force:
         raise errors.runtime("numpy", "the tensor requires grad; use tensor.detach().numpy()")
-    if self.dtype in NOT_IN_NUMPY:
+    if self._dtype in NOT_IN_NUMPY:
         problem = f"NumPy has no {self.dtype.name}; use tensor.float().numpy()"
         raise errors.argument("numpy", problem)
     if self._backend is selection.host():
@@ -156,7 +174,7 @@ def _to_array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Host
 def _from_array(self: Tensor, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
     """What a NumPy function of this tensor returns. As in PyTorch, bools become uint8."""
     values = np.asarray(array, np.uint8 if array.dtype == bool else None)
-    if values.dtype.name not in _OF_ARRAYS:
+    if _of_numpys(values.dtype) is None:
         return array
     runs_backward = any(stride < 0 for stride in values.strides)
     return from_numpy(values.copy() if runs_backward else values).to(self.device)
@@ -169,7 +187,7 @@ Tensor.__array_priority__ = 1000  # type: ignore[attr-defined]
 @method()
 def item(self: Tensor) -> Any:
     """The value of a one-element tensor, as a Python number."""
-    if self.numel() != 1:
+    if self._shape and self.numel() != 1:
         raise errors.runtime("item", f"a tensor of {self.numel()} elements is not one number")
     return to_host(self).item()
 
@@ -182,16 +200,16 @@ def tolist(self: Tensor) -> Any:
 
 @method("__bool__")
 def _to_bool(self: Tensor) -> bool:
-    if self.numel() != 1:
+    if self._shape and self.numel() != 1:
         problem = f"the truth value of {self.numel()} elements is ambiguous; use any() or all()"
         raise errors.runtime("bool", problem)
-    return bool(item(self))
+    return bool(to_host(self).item())
 
 
 def _only_value(name: str, tensor: Tensor) -> Any:
-    if tensor.numel() != 1:
+    if tensor._shape and tensor.numel() != 1:
         raise errors.value(name, f"a tensor of {tensor.numel()} elements is not one number")
-    return item(tensor)
+    return to_host(tensor).item()
 
 
 def _only_real_value(name: str, tensor: Tensor) -> Any:
@@ -218,6 +236,6 @@ def _to_float(self: Tensor) -> float:
 
 @attach("__index__")
 def _to_index(self: Tensor) -> int:
-    if self.numel() != 1 or self.dtype.is_inexact:
+    if (self._shape and self.numel() != 1) or self._dtype.is_inexact:
         raise errors.argument("index", "only an integer tensor of one element is an index")
     return int(item(self))

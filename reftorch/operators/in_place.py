@@ -19,7 +19,7 @@ from reftorch.operators import reshaping
 def _overwrite(destination: Tensor, source: Tensor) -> Tensor:
     if source._backend is not destination._backend:
         source = transfer.copy(source, destination._dtype, destination._backend)
-    return writes.assign(destination, writes.overwritten(destination, source), False)
+    return writes.overwrite(destination, source)
 
 
 @method()
@@ -27,13 +27,13 @@ def copy_(self: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
     """Overwrite this tensor with `src`, which may have any dtype and device, and broadcasts."""
     if not isinstance(src, Tensor):
         return fill_(self, src)
-    if src._storage is self._storage and src._layout == self._layout:
+    if self._storage is src._memory and src._layout == self._layout:
         writes.prepare("copy_", self, src)  # onto itself, even if it is expanded
     else:
         writes.check_write("copy_", self, [src])
     if not shapes.stretches_to(src._shape, self._shape):
         raise errors.shape("copy_", f"shape {src._shape} can't be broadcast to {self._shape}")
-    transfer.warn_of_lost_imaginary_part(src.dtype, self.dtype)
+    transfer.warn_of_lost_imaginary_part(src._dtype, self._dtype)
     return _overwrite(self, src)
 
 
@@ -42,9 +42,9 @@ def fill_(self: Tensor, value: Operand) -> Tensor:
     """Overwrite every element with `value`."""
     value = as_operand("fill_", value)
     if not isinstance(value, Tensor):
-        dtypes.check_fits("fill_", value, self.dtype)
-        value = filled((), value, self.dtype, self._backend)
-    elif value.ndim:
+        dtypes.check_fits("fill_", value, self._dtype)
+        value = filled((), value, self._dtype, self._backend)
+    elif value._shape:
         raise errors.shape("fill_", f"the value must be 0-d, not of shape {value._shape}")
     else:  # PyTorch fills an expanded tensor with a number, but not with a tensor
         writes.check_own_cells("fill_", self)

@@ -13,20 +13,24 @@ from reftorch.base import dtypes, errors, shapes
 from reftorch.base.layout import Layout, broadcast_strides, view_strides
 from reftorch.base.memory_format import pointwise_strides
 from reftorch.base.shapes import Shape
+from reftorch.compute import selection
 from reftorch.core import transfer, writes
 from reftorch.core.bounds import with_bounds
 from reftorch.core.creation import filled
+from reftorch.core.device import device_of
 from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.core.views import alias_view
 from reftorch.dispatch.declare import method, operator
 from reftorch.dispatch.grad_fn_names import name_grad_fn
-from reftorch.dispatch.operands import as_operand
+from reftorch.dispatch.operands import plain_number
 from reftorch.operators import gather
 from reftorch.operators.checks import check_bounds
 from reftorch.operators.creation import tensor
+from reftorch.operators.host import to_host
 from reftorch.operators.joining import stack
 from reftorch.operators.masks import true_positions
+from reftorch.operators.reshaping import unsqueeze_view
 from reftorch.operators.slicing import select_view, slice_view
 
 
@@ -39,19 +43,19 @@ Indices = dict[int, Index]  # for some dimensions, the positions chosen in each
 MASKS = (dtypes.bool_, dtypes.uint8)
 NARROW_FLOATS = (*dtypes.HALVES, *dtypes.FLOAT8)
 POSITIONS = (*dtypes.INTEGERS[1:], *dtypes.WIDE_UNSIGNED)  # the dtypes of a 0-d index
+BASIC = frozenset([int, slice, type(None), type(Ellipsis)])
 NESTED = (Tensor, slice, list, tuple, np.ndarray, type(None), type(Ellipsis))
 
 
 @method("__getitem__")
 def getitem(self: Tensor, key: Any) -> Tensor:
     view, indices = _split_key(self, _items(self, key))
-    if view is self and not indices:
-        is_slice = isinstance(key, slice)
-        return slice_view(self, 0, 0, self._shape[0], 1) if is_slice else alias_view(self)
-    if not indices:
+    if indices:
+        x, chosen, first = _side_by_side(view, _without_masks(view, indices, _nonzero))
+        return gather.take(x, chosen, first, _result_strides(x, chosen, first))
+    if view is not self:
         return view
-    x, chosen, first = _side_by_side(view, _without_masks(view, indices, _nonzero))
-    return gather.take(x, chosen, first, _result_strides(x, chosen, first))
+    return slice_view(self, 0, 0, self._shape[0], 1) if type(key) is slice else alias_view(self)
 
 
 @method("__setitem__")
@@ -59,20 +63,25 @@ def setitem(self: Tensor, key: Any, value: Any) -> None:
     if key is False:
         return
     view, indices = _split_key(self, _items(self, key))
-    if isinstance(value, np.ndarray) and not value.ndim:
-        value = value.item()
-    value = as_operand("setitem", value)
     if not isinstance(value, Tensor):
-        if self.dtype not in NARROW_FLOATS:  # there, a mask value such as -1e9 may overflow
-            dtypes.check_fits("setitem", value, self.dtype)
-        value = filled((), value, self.dtype, self._backend)
+        value = _number_for(self, value)
     if indices:
         _put(view, indices, value, accumulate=False)
-    elif value.ndim:
-        value = _fitted_values("setitem", value, view._shape)
-        view.copy_(value if value._shape == view._shape else value.expand(view._shape))
-    else:
+    elif not value._shape:
         view.fill_(value)
+    elif value._shape == view._shape:
+        view.copy_(value)
+    else:
+        view.copy_(_fitted_values("setitem", value, view._shape).expand(view._shape))
+
+
+def _number_for(x: Tensor, value: Any) -> Tensor:
+    if isinstance(value, np.ndarray) and not value.ndim:
+        value = value.item()
+    number = plain_number("setitem", value, "a Tensor or a number")
+    if x._dtype not in NARROW_FLOATS:  # there, a mask value such as -1e9 may overflow
+        dtypes.check_fits("setitem", number, x._dtype)
+    return filled((), number, x._dtype, x._backend)
 
 
 @method()
@@ -118,45 +127,49 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
 
 def _split_key(x: Tensor, items: Sequence[Any]) -> tuple[Tensor, Indices]:
     """The view that a key's basic items make, and the index tensors for its dimensions."""
-    skipped = x.ndim - sum(_dims_used(item) for item in items)
+    skipped = len(x._shape)
+    for item in items:
+        skipped -= 1 if type(item) is int or type(item) is slice else _dims_used(item)
     if skipped < 0:
         raise errors.index("index", f"too many indices for a tensor of dimension {x.ndim}")
     indices: Indices = {}
     dim = 0
     original = 0  # the same dimension as the user counts it, which an error must name
     for item in items:
-        if item is Ellipsis:
-            dim, original, skipped = dim + skipped, original + skipped, 0
+        if type(item) is int:
+            size = x._shape[dim]
+            if not -size <= item < size:
+                raise errors.index("index", errors.out_of_bounds(item, original, size))
+            x, original = select_view(x, dim, item % size), original + 1
+        elif type(item) is slice:
+            x, dim, original = _slice(x, dim, item), dim + 1, original + 1
         elif item is None:
-            x, dim = x.unsqueeze(dim), dim + 1
-        elif isinstance(item, int):
-            if not -x._shape[dim] <= item < x._shape[dim]:
-                raise errors.index("index", errors.out_of_bounds(item, original, x._shape[dim]))
-            x = select_view(x, dim, item % x._shape[dim])
-        elif isinstance(item, slice):
-            x, dim = _slice(x, dim, item), dim + 1
-        elif item.dtype in MASKS:
+            x, dim = unsqueeze_view(x, dim), dim + 1
+        elif item is Ellipsis:
+            dim, original, skipped = dim + skipped, original + skipped, 0
+        elif item._dtype in MASKS:
             # True or False indexes a new dimension.
-            x, mask = (x, item) if item.ndim else (x.unsqueeze(dim), item.unsqueeze(0))
+            x, mask = (x, item) if item._shape else (x.unsqueeze(dim), item.unsqueeze(0))
             _check_mask(x, dim, mask)
-            indices[dim], dim = Index(mask, None), dim + mask.ndim
+            indices[dim], dim, original = Index(mask, None), dim + mask.ndim, original + item.ndim
         else:
-            indices[dim], dim = Index(item, original), dim + 1
-        original += _dims_used(item)
+            indices[dim], dim, original = Index(item, original), dim + 1, original + 1
     return x, indices
 
 
-def _items(x: Tensor, key: Any, keep_tensors: bool = False) -> list[Any]:
+def _items(x: Tensor, key: Any, keep_tensors: bool = False) -> Sequence[Any]:
     """The parts of a key. As in PyTorch, a short list of more than numbers counts as a tuple."""
+    if type(key) in BASIC:
+        return (key,)
     if isinstance(key, list) and len(key) < 32 and any(isinstance(item, NESTED) for item in key):
         key = tuple(key)
-    return [_item(x, item, keep_tensors) for item in (key if isinstance(key, tuple) else [key])]
+    if not isinstance(key, tuple):
+        return (_item(x, key, keep_tensors),)
+    return [item if type(item) in BASIC else _item(x, item, keep_tensors) for item in key]
 
 
 def _item(x: Tensor, item: Any, keep_tensors: bool) -> Any:
-    """One part of a key, as None, `...`, a slice, an int, a mask, or indices on x's device."""
-    if item is None or item is Ellipsis or type(item) is int or isinstance(item, slice):
-        return item
+    """Any other part of a key, as an int, a mask, or indices on x's device."""
     if isinstance(item, (bool, np.bool_, list, tuple, range, np.ndarray)):
         item = _index_from_host(item)
     if not isinstance(item, Tensor):
@@ -164,11 +177,13 @@ def _item(x: Tensor, item: Any, keep_tensors: bool) -> Any:
             kinds = "integers, slices, None, ..., and integer or bool tensors"
             raise errors.index("index", f"only {kinds} are indices, not {type(item).__name__}")
         return int(item.__index__())
-    if not item.ndim and item.dtype in POSITIONS and not keep_tensors:
-        return int(item)
-    if item.dtype not in (*MASKS, dtypes.int32, dtypes.int64):
+    if not item._shape and item._dtype in POSITIONS and not keep_tensors:
+        return to_host(item).item()
+    if item._dtype in MASKS:
+        return item
+    if item._dtype not in (dtypes.int32, dtypes.int64):
         raise errors.index("index", f"an index must be int64, int32 or bool, not {item.dtype}")
-    return item if item.dtype in MASKS else transfer.to_device_of("index", x, item)
+    return transfer.to_device_of("index", x, item)
 
 
 def _index_from_host(values: Any) -> Tensor:
@@ -176,14 +191,16 @@ def _index_from_host(values: Any) -> Tensor:
     is_array = (
         isinstance(values, np.ndarray) and values.dtype.kind in "iuf" and values.dtype != "u1"
     )
-    index = tensor(values.astype(np.int64) if is_array else values, device="cpu")
-    return index if index.dtype in MASKS or index.dtype.is_complex else index.long()
+    index = tensor(
+        values.astype(np.int64) if is_array else values, device=device_of(selection.host())
+    )
+    return index if index._dtype in MASKS or index._dtype.is_complex else index.long()
 
 
 def _dims_used(item: Any) -> int:
-    if isinstance(item, Tensor) and item.dtype in MASKS:
-        return item.ndim
-    return 0 if item is None or item is Ellipsis else 1
+    if item is None or item is Ellipsis:
+        return 0
+    return len(item._shape) if item._dtype in MASKS else 1
 
 
 def _slice(x: Tensor, dim: int, item: slice) -> Tensor:

@@ -8,42 +8,36 @@ from reftorch.base import errors
 from reftorch.base.dtypes import DType
 from reftorch.base.memory_format import image_strides
 from reftorch.base.promotion import promote_types
-from reftorch.base.shapes import Shape, replaced, wrap_dim
+from reftorch.base.shapes import Shape, remembered, replaced, wrap_dim
 from reftorch.core import transfer
 from reftorch.core.bounds import with_bounds_of
 from reftorch.core.graph import Gradients
 from reftorch.core.joint_rules import JointRule
 from reftorch.core.primitive import primitive, to_common_device
 from reftorch.core.tensor import Tensor, wrap
-from reftorch.dispatch.arguments import Arguments, Overload
 from reftorch.dispatch.declare import function
 from reftorch.dispatch.operands import check_same_dtype
 from reftorch.operators.creation import zeros
 
 
-def _in_brackets(name: str) -> Overload:
-    """`cat(a, b)` is refused for its missing brackets, before `b` is read as a dimension."""
-
-    def check(args: Sequence[Any], kwargs: dict[str, Any]) -> Arguments:
-        if args and not isinstance(args[0], (list, tuple)):
-            tensor_list(name, args[0])
-        return args, kwargs
-
-    return check
-
-
 def tensor_list(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
-    """Check that `tensors` is a list of at least one tensor, and bring them to one device."""
-    if not isinstance(tensors, (list, tuple)):
-        problem = f"tensors must be a list or a tuple, not {type(tensors).__name__}"
-        raise errors.argument(name, problem, f"put them in brackets: torch.{name}([a, b])")
-    for position, tensor in enumerate(tensors):
+    """Check that `tensors` holds at least one tensor and nothing else, and bring them together."""
+    for tensor in tensors:
         if not isinstance(tensor, Tensor):
+            position = [isinstance(x, Tensor) for x in tensors].index(False)
             raise errors.wrong_type(name, f"element {position}", "a Tensor", tensor)
     if not tensors:
         kind = errors.value if name == "cat" else errors.runtime
         raise kind(name, "expected a non-empty list of tensors")
     return to_common_device(name, tensors)
+
+
+def _common_dtype(tensors: Sequence[Tensor]) -> DType:
+    return functools.reduce(promote_types, dict.fromkeys([x._dtype for x in tensors]))
+
+
+def _arrays(tensors: Sequence[Tensor], dtype: DType) -> list[Any]:
+    return [x._array if x._dtype is dtype else transfer.array_as(x, dtype) for x in tensors]
 
 
 def _cat_rule(grads: Any, dim: int, shapes: Sequence[Shape], needed: list[bool]) -> Gradients:
@@ -61,32 +55,35 @@ def _cat(dim: int, dtype: DType, shapes: Sequence[Shape], *tensors: Tensor) -> T
     """Tensors of these shapes, joined along a dimension."""
     parts = [x for x in tensors if x._shape != (0,)] or tensors[:1]
     backend = parts[0]._backend
-    array = backend.xp.concat([transfer.array_as(x, dtype) for x in parts], axis=dim)
+    array = backend.xp.concat(_arrays(parts, dtype), axis=dim)
     shape = tuple(array.shape)
     formats = {image_strides(shape, x._layout) if x._strides else None for x in tensors}
     out = wrap(array, dtype, backend, formats.pop() if len(formats) == 1 else None)
     return with_bounds_of(out, parts)
 
 
-@function("concat", "concatenate", overload=_in_brackets("cat"))
+@function("concat", "concatenate")
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors along a dimension. They must agree in all the others."""
     tensors = tensor_list("cat", tensors)
-    dtype = functools.reduce(promote_types, [tensor.dtype for tensor in tensors])
+    shapes = tuple([x._shape for x in tensors])
+    return _cat(
+        _checked_dim(tuple(dict.fromkeys(shapes)), dim), _common_dtype(tensors), shapes, *tensors
+    )
+
+
+@remembered
+def _checked_dim(shapes: tuple[Shape, ...], dim: int) -> int:
     # A tensor of shape (0,) stands for "nothing yet", and joins anything.
-    parts = [tensor for tensor in tensors if tensor._shape != (0,)] or tensors[:1]
-    dim = _checked_dim(parts, dim if parts[0]._shape != (0,) else 0)
-    return _cat(dim, dtype, tuple([x._shape for x in tensors]), *tensors)
-
-
-def _checked_dim(parts: Sequence[Tensor], dim: int) -> int:
-    if any(tensor.ndim == 0 for tensor in parts):
+    parts = [shape for shape in shapes if shape != (0,)]
+    if not parts:
+        return 0
+    if () in parts:
         raise errors.shape("cat", "a 0-d tensor has no dimension to join along; use stack")
-    first = parts[0]._shape
-    dim = wrap_dim("cat", dim, len(first))
-    for tensor in parts:
-        if tensor.ndim != len(first) or replaced(tensor._shape, dim) != replaced(first, dim):
-            problem = f"sizes must match except in dimension {dim}: got {first} and {tensor._shape}"
+    first, dim = parts[0], wrap_dim("cat", dim, len(parts[0]))
+    for shape in parts:
+        if len(shape) != len(first) or replaced(shape, dim) != replaced(first, dim):
+            problem = f"sizes must match except in dimension {dim}: got {first} and {shape}"
             raise errors.shape("cat", problem)
     return dim
 
@@ -98,11 +95,11 @@ def _stack_rule(grads: Any, dim: int, needed: list[bool]) -> Gradients:
 @primitive(joint_rule=JointRule(_stack_rule, inputs=["*tensors"]))
 def _stack(dim: int, dtype: DType, *tensors: Tensor) -> Tensor:
     """Tensors of one shape, joined along a new dimension."""
-    backend, arrays = tensors[0]._backend, [transfer.array_as(x, dtype) for x in tensors]
+    backend, arrays = tensors[0]._backend, _arrays(tensors, dtype)
     return with_bounds_of(wrap(backend.xp.stack(arrays, axis=dim), dtype, backend), tensors)
 
 
-@function(overload=_in_brackets("stack"))
+@function()
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors of one shape along a new dimension."""
     tensors = tensor_list("stack", tensors)
@@ -114,7 +111,7 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
             )
             raise errors.shape("stack", problem)
     dim = wrap_dim("stack", dim, len(first) + 1)
-    return _stack(dim, functools.reduce(promote_types, [x._dtype for x in tensors]), *tensors)
+    return _stack(dim, _common_dtype(tensors), *tensors)
 
 
 def _padded(tensor: Tensor, ndim: int) -> Tensor:

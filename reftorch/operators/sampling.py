@@ -24,13 +24,14 @@ from reftorch.dispatch.operands import (
 from reftorch.operators import draws
 from reftorch.operators.checks import NOT_NEGATIVE, PROBABILITY, require
 from reftorch.operators.complex_parts import view_as_real
-from reftorch.operators.creation import Sizes, as_leaf, empty, zeros_like
+from reftorch.operators.creation import Sizes, as_leaf, constant, empty, zeros_like
 
 
 def _fill(name: str, self: Tensor, draw: Callable[..., Tensor], *parameters: Any) -> Tensor:
     """Overwrite `self` with draws. They don't depend on its old values, whose gradient is zero."""
-    writes.check_write(name, self, ())
-    return writes.assign(self, writes.with_zero_gradient(draw(self, *parameters), self))
+    is_recorded = writes.check_write(name, self, ())
+    drawn = draw(self, *parameters)
+    return writes.assign(self, writes.with_zero_gradient(drawn, self) if is_recorded else drawn)
 
 
 # Filling a tensor
@@ -41,18 +42,15 @@ def uniform_(
     self: Tensor, from_: float = 0, to: float = 1, *, generator: Generator | None = None
 ) -> Tensor:
     """Fill with uniform draws, from `from_` up to but excluding `to`."""
-    if self.dtype.is_complex:
+    if self._dtype.is_complex:
         uniform_(view_as_real(self), from_, to, generator=generator)
         return self
     check_floating("uniform_", self)
-    low, high, largest = as_number("uniform_", from_), as_number("uniform_", to), _max(self.dtype)
+    low, high = as_number("uniform_", from_), as_number("uniform_", to)
+    largest = dtypes.LARGEST[self._dtype]
     if not -largest <= low <= high <= largest or high - low > largest:
-        raise errors.runtime("uniform_", f"[{low}, {high}) is not a range within {self.dtype}")
+        raise errors.runtime("uniform_", f"[{low}, {high}) is not a range within {self._dtype}")
     return _fill("uniform_", self, draws.uniform, low, high, stream("uniform_", generator))
-
-
-def _max(dtype: DType) -> float:
-    return dtypes.finfo(dtype).max
 
 
 @method()
@@ -60,7 +58,7 @@ def normal_(
     self: Tensor, mean: float = 0, std: float = 1, *, generator: Generator | None = None
 ) -> Tensor:
     """Fill with draws from a normal distribution."""
-    if self.dtype.is_complex:  # the two parts share the variance
+    if self._dtype.is_complex:  # the two parts share the variance
         normal_(view_as_real(self), mean, std / math.sqrt(2), generator=generator)
         return self
     check_floating("normal_", self)
@@ -89,8 +87,8 @@ def bernoulli_(self: Tensor, p: Operand = 0.5, *, generator: Generator | None = 
 def exponential_(self: Tensor, lambd: float = 1, *, generator: Generator | None = None) -> Tensor:
     """Fill with draws from the exponential distribution of rate `lambd`."""
     rate = as_number("exponential_", lambd)
-    if not self.dtype.is_floating_point:
-        raise errors.dtype("exponential_", f"needs a floating-point tensor, not {self.dtype}")
+    if not self._dtype.is_floating_point:
+        raise errors.dtype("exponential_", f"needs a floating-point tensor, not {self._dtype}")
     if not rate > 0:
         raise errors.runtime("exponential_", f"lambd must be positive, got {rate}")
     return _fill("exponential_", self, draws.exponential, rate, stream("exponential_", generator))
@@ -104,26 +102,32 @@ def random_(
 
     Without a `to`, they go up to the largest integer that the dtype holds exactly.
     """
-    check_real("random_", self)
-    if self.dtype in dtypes.FLOAT8 or not (bounds or to is not None):
-        check_not_shell("random_", self.dtype)
-    given = bounds if to is None else (*bounds, to)
-    if len(given) > 2:
-        raise errors.argument("random_", f"takes at most two bounds, got {len(given)}")
-    least, most = _whole_range(self.dtype)
-    start, stop = given if len(given) == 2 else (0, given[0] if given else None)
+    parameters = _integer_range(self._dtype, bounds if to is None else (*bounds, to))
+    return _fill("random_", self, draws.randint, *parameters, stream("random_", generator))
+
+
+def _integer_range(dtype: DType, bounds: tuple[Any, ...]) -> tuple[int, int, bool]:
+    """The lowest, one past the highest, and whether each draw takes 64 random bits."""
+    if dtype.is_complex:
+        raise errors.dtype_not_implemented("random_", dtype)
+    if dtype in dtypes.FLOAT8 or not bounds:
+        check_not_shell("random_", dtype)
+    if len(bounds) > 2:
+        raise errors.argument("random_", f"takes at most two bounds, got {len(bounds)}")
+    least, most = _whole_range(dtype)
+    start, stop = bounds if len(bounds) == 2 else (0, bounds[0] if bounds else None)
     low = shapes.integer("random_", "from", start)
     high = most + 1 if stop is None else shapes.integer("random_", "to", stop)
     if low >= high:
         raise errors.runtime("random_", f"the range from {low} to {high} is empty")
-    if self.dtype.is_floating_point:
-        least, most = -_max(self.dtype), _max(self.dtype)
+    if dtype.is_floating_point:
+        least, most = -dtypes.LARGEST[dtype], dtypes.LARGEST[dtype]
     if low < least or high - 1 > most:
-        raise errors.runtime("random_", f"the range from {low} to {high} overflows {self.dtype}")
-    long = high - low >= 2**28 if given else self.dtype.itemsize == 8
-    return _fill("random_", self, draws.randint, low, high, long, stream("random_", generator))
+        raise errors.runtime("random_", f"the range from {low} to {high} overflows {dtype}")
+    return low, high, high - low >= 2**28 if bounds else dtype.itemsize == 8
 
 
+@functools.cache
 def _whole_range(dtype: DType) -> tuple[Any, Any]:
     """The least and the most that `dtype` can count to, without skipping a number."""
     if dtype.is_floating_point:
@@ -135,12 +139,25 @@ def _whole_range(dtype: DType) -> tuple[Any, Any]:
 # New tensors. Their options are those of `full` and `full_like`.
 
 
+def _standard(
+    draw: Callable[..., Tensor],
+    fill: Callable[..., Tensor],
+    like: Tensor,
+    generator: Generator | None,
+) -> Tensor:
+    """A draw with the parameters 0 and 1. A plain float tensor needs none of `fill`'s checks."""
+    if like._dtype in dtypes.FLOATS and like._strides is None:
+        return draw(like, 0.0, 1.0, stream(fill.__name__, generator))
+    return fill(like, generator=generator)
+
+
 @function(out=Out.SETS_DTYPE)
 def rand(
     *size: Sizes, generator: Generator | None = None, requires_grad: bool = False, **options: Any
 ) -> Tensor:
     """Draws from the uniform distribution on [0, 1)."""
-    return as_leaf(uniform_(empty(*size, **options), generator=generator), requires_grad)
+    out = constant("rand", 0, size, **options)
+    return as_leaf(_standard(draws.uniform, uniform_, out, generator), requires_grad)
 
 
 @function()
@@ -152,7 +169,9 @@ def rand_like(
     **options: Any,
 ) -> Tensor:
     """`rand`, with the shape, dimension order, dtype and device of `input`."""
-    return as_leaf(uniform_(zeros_like(input, **options), generator=generator), requires_grad)
+    return as_leaf(
+        _standard(draws.uniform, uniform_, zeros_like(input, **options), generator), requires_grad
+    )
 
 
 @function(out=Out.SETS_DTYPE)
@@ -160,7 +179,8 @@ def randn(
     *size: Sizes, generator: Generator | None = None, requires_grad: bool = False, **options: Any
 ) -> Tensor:
     """Draws from the standard normal distribution."""
-    return as_leaf(normal_(empty(*size, **options), generator=generator), requires_grad)
+    out = constant("randn", 0, size, **options)
+    return as_leaf(_standard(draws.normal, normal_, out, generator), requires_grad)
 
 
 @function()
@@ -172,7 +192,9 @@ def randn_like(
     **options: Any,
 ) -> Tensor:
     """`randn`, with the shape, dimension order, dtype and device of `input`."""
-    return as_leaf(normal_(zeros_like(input, **options), generator=generator), requires_grad)
+    return as_leaf(
+        _standard(draws.normal, normal_, zeros_like(input, **options), generator), requires_grad
+    )
 
 
 @function(out=Out.SETS_DTYPE)
@@ -187,8 +209,9 @@ def randint(
     low, high, size = _after_optional_low("randint", args, options, "high", "size")
     if not isinstance(size, (tuple, list)):
         raise errors.wrong_type("randint", "size", "a tuple of integers", size)
-    out = empty(size, dtype=dtype or dtypes.int64, **options)
-    return as_leaf(random_(out, low, high, generator=generator), requires_grad)
+    like = constant("randint", 0, (size,), dtype or dtypes.int64, **options)
+    bounds = _integer_range(like._dtype, (low, high))
+    return as_leaf(draws.randint(like, *bounds, stream("randint", generator)), requires_grad)
 
 
 @function()
@@ -225,9 +248,9 @@ def randperm(
     **options: Any,
 ) -> Tensor:
     """A random permutation of the integers from 0 to n - 1."""
-    out = empty(n, dtype=dtype or dtypes.int64, **options)
+    out = constant("randperm", 0, (n,), dtype or dtypes.int64, **options)
     check_real("randperm", out)
-    if out.numel() - 1 > _whole_range(out.dtype)[1]:
+    if n - 1 > _whole_range(out._dtype)[1]:
         raise errors.runtime("randperm", f"{out.dtype} cannot count to {n}")
     return as_leaf(draws.randperm(out, stream("randperm", generator)), requires_grad)
 

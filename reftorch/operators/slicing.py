@@ -4,6 +4,7 @@ Each is a function from layout to layout. Applied to the tensor's layout it give
 to a contiguous one, it says where the view's gradient belongs within the tensor's gradient.
 """
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
@@ -68,20 +69,20 @@ _diagonal, _unfold = _part("diagonal", _diagonals), _part("unfold", _windows)
 @view_primitive("as_strided", grad=lambda grad, new, old: share(grad, new, old))
 def _as_strided(layout: Layout, new: Layout, old: Layout) -> Layout:
     """Any layout at all. `old` is the source's, which the gradient needs."""
-    return new
+    return new._replace(offset=new.offset - old.offset)
 
 
 def _lengths(name: str, given: int | Sequence[int]) -> Shape:
     lengths = shapes.integers(name, "a length", [given])
-    if any(length < 0 for length in lengths):
+    if lengths and min(lengths) < 0:
         raise errors.shape(name, f"lengths cannot be negative, got {lengths}")
     return lengths
 
 
 def _existing_dim(name: str, input: Tensor, dim: int) -> int:
-    if not input.ndim:
+    if not input._shape:
         raise errors.runtime(name, "a 0-d tensor has no dimension to cut")
-    return wrap_dim(name, dim, input.ndim)
+    return wrap_dim(name, dim, len(input._shape))
 
 
 @operator()
@@ -100,7 +101,7 @@ def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
     dim = _existing_dim("narrow", input, dim)
     if isinstance(start, Tensor) and (start.ndim or start.dtype.kind is not dtypes.Kind.INTEGER):
         raise errors.runtime("narrow", "start must be an integer, or a 0-d tensor of one")
-    size, (start, length) = input._shape[dim], shapes.integers("narrow", "a bound", [start, length])
+    size, start = input._shape[dim], shapes.integer("narrow", "start", start)
     if not -size <= start <= size:
         raise errors.index("narrow", errors.out_of_bounds(start, dim, size))
     first = start + size if start < 0 else start
@@ -149,14 +150,24 @@ def _rejoin(grads: Gradients, x_shape: Shape, dim: int, lengths: Shape) -> Gradi
 
 def _split_views(x: Tensor, dim: int, lengths: Shape) -> tuple[Tensor, ...]:
     """Views of consecutive pieces of a dimension."""
-    layout, pieces = x._layout, zip(itertools.accumulate(lengths, initial=0), lengths)
-    return tuple([bare_view(x, sliced(layout, dim, *piece), ONE_OF_SEVERAL) for piece in pieces])
+    return tuple(
+        [bare_view(x, piece, ONE_OF_SEVERAL) for piece in _pieces(x._layout, dim, lengths)]
+    )
+
+
+@functools.lru_cache(maxsize=64)  # few, since one may hold thousands of layouts
+def _pieces(layout: Layout, dim: int, lengths: Shape) -> list[Layout]:
+    starts = itertools.accumulate(lengths, initial=0)
+    return [sliced(layout, dim, start, length) for start, length in zip(starts, lengths)]
 
 
 def _unbound_views(x: Tensor, dim: int, lengths: Shape) -> tuple[Tensor, ...]:
     """The views at every position of a dimension. Each of `lengths` is 1."""
-    layout, places = x._layout, range(len(lengths))
-    return tuple([bare_view(x, selected(layout, dim, n), ONE_OF_SEVERAL) for n in places])
+    first, step = selected(x._layout, dim, 0), x._layout.strides[dim]
+    views = tuple([bare_view(x, first, ONE_OF_SEVERAL) for _ in lengths])
+    for position, view in enumerate(views):
+        view._offset += position * step
+    return views
 
 
 _REJOIN = JointRule(_rejoin, inputs=["x"], outputs=()).bound_to(["x", "dim", "lengths"])
@@ -195,7 +206,8 @@ def _split_method(
 
 
 def _even_lengths(size: int, length: int) -> Shape:
-    return tuple([min(length, size - start) for start in range(0, max(size, 1), length)])
+    whole, rest = divmod(size, length)
+    return (length,) * whole + ((rest,) if rest or not size else ())
 
 
 @operator()
@@ -284,7 +296,7 @@ def dsplit(
 
 @method("__len__")
 def _length(self: Tensor) -> int:
-    if not self.ndim:
+    if not self._shape:
         raise errors.argument("len", "a 0-d tensor has no length")
     return self._shape[0]
 

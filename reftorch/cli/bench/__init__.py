@@ -1,12 +1,9 @@
 """Measure time and peak memory on the chosen backend, beside NumPy or PyTorch."""
 
 import argparse
-import importlib.util
 import json
 import statistics
 from typing import Any
-
-import numpy as np
 
 from reftorch.cli.bench import idioms
 from reftorch.cli.bench.processes import STARTS, measure

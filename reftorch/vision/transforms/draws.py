@@ -1,7 +1,8 @@
 """Single numbers from the default generator. They are drawn on the cpu, wherever the image is."""
 
 from reftorch.base import dtypes
-from reftorch.core.generator import default_generator, integers, permutation, uniforms
+from reftorch.core.generator import default_generator
+from reftorch.core.variates import integers, permutation, uniforms
 from reftorch.operators.creation import empty
 
 
@@ -19,4 +20,4 @@ def up_to(last: int) -> int:
 
 
 def order(count: int) -> list[int]:
-    return permutation(default_generator, count)
+    return list(permutation(default_generator, count).tolist())
