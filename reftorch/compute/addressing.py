@@ -5,17 +5,54 @@ a new array.
 """
 
 import math
+from collections.abc import Callable
 
-from reftorch.base.layout import Layout
+from reftorch.base.layout import Layout, contiguous_strides
+from reftorch.base.shapes import Shape, replaced
 from reftorch.compute.formula import Array, Namespace
+
+Combine = Callable[[Array, Array], Array]
 
 
 def addresses(xp: Namespace, layout: Layout) -> Array:
     """The cell of each element, in reading order."""
-    cells = xp.asarray(layout.offset, dtype=xp.int64)
-    for size, stride in zip(layout.shape, layout.strides):
-        cells = xp.expand_dims(cells, axis=-1) + xp.arange(size, dtype=xp.int64) * stride
-    return xp.reshape(cells, (math.prod(layout.shape),))
+    return xp.reshape(_grid(xp, *layout), (math.prod(layout.shape),))
+
+
+def _grid(xp: Namespace, shape: Shape, strides: Shape, offset: int) -> Array:
+    """The addresses, with a dimension for each size other than 1."""
+    cells = None
+    for size, stride in zip(shape, strides):
+        if size != 1 and cells is None:
+            cells = _steps(xp, offset, size, stride)
+        elif size != 1:
+            cells = cells[..., None] + _steps(xp, 0, size, stride)
+    return _steps(xp, offset, 1, 1) if cells is None else cells
+
+
+def _steps(xp: Namespace, start: int, count: int, stride: int) -> Array:
+    if not stride:
+        return xp.full((count,), start, dtype=xp.int64)
+    return xp.arange(start, start + count * stride, stride, dtype=xp.int64)
+
+
+def addresses_along(xp: Namespace, index: Array, axis: int, strides: Shape) -> Array:
+    """The cell of each element of `index`, if its value stands in for its place along `axis`."""
+    steps = index if strides[axis] == 1 else index * strides[axis]
+    lines = replaced(index.shape, axis, 1)
+    if math.prod(lines) == 1:
+        return steps
+    return xp.reshape(_grid(xp, lines, strides, 0), lines) + steps
+
+
+def take_along(xp: Namespace, x: Array, index: Array, axis: int) -> Array:
+    """`out[i][j] = x[index[i][j]][j]` if `axis` is 0, and likewise for the others."""
+    cells = addresses_along(xp, index, axis, contiguous_strides(x.shape))
+    return xp.reshape(xp.take(xp.reshape(x, (-1,)), xp.reshape(cells, (-1,))), index.shape)
+
+
+def narrow(x: Array, axis: int, start: int, stop: int) -> Array:
+    return x[(*[slice(None)] * axis, slice(start, stop), ...)]
 
 
 def read(xp: Namespace, cells: Array, layout: Layout) -> Array:
@@ -40,31 +77,37 @@ def put(xp: Namespace, cells: Array, addresses: Array, values: Array) -> Array:
 
 
 def scatter_add(xp: Namespace, values: Array, index: Array, size: int) -> Array:
-    """Sort by index, so that each destination's values form a run, and add up each run.
+    outer, _, inner = values.shape
+    zeros = xp.zeros((outer, size, inner), dtype=values.dtype)
+    return scatter_reduce(xp, zeros, values, index, xp.add)
 
-    Differencing one cumulative sum would be shorter, but a large value in one run would
-    swallow the small ones in the next.
+
+def scatter_reduce(
+    xp: Namespace, start: Array, values: Array, index: Array, combine: Combine
+) -> Array:
+    """Sort by index, so that each destination's values form a run, and reduce each run.
+
+    For sums, differencing one cumulative sum would be shorter, but a large value in one run
+    would swallow the small ones in the next.
     """
-    outer, count, inner = values.shape
-    if count == 0:
-        return xp.zeros((outer, size, inner), dtype=values.dtype)
+    if index.shape[0] == 0:
+        return xp.astype(start, start.dtype, copy=True)
     order = xp.argsort(index, stable=True)
     ordered = xp.take(index, order)
-    sums = _sums_within_runs(xp, xp.take(values, order, axis=1), ordered)
-    last, found = _last_match(xp, ordered, xp.arange(size, dtype=xp.int64))
-    totals = xp.take(sums, last, axis=1)
-    return xp.where(found[:, None], totals, xp.zeros_like(totals))
+    running = _scan_within_runs(xp, xp.take(values, order, axis=1), ordered, combine)
+    last, found = _last_match(xp, ordered, xp.arange(start.shape[1], dtype=xp.int64))
+    return xp.where(found[:, None], combine(start, xp.take(running, last, axis=1)), start)
 
 
-def _sums_within_runs(xp: Namespace, values: Array, keys: Array) -> Array:
-    """Running sums along axis 1 that restart with each key. Each step doubles their reach."""
+def _scan_within_runs(xp: Namespace, values: Array, keys: Array, combine: Combine) -> Array:
+    """A scan along axis 1 that restarts with each key. Each step doubles its reach."""
     reach = 1
     while reach < keys.shape[0]:
         same_run = keys[reach:] == keys[:-reach]
         if not xp.any(same_run):
             break
         later, earlier = values[:, reach:, :], values[:, :-reach, :]
-        extended = xp.where(same_run[:, None], earlier + later, later)
+        extended = xp.where(same_run[:, None], combine(earlier, later), later)
         values = xp.concat([values[:, :reach, :], extended], axis=1)
         reach *= 2
     return values

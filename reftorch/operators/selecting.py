@@ -21,6 +21,7 @@ from reftorch.operators import gather as primitives
 from reftorch.operators.checks import check_bounds
 from reftorch.operators.comparison import cast_fill_value
 from reftorch.operators.creation import Sizes
+from reftorch.operators.gather import Indices, coordinates
 from reftorch.operators.joining import cat
 from reftorch.operators.masks import true_positions
 from reftorch.operators.reshaping import as_own
@@ -56,15 +57,7 @@ def _single_value(name: str, x: Tensor, value: Operand) -> Tensor:
 # An index for every element: out[i][j] = x[index[i][j]][j], if `dim` is 0.
 
 
-def coordinates(index: Tensor, dim: int) -> list[Tensor]:
-    """An index for each dimension: `index` for `dim`, and the element's own place for the rest."""
-    return [
-        index if other == dim else positions(index._shape, (other,), index._backend)
-        for other in range(index.ndim)
-    ]
-
-
-def _checked_coordinates(name: str, x: Tensor, dim: int, index: Tensor) -> list[Tensor]:
+def _checked_coordinates(name: str, x: Tensor, dim: int, index: Tensor) -> Indices:
     check_not_shell(name, x.dtype)
     dim = wrap_dim(name, dim, x.ndim)
     if not index.numel():  # it chooses nothing, so any shape and dtype will do
@@ -175,7 +168,7 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
     size, dim = input.size(dim), wrap_dim(name, dim, input.ndim)
     shape = shapes.broadcast(name, replaced(input._shape, dim, 1), indices._shape)
     check_bounds(name, indices, dim, size, from_end=True, error=errors.runtime)
-    chosen = coordinates(indices.clone().expand(shape), dim)  # the caller may change theirs
+    chosen = coordinates((indices + size * (indices < 0)).expand(shape), dim)
     return primitives.take(input.expand(replaced(shape, dim, size)), chosen, 0, None)
 
 

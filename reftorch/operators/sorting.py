@@ -15,9 +15,9 @@ from reftorch.dispatch.declare import function, operator
 from reftorch.dispatch.operands import Operand, as_operand, check_real, common_dtype
 from reftorch.operators import results
 from reftorch.operators.comparison import where
-from reftorch.operators.gather import take
+from reftorch.operators.gather import coordinates, take
 from reftorch.operators.masks import any_true
-from reftorch.operators.selecting import at_least_1d, coordinates, shaped_like
+from reftorch.operators.selecting import at_least_1d, shaped_like
 
 
 def along(x: Tensor, dim: int, index: Tensor) -> Tensor:

@@ -8,19 +8,24 @@ from reftorch_kernels.templates.sorting import search, sort_rows
 
 
 def take(x: DeviceArray, index: DeviceArray) -> DeviceArray:
-    """`x[:, index]` for an (outer, size, inner) array and a contiguous index within bounds."""
-    (outer, _, inner), count = x.shape, index.size
+    """`x[:, index]` for an (outer, size, inner) array and a contiguous index within bounds.
+
+    A negative index counts from the end.
+    """
+    (outer, size, inner), count = x.shape, index.size
     out = x.device.empty((outer, count, inner), x.dtype)
     strides = dict(zip(("x_outer", "x_row", "x_column"), x.layout.strides))
     named = {"x": x.bits(), "index": index, "out": out.bits(), "count": count, **strides}
-    launch_rows(x.device, take_rows, rows=outer * count, columns=inner, **named)
+    launch_rows(x.device, take_rows, rows=outer * count, columns=inner, size=size, **named)
     return out
 
 
 def take_rows(code: Dialect, width: int) -> None:
     with each_row(code):
         split_index(code, "row", {"i": "count"}, "outer")
-        code.let("source", f"outer * x_outer + {code.load_position('index', 'i')} * x_row")
+        code.let("given", code.load_position("index", "i"))
+        code.let("chosen", code.choose("given < 0", "given + size", "given"))
+        code.let("source", "outer * x_outer + chosen * x_row")
         with each_column(code, width):
             value = code.load("x", "source + column * x_column", width, "x_column", LANES)
             code.store("out", "row * columns + column", value, width, 1, LANES)

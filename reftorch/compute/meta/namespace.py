@@ -30,8 +30,8 @@ def asarray(number: complex, *, dtype: DType | None = None) -> MetaArray:
     return MetaArray((), dtype or dtypes.dtype_of_number(number))
 
 
-def arange(stop: int, *, dtype: DType = dtypes.int64) -> MetaArray:
-    return MetaArray((stop,), dtype)
+def arange(*bounds: int, dtype: DType = dtypes.int64) -> MetaArray:
+    return MetaArray((len(range(*bounds)),), dtype)
 
 
 def full(shape: Shape, fill_value: complex = 0, *, dtype: DType) -> MetaArray:
