@@ -102,14 +102,14 @@ def run(
 
 def partial_sums(
     compute: Callable[[Sequence[Array]], Array], operands: Sequence[Array], blocks: Blocks
-) -> Array:
-    """`compute` of each block, stacked in the blocks' order so that their total repeats."""
+) -> list[Array]:
+    """`compute` of each block, in the blocks' order so that their total repeats."""
 
     def work(number: int) -> Array:
         block = blocks[number]
         return compute([_part(operand, block) for operand in operands])
 
-    return np.stack(in_parallel(work, range(blocks.count)))
+    return in_parallel(work, range(blocks.count))
 
 
 def store(out: Sequence[Array], results: Array, block: Block = ()) -> None:

@@ -120,7 +120,10 @@ def _sum(formula: Formula, working: np.dtype[Any], flags: Flags, arrays: Sequenc
         return _call(formula, working, flags, arrays)
     on_block = functools.partial(_call, formula, working, flags)
     arrays = [pieces.in_long_runs(x) for x in arrays]
-    return XP.sum(blocks.partial_sums(on_block, arrays, pieces), (0,), True)[0]
+    sums = blocks.partial_sums(on_block, arrays, pieces)
+    if isinstance(sums[0], tuple):
+        return tuple([XP.sum(np.stack(parts), (0,), True)[0] for parts in zip(*sums)])
+    return XP.sum(np.stack(sums), (0,), True)[0]
 
 
 def _scalar(number: Number, dtype: DType | None) -> Array:

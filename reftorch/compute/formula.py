@@ -51,7 +51,7 @@ def formula_keeping(*keep: str) -> Callable[[Callable[..., Any]], Formula]:
 
 
 def sum_formula(function: Callable[..., Any]) -> Formula:
-    """Declare a formula whose only reduction is a final sum, so that it can be taken in parts."""
+    """Declare a formula whose only reductions are final sums, so that it can be taken in parts."""
     declared = Formula(function)
     declared.is_sum = True
     return declared
