@@ -32,7 +32,7 @@ STORAGE_MEMBERS = {"array", "cells", "read", "write", "put", "replace"}
 BACKEND_METHODS = {
     *("run", "run_uniform", "cast", "load", "store", "from_host", "to_host", "extension"),
     *("flatten", "read", "write", "put", "scatter_add", "matmul", "split_complex", "join_complex"),
-    *("unfold", "fold", "convolve", "convolve_image_grad", "convolve_weight_grad"),
+    *("unfold", "fold", "convolve", "convolve_image_grad", "convolve_weight_grad", "scan"),
 }
 
 Place = tuple[str, int, str]  # of a function: its module, its first line and its name

@@ -11,12 +11,14 @@ from reftorch.base.window import Window
 from reftorch.compute import selection
 from reftorch.compute.backend import NO_FLAGS, Backend, Flags, HostArray
 from reftorch.compute.formula import Array, Formula
+from reftorch.compute.scan import Scanned, Step
 from reftorch_kernels import formulas
 from reftorch_kernels.device import Device
 from reftorch_kernels.driver import Driver
-from reftorch_kernels.fallback import declared, on_host
+from reftorch_kernels.fallback import declared, lacking, on_host
 from reftorch_kernels.manipulation import by_parts, contiguous, join_complex, reshape
 from reftorch_kernels.namespace import DeviceNamespace
+from reftorch_kernels.scan import scan
 from reftorch_kernels.templates import convolution_cpu, indexing, windows
 
 # The most that a convolution unfolds at once. A GPU needs more work to keep it busy.
@@ -116,6 +118,19 @@ class KernelBackend(Backend):
                 self.device, "float64", selection.host().scatter_add, values, index, size
             )
         return indexing.scatter_add(contiguous(values), contiguous(index), size)
+
+    def scan(
+        self,
+        step: Step,
+        product: Array,
+        inputs: Sequence[Array],
+        memory: Array,
+        weight: Array | None,
+        dtype: DType,
+    ) -> Scanned:
+        if lacking(self.device, dtype) or not memory.size:
+            return super().scan(step, product, inputs, memory, weight, dtype)
+        return scan(step, product, inputs, memory, weight)
 
     def split_complex(self, array: Array) -> Array:
         return array.parts()

@@ -16,6 +16,7 @@ from reftorch.base.window import Window
 from reftorch.compute import addressing, convolution, special
 from reftorch.compute.complex_numbers import complex_from
 from reftorch.compute.formula import Array, Formula, Namespace, identity, plus
+from reftorch.compute.scan import Scanned, Step, scan
 
 Flags = Mapping[str, Any]
 NO_FLAGS: Flags = {}  # a plain dict, since `**` is slow on any other mapping
@@ -213,6 +214,18 @@ class Backend:
             if bias is None
             else self.run(plus, [product, bias], dtype, dtype, out=[product])
         )
+
+    def scan(
+        self,
+        step: Step,
+        product: Array,
+        inputs: Sequence[Array],
+        memory: Array,
+        weight: Array | None,
+        dtype: DType,
+    ) -> Scanned:
+        """The loop of a recurrent layer; see `scan.py`. A single step needs no weight."""
+        return scan(self, step, product, inputs, memory, weight, dtype)
 
     def split_complex(self, array: Array) -> Array:
         """The real and imaginary parts, along a new last axis. A view, if `read` gives views."""

@@ -93,7 +93,14 @@ def _recurrent_output(layer: Any, out: Tensor) -> str | None:
     if layer.batch_first:
         return f"TransposeBackward{0 if layer.mode == 'LSTM' else 1}"
     is_plain = out.dtype is dtypes.float32 and not (layer.proj_size or layer.bidirectional)
-    return "MkldnnRnnLayerBackward0" if layer.mode == "LSTM" and is_plain else None
+    if layer.mode == "LSTM" and is_plain:
+        return "MkldnnRnnLayerBackward0"
+    return None if layer.bidirectional else "StackBackward0"
+
+
+def _recurrent_cell(mode: str, out: Tensor) -> str:
+    last_step = {"RNN_TANH": "Tanh", "RNN_RELU": "Relu", "LSTM": "Mul", "GRU": "Add"}[mode]
+    return f"{last_step}Backward0"
 
 
 # These operators are made of several primitives, and PyTorch names the node after the operator.
@@ -167,6 +174,8 @@ GRAD_FN_NAMES: dict[str, Label] = {
     "cross_entropy": _cross_entropy,
     # For `name_grad_fn`
     "recurrent_output": _recurrent_output,
+    "recurrent_state": "StackBackward0",
+    "recurrent_cell": _recurrent_cell,
     "masked_assignment": "IndexPutBackward0",
     "packed_data": "PackPaddedSequenceBackward0",
     "padded_data": "CopySlices",

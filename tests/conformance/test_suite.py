@@ -49,7 +49,8 @@ def test_every_operator_is_covered_and_no_entry_is_stale():
     assert catalogue.uncovered() == []
     known = {*FUNCTIONS, *ATTACHED, *catalogue.declared()}
     listed = {name.partition(":")[0] for name in {*TABLE, *catalogue.exempt()}}
-    assert {name for name in listed - known if not name.startswith(("Backend.", "optim."))} == set()
+    not_operators = ("Backend.", "nn.", "optim.")
+    assert {name for name in listed - known if not name.startswith(not_operators)} == set()
 
 
 def test_a_new_pointwise_operator_is_covered_and_its_wrong_rule_found(declaring, monkeypatch):

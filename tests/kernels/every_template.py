@@ -12,6 +12,7 @@ from reftorch.base import dtypes
 from reftorch.base.window import Window
 from reftorch.compute.formula import formula, total
 from reftorch.operators.activations import softmax_formula
+from reftorch.operators.recurrent_cells import KINDS
 from reftorch_kernels import plans
 from reftorch_opencl.dialect import OpenCLC
 from reftorch_opencl.driver import OpenCLDriver
@@ -62,6 +63,11 @@ def exercise(backend):
     for channels in (1, 19):
         backend.scatter_add(floats(2, 7, channels), index, 6)
         backend.fold(backend.unfold(floats(2, 5, 4, channels), window, 0), window)
+    for kind in (KINDS["LSTM"], KINDS["GRU"]):
+        gates, memory = kind.gates * 19, floats(2, 19)
+        backend.scan(
+            kind.forward, floats(2, gates), [floats(3, 2, gates)], memory, floats(19, gates), F32
+        )
     images, weight, grad = floats(2, 34, 5, 4), floats(6, 17, 3, 2), floats(2, 6, 3, 4)
     if not backend.device.is_gpu:  # where convolution has templates of its own
         backend.convolve(images, weight, window, 2)

@@ -7,6 +7,8 @@ from reftorch.base import dtypes
 from reftorch.base.layout import Layout
 from reftorch.base.window import Window
 from reftorch.compute import selection
+from reftorch.compute.backend import Backend
+from reftorch.compute.scan import Step
 from reftorch_kernels.templates import matmul_blocks, matmul_cpu, matmul_gpu
 
 RNG = np.random.default_rng
@@ -167,3 +169,31 @@ def test_windows_match_the_reference_kernels(backend, window, channels):
     )
     folded = backend.fold(up(backend, patches), window)
     np.testing.assert_array_equal(backend.to_host(folded), reference.fold(patches, window))
+
+
+def swapping_step(xp, product, first, second, memory):
+    total = product + first
+    return (total[1] * second, memory), total[0], (total[0] - memory, second)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize(
+    ("length", "batch", "width"), [(1, 2, 3), (3, 1, 1), (4, 13, 17), (2, 2, 520), (2, 0, 3)]
+)
+def test_scan(backend, length, batch, width, reverse):
+    """A width of 520 splits the product's sum. The inputs are strided, and one is broadcast."""
+    product, memory = whole_numbers((batch, 2 * width)), whole_numbers((width, batch), seed=1)
+    first, second = whole_numbers((length, 2 * width, batch), seed=2), whole_numbers(width, seed=3)
+    weight = np.sign(whole_numbers((2 * width, 2 * width), seed=4))
+
+    def scan(backend):
+        inputs = [
+            up(backend, first).mT,
+            backend.xp.broadcast_to(up(backend, second), (length, batch, width)),
+        ]
+        given = up(backend, product), inputs, up(backend, memory).mT, up(backend, weight).mT
+        outputs = backend.scan(Step(swapping_step, 2, 1, reverse), *given, dtypes.float32)
+        return [backend.to_host(x) for x in (*outputs, given[0], given[2])]
+
+    for ours, reference in zip(scan(backend), scan(Backend("reference", np)), strict=True):
+        np.testing.assert_array_equal(ours, reference, strict=True)

@@ -79,6 +79,8 @@ def test_every_label_is_tried():
     untried = {name for name in GRAD_FN_NAMES if f".{name}(" not in TABLE}
     assert untried - {"floor_divide"} == {
         "recurrent_output",
+        "recurrent_state",
+        "recurrent_cell",
         "masked_assignment",
         "packed_data",
         "padded_data",
@@ -95,6 +97,11 @@ def test_the_names_of_results_that_are_parts_of_others():
             rnn.pad_packed_sequence(packed)[0],
             written,
             torch.nn.LSTM(4, 2)(x)[0],
+            *torch.nn.GRU(4, 2)(x),
+            torch.nn.LSTMCell(4, 2)(x[0])[0],
+            torch.nn.GRUCell(4, 2)(x[0]),
+            torch.nn.RNNCell(4, 2)(x[0]),
+            torch.nn.RNNCell(4, 2, nonlinearity="relu")(x[0]),
         )
         return [type(result.grad_fn).__name__ for result in results]
 

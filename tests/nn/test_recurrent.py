@@ -110,6 +110,82 @@ def test_cell(kind, options, batch):
     agree(program)
 
 
+@pytest.mark.parametrize("length", [1, 4])
+@pytest.mark.parametrize(("kind", "options"), LAYERS)
+def test_second_derivatives_of_the_state(kind, options, length):
+    def program(torch):
+        torch.manual_seed(0)
+        layer = getattr(torch.nn, kind)(2, 4, **options | {"batch_first": False}).double()
+        x = sample(torch, length, 3, 2, dtype="float64", grad=True)
+        hx = first_state(torch, layer, 3, dtype="float64")
+        inputs = [x, *parts(hx), *layer.parameters()]
+        slopes = gradients(torch, parts(layer(x, hx)[1])[-1], x, *parts(hx), create_graph=True)
+        total = sum(slope.square().sum() for slope in slopes)
+        return slopes, torch.autograd.grad(total, inputs, materialize_grads=True)
+
+    agree(program)
+
+
+@pytest.mark.parametrize("kind", ["RNN", "LSTM", "GRU"])
+def test_saturated_gates_have_finite_derivatives(kind):
+    def program(torch):
+        torch.manual_seed(0)
+        layer, x = getattr(torch.nn, kind)(2, 4), sample(torch, 3, 2, 2, grad=True)
+        out = layer(1e6 * x)[0]
+        (slope,) = gradients(torch, out, layer.weight_hh_l0, create_graph=True)
+        return out, slope, gradients(torch, slope, layer.weight_hh_l0)
+
+    agree(program)
+
+
+@pytest.mark.parametrize("kind", ["RNN", "GRU"])
+def test_complex_numbers(kind):
+    def program(torch):
+        torch.manual_seed(0)
+        layer = getattr(torch.nn, kind)(2, 4, dtype=torch.complex128)
+        x = sample(torch, 3, 2, 2, dtype="complex128", grad=True)
+        with torch.no_grad():
+            inferred = layer(x)
+        return inferred, gradients(torch, layer(x)[0], x, *layer.parameters())
+
+    agree(program)
+
+
+@pytest.mark.parametrize("length", [1, 3])
+@pytest.mark.parametrize("kind", ["RNN", "GRU"])
+def test_the_results_may_be_written_in_place(kind, length):
+    def program(torch):
+        torch.manual_seed(0)
+        layer = getattr(torch.nn, kind)(2, 4)
+        out, last = layer(sample(torch, length, 2, 2))
+        out.relu_()
+        last.mul_(3)
+        return out, last, all_gradients(torch, [out, last], *layer.parameters())
+
+    agree(program)
+
+
+def test_a_cell_saves_no_weight_for_a_state_without_a_gradient():
+    def program(torch):
+        torch.manual_seed(0)
+        cell = torch.nn.GRUCell(2, 4)
+        out = cell(sample(torch, 3, 2), sample(torch, 3, 4))
+        with torch.no_grad():
+            for parameter in cell.parameters():
+                parameter.zero_()
+        return gradients(torch, out, *cell.parameters())
+
+    agree(program)
+
+
+@pytest.mark.parametrize("kind", ["RNN", "LSTM", "GRU"])
+def test_the_graph_does_not_grow_with_the_length(kind):
+    layer = getattr(reftorch.nn, kind)(2, 4, 2, bidirectional=True)
+    roots = [layer(reftorch.ones(length, 3, 2))[0].grad_fn for length in (2, 20)]
+    short, long = (len(engine.topological_order([root])) for root in roots)
+    assert short == long
+
+
 def test_a_weight_may_be_replaced_by_a_computed_tensor():
     def program(torch):
         torch.manual_seed(0)
@@ -141,8 +217,8 @@ def cost_of_backward(monkeypatch, length, packed):
 
 @pytest.mark.parametrize("packed", [False, True])
 def test_backward_is_linear_in_the_length(monkeypatch, packed):
-    _, short, long = (cost_of_backward(monkeypatch, length, packed) for length in (2, 16, 64))
-    assert 3.5 < long[0] / short[0] < 4.5
+    _, short, middle, long = (cost_of_backward(monkeypatch, n, packed) for n in (2, 16, 32, 64))
+    assert long[0] - middle[0] == 2 * (middle[0] - short[0]) > 0
     assert long[1] / short[1] < 4.5
 
 

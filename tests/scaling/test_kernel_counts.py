@@ -57,3 +57,17 @@ def test_on_a_gpu_whole_groups_reduce_each_row(tally):
     tally.launches.clear()
     x.sum()
     assert tally.launches[0] == (5, 64)  # each member adds at most 1,024 numbers
+
+
+@pytest.mark.parametrize("kind", ["RNN", "LSTM", "GRU"])
+def test_a_recurrent_step_is_two_launches_each_way(tally, kind):
+    layer = getattr(torch.nn, kind)(8, 16)
+
+    def launches(length):
+        tally.launches.clear()
+        layer(torch.empty(length, 4, 8))[0].sum().backward()
+        return len(tally.launches)
+
+    launches(5)  # which gives the weights their gradients
+    assert launches(12) - launches(5) == 7 * 2 * 2
+    assert tally.compiled_by(launches, 9) == 0

@@ -56,8 +56,10 @@ def runs_of(case: Case, target: Target) -> list[Run]:
         runs.append(Run(formula, before, compute, result, flags, after))
         return outputs
 
-    by_way_of_run = functools.partial(Backend.run_uniform, backend)
-    with mock.patch.multiple(backend, run=run, run_uniform=by_way_of_run, create=True):
+    by_way_of_run = {
+        name: functools.partial(getattr(Backend, name), backend) for name in ("run_uniform", "scan")
+    }
+    with mock.patch.multiple(backend, run=run, **by_way_of_run, create=True):
         target.run(case)
     return runs
 

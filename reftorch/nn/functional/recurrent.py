@@ -1,54 +1,18 @@
-"""The mathematics of recurrent layers: one step of each kind, and a sweep over a sequence.
+"""One recurrent layer in one direction: a single step, and a sweep over a sequence."""
 
-A step is given two affine maps, one of the input and one of the hidden state, each with the
-values of all its gates side by side. It returns the new state, whose first part is the output.
-"""
-
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from reftorch.base.promotion import promote_types
 from reftorch.core.tensor import Tensor
+from reftorch.core.transfer import cast
 from reftorch.nn.functional.linear import linear
-from reftorch.operators.joining import cat, stack
+from reftorch.operators.joining import cat
+from reftorch.operators.recurrent import recurrence
+from reftorch.operators.recurrent_cells import KINDS
 
-State = tuple[Tensor, ...]  # (h,), or an LSTM's (h, c). Each is (batch, features).
-
-
-def _tanh_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-    return ((from_input + from_hidden).tanh(),)
-
-
-def _relu_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-    return ((from_input + from_hidden).relu(),)
-
-
-def _lstm_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-    _, cell = state
-    input_gate, forget_gate, candidate, output_gate = (from_input + from_hidden).chunk(4, dim=-1)
-    cell = forget_gate.sigmoid() * cell + input_gate.sigmoid() * candidate.tanh()
-    return output_gate.sigmoid() * cell.tanh(), cell
-
-
-def _gru_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-    (hidden,) = state
-    reset_i, update_i, candidate_i = from_input.chunk(3, dim=-1)
-    reset_h, update_h, candidate_h = from_hidden.chunk(3, dim=-1)
-    reset, update = (reset_i + reset_h).sigmoid(), (update_i + update_h).sigmoid()
-    candidate = (candidate_i + reset * candidate_h).tanh()
-    return (candidate + update * (hidden - candidate),)
-
-
-class Kind(NamedTuple):
-    gates: int
-    step: Callable[[Tensor, Tensor, State], State]
-
-
-KINDS = {
-    "RNN_TANH": Kind(1, _tanh_step),
-    "RNN_RELU": Kind(1, _relu_step),
-    "LSTM": Kind(4, _lstm_step),
-    "GRU": Kind(3, _gru_step),
-}
+State = tuple[Tensor, ...]  # (h,), or an LSTM's (h, c). In a layer each is (1, batch, features).
 
 
 class Cell(NamedTuple):
@@ -66,8 +30,42 @@ class Cell(NamedTuple):
 
     def step(self, from_input: Tensor, state: State) -> State:
         from_hidden = linear(state[0], self.weight_hh, self.bias_hh)
-        hidden, *rest = KINDS[self.mode].step(from_input, from_hidden, state)
-        return hidden if self.weight_hr is None else linear(hidden, self.weight_hr), *rest
+        h, *rest = _recur(self.mode, None, None, from_hidden, state, from_input)
+        return h if self.weight_hr is None else linear(h, self.weight_hr), *rest
+
+    def run(self, from_input: Tensor, state: State) -> tuple[Tensor, State]:
+        """Every output and the last state, for steps that all have the state's batch."""
+        if len(from_input) == 1:
+            state = self.step(from_input, state)
+            return state[0], state
+        if self.weight_hr is None:
+            weight, bias = self.weight_hh, self.bias_hh
+            output, *rest = _recur(
+                self.mode, weight, bias, linear(state[0], weight), state, from_input
+            )
+            return output, (output[-1:], *rest)
+        outputs = []
+        for row in from_input.split(1):  # a scan has room for only one product in a step
+            state = self.step(row, state)
+            outputs.append(state[0])
+        return cat(outputs), state
+
+
+def _recur(
+    mode: str,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    from_hidden: Tensor,
+    state: State,
+    from_input: Tensor,
+) -> State:
+    """Every h, and an LSTM's last c. Half precision is widened until the last step is done."""
+    kind, dtype = KINDS[mode], from_input._dtype
+    if kind.gates > 1:  # the memory goes through no product, so autocast leaves its dtype alone
+        dtype = promote_types(dtype, state[-1]._dtype)
+    given, wide = (weight, bias, from_hidden, state[-1], from_input), dtype.computed_in
+    outputs = recurrence(kind, *[x if x is None else cast(x, wide) for x in given])
+    return tuple([cast(x, dtype) for x in outputs[: len(state)]])
 
 
 def sweep(
@@ -77,22 +75,27 @@ def sweep(
 
     `input` is (length, batch, features), or the data of a packed sequence with these `batch_sizes`.
     """
-    # One product serves all the steps. It is cut up in one go, since indexing it step by step
-    # would make backward build a gradient of its whole size for each.
-    from_input = cell.read(input)
-    steps = from_input.unbind() if batch_sizes is None else from_input.split(batch_sizes)
+    if cell.mode != "GRU" and cell.bias_ih is not None and cell.bias_hh is not None:
+        # The two affine maps are only ever added, so no step need add a bias of its own.
+        cell = cell._replace(bias_ih=cell.bias_ih + cell.bias_hh, bias_hh=None)
+    from_input = cell.read(input)  # one product serves all the steps
+    if batch_sizes is None:
+        return _advance(cell, from_input, state, reverse)
+    # A packed sequence is cut wherever a member of the batch ends.
+    shapes = [(len(list(steps)), batch) for batch, steps in itertools.groupby(batch_sizes)]
+    parts = list(zip(from_input.split([length * batch for length, batch in shapes]), shapes))
     order, outputs = -1 if reverse else 1, []
-    for step in steps[::order]:
-        output, state = _advance(cell, step, state)
-        outputs.append(output)
-    return (stack if batch_sizes is None else cat)(outputs[::order]), state
+    for part, (length, batch) in parts[::order]:
+        # The sequences that reach this far come first, and the others wait.
+        active = tuple(x[:, :batch] for x in state)
+        output, new = _advance(cell, part.view(length, batch, -1), active, reverse)
+        state = tuple(cat([x, old[:, batch:]], 1) for x, old in zip(new, state))
+        outputs.append(output.flatten(0, 1))
+    return cat(outputs[::order]), state
 
 
-def _advance(cell: Cell, from_input: Tensor, state: State) -> tuple[Tensor, State]:
-    """One step for the sequences that reach this far. They come first, and the others wait."""
-    active = from_input._shape[0]
-    if active == state[0]._shape[0]:
-        new = cell.step(from_input, state)
-        return new[0], new
-    new = cell.step(from_input, tuple(part[:active] for part in state))
-    return new[0], tuple(cat([part, old[active:]]) for part, old in zip(new, state))
+def _advance(cell: Cell, from_input: Tensor, state: State, reverse: bool) -> tuple[Tensor, State]:
+    if not reverse:
+        return cell.run(from_input, state)
+    output, state = cell.run(from_input.flip(0), state)
+    return output.flip(0), state

@@ -13,13 +13,14 @@ from reftorch.core.tensor import Tensor
 from reftorch.dispatch.grad_fn_names import name_grad_fn
 from reftorch.nn import functional as F
 from reftorch.nn import init
-from reftorch.nn.functional.recurrent import KINDS, Cell, State, sweep
+from reftorch.nn.functional.recurrent import Cell, State, sweep
 from reftorch.nn.modules import rnn_checks as checks
 from reftorch.nn.modules.module import Module
 from reftorch.nn.modules.printing import settings
 from reftorch.nn.modules.weights import add_parameter
 from reftorch.nn.utils.rnn import PackedSequence
-from reftorch.operators.joining import cat, stack
+from reftorch.operators.joining import cat
+from reftorch.operators.recurrent_cells import KINDS
 
 _PLAIN_MODES = {"tanh": "RNN_TANH", "relu": "RNN_RELU"}
 
@@ -178,7 +179,7 @@ def _run_layers(
 ) -> tuple[Tensor, State]:
     if not len(x):
         raise errors.shape(type(rnn).__name__, "a sequence needs at least one step")
-    first_states, last_states = zip(*[part.unbind() for part in state]), []
+    first_states, last_states = zip(*[part.split(1) for part in state]), []
     for layer in range(rnn.num_layers):
         if layer:
             x = F.dropout(x, rnn.dropout, rnn.training)
@@ -189,7 +190,7 @@ def _run_layers(
             outputs.append(output)
             last_states.append(last)
         x = cat(outputs, dim=-1) if rnn.bidirectional else outputs[0]
-    return x, tuple(stack(parts) for parts in zip(*last_states))
+    return x, tuple(name_grad_fn("recurrent_state", cat(parts)) for parts in zip(*last_states))
 
 
 def _suffix(layer: int, reverse: bool) -> str:
@@ -268,7 +269,9 @@ def _step(module: RNNCellBase, mode: str, input: Tensor, hx: Any) -> State:
     state = (input.new_zeros(shape),) * parts if hx is None else checks.state_parts(name, hx, parts)
     checks.check_cell_state(name, state, shape)
     cell = Cell(mode, module.weight_ih, module.weight_hh, module.bias_ih, module.bias_hh)
-    return cell.step(cell.read(input), state)
+    state = cell.step(cell.read(input), state)
+    name_grad_fn("recurrent_cell", state[0], mode=mode)
+    return state
 
 
 class RNNCell(RNNCellBase):

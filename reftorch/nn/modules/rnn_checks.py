@@ -10,7 +10,8 @@ from reftorch.base import errors
 from reftorch.base.shapes import Shape
 from reftorch.core.tensor import Tensor
 from reftorch.nn.functional.multihead import order_hint
-from reftorch.nn.functional.recurrent import KINDS, State
+from reftorch.nn.functional.recurrent import State
+from reftorch.operators.recurrent_cells import KINDS
 
 
 def check_settings(layer: Any) -> None:
