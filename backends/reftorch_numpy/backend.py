@@ -12,11 +12,13 @@ from reftorch.base.layout import Layout
 from reftorch.base.window import Window
 from reftorch.compute.backend import NO_FLAGS, Backend, Flags, HostArray, quietly
 from reftorch.compute.formula import Array, Formula, plus
+from reftorch.compute.scan import Scanned, Step
 from reftorch_numpy import formulas, products, windows
 from reftorch_numpy.blocks import LARGE
 from reftorch_numpy.formulas import XP, is_plain, numpy_dtype
 from reftorch_numpy.namespace import NumpyNamespace
 from reftorch_numpy.parallel import available_threads, in_parallel
+from reftorch_numpy.scan import scan
 
 # NumPy keeps its settings in the context. Entering a prepared one is much quicker than `quietly`.
 _SETTINGS = contextvars.Context()
@@ -38,7 +40,7 @@ class NumpyBackend(Backend):
 
     def __init_subclass__(cls) -> None:
         """A subclass with a `run` of its own must not be bypassed by this class's shortcuts."""
-        for shortcut in ("run_uniform", "matmul") if "run" in vars(cls) else ():
+        for shortcut in ("run_uniform", "matmul", "scan") if "run" in vars(cls) else ():
             if getattr(cls, shortcut) is getattr(NumpyBackend, shortcut):
                 setattr(cls, shortcut, getattr(Backend, shortcut))
 
@@ -120,6 +122,17 @@ class NumpyBackend(Backend):
         if bias is not None and product.size > LARGE:
             return self.run(plus, [product, bias], dtype, dtype, out=[product])
         return product if bias is None else quiet.run(np.add, product, bias, product)
+
+    def scan(
+        self,
+        step: Step,
+        product: Array,
+        inputs: Sequence[Array],
+        memory: Array,
+        weight: Array | None,
+        dtype: DType,
+    ) -> Scanned:
+        return _SETTINGS.copy().run(scan, step, product, inputs, memory, weight)
 
     def split_complex(self, array: Array) -> Array:
         return array[..., None].view(array.real.dtype)
