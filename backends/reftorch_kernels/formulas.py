@@ -30,7 +30,7 @@ class Call(NamedTuple):
     program: Program
     is_tuple: bool
     numbers: list[tuple[int, DType]]  # the position and dtype of each operand that is one
-    count: list[int]  # of the elements in a reduced row, if the program takes it as an operand
+    row_size: list[int]  # if the program takes it as an operand
     axis: Shape
     plan: Plan | None
 
@@ -45,7 +45,7 @@ class Fallback(NamedTuple):
 def run(
     device: Device,
     formula: Formula,
-    operands: Sequence[Operand],
+    operands: Sequence[Any],
     compute: DType,
     result: DType | None,
     flags: Flags = NO_FLAGS,
@@ -63,7 +63,7 @@ def run(
     )
     if isinstance(call, Fallback):
         return _run_on_host(device, call.reason, formula, operands, compute, call.result, flags)
-    values = [*operands, *call.count]
+    values = [*operands, *call.row_size]
     for position, dtype in call.numbers:
         values[position] = dtypes.convert(values[position], dtype)
     if call.plan is None:

@@ -1,19 +1,15 @@
 """NumPy as the core and formulas see it: the same functions, quicker or more accurate."""
 
 import functools
-import itertools
 import math
-from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 
-from reftorch.base.shapes import Shape, replaced
+from reftorch.base.shapes import Shape
 from reftorch.compute.backend import FormulaNamespace
 from reftorch.compute.formula import Array
-from reftorch_numpy import products
-from reftorch_numpy.blocks import BLOCK_SIZE
-from reftorch_numpy.parallel import in_parallel
+from reftorch_numpy import arrays, products
 from reftorch_numpy.reductions import reduce
 
 # Up to so many elements, a trick is not worth its own cost.
@@ -26,16 +22,8 @@ class NumpyNamespace:
     # np.reshape and its kin spend most of a call on their way to these.
     take, searchsorted = staticmethod(np.ndarray.take), staticmethod(np.ndarray.searchsorted)
     reshape, permute_dims = staticmethod(np.ndarray.reshape), staticmethod(np.ndarray.transpose)
-
-    def concat(self, arrays: Sequence[Array], *, axis: int = 0) -> Array:
-        if not all(x.size > BLOCK_SIZE // 8 and x.flags.c_contiguous for x in arrays):
-            return np.concat(arrays, axis=axis)
-        stops = list(itertools.accumulate(x.shape[axis] for x in arrays))
-        shape = replaced(arrays[0].shape, axis % arrays[0].ndim, stops[-1])
-        out = np.empty(shape, np.result_type(*{x.dtype for x in arrays}))
-        places = np.split(out, stops[:-1], axis)
-        in_parallel(lambda pair: np.copyto(*pair), list(zip(places, arrays)))
-        return out
+    full, broadcast_to = staticmethod(arrays.full), staticmethod(arrays.broadcast_to)
+    concat, stack = staticmethod(arrays.concat), staticmethod(arrays.stack)
 
     def __getattr__(self, name: str) -> Any:
         member = getattr(np, name)

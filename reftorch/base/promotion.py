@@ -16,6 +16,11 @@ from reftorch.base.dtypes import DType
 NUMBER, ZERO_DIM, DIMENSIONED = 0, 1, 2
 
 
+def rank_of(shape: tuple[int, ...] | None) -> int:
+    """A number has no shape."""
+    return NUMBER if shape is None else DIMENSIONED if shape else ZERO_DIM
+
+
 @functools.cache
 def promote_types(type1: DType, type2: DType) -> DType:
     """The smallest dtype that both dtypes promote to."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from reftorch.base import dtypes
 from reftorch.base.dtypes import DType, Number
-from reftorch.base.shapes import Shape
+from reftorch.base.shapes import Shape, remembered
 from reftorch.compute import casting, selection
 from reftorch.compute.backend import Backend, HostArray, quietly
 from reftorch.core.bounds import bounds_on_host, can_keep_bounds, with_bounds
@@ -34,10 +34,15 @@ def filled(
 @primitive("arange")
 def positions(shape: Shape, dims: Shape, backend: Backend, dtype: DType = dtypes.int64) -> Tensor:
     """0, 1, 2, ... through some dimensions of `shape`, ready to broadcast along the others."""
-    xp, sizes = backend.xp, tuple([n if dim in dims else 1 for dim, n in enumerate(shape)])
+    xp, sizes = backend.xp, _only_along(shape, dims)
     count = math.prod(sizes)
     out = wrap(xp.reshape(xp.arange(count, dtype=backend.native(dtype)), sizes), dtype, backend)
     return with_bounds(out, ((0, count - 1),))
+
+
+@remembered
+def _only_along(shape: Shape, dims: Shape) -> Shape:
+    return tuple([size if dim in dims else 1 for dim, size in enumerate(shape)])
 
 
 @primitive()

@@ -85,24 +85,25 @@ def with_plain_numbers(
     operator: str, parameters: list[Numeric], args: Sequence[Any], kwargs: dict[str, Any]
 ) -> Arguments:
     for parameter in parameters:
-        name, position, is_variadic, types, _ = parameter
+        name, position, is_variadic, _, _ = parameter
         if position is not None and position < len(args):
             for place in range(position, len(args) if is_variadic else position + 1):
-                if type(args[place]) not in types:
-                    args = (
-                        *args[:place],
-                        _parsed(operator, parameter, args[place]),
-                        *args[place + 1 :],
-                    )
-        elif name in kwargs and type(kwargs[name]) not in types:
+                if not _is_parsed(parameter, args[place]):
+                    parsed = _parsed(operator, parameter, args[place])
+                    args = (*args[:place], parsed, *args[place + 1 :])
+        elif name in kwargs and not _is_parsed(parameter, kwargs[name]):
             kwargs = {**kwargs, name: _parsed(operator, parameter, kwargs[name])}
     return args, kwargs
 
 
+def _is_parsed(parameter: Numeric, value: Any) -> bool:
+    if parameter.takes_sequence and isinstance(value, (tuple, list, range)):
+        return parameter.types.issuperset(map(type, value))
+    return type(value) in parameter.types
+
+
 def _parsed(operator: str, parameter: Numeric, value: Any) -> Any:
     if parameter.takes_sequence and isinstance(value, (tuple, list, range)):
-        if parameter.types.issuperset(map(type, value)):
-            return value
         return tuple([_number(operator, parameter, item) for item in value])
     return _number(operator, parameter, value)
 

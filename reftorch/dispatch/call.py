@@ -8,6 +8,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
+from reftorch.base.shapes import Size
 from reftorch.core.modes import Call, modes
 from reftorch.core.primitive import Primitive, quickest_call
 from reftorch.core.tensor import Tensor
@@ -26,9 +27,9 @@ from reftorch.dispatch.interception import PLAIN_TYPES, intercept, is_overridden
 from reftorch.dispatch.outputs import Out, call_with_out
 
 F = TypeVar("F", bound=Callable[..., Any])
-Form = tuple[type | str, ...]
+Form = tuple[type | frozenset[type] | str, ...]
 LONGEST_FORM = 16  # that is remembered, since `*args` allows endless ones
-UNKNOWN = None, False
+SEQUENCES = (tuple, list, Size)
 
 
 def public(
@@ -44,15 +45,16 @@ def public(
     """
     name = name or body.__name__
     entry = _Entry(body, out, name, overload)
+    known = entry.known
 
     @functools.wraps(body, updated=())
     def function(*args: Any, **kwargs: Any) -> Any:
         try:
-            form = (*map(type, args),)
+            form: Form = (*map(type, args),)
             if kwargs:
-                form += (*kwargs, *map(type, kwargs.values()))  # type: ignore[arg-type]
-            direct, is_plain = entry.known.get(form, UNKNOWN)
-            if modes.waiting or (not is_plain and overridable and is_overridden(args, kwargs)):
+                form += (*kwargs, *map(type, kwargs.values()))
+            direct = known.get(form) or known.get(form := _looking_inside(args, kwargs))
+            if modes.waiting or (direct is None and overridable and is_overridden(args, kwargs)):
                 return intercept(Call(name, function, args, kwargs, entry.run), overridable)
             if direct is None:
                 return entry.run(args, kwargs, form)
@@ -74,7 +76,7 @@ class _Entry:
     """The way into a function's body, past the checks of its arguments.
 
     Those depend only on the call's form: its keywords, and its arguments' types. So once a form has
-    passed with nothing to convert, later calls of that form skip them.
+    passed with nothing to convert and no `__torch_function__`, later calls of that form skip them.
     """
 
     def __init__(self, body: Any, out: Out, name: str, overload: Overload | None) -> None:
@@ -85,8 +87,7 @@ class _Entry:
         by_keyword = _taking_keywords(body, signature) if is_primitive else body
         self.by_position = with_grad_fn_name(name, quickest_call(body), signature)
         self.by_keyword = with_grad_fn_name(name, by_keyword, signature)
-        # For each such form: what to call, and whether it surely has no `__torch_function__`.
-        self.known: dict[Form, tuple[Callable[..., Any] | None, bool]] = {}
+        self.known: dict[Form, Callable[..., Any]] = {}
 
     def run(self, args: Sequence[Any], kwargs: dict[str, Any], form: Form = ()) -> Any:
         ours, keywords = self._parsed(args, kwargs)
@@ -96,8 +97,8 @@ class _Entry:
             result = call_with_out(self.name, body, ours, keywords, self.out)
         else:
             result = body(*ours, **keywords)
-            if form and len(form) <= LONGEST_FORM and ours is args and keywords is kwargs:
-                self.known[form] = body, all(x in PLAIN_TYPES or type(x) is str for x in form)
+            if form and ours is args and keywords is kwargs and _is_plain(form):
+                self.known[form] = body
         failures.note_missing_history(self.name, result, ours)
         return result
 
@@ -108,6 +109,19 @@ class _Entry:
             args, kwargs = self.overload(args, kwargs)
         check_tensors(self.name, self.tensors, args, kwargs)
         return with_plain_numbers(self.name, self.numbers, args, kwargs)
+
+
+def _looking_inside(args: Sequence[Any], kwargs: dict[str, Any]) -> Form:
+    """The form of a call, in which a sequence counts as the types of its elements."""
+    form: list[Any] = []
+    for x in (*args, *kwargs.values()):
+        form.append(frozenset(map(type, x)) if type(x) in SEQUENCES else type(x))
+    return (*form[: len(args)], *kwargs, *form[len(args) :]) if kwargs else tuple(form)
+
+
+def _is_plain(form: Form) -> bool:
+    types = [x if isinstance(x, frozenset) else {x} for x in form if not isinstance(x, str)]
+    return len(form) <= LONGEST_FORM and PLAIN_TYPES.issuperset(set().union(*types))
 
 
 def _taking_keywords(body: Callable[..., Any], signature: inspect.Signature) -> Callable[..., Any]:

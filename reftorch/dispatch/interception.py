@@ -67,14 +67,7 @@ def intercept(call: Call, overridable: bool = True) -> Any:
 
 
 def is_overridden(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
-    values = (*args, *kwargs.values())
-    for value in values:
-        kind = type(value)
-        if kind in PLAIN_TYPES:
-            continue
-        if (kind is not tuple and kind is not list) or not PLAIN_TYPES.issuperset(map(type, value)):
-            return bool(overriding_arguments(values))
-    return False
+    return bool(overriding_arguments([*args, *kwargs.values()]))
 
 
 def overriding_arguments(values: Iterable[Any], in_lists: bool = True) -> list[Any]:

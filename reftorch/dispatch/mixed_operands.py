@@ -7,44 +7,68 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from reftorch.base import dtypes, errors, shapes
+from reftorch.base import dtypes, errors, promotion, shapes
 from reftorch.base.dtypes import DType
-from reftorch.base.layout import contiguous, contiguous_strides
+from reftorch.base.layout import Layout, contiguous_strides
 from reftorch.base.memory_format import pointwise_strides
-from reftorch.base.promotion import COMPARISON, compute_and_result
+from reftorch.base.promotion import COMPARISON, compute_and_result, rank_of
 from reftorch.base.shapes import Shape
 from reftorch.compute import selection
 from reftorch.core.creation import rounded
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.core.transfer import array_as
-from reftorch.dispatch.operands import Operand, as_operand, check_no_wraparound, common_dtype
+from reftorch.dispatch.operands import Operand, check_no_wraparound, plain_number
 
 if TYPE_CHECKING:
     from reftorch.dispatch.pointwise import Pointwise
 
 EITHER = -1  # for `tensors`: any operand may be a number, but not all of them
+Form = tuple[DType, Shape | None, Shape | None]  # with its strides; a number has no shape
 
 
 def run_on_mixed_operands(primitive: Pointwise, given: Sequence[Any]) -> Tensor:
-    name, formula = primitive.__name__, primitive.formula
-    operands = [as_operand(name, value) for value in given]
-    tensors = [operand for operand in operands if isinstance(operand, Tensor)]
-    if not tensors and primitive.tensors == EITHER:
-        raise errors.argument(name, "at least one operand must be a tensor")
-    common = common_dtype([x for n, x in enumerate(operands) if n not in formula.kept])
-    if common not in primitive.accepts:
-        raise errors.dtype_not_implemented(name, common)
+    name, backend = primitive.__name__, None
+    operands: list[Any] = []
+    forms: list[Form] = []
+    for x in given:
+        if isinstance(x, Tensor):
+            backend = x._backend
+            forms.append((x._dtype, x._shape, x._strides))
+        else:
+            x = plain_number(name, x, "a Tensor or a number")
+            forms.append((dtypes.dtype_of_number(x), None, None))
+        operands.append(x)
+    common, compute, result, strides = _plan(primitive, dtypes.get_default_dtype(), *forms)
     for operand in () if primitive.wraps else operands:
         check_no_wraparound(name, operand, common)
-    shape = shapes.broadcast_all(name, [tensor._shape for tensor in tensors])
-    compute, result = compute_and_result(primitive.promote, common)
     if common in dtypes.HALVES:
         arrays = [_in_half(primitive, n, x, common) for n, x in enumerate(operands)]
     else:
         arrays = [x._array if isinstance(x, Tensor) else x for x in operands]
-    backend = tensors[0]._backend if tensors else selection.host()
-    array = backend.run(formula, arrays, compute, result)
-    return wrap(array, result, backend, result_strides(shape, operands))
+    backend = backend or selection.host()
+    return wrap(backend.run(primitive.formula, arrays, compute, result), result, backend, strides)
+
+
+@shapes.remembered
+def _plan(
+    primitive: Pointwise, default: DType, *forms: Form
+) -> tuple[DType, DType, DType, Shape | None]:
+    """The operands' common dtype, the one to compute in, and the result's dtype and strides.
+
+    They depend on the `default` dtype too.
+    """
+    name, kept = primitive.__name__, primitive.formula.kept
+    sizes = [shape for _, shape, _ in forms if shape is not None]
+    if not sizes and primitive.tensors == EITHER:
+        raise errors.argument(name, "at least one operand must be a tensor")
+    promoted = [
+        (dtype, rank_of(shape)) for n, (dtype, shape, _) in enumerate(forms) if n not in kept
+    ]
+    common = promotion.common_dtype(promoted)
+    if common not in primitive.accepts:
+        raise errors.dtype_not_implemented(name, common)
+    strides = _strides(shapes.broadcast_all(name, sizes), [form[1:] for form in forms])
+    return common, *compute_and_result(primitive.promote, common), strides
 
 
 def _in_half(primitive: Pointwise, position: int, operand: Operand, half: DType) -> Any:
@@ -59,10 +83,10 @@ def _in_half(primitive: Pointwise, position: int, operand: Operand, half: DType)
     return array_as(operand, operand._dtype if is_kept else half)
 
 
-def result_strides(shape: Shape, operands: Sequence[Operand]) -> Shape | None:
-    for operand in operands:
-        if isinstance(operand, Tensor) and operand._strides is not None:
-            layouts = [x._layout if isinstance(x, Tensor) else contiguous(()) for x in operands]
-            strides = pointwise_strides(shape, tuple(layouts))
-            return None if strides == contiguous_strides(shape) else strides
-    return None
+def _strides(shape: Shape, operands: Sequence[tuple[Shape | None, Shape | None]]) -> Shape | None:
+    if not any(strides for _, strides in operands):
+        return None
+    layouts = [
+        Layout(size or (), strides or contiguous_strides(size or ())) for size, strides in operands
+    ]
+    return pointwise_strides(shape, tuple(layouts))

@@ -27,7 +27,7 @@ def as_number(operator: str, value: object) -> Number:
 
 
 def plain_number(operator: str, value: Any, expected: str) -> Number:
-    if type(value) is float:
+    if type(value) is float or (type(value) is int and abs(value) < 2**63):
         return value
     if isinstance(value, np.generic):
         value = value.item()
@@ -44,7 +44,7 @@ def common_dtype(operands: Iterable[Operand]) -> DType:
 
 def dtype_and_rank(operand: Operand) -> tuple[DType, int]:
     if isinstance(operand, Tensor):
-        return operand._dtype, promotion.DIMENSIONED if operand._shape else promotion.ZERO_DIM
+        return operand._dtype, promotion.rank_of(operand._shape)
     return dtypes.dtype_of_number(operand), promotion.NUMBER
 
 

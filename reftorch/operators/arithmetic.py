@@ -54,7 +54,7 @@ def add(input: Operand, other: Operand, *, alpha: Number = 1) -> Tensor:
 def sub(input: Operand, other: Operand, *, alpha: Number = 1) -> Tensor:
     """`input - alpha * other`."""
     for operand in (input, other):
-        if isinstance(operand, bool) or getattr(operand, "dtype", None) is bool_:
+        if isinstance(operand, bool) or getattr(operand, "_dtype", None) is bool_:
             raise errors.unsupported(
                 "sub", "bools can't be subtracted; use ^, or ~ to invert a mask"
             )
@@ -65,7 +65,9 @@ def sub(input: Operand, other: Operand, *, alpha: Number = 1) -> Tensor:
 
 def _factor(name: str, sign: int, factor: object, *operands: Operand) -> Number:
     """A scale factor, as a number that leaves the result's dtype alone."""
-    factor = as_number(name, factor)
+    factor, first = as_number(name, factor), operands[0]
+    if isinstance(first, Tensor) and first._dtype.is_floating_point and type(factor) is float:
+        return sign * factor
     dtype = common_dtype([as_operand(name, operand) for operand in operands])
     if isinstance(factor, (float, complex)) and dtype_of_number(factor).kind > dtype.kind:
         raise errors.dtype(name, f"{dtype} operands can't be scaled by {factor}")

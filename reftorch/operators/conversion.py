@@ -43,13 +43,18 @@ def detach(input: Tensor) -> Tensor:
 @method()
 def is_contiguous(self: Tensor, memory_format: MemoryFormat = contiguous_format) -> bool:
     """Whether the elements lie in this order in memory, without gaps."""
-    return has_format(self._layout, memory_format)
+    return _has_format(self, memory_format)
+
+
+def _has_format(x: Tensor, memory_format: MemoryFormat) -> bool:
+    is_plain = x._strides is None and memory_format is contiguous_format
+    return is_plain or has_format(x._layout, memory_format)
 
 
 @method()
 def contiguous(self: Tensor, memory_format: MemoryFormat = contiguous_format) -> Tensor:
     """This tensor if `is_contiguous`, and otherwise a copy that is."""
-    return self if is_contiguous(self, memory_format) else clone(self, memory_format=memory_format)
+    return self if _has_format(self, memory_format) else transfer.clone(self, memory_format)
 
 
 def parse_target(*args: Any, **kwargs: Any) -> tuple[Backend | None, DType | None]:
@@ -57,7 +62,7 @@ def parse_target(*args: Any, **kwargs: Any) -> tuple[Backend | None, DType | Non
     backend, dtype = None, None
     for argument in (*args, kwargs.pop("device", None), kwargs.pop("dtype", None)):
         if isinstance(argument, Tensor):
-            backend, dtype = argument._backend, argument.dtype
+            backend, dtype = argument._backend, argument._dtype
         elif isinstance(argument, (DType, type)):
             dtype = checked_dtype("to", argument, dtypes.bool_)
         elif argument is not None and not isinstance(argument, bool):  # a bool is non_blocking
@@ -78,11 +83,11 @@ def to(
 ) -> Tensor:
     """This tensor on a device, in a dtype, or like another tensor. Copies only if it must."""
     backend, dtype = parse_target(*args, **kwargs)
-    backend, dtype = backend or self._backend, dtype or self.dtype
+    backend, dtype = backend or self._backend, dtype or self._dtype
     in_format = memory_format is preserve_format or has_format(self._layout, memory_format)
-    if backend is self._backend and dtype is self.dtype and in_format and not copy:
+    if backend is self._backend and dtype is self._dtype and in_format and not copy:
         return self
-    transfer.warn_of_lost_imaginary_part(self.dtype, dtype)
+    transfer.warn_of_lost_imaginary_part(self._dtype, dtype)
     return transfer.copy(self, dtype, backend, memory_format)
 
 
@@ -106,7 +111,7 @@ def type_as(self: Tensor, other: Tensor) -> Tensor:
 
 def _converter(name: str, dtype: DType) -> Callable[..., Tensor]:
     def convert(self: Tensor, *, memory_format: MemoryFormat = preserve_format) -> Tensor:
-        if memory_format is preserve_format and not self.dtype.is_complex:
+        if memory_format is preserve_format and not self._dtype.is_complex:
             return transfer.cast(self, dtype)
         return to(self, dtype, memory_format=memory_format)
 

@@ -5,33 +5,49 @@ from typing import Any
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.dtypes import DType
 from reftorch.base.memory_format import contiguous_format
+from reftorch.base.promotion import BITWISE
+from reftorch.base.shapes import Shape
+from reftorch.compute.formula import Array, Namespace
 from reftorch.core.creation import positions
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import function, operator
 from reftorch.dispatch.operands import check_not_shell
+from reftorch.dispatch.pointwise import pointwise
 from reftorch.operators.creation import checked_dtype, ones
 from reftorch.operators.joining import stack
 from reftorch.operators.masks import true_positions
 
 
-def _diagonal_numbers(name: str, x: Tensor) -> Tensor:
-    """The diagonal that each element lies on: 0 for the main one, and positive above it."""
-    if x.ndim < 2:
+@pointwise(
+    promote=BITWISE,
+    complex=True,
+    keep=["i", "j", "offset"],
+    grad=lambda xp, grad, i, j, offset: xp.where(i <= j + offset, grad, 0.0),
+)
+def _triangle(xp: Namespace, input: Array, i: Array, j: Array, offset: Array, zero: Array) -> Array:
+    """`input` where `i <= j + offset`, and zero elsewhere."""
+    return xp.where(i <= j + offset, input, zero)
+
+
+def _within_triangle(name: str, x: Tensor, dims: Shape, offset: int) -> Tensor:
+    if len(x._shape) < 2:
         raise errors.shape(name, f"expected at least 2 dimensions, got shape {x._shape}")
-    matrix = x._shape[-2:]
-    return positions(matrix, (1,), x._backend) - positions(matrix, (0,), x._backend)
+    matrix, side = x._shape[-2:], max(x._shape[-2:])
+    i, j = [positions(matrix, (dim,), x._backend) for dim in dims]
+    out = _triangle(x, i, j, min(max(offset, -side), side), dtypes.convert(0, x._dtype))
+    return out if out._strides is None else out.contiguous()
 
 
 @operator(in_place=True, saves_input=False)
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
     """The lower triangle of each matrix: zeros above the given diagonal."""
-    return input.masked_fill(_diagonal_numbers("tril", input) > diagonal, 0)
+    return _within_triangle("tril", input, (1, 0), diagonal)  # column <= row + diagonal
 
 
 @operator(in_place=True, saves_input=False)
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
     """The upper triangle of each matrix: zeros below the given diagonal."""
-    return input.masked_fill(_diagonal_numbers("triu", input) < diagonal, 0)
+    return _within_triangle("triu", input, (0, 1), -diagonal)  # row <= column - diagonal
 
 
 def _tril_size(rows: int, columns: int, offset: int) -> int:

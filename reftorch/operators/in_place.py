@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from reftorch.base import dtypes, errors, shapes
+from reftorch.base.dtypes import Number
 from reftorch.base.interrupts import restoring
 from reftorch.core import transfer, writes
 from reftorch.core.creation import filled
@@ -12,7 +13,7 @@ from reftorch.core.grad_mode import GradMode, grad_mode
 from reftorch.core.record import set_history, will_record
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import method, operator
-from reftorch.dispatch.operands import Operand, as_operand
+from reftorch.dispatch.operands import Operand, plain_number
 from reftorch.operators import reshaping
 
 
@@ -40,22 +41,27 @@ def copy_(self: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
 @method()
 def fill_(self: Tensor, value: Operand) -> Tensor:
     """Overwrite every element with `value`."""
-    value = as_operand("fill_", value)
     if not isinstance(value, Tensor):
-        dtypes.check_fits("fill_", value, self._dtype)
-        value = filled((), value, self._dtype, self._backend)
-    elif value._shape:
+        number = plain_number("fill_", value, "a Tensor or a number")
+        dtypes.check_fits("fill_", number, self._dtype)
+        return _fill_with_number(self, number)
+    if value._shape:
         raise errors.shape("fill_", f"the value must be 0-d, not of shape {value._shape}")
-    else:  # PyTorch fills an expanded tensor with a number, but not with a tensor
-        writes.check_own_cells("fill_", self)
+    # PyTorch fills an expanded tensor with a number, but not with a tensor.
+    writes.check_own_cells("fill_", self)
     writes.prepare("fill_", self, value)
     return _overwrite(self, value)
+
+
+def _fill_with_number(x: Tensor, number: Number) -> Tensor:
+    writes.prepare("fill_", x)
+    return writes.overwrite(x, filled((), number, x._dtype, x._backend))
 
 
 @operator()
 def zero_(input: Tensor) -> Tensor:
     """Overwrite every element with zero."""
-    return fill_(input, 0)
+    return _fill_with_number(input, 0)
 
 
 def _relayout(view_of: Callable[..., Tensor]) -> Callable[..., Tensor]:

@@ -268,8 +268,10 @@ def _fill_under_mask(x: Tensor, dim: int, mask: Tensor, value: Tensor) -> None:
     """`x[mask] = value` as a `masked_fill`, so the host needn't learn where the mask is true."""
     # A copy, since backward needs the mask as it is now, and it may be a part of `x`.
     mask = transfer.copy(transfer.to_device_of("index", x, mask), dtypes.bool_, x._backend)
-    mask = mask.reshape(*mask._shape, *[1] * (x.ndim - dim - mask.ndim))
-    writes.assign(x, name_grad_fn("masked_assignment", x.masked_fill(mask, value.reshape(()))))
+    for _ in x._shape[dim + len(mask._shape) :]:
+        mask = unsqueeze_view(mask, len(mask._shape))
+    out = x.masked_fill(mask, value.reshape(()) if value._shape else value)
+    writes.assign(x, name_grad_fn("masked_assignment", out))
 
 
 def _put(view: Tensor, indices: Indices, values: Tensor, accumulate: bool) -> None:
@@ -277,10 +279,11 @@ def _put(view: Tensor, indices: Indices, values: Tensor, accumulate: bool) -> No
         raise errors.shell_dtype("index_put_", view.dtype)
     writes.prepare("index_put_", view, values)
     dim, (last, _) = list(indices.items())[-1]
-    if len(indices) == 1 and last.dtype in MASKS and values.numel() == 1 and not accumulate:
+    if len(indices) == 1 and last._dtype in MASKS and values.numel() == 1 and not accumulate:
         # One value under one mask may have any dtype, and be a part of the destination.
-        values = transfer.copy(values, view.dtype, view._backend)
-        if not view._layout.may_repeat_cells():  # or an unchosen element could undo the write
+        values = transfer.copy(values, view._dtype, view._backend)
+        # Where elements share a cell, an unchosen one could undo the write.
+        if view._strides is None or not view._layout.may_repeat_cells():
             return _fill_under_mask(view, dim, last, values)
     # A meta mask is taken to choose as many places as there are values.
     trailing = view.ndim - dim - _dims_used(last)

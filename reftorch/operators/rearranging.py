@@ -17,6 +17,7 @@ from reftorch.operators.creation import Sizes
 from reftorch.operators.gather import scatter_add, take
 from reftorch.operators.joining import cat
 from reftorch.operators.reshaping import as_own
+from reftorch.operators.slicing import slice_view
 
 
 @primitive(x=lambda grad, axis: _flip(grad, axis))  # type: ignore[has-type]
@@ -82,15 +83,17 @@ def roll(input: Tensor, shifts: Sizes, dims: Sizes = ()) -> Tensor:
     if not along:
         return as_own(roll(input.flatten(), steps, 0).reshape(input._shape))
     for step, dim in zip(steps, along):
-        size = input.size(dim)
+        size, dim = input.size(dim), wrap_dim("roll", dim, len(input._shape))
         cut = -step % size if size else 0
-        input = cat([input.narrow(dim, cut, size - cut), input.narrow(dim, 0, cut)], dim)
+        input = cat(
+            [slice_view(input, dim, cut, size - cut, 1), slice_view(input, dim, 0, cut, 1)], dim
+        )
     return input
 
 
 def _stretched(x: Tensor, gaps: Shape, filled: Shape, shape: Shape) -> Tensor:
     """View `x` with new dimensions of size 1, stretch those, and copy the result into `shape`."""
-    copy = x.reshape(gaps).expand(filled).clone(memory_format=contiguous_format)
+    copy = transfer.clone(x.reshape(gaps).expand(filled), contiguous_format)
     return as_own(copy.view(shape))
 
 

@@ -4,6 +4,7 @@ import math
 
 from reftorch.base import dtypes
 from reftorch.base.dtypes import NUMERIC
+from reftorch.base.memory_format import pointwise_strides
 from reftorch.base.promotion import INT_TO_FLOAT
 from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core.primitive import primitive
@@ -11,7 +12,6 @@ from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import with_strides
 from reftorch.dispatch.declare import operator
 from reftorch.dispatch.evaluate import evaluate
-from reftorch.dispatch.mixed_operands import result_strides
 from reftorch.dispatch.pointwise import flat, pointwise
 from reftorch.operators.comparison import where
 from reftorch.operators.creation import ones_like
@@ -56,7 +56,7 @@ def _modulus_rule(grad: Tensor, z: Tensor) -> Tensor:
 def _modulus(z: Tensor) -> Tensor:
     """The absolute value of a complex number."""
     out: Tensor = evaluate(_distance, z, dtype=z.dtype.to_real(), compute=z.dtype)
-    return with_strides(out, result_strides(z._shape, [z]))
+    return with_strides(out, pointwise_strides(z._shape, (z._layout,)))
 
 
 @operator("absolute", in_place=True)

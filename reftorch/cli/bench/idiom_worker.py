@@ -41,10 +41,8 @@ def outcome(idiom: str, scope: Scope) -> list[float]:
     """Run it once. Returns a sample of its value, or of the variables that a statement names."""
     scope["torch"].manual_seed(0)
     tree = ast.parse(idiom)
-    if isinstance(tree.body[0], ast.Expr):
-        value = eval(idiom, scope)
-    else:
-        value = exec(idiom, scope)
+    is_expression = isinstance(tree.body[0], ast.Expr)
+    value = eval(compile(idiom, "<idiom>", "eval" if is_expression else "exec"), scope)
     if value is None:
         value = [scope[node.id] for node in ast.walk(tree) if isinstance(node, ast.Name)]
     return _numbers(value, scope["torch"])
