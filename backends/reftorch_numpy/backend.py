@@ -15,7 +15,8 @@ from reftorch.compute.formula import Array, Formula, plus
 from reftorch.compute.scan import Scanned, Step
 from reftorch_numpy import formulas, products, windows
 from reftorch_numpy.blocks import LARGE
-from reftorch_numpy.formulas import XP, is_plain, numpy_dtype
+from reftorch_numpy.formula_namespace import XP
+from reftorch_numpy.formulas import is_plain, numpy_dtype
 from reftorch_numpy.namespace import NumpyNamespace
 from reftorch_numpy.parallel import available_threads, in_parallel
 from reftorch_numpy.scan import scan

@@ -11,12 +11,10 @@ from numpy import array, ndarray
 from reftorch.base import dtypes
 from reftorch.base.dtypes import DType, Number
 from reftorch.compute.backend import Flags
-from reftorch.compute.formula import Array, Formula
-from reftorch_numpy import blocks
+from reftorch.compute.formula import Array, Formula, identity
+from reftorch_numpy import blocks, halves, programs
 from reftorch_numpy.blocks import LARGE
-from reftorch_numpy.namespace import NumpyFormulaNamespace
-
-XP = NumpyFormulaNamespace()
+from reftorch_numpy.formula_namespace import XP
 
 
 @functools.cache
@@ -54,21 +52,54 @@ def run(
             if x.dtype is not working and len(arrays) not in formula.kept:
                 is_loaded = False
         arrays.append(x)
-    if is_large and (pieces := blocks.Blocks(arrays, flags.get("axis", ()))).count > 1:
-        if not flags.get("axis"):
-            arrays = [pieces.in_long_runs(x) for x in arrays]
-        on_block = functools.partial(_call, formula, working, flags)
-        return blocks.run(on_block, arrays, pieces, stored, out)
-    if is_large and formula.is_sum:
+    if formula is identity and arrays[0].dtype is stored:  # a copy has nothing to widen
+        working, is_loaded = stored, True
+    if not is_large:
+        if is_loaded:
+            outputs = formula.function(XP, *arrays, **flags)
+        else:
+            outputs = _call(formula, working, flags, arrays)
+    elif (pieces := blocks.Blocks(arrays, flags.get("axis", ()))).count == 1 and formula.is_sum:
         outputs = _sum(formula, working, flags, arrays)
-    elif is_loaded:
-        outputs = formula.function(XP, *arrays, **flags)
     else:
-        outputs = _call(formula, working, flags, arrays)
+        return _in_blocks(formula, arrays, pieces, working, stored, flags, out or ())
     if out is not None:
-        blocks.store(out, outputs)
+        _store(out, outputs)
         return tuple(out) if isinstance(outputs, tuple) else out[0]
     return as_results(outputs, stored, arrays)
+
+
+def _in_blocks(
+    formula: Formula,
+    arrays: Sequence[Array],
+    pieces: blocks.Blocks,
+    working: np.dtype[Any],
+    stored: np.dtype[Any],
+    flags: Flags,
+    out: Sequence[Array],
+) -> Array:
+    if not flags.get("axis"):
+        arrays = [pieces.in_long_runs(x) for x in arrays]
+    signatures = tuple([(x.dtype, tuple([min(size, 2) for size in x.shape])) for x in arrays])
+    overlaps = [tuple([n for n, x in enumerate(arrays) if np.may_share_memory(x, y)]) for y in out]
+    program = programs.trace(formula, signatures, working, stored, (*flags.items(),), (*overlaps,))
+    results = out or [pieces.empty(value.sample.shape, stored) for value in program.results]
+    pieces.map(program, arrays, results)
+    return tuple(results) if program.is_tuple else results[0]
+
+
+def _store(out: Sequence[Array], outputs: Array) -> None:
+    pieces: Sequence[Array] = outputs if isinstance(outputs, tuple) else (outputs,)
+    if len(pieces) > 1:
+        # An output that is simply an operand may be about to be overwritten by another output.
+        owners = [id(array if array.base is None else array.base) for array in out]
+        pieces = [p if p.base is None and id(p) not in owners else _apart(p, out) for p in pieces]
+    for whole, piece in zip(out, pieces):
+        whole[...] = piece
+
+
+def _apart(piece: Array, arrays: Sequence[Array]) -> Array:
+    return piece.copy() if any(np.may_share_memory(piece, array) for array in arrays) else piece
 
 
 def as_results(outputs: Array, dtype: np.dtype[Any], operands: Sequence[Array]) -> Array:
@@ -109,7 +140,7 @@ def _call(formula: Formula, working: np.dtype[Any], flags: Flags, arrays: Sequen
     loaded = list(arrays)
     for position, x in enumerate(arrays):
         if x.dtype is not working and position not in formula.kept:
-            loaded[position] = x.astype(working)
+            loaded[position] = x.astype(working) if x.itemsize != 2 else halves.astype(x, working)
     return formula.function(XP, *loaded, **flags)
 
 
@@ -120,7 +151,7 @@ def _sum(formula: Formula, working: np.dtype[Any], flags: Flags, arrays: Sequenc
         return _call(formula, working, flags, arrays)
     on_block = functools.partial(_call, formula, working, flags)
     arrays = [pieces.in_long_runs(x) for x in arrays]
-    sums = blocks.partial_sums(on_block, arrays, pieces)
+    sums = pieces.map(on_block, arrays)
     if isinstance(sums[0], tuple):
         return tuple([XP.sum(np.stack(parts), (0,), True)[0] for parts in zip(*sums)])
     return XP.sum(np.stack(sums), (0,), True)[0]
@@ -135,6 +166,8 @@ def _scalar(number: Number, dtype: DType | None) -> Array:
 
 def _new(output: Array, dtype: np.dtype[Any], taken: Sequence[Array]) -> Array:
     """`output` as an array of its own. It may be a scalar, or simply one of the operands."""
+    if dtype.itemsize == 2 and type(output) is ndarray:
+        return halves.astype(output, dtype)
     for other in taken:
         if output is other:
             return np.array(output, dtype)

@@ -39,9 +39,8 @@ def tanh(xp: Namespace, input: Array) -> Array:
 
 def logistic(xp: Namespace, x: Array) -> Array:
     """The sigmoid, for use in rules. An infinite exp would make its own derivative NaN."""
-    negative = x < 0
-    small = xp.exp(xp.where(negative, x, -x))
-    return xp.where(negative, small, 1.0) / (1 + small)
+    e = xp.exp(xp.minimum(x, 40.0))  # from there on, the result rounds to 1
+    return e / (1 + e)
 
 
 def log_one_plus_exp(xp: Namespace, x: Array) -> Array:

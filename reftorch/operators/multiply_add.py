@@ -76,8 +76,8 @@ def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 
 def _lerp(xp: Namespace, input: Array, end: Array, weight: Array) -> Array:
     """`input + weight * (end - input)`."""
     # Stepping from the nearer end makes both ends exact.
-    step = end - input
-    return xp.where(xp.abs(weight) < 0.5, input + weight * step, end - step * (1 - weight))
+    is_nearer = xp.abs(weight) < 0.5
+    return xp.where(is_nearer, input, end) + xp.where(is_nearer, weight, weight - 1) * (end - input)
 
 
 @operator(in_place=True)

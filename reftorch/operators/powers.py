@@ -20,7 +20,7 @@ from reftorch.operators.division import is_integer
 
 def base_rule(xp: Namespace, grad: Array, input: Array, exponent: Array) -> Array:
     # x ** 0 is constant, even at x = 0, where the general formula gives 0 * inf.
-    return xp.where(exponent == 0, 0.0, grad * (exponent * input ** (exponent - 1)))
+    return xp.where(exponent == 0, 0.0, grad * (exponent * xp.pow(input, exponent - 1)))
 
 
 def _exponent_rule(xp: Namespace, grad: Array, input: Array, exponent: Array, out: Array) -> Array:
@@ -32,7 +32,7 @@ def _exponent_rule(xp: Namespace, grad: Array, input: Array, exponent: Array, ou
 def _pow(xp: Namespace, input: Array, exponent: Array) -> Array:
     """`input ** exponent`, for real numbers."""
     if not is_integer(xp, input):
-        return input**exponent
+        return xp.pow(input, exponent)
     # A negative power is a fraction, which truncates to 0 unless the base is 1 or -1.
     power = input ** xp.where(exponent < 0, exponent & 1, exponent)
     return xp.where((exponent < 0) & (xp.abs(input) != 1), 0, power)
@@ -69,7 +69,32 @@ def _root(xp: Namespace, input: Array) -> Array:
     return xp.sqrt(input)
 
 
-_QUICK_POWERS = {2: _square, 3: _cube, 0.5: _root}
+@pointwise(complex=True, grad=lambda xp, grad, input: grad * (-1 / (input * input)))
+def _inverse(xp: Namespace, input: Array) -> Array:
+    """`input ** -1`."""
+    return 1 / input
+
+
+@pointwise(complex=True, grad=lambda xp, grad, input: grad * (-2 / (input * input * input)))
+def _inverse_square(xp: Namespace, input: Array) -> Array:
+    """`input ** -2`."""
+    return xp.square(1 / input)
+
+
+@pointwise(complex=True, grad=lambda xp, grad, input: grad * (-0.5 / (input * xp.sqrt(input))))
+def _inverse_root(xp: Namespace, input: Array) -> Array:
+    """`input ** -0.5`."""
+    return 1 / xp.sqrt(input)
+
+
+_QUICK_POWERS = {
+    2: _square,
+    3: _cube,
+    0.5: _root,
+    -1: _inverse,
+    -2: _inverse_square,
+    -0.5: _inverse_root,
+}
 
 
 @operator(in_place=True)

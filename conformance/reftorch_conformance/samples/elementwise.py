@@ -99,7 +99,7 @@ declare("isclose allclose", STEPPED, lambda d: call(x := d.operand(), d.operand(
 declare("exp exp2 expm1 log log2 log10 log1p erf sin cos tan asin acos atan atan2", ELEMENTARY)
 declare("sinh cosh tanh asinh acosh atanh", ELEMENTARY)
 declare("pow", ELEMENTARY, binary)
-declare("pow:number", ELEMENTARY, unary(2), unary(3), unary(0.5))
+declare("pow:number", ELEMENTARY, *map(unary, (2, 3, 0.5, -1, -2, -0.5)))
 declare("sigmoid xlogy F.silu F.mish F.logsigmoid F.selu", SMOOTH)
 declare("F.elu F.leaky_relu", SMOOTH, unary(0.25))
 declare("F.softplus", SMOOTH, lambda d: call(d.operand(), *d.pick((), (2.0, 3.0))))
