@@ -106,20 +106,18 @@ def _after_swaps(drawn: HostArray, count: int) -> HostArray:
     Step i takes what lies at partners[i]. That is partners[i] itself, unless an earlier step has
     left its own number there; and a step's own number may have been left to it in the same way.
     """
-    places = np.arange(count)
-    partners = places.copy()
+    places, partners = np.arange(count), np.arange(count)
     partners[:-1] += drawn % (count - places[:-1])
-    # Sorted by partner and then by step, so that the visits to one place are neighbours.
-    bits = count.bit_length()
-    visits = np.sort(partners << bits | places)
-    visited, visitors = visits >> bits, visits & (1 << bits) - 1
-    is_again = visited[1:] == visited[:-1]
-    # What each place holds when its own step comes. A swap with itself leaves nothing for later.
-    held = places.copy()
-    held[visited] = visitors  # the last one wins
-    while not np.array_equal(further := held[held], held):
-        held = further
-    order = np.empty_like(places)
-    order[visitors[0]] = visited[0]
-    order[visitors[1:]] = visited[1:] + is_again * (held[visitors[:-1]] - visited[1:])
-    return order
+    # The steps in the order of their partners. NumPy has a radix sort for 16-bit digits.
+    digits = [(partners >> shift).astype(np.uint16) for shift in range(0, count.bit_length(), 16)]
+    steps = np.lexsort(digits)
+    visited = partners[steps]
+    (again,) = np.nonzero(visited[1:] == visited[:-1])
+    earlier, later = steps[again], steps[again + 1]
+    # A place's own number comes from its last visitor, whose own came from its last, and so on.
+    own = places.copy()
+    own[partners] = places
+    while not np.array_equal(further := own[own], own):
+        own = further
+    partners[later] = own[earlier]
+    return partners

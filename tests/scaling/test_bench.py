@@ -4,11 +4,14 @@ import json
 import os
 import subprocess
 import sys
+from argparse import Namespace
 
 import pytest
+import torch
 
+import reftorch
 from reftorch.cli import bench
-from reftorch.cli.bench import processes
+from reftorch.cli.bench import idiom_worker, processes, rows, worker
 
 
 def python(*arguments, backend):
@@ -51,3 +54,39 @@ def test_the_first_step_has_a_kernel_cache_of_its_own(name, earlier_runs, monkey
 
     monkeypatch.setattr(processes, "_python", run)
     assert processes.measure(f"first-cnn-step-{name}", "reftorch", 0) == earlier_runs
+
+
+@pytest.mark.slow
+def test_every_idiom_gives_pytorchs_result():
+    command = ["-m", "reftorch", "bench", "idioms", "--rounds", "1", "--seconds", "0", "--json"]
+    report = json.loads(python(*command, backend="numpy"))
+    assert report["idioms"]["count"] == len(report["results"]) >= 100
+    assert [row["workload"] for row in report["results"] if not row["agrees"]] == []
+
+
+def test_every_idiom_has_a_result_to_compare():
+    for kind in idiom_worker.kinds():
+        scope = idiom_worker.set_up(kind["setup"], reftorch)
+        assert [idiom for idiom in kind["idioms"] if not idiom_worker.outcome(idiom, scope)] == []
+
+
+def test_the_idioms_are_summed_up_and_a_wrong_one_is_named(monkeypatch, capsys):
+    def run(settings, *arguments):
+        assert settings["OMP_NUM_THREADS"] == "1"
+        return [
+            {"kind": "Sums", "idiom": f"x + {n}", "seconds": [n, 1], "samples": [[n], [min(n, 9)]]}
+            for n in (1, 6, 30)
+        ]
+
+    monkeypatch.setattr(processes, "_python", run)
+    assert bench.run(Namespace(workloads=[["idioms"]], rounds=1, seconds=0, json=False)) == 1
+    *_, right, wrong, total = capsys.readouterr().out.splitlines()
+    assert "DIFFER" not in right and "x + 30" in wrong and "DIFFER" in wrong
+    assert total == "3 idioms: median 6.00, 2 over 5, 1 over 20"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["lstm", "llama", "distilgpt2"])
+def test_the_language_models_agree_with_pytorchs(name):
+    ours, theirs = (worker._prepare(name, library)() for library in (reftorch, torch))
+    assert rows.agree(worker.sample_of(ours), worker.sample_of(theirs))

@@ -19,6 +19,7 @@ from expressions import check, check_refused, each
     x.repeat_interleave(picks, 0, output_size=4); x.repeat_interleave(picks[0], -1)
     x.repeat_interleave(0, 1); point.repeat_interleave(2); x.repeat_interleave(picks * 0, 0)
     empty.repeat_interleave(picks[:0], 0); x.tril(); x.tril(-1); block.triu(1)
+    x.tril(2**63 - 1); x.tril(-(2**62)); x.triu(2**62); x.triu(1 - 2**62)
     x.t().triu(diagonal=-1); empty.tril(); (x * 1).triu_(2); row.diag(); row.diag(-2); x.diag()
     x.diag(2); x.diag(9); x.trace(); empty.trace(); x.diag_embed(); x.diag_embed(1, 0, 2)
     x.diag_embed(-1, 2, 0)

@@ -48,7 +48,7 @@ DRAWS = {
     "randint keywords": lambda t: [t.randint(low=2, high=9, size=(4,)), t.randint(7, size=[3])],
     "randint wide": lambda t: [t.randint(-3, n - 3, (4,)) for n in (2**28 - 1, 2**28, 2**62)],
     "randint_like": lambda t: [t.randint_like(crooked(t), 9), t.randint_like(crooked(t), 3, 9)],
-    "randperm": lambda t: [t.randperm(n) for n in (0, 1, 2, 1000)],
+    "randperm": lambda t: [t.randperm(n) for n in (0, 1, 2, 256, 257, 1000, 70000)],
     "random_": lambda t: [
         crooked(t, dtype).random_()
         for dtype in ("bool", "uint8", "int8", "int32", "int64", "float32", "float64")
