@@ -9,11 +9,13 @@ from numpy import array, ndarray
 
 from reftorch.base.dtypes import DType, Number
 from reftorch.base.layout import Layout
+from reftorch.base.shapes import Shape
 from reftorch.base.window import Window
+from reftorch.compute.accumulating import accumulator
 from reftorch.compute.backend import NO_FLAGS, Backend, Flags, HostArray, quietly
 from reftorch.compute.formula import Array, Formula, plus
 from reftorch.compute.scan import Scanned, Step
-from reftorch_numpy import formulas, products, windows
+from reftorch_numpy import accumulating, formulas, ordering, products, windows
 from reftorch_numpy.blocks import LARGE
 from reftorch_numpy.formula_namespace import XP
 from reftorch_numpy.formulas import is_plain, numpy_dtype
@@ -25,8 +27,6 @@ from reftorch_numpy.scan import scan
 _SETTINGS = contextvars.Context()
 _SETTINGS.run(np.seterr, all="ignore")
 _SETTINGS.run(np.setbufsize, 1024)  # with more, NumPy copies broadcast rows that it could just read
-
-ADDRESSES_AT_ONCE = 64 * 1024
 
 
 class NumpyBackend(Backend):
@@ -105,17 +105,32 @@ class NumpyBackend(Backend):
         np.put(cells, addresses, values)
         return cells
 
-    @quietly
     def scatter_add(self, values: Array, index: Array, size: int) -> Array:
-        outer, count, inner = values.shape
-        sums = np.zeros(outer * size * inner, values.dtype)
-        # np.add.at is only fast on flat arrays. Their addresses are large, so they come in blocks.
-        step = max(1, ADDRESSES_AT_ONCE // max(outer * inner, 1))
-        for start in range(0, count, step):
-            rows = np.arange(outer)[:, None] * size + index[start : start + step]
-            addresses = rows[:, :, None] * inner + np.arange(inner)
-            np.add.at(sums, addresses.ravel(), values[:, start : start + step].ravel())
-        return sums.reshape(outer, size, inner)
+        return _SETTINGS.copy().run(accumulating.scatter_add, values, index, size)
+
+    @quietly
+    def scatter_reduce(self, start: Array, values: Array, index: Array, operation: str) -> Array:
+        return accumulating.scatter(getattr(np, operation), start.copy(), values, index)
+
+    @quietly
+    def accumulate(self, x: Array, dtype: DType, axis: int, operation: str) -> Array:
+        is_exact = operation in ("maximum", "minimum")
+        wide = dtype.computed_in if is_exact else accumulator(self, dtype)
+        terms = self._widened(x, dtype)
+        running = accumulating.accumulate(getattr(np, operation), terms, axis, numpy_dtype(wide))
+        if dtype is dtype.computed_in:
+            return running.astype(x.dtype, copy=False)
+        return self.cast(running, wide, dtype)
+
+    @quietly
+    def argsort(self, x: Array, dtype: DType, axis: int, descending: bool, ranks: range) -> Array:
+        return ordering.argsort(self._widened(x, dtype), axis, descending, ranks)
+
+    def argmax(self, x: Array, dtype: DType, axis: Shape, largest: bool) -> Array:
+        return ordering.argmax(self._widened(x, dtype), axis, largest)
+
+    def _widened(self, x: Array, dtype: DType) -> Array:
+        return x if dtype is dtype.computed_in else self.cast(x, dtype, dtype.computed_in)
 
     def matmul(self, a: Array, b: Array, dtype: DType, bias: Array | None = None) -> Array:
         quiet = _SETTINGS.copy()

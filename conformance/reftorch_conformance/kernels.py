@@ -2,12 +2,15 @@
 
 from typing import Any
 
+from reftorch.base import dtypes
 from reftorch.base.layout import Layout
 from reftorch.core.tensor import Tensor, wrap
 
 __all__ = ["Layout", "kernel"]
 
 _TAKE_CELLS = ("read", "write", "put")
+_TAKE_DTYPE = ("accumulate", "argsort", "argmax")
+_GIVE_INDICES = ("argsort", "argmax")
 
 
 def kernel(name: str, first: Tensor, *rest: Any) -> Tensor:
@@ -17,4 +20,7 @@ def kernel(name: str, first: Tensor, *rest: Any) -> Tensor:
     if name in _TAKE_CELLS:  # which a kernel may change, so it gets a copy
         array = backend.flatten(backend.from_host(backend.to_host(array), first.dtype))
     others = [value._array if isinstance(value, Tensor) else value for value in rest]
-    return wrap(getattr(backend, name)(array, *others), first.dtype, backend)
+    if name in _TAKE_DTYPE:
+        others.insert(0, first.dtype)
+    dtype = dtypes.int64 if name in _GIVE_INDICES else first.dtype
+    return wrap(getattr(backend, name)(array, *others), dtype, backend)

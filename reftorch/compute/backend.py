@@ -12,8 +12,9 @@ import numpy as np
 from reftorch.base import dtypes, errors
 from reftorch.base.dtypes import DType, Number
 from reftorch.base.layout import Layout
+from reftorch.base.shapes import Shape
 from reftorch.base.window import Window
-from reftorch.compute import addressing, convolution, special
+from reftorch.compute import accumulating, addressing, convolution, ordering, special
 from reftorch.compute.complex_numbers import complex_from
 from reftorch.compute.formula import Array, Formula, Namespace, identity, plus
 from reftorch.compute.scan import Scanned, Step, scan
@@ -204,6 +205,36 @@ class Backend:
     def scatter_add(self, values: Array, index: Array, size: int) -> Array:
         """Zeros of shape (outer, size, inner), with `values[:, i]` added at `[:, index[i]]`."""
         return addressing.scatter_add(self.xp, values, index, size)
+
+    @quietly
+    def scatter_reduce(self, start: Array, values: Array, index: Array, operation: str) -> Array:
+        """A copy of `start`, with `values[:, i]` combined into `[:, index[i]]`.
+
+        The shapes are `scatter_add`'s. The operation is "multiply", "maximum" or "minimum".
+        """
+        return addressing.scatter_reduce(self.xp, start, values, index, getattr(self.xp, operation))
+
+    @quietly
+    def accumulate(self, x: Array, dtype: DType, axis: int, operation: str) -> Array:
+        """`out[i] = operation(out[i - 1], x[i])` along `axis`, for an array that is not empty.
+
+        The operation is "add", "multiply", "maximum", "minimum" or "logaddexp".
+        """
+        return accumulating.accumulate(self, x, dtype, axis, operation)
+
+    def argsort(self, x: Array, dtype: DType, axis: int, descending: bool, ranks: range) -> Array:
+        """The indices that sort `x` along `axis`, or the run of them that `ranks` names.
+
+        Ties keep their order, and NaN is the largest value. With few ranks, this is `topk`.
+        """
+        return ordering.argsort(self, x, dtype, axis, descending, ranks)
+
+    def argmax(self, x: Array, dtype: DType, axis: Shape, largest: bool) -> Array:
+        """Where the first NaN is, or else the first maximum or minimum. Dimensions are kept.
+
+        `axis` names one dimension, or all of them.
+        """
+        return ordering.argmax(self, x, dtype, axis, largest)
 
     @quietly
     def matmul(self, a: Array, b: Array, dtype: DType, bias: Array | None = None) -> Array:

@@ -4,11 +4,13 @@ import math
 from typing import Any
 
 from reftorch.base import dtypes, errors, shapes
+from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core import transfer
 from reftorch.core.creation import filled, positions
 from reftorch.core.primitive import to_common_device
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import function, operator
+from reftorch.dispatch.evaluate import evaluate
 from reftorch.dispatch.operands import (
     Operand,
     as_number,
@@ -18,10 +20,10 @@ from reftorch.dispatch.operands import (
     common_dtype,
 )
 from reftorch.operators.checks import NOT_NEGATIVE, require
-from reftorch.operators.gather import scatter_add
+from reftorch.operators.gather import scatter_add, take
 from reftorch.operators.joining import cat
-from reftorch.operators.masks import where_true
-from reftorch.operators.sorting import argsort, count_before
+from reftorch.operators.searching import count_before
+from reftorch.operators.sorting import argsort
 
 
 @operator()
@@ -37,13 +39,20 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     if not input.numel():
         return input.new_zeros(minlength, dtype=dtypes.int64)
     if weights is None:
-        weights = input.new_ones(input._shape, dtype=dtypes.int64)
+        weights = filled(input._shape, 1, dtypes.int64, input._backend)
     elif weights._shape != input._shape:
         raise errors.shape("bincount", f"got weights of shape {weights._shape} for {input._shape}")
     elif weights.dtype is not dtypes.float32:
         weights = weights.double()
     size = max(int(input.max()) + 1, minlength)
     return scatter_add(transfer.to_device_of("bincount", input, weights), [input], 0, (size,))
+
+
+@formula
+def _bin(xp: Namespace, x: Array, low: Array, high: Array, width: Array, bins: Array) -> Array:
+    """Values outside the range go to an extra bin."""
+    inside = xp.minimum((x - low) * bins / width, bins - 1)
+    return xp.where((x >= low) & (x <= high), inside, bins)
 
 
 @operator()
@@ -61,9 +70,11 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
         low, high = low - 1, high + 1
     if bins <= 0 or not -math.inf < low < high < math.inf:
         raise errors.runtime("histc", f"can't cut the range from {low} to {high} into {bins} bins")
-    inside = where_true((x >= low) & (x <= high), x).to(x.dtype.computed_in)
-    chosen = ((inside - low) * bins / (high - low)).long().clamp(0, bins - 1)
-    return bincount(chosen, minlength=bins).to(input.dtype)
+    chosen = evaluate(
+        _bin, x, low, high, high - low, bins, dtype=dtypes.int64, compute=x.dtype.computed_in
+    )
+    ones = filled(x._shape, 1, dtypes.int64, x._backend)
+    return transfer.cast(scatter_add(ones, [chosen], 0, (bins + 1,))[:bins], input.dtype)
 
 
 @function()
@@ -84,53 +95,59 @@ def isin(
         x.detach().to(dtype) if isinstance(x, Tensor) else filled((), x, dtype, backend)
         for x in given
     )
-    line, values = where_true(~known.isnan(), known).sort().values, wanted.flatten()
-    found = count_before(line, values, True) > count_before(line, values, False)
-    return (found != invert).reshape(wanted._shape).clone()
+    if not known.numel():
+        return filled(wanted._shape, invert, dtypes.bool_, backend)
+    line = known.flatten().sort().values
+    # NaN is sorted last, so inf can stand in for it in the search.
+    keys = line.masked_fill(line.isnan(), math.inf) if dtype.is_floating_point else line
+    nearest = take(line, [count_before(keys[:-1], wanted, False)], 0, None)
+    return transfer.with_strides(nearest != wanted if invert else nearest == wanted, None)
 
 
 def _starts_of_runs(rows: Tensor) -> Tensor:
-    """Whether each row of a matrix differs from the one before it."""
-    first = rows.new_ones(min(len(rows), 1), dtype=dtypes.bool_)
-    return cat([first, (rows[1:] != rows[:-1]).any(1).bool()])
+    """Whether each element of a vector, or row of a matrix, differs from the one before it."""
+    differs = rows[1:] != rows[:-1]
+    first = filled((min(len(rows), 1),), True, dtypes.bool_, rows._backend)
+    return cat([first, differs if rows.ndim == 1 else differs.any(1)])
 
 
-def _consecutive(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """A matrix's rows without immediate repeats, and each row's place among them."""
-    starts = _starts_of_runs(rows)
-    return rows[starts], starts.cumsum(0) - 1
-
-
-def _distinct(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """A matrix's distinct rows in lexicographic order, and each row's place among them."""
+def _sorted(rows: Tensor) -> tuple[Tensor, Tensor]:
+    """A vector sorted, or a matrix's rows in lexicographic order; and where each came from."""
+    if rows.ndim == 1:
+        return tuple(rows.sort())
     order = positions(rows._shape[:1], (0,), rows._backend)
     # The sort is stable, so the column that is sorted last decides first.
     for column in reversed(rows.unbind(1)):
         order = order[argsort(column[order])]
-    kept, places = _consecutive(rows[order])
-    return kept, scatter_add(places, [order], 0, order._shape)
+    return rows[order], order
 
 
 def _without_repeats(
     name: str, input: Tensor, return_inverse: bool, return_counts: bool, dim: int | None
 ) -> Any:
     check_real(name, input)
-    thin_out = _distinct if name == "unique" else _consecutive
     if dim is None:
-        rows, inverse = thin_out(input.reshape(input.numel(), 1))
-        values, inverse = rows.flatten(), inverse.reshape(input._shape)
+        rows = input.flatten()
     else:
         size = input.size(dim)
         if size and not input.numel():
             raise errors.shape(name, f"the slices of shape {input._shape} are empty")
         slices = input.movedim(dim, 0)
-        rows, inverse = thin_out(slices.reshape(size, math.prod(slices._shape[1:])))
-        values = rows.reshape(len(rows), *slices._shape[1:]).movedim(0, dim)
+        rows = slices.reshape(size, math.prod(slices._shape[1:]))
+    rows, order = _sorted(rows) if name == "unique" else (rows, None)
+    is_start = _starts_of_runs(rows)
+    (starts,) = is_start.nonzero(as_tuple=True)
+    values = take(rows, [starts], 0, None)
+    if dim is not None:
+        values = values.reshape(len(values), *slices._shape[1:]).movedim(0, dim)
     outputs = [values]
     if return_inverse:
-        outputs.append(inverse)
+        inverse = is_start.cumsum(0) - 1
+        if order is not None:
+            inverse = scatter_add(inverse, [order], 0, order._shape)
+        outputs.append(inverse.reshape(input._shape) if dim is None else inverse)
     if return_counts:
-        outputs.append(bincount(inverse.flatten()))
+        outputs.append(starts.diff(append=filled((1,), len(rows), dtypes.int64, rows._backend)))
     return tuple(outputs) if len(outputs) > 1 else outputs[0]
 
 

@@ -3,13 +3,13 @@
 from typing import Any
 
 from reftorch.base import dtypes, errors
-from reftorch.base.shapes import Dims, Shape, reduced_dims
+from reftorch.base.shapes import Dims, Shape, reduced_dims, reduced_shape
 from reftorch.compute.backend import Backend
-from reftorch.compute.formula import Array, Namespace, formula, formula_keeping
+from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core.bounds import with_bounds
 from reftorch.core.creation import positions
 from reftorch.core.primitive import primitive
-from reftorch.core.tensor import Tensor
+from reftorch.core.tensor import Tensor, wrap
 from reftorch.dispatch.arguments import dim_or_other
 from reftorch.dispatch.declare import Out, operator
 from reftorch.dispatch.evaluate import evaluate
@@ -19,22 +19,9 @@ from reftorch.operators.comparison import maximum, minimum, where
 from reftorch.operators.reductions import check_not_empty, count, reduce, restore
 
 
-def _best(xp: Namespace, x: Array, axis: Shape, largest: bool) -> Array:
-    return (xp.max if largest else xp.min)(x, axis=axis, keepdims=True)
-
-
 @formula
 def _extreme(xp: Namespace, x: Array, *, axis: Shape, largest: bool) -> Array:
-    return _best(xp, x, axis, largest)
-
-
-@formula_keeping("position", "size")
-def _first_extreme(
-    xp: Namespace, x: Array, position: Array, size: Array, *, axis: Shape, largest: bool
-) -> Array:
-    wins = (x == _best(xp, x, axis, largest)) | xp.isnan(x)
-    candidates = xp.where(wins, position, xp.astype(size, position.dtype))
-    return xp.min(candidates, axis=axis, keepdims=True)
+    return (xp.max if largest else xp.min)(x, axis=axis, keepdims=True)
 
 
 @formula
@@ -84,10 +71,10 @@ def _axis(name: str, input: Tensor, dim: Dims) -> Shape:
 @primitive("argmax")
 def _position(x: Tensor, axis: Shape, keepdim: bool, largest: bool) -> Tensor:
     """The index of the first maximum or minimum along `axis`."""
-    operands = (_positions(x._shape, axis, x._backend), count(x._shape, axis))
-    how = {"dtype": dtypes.int64, "compute": x.dtype.computed_in, "largest": largest}
-    found = reduce(_first_extreme, x, *operands, axis=axis, keepdim=keepdim, **how)
-    return with_bounds(found, ((0, count(x._shape, axis) - 1),))
+    backend = x._backend
+    found = backend.argmax(x._array, x._dtype, axis, largest)
+    found = backend.xp.reshape(found, reduced_shape(x._shape, axis, keepdim))
+    return with_bounds(wrap(found, dtypes.int64, backend), ((0, count(x._shape, axis) - 1),))
 
 
 @operator()

@@ -19,8 +19,3 @@ def true_positions(mask: Tensor, count_on_meta: int = 0) -> tuple[Tensor, ...]:
         return (filled((count_on_meta,), 0, dtypes.int64, mask._backend),) * mask.ndim
     positions: tuple[Tensor, ...] = mask.nonzero(as_tuple=True)
     return positions
-
-
-def where_true(mask: Tensor, x: Tensor) -> Tensor:
-    """`x[mask]`, for a mask of x's shape. On the meta device it is empty."""
-    return x.flatten()[true_positions(mask.flatten())]

@@ -5,37 +5,36 @@ from typing import Any
 
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.shapes import Shape, wrap_dim
+from reftorch.compute.addressing import narrow, take_along
+from reftorch.compute.ordering import has_nan
 from reftorch.core import transfer
-from reftorch.core.creation import filled, positions
+from reftorch.core.creation import filled
 from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import Out, operator
-from reftorch.dispatch.operands import Operand, as_operand, check_not_shell, check_same_dtype
+from reftorch.dispatch.operands import (
+    Operand,
+    as_operand,
+    check_not_shell,
+    check_real,
+    check_same_dtype,
+)
 from reftorch.operators import results
 from reftorch.operators.checks import PROBABILITY, require
 from reftorch.operators.comparison import where
 from reftorch.operators.extremes import tie_rule
 from reftorch.operators.reductions import check_not_empty
-from reftorch.operators.reshaping import as_own
 from reftorch.operators.selecting import at_least_1d
-from reftorch.operators.sorting import along, argsort
+from reftorch.operators.sorting import along, chosen, chosen_rule, ranked
 
 
-def _lines(name: str, input: Tensor, dim: int) -> Tensor:
-    """`input` with `dim` moved to the end."""
+def _lines(name: str, input: Tensor, dim: int) -> tuple[Tensor, int]:
+    """`input` and `dim`, once it is known that there is something to choose from."""
     check_not_shell(name, input.dtype)
+    check_real(name, input)
     x, dim = at_least_1d(input), wrap_dim(name, dim, input.ndim)
     check_not_empty(name, x, dim, (dim,))
-    return x.movedim(dim, -1)
-
-
-def _chosen(kind: Any, input: Tensor, dim: int, keepdim: bool, index: Tensor) -> Any:
-    """The values and indices that a reduction returns, given one index for each of `_lines`."""
-    x, index = at_least_1d(input), index.movedim(-1, dim).contiguous()
-    parts = along(x, dim % x.ndim, index), index.clone()
-    if not keepdim or not input.ndim:
-        parts = as_own(parts[0].squeeze(dim)), as_own(parts[1].squeeze(dim))
-    return kind(parts[0], parts[1])
+    return x, dim
 
 
 def _refuse_bools(name: str, input: Tensor) -> None:
@@ -46,18 +45,22 @@ def _refuse_bools(name: str, input: Tensor) -> None:
 @operator(out=Out.STRICT)
 def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any:
     """The `k`-th smallest values along `dim`, counting from 1, and their indices."""
-    lines = _lines("kthvalue", input, dim)
+    x, dim = _lines("kthvalue", input, dim)
     _refuse_bools("kthvalue", input)
-    if not 1 <= k <= lines._shape[-1]:
-        raise errors.runtime("kthvalue", f"k = {k} is out of range for size {lines._shape[-1]}")
-    return _chosen(results.kthvalue, input, dim, keepdim, argsort(lines)[..., k - 1 : k])
+    if not 1 <= k <= x._shape[dim]:
+        raise errors.runtime("kthvalue", f"k = {k} is out of range for size {x._shape[dim]}")
+    return results.kthvalue(*ranked(x, dim, False, range(k - 1, k), keepdim and x is input, None))
 
 
-def _middle(lines: Tensor) -> Tensor:
-    """The index of each line's lower median, or else of its first NaN."""
-    nan = lines.isnan()
-    index = argsort(lines)[..., (lines._shape[-1] - 1) // 2, None]
-    return where(nan.any(-1, keepdim=True), nan.byte().argmax(-1, keepdim=True), index)
+@primitive("median_dim", joint_rule=chosen_rule())
+def _median(x: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, Tensor]:
+    """Each line's lower median, or else its first NaN, and the index of that."""
+    backend, xp, array, middle = x._backend, x._backend.xp, x._array, (x._shape[dim] - 1) // 2
+    index = backend.argsort(array, x._dtype, dim, False, range(middle, middle + 1))
+    if has_nan(backend, array, x._dtype):
+        first_nan = backend.argmax(array, x._dtype, (dim,), True)
+        index = xp.where(xp.isnan(take_along(xp, array, first_nan, dim)), first_nan, index)
+    return chosen(x, dim, index, keepdim)
 
 
 @primitive("median", x=lambda grad, x, out, axis: tie_rule(grad, x, out, axis, True))
@@ -66,8 +69,8 @@ def _median_of_all(x: Tensor, axis: Shape) -> Tensor:
     if not x.numel():
         lowest = math.nan if x.dtype.is_floating_point else dtypes.iinfo(x.dtype).min
         return filled((), lowest, x.dtype, x._backend)
-    line = x.flatten()
-    return along(line, 0, _middle(line)).reshape(()).clone()
+    check_real("median", x)
+    return _median(x if x.ndim == 1 else x.flatten(), 0, False)[0]
 
 
 @operator()
@@ -75,22 +78,32 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The middle value, or the lower of two; with a `dim`, values and indices along it."""
     _refuse_bools("median", input)
     if dim is not None:
-        return _chosen(results.median, input, dim, keepdim, _middle(_lines("median", input, dim)))
+        x, dim = _lines("median", input, dim)
+        return results.median(*_median(x, dim, keepdim and x is input))
     if keepdim:
         raise errors.argument("median", "keepdim needs a dim")
     return _median_of_all(input, tuple(range(input.ndim)))
 
 
+@primitive(joint_rule=chosen_rule())
+def _mode(x: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, Tensor]:
+    """The end of the first longest run of equal values in each sorted line, and its index."""
+    backend, xp, size, int64 = x._backend, x._backend.xp, x._shape[dim], dtypes.int64
+    order = backend.argsort(x._array, x._dtype, dim, False, range(size))
+    if x.numel():
+        ordered, steps = take_along(xp, x._array, order, dim), xp.arange(size, dtype=xp.int64)
+        is_new = xp.astype(ordered != xp.take(ordered, steps - 1, axis=dim), xp.int64)
+        steps = xp.reshape(steps, shapes.replaced((1,) * x.ndim, dim, size))
+        lengths = steps - backend.accumulate(is_new * steps, int64, dim, "maximum")
+        order = take_along(xp, order, backend.argmax(lengths, int64, (dim,), True), dim)
+    return chosen(x, dim, narrow(order, dim, 0, 1), keepdim)
+
+
 @operator()
 def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> Any:
     """The smallest of the most frequent values along `dim`, and the index where it last occurs."""
-    lines = _lines("mode", input, dim).detach()
-    order, last = argsort(lines), lines.ndim - 1
-    ordered = along(lines, last, order)
-    steps = positions(lines._shape, (last,), lines._backend)
-    start_of_run = where(ordered != ordered.roll(1, -1), steps, 0).cummax(-1).values
-    end_of_longest = (steps - start_of_run).argmax(-1, keepdim=True)
-    return _chosen(results.mode, input, dim, keepdim, along(order, last, end_of_longest))
+    x, dim = _lines("mode", input, dim)
+    return results.mode(*_mode(x, dim, keepdim and x is input))
 
 
 @operator()
@@ -107,11 +120,11 @@ def quantile(
     A vector of fractions gives the result a new first dimension.
     """
     fractions = _fractions(input, as_operand("quantile", q))
-    lines = _lines("quantile", input.flatten() if dim is None else input, dim or 0)
-    top = lines._shape[-1] - 1
+    x, along_dim = _lines("quantile", input.flatten() if dim is None else input, dim or 0)
+    ordered, top = x.movedim(along_dim, -1).sort().values, x._shape[along_dim] - 1
     # NaN is sorted last, and is every quantile of its line.
-    ranks = where(lines.isnan().any(-1, keepdim=True), top, at_least_1d(fractions) * top)
-    values = _at_ranks(lines.sort().values, ranks, interpolation).movedim(-1, 0)
+    ranks = where(ordered[..., top:].isnan(), top, at_least_1d(fractions) * top)
+    values = _at_ranks(ordered, ranks, interpolation).movedim(-1, 0)
     axis = shapes.reduced_dims("quantile", dim, input.ndim)
     shape = shapes.reduced_shape(input._shape, axis, keepdim)
     return values.reshape(fractions._shape + shape).clone()

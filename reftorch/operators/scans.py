@@ -1,37 +1,29 @@
 """Cumulative sums, products and extremes; `prod`, `diff` and `trapezoid`."""
 
-from collections.abc import Callable
 from typing import Any
 
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.dtypes import DType
-from reftorch.base.promotion import promote_types
 from reftorch.base.shapes import Shape, reduced_dims, wrap_dim
-from reftorch.compute.backend import quietly
-from reftorch.compute.formula import Array, Namespace, formula
+from reftorch.compute.formula import Array, Namespace, formula, formula_keeping
 from reftorch.core import transfer
+from reftorch.core.bounds import with_bounds
 from reftorch.core.creation import positions
 from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.dispatch.declare import Out, function, operator
 from reftorch.dispatch.operands import check_inexact, check_real
 from reftorch.operators import results
-from reftorch.operators.gather import take
 from reftorch.operators.joining import cat
 from reftorch.operators.reductions import accumulated, cast_on_load, reduce, restore
 from reftorch.operators.selecting import at_least_1d, shaped_like
-from reftorch.operators.sorting import along
+from reftorch.operators.sorting import chosen_rule
 
 
-@quietly
-def _scan(function: str, x: Tensor, dim: int) -> Tensor:
-    if not x.ndim or not x.numel():
+def _scan(operation: str, x: Tensor, dim: int) -> Tensor:
+    if not x._shape or 0 in x._shape:
         return x.clone()
-    backend, wide = x._backend, dtypes.int64
-    if x.dtype.is_inexact:  # rounding errors pile up along a scan
-        wide = promote_types(x.dtype, backend.widest_float)
-    running = getattr(backend.xp, function)(transfer.array_as(x, wide), axis=dim)
-    return transfer.cast(wrap(running, wide, backend), x.dtype)
+    return wrap(x._backend.accumulate(x._array, x._dtype, dim, operation), x._dtype, x._backend)
 
 
 def _sums_from_the_end(x: Tensor, dim: int) -> Tensor:
@@ -41,7 +33,7 @@ def _sums_from_the_end(x: Tensor, dim: int) -> Tensor:
 @primitive(x=lambda grad, dim: _sums_from_the_end(grad, dim))
 def _cumsum(x: Tensor, dim: int) -> Tensor:
     """`out[i] = x[0] + ... + x[i]`, along `dim`."""
-    return _scan("cumulative_sum", x, dim)
+    return _scan("add", x, dim)
 
 
 @operator(in_place=True, saves_input=False, out=Out.SETS_DTYPE)
@@ -85,7 +77,7 @@ def _products_before(x: Tensor, dim: int) -> Tensor:
 @primitive(x=_cumprod_rule)
 def _cumprod(x: Tensor, dim: int) -> Tensor:
     """`out[i] = x[0] * ... * x[i]`, along `dim`."""
-    return _scan("cumulative_prod", x, dim)
+    return _scan("multiply", x, dim)
 
 
 @operator(in_place=True, out=Out.SETS_DTYPE)
@@ -126,44 +118,62 @@ def prod(
     return _prod(x, axis, keepdim, dtype)
 
 
-@operator()
-def logcumsumexp(input: Tensor, dim: int) -> Tensor:
-    """`log(cumsum(exp(input)))` along `dim`, without overflow."""
-    check_inexact("logcumsumexp", input)
-    x, dim = at_least_1d(input), wrap_dim("logcumsumexp", dim, input.ndim)
+def _by_doubling(x: Tensor, dim: int) -> Tensor:
     running, size, reach = x.to(x.dtype.computed_in, copy=True), x._shape[dim], 1
     while reach < size:  # each step doubles how far back an element reaches
         done, later = running.split([reach, size - reach], dim)
         running = cat([done, later.logaddexp(running.narrow(dim, 0, size - reach))], dim)
         reach *= 2
-    return shaped_like(running.to(x.dtype), input)
+    return running.to(x.dtype)
 
 
-def _running_extreme(kind: Any, input: Tensor, dim: int, beats: Callable[..., Tensor]) -> Any:
-    check_real(kind.__name__, input)
-    x, dim = at_least_1d(input), wrap_dim(kind.__name__, dim, input.ndim)
-    steps = positions(x._shape, (dim,), x._backend)
-    best, index, reach = x.detach(), steps.expand(x._shape).clone(), 1
-    while reach < x._shape[dim]:  # each step doubles how far back an element reaches
-        back = [(steps.flatten() - reach).clamp(min=0)]
-        earlier = take(best, back, dim, None)
-        stays = beats(best, earlier) | best.isnan()
-        best, index = best.where(stays, earlier), index.where(stays, take(index, back, dim, None))
-        reach *= 2
-    values = along(x, dim, index)
-    return kind(shaped_like(values, input), shaped_like(index, input))
+@primitive(decomposition=_by_doubling)
+def _logcumsumexp(x: Tensor, dim: int) -> Tensor:
+    """`out[i] = log(exp(x[0]) + ... + exp(x[i]))`, along `dim`."""
+    # The standard's logaddexp takes only real numbers.
+    return _by_doubling(x, dim) if x.dtype.is_complex else _scan("logaddexp", x, dim)
+
+
+@operator()
+def logcumsumexp(input: Tensor, dim: int) -> Tensor:
+    """`log(cumsum(exp(input)))` along `dim`, without overflow."""
+    check_inexact("logcumsumexp", input)
+    x, dim = at_least_1d(input), wrap_dim("logcumsumexp", dim, input.ndim)
+    return shaped_like(_logcumsumexp(x, dim), input)
+
+
+@formula_keeping("step")
+def _steps_of_records(xp: Namespace, x: Array, best: Array, step: Array) -> Array:
+    return step * xp.astype((x == best) | xp.isnan(x), step.dtype)
+
+
+@primitive("cummax", joint_rule=chosen_rule())
+def _running_extreme(x: Tensor, dim: int, operation: str) -> tuple[Tensor, Tensor]:
+    """The maximum or minimum so far, and the last index at which an element equalled it."""
+    backend, values = x._backend, _scan(operation, x, dim)
+    operands = [x._array, values._array, positions(x._shape, (dim,), backend)._array]
+    records = backend.run(_steps_of_records, operands, x._dtype.computed_in, dtypes.int64)
+    indices = _scan("maximum", wrap(records, dtypes.int64, backend), dim)
+    return values, with_bounds(indices, ((0, x._shape[dim] - 1),))
+
+
+def _cumulative(name: str, input: Tensor, dim: int, operation: str) -> tuple[Tensor, Tensor]:
+    check_real(name, input)
+    dim = wrap_dim(name, dim, input.ndim)
+    values, indices = _running_extreme(at_least_1d(input), dim, operation)
+    return shaped_like(values, input), shaped_like(indices, input)
 
 
 @operator()
 def cummax(input: Tensor, dim: int) -> Any:
     """The largest value so far along `dim`, and the index where it last occurred."""
-    return _running_extreme(results.cummax, input, dim, Tensor.ge)
+    return results.cummax(*_cumulative("cummax", input, dim, "maximum"))
 
 
 @operator()
 def cummin(input: Tensor, dim: int) -> Any:
     """The smallest value so far along `dim`, and the index where it last occurred."""
-    return _running_extreme(results.cummin, input, dim, Tensor.le)
+    return results.cummin(*_cumulative("cummin", input, dim, "minimum"))
 
 
 @operator()
@@ -182,7 +192,12 @@ def diff(
         raise errors.shape("diff", f"prepend and append must have {input.ndim} dimensions too")
     if n == 0:
         return input.clone()
-    x = cat([part for part in (prepend, input, append) if part is not None], dim)
+    parts = [part for part in (prepend, input, append) if part is not None]
+    x = (
+        input
+        if len(parts) == 1 and input._shape[dim] and input._strides is None
+        else cat(parts, dim)
+    )
     for _ in range(min(n, x._shape[dim])):
         length = x._shape[dim] - 1
         later, earlier = x.narrow(dim, 1, length), x.narrow(dim, 0, length)

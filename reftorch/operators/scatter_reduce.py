@@ -1,60 +1,129 @@
-"""Reducing values in groups, each of which has its own number of members.
+"""Scatters in which all the values that land in one place are reduced.
 
-`terms` is a vector, and `groups` gives each term a number below `size`. No group is empty.
+The places are given as in `gather.py`.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Sequence
+from typing import Any
 
+from reftorch.base import dtypes
+from reftorch.base.dtypes import DType, Number
+from reftorch.core import transfer
+from reftorch.core.creation import filled
+from reftorch.core.joint_rules import JointRule
 from reftorch.core.primitive import primitive
-from reftorch.core.tensor import Tensor
-from reftorch.operators.comparison import maximum, minimum, where
-from reftorch.operators.gather import scatter_add, take
-from reftorch.operators.joining import cat
-from reftorch.operators.masks import any_true
+from reftorch.core.tensor import Tensor, wrap
+from reftorch.operators.comparison import where
+from reftorch.operators.gather import (
+    Indices,
+    flat_index,
+    put,
+    scatter_add,
+    take,
+    taken_shape,
+    three_parts,
+)
 
-Combine = Callable[[Tensor, Tensor], Tensor]
-
-
-def _sums(terms: Tensor, groups: Tensor, size: int) -> Tensor:
-    return scatter_add(terms, [groups], 0, (size,))
-
-
-def _counts(groups: Tensor, size: int) -> Tensor:
-    return _sums(groups.new_ones(groups._shape), groups, size)
+REDUCTIONS = ("sum", "mean", "prod", "amax", "amin")
 
 
-def _means(terms: Tensor, groups: Tensor, size: int) -> Tensor:
-    rounding = None if terms.dtype.is_inexact else "floor"
-    sums = _sums(terms.to(terms.dtype.computed_in), groups, size)
-    return sums.div(_counts(groups, size), rounding_mode=rounding).to(terms.dtype)
+def scatter_reduce(
+    x: Tensor, indices: Indices, first: int, values: Tensor, reduce: str, include_self: bool
+) -> Tensor:
+    """`x`, with the values reduced into it. Its own take no part there, unless `include_self`."""
+    if reduce in ("amax", "amin"):
+        operation = "maximum" if reduce == "amax" else "minimum"
+        return _extremes(x, values, first, operation, include_self, *indices)
+    if not include_self:
+        x = put(x, indices, first, filled((), int(reduce == "prod"), x.dtype, x._backend))
+    if reduce == "prod":
+        return _products(x, values, first, *indices)
+    sums = scatter_add(transfer.cast(values, x.dtype.computed_in), indices, first, x._shape) + x
+    if reduce == "mean":
+        counts = _counts(x, indices, first)
+        counts = counts + 1 if include_self else counts.clamp(min=1)
+        sums = sums.div(counts, rounding_mode=None if x.dtype.is_inexact else "floor")
+    return transfer.with_strides(transfer.cast(sums, x.dtype), None)
 
 
-def _combined(terms: Tensor, groups: Tensor, size: int, combine: Combine) -> Tensor:
-    """Sort the groups into runs. Each step doubles how far back in its run a term reaches."""
-    groups, order = groups.sort()
-    running, reach = take(terms, [order], 0, None).to(terms.dtype.computed_in), 1
-    while any_true(same := groups[reach:] == groups[:-reach]):
-        later = running[reach:]
-        running = cat([running[:reach], where(same, combine(later, running[:-reach]), later)])
-        reach *= 2
-    return take(running, [_counts(groups, size).cumsum(0) - 1], 0, None).to(terms.dtype)
+def _counts(x: Tensor, indices: Indices, first: int) -> Tensor:
+    """How many values land in each place, in a shape that broadcasts to x's."""
+    indexed = range(first, first + len(indices))
+    shape = tuple([size if dim in indexed else 1 for dim, size in enumerate(x._shape)])
+    ones = filled(taken_shape(shape, indices, first), 1, dtypes.int64, x._backend)
+    return scatter_add(ones, indices, first, shape)
 
 
-def _tie_rule(grad: Tensor, terms: Tensor, groups: Tensor, out: Tensor) -> Tensor:
-    wins = (terms == take(out, [groups], 0, None)).to(grad.dtype)
-    return wins * take(grad / _sums(wins, groups, len(out)), [groups], 0, None)
+def _combined(x: Tensor, values: Tensor, first: int, indices: Indices, operation: str) -> Tensor:
+    backend, xp, wide = x._backend, x._backend.xp, x._dtype.computed_in
+    outer, size, inner = three_parts(x._shape, first, len(indices))
+    index = xp.reshape(flat_index(x._shape, indices, first), (-1,))
+    start = xp.reshape(transfer.array_as(x, wide), (outer, size, inner))
+    rows = xp.reshape(transfer.array_as(values, wide), (outer, index.shape[0], inner))
+    out = xp.reshape(backend.scatter_reduce(start, rows, index, operation), x._shape)
+    return transfer.cast(wrap(out, wide, backend), x._dtype)
 
 
-@primitive("scatter_reduce", terms=_tie_rule)
-def _extremes(terms: Tensor, groups: Tensor, size: int, choose: Combine) -> Tensor:
-    """Each group's maximum or minimum. Terms that tie for it share the gradient equally."""
-    return _combined(terms, groups, size, choose)
+def _product_rule(
+    grads: Sequence[Any], x: Tensor, values: Tensor, first: int, *indices: Tensor | None
+) -> list[Tensor]:
+    """Each value gets the product of the others in its place. Zeros can't be divided out of it."""
+
+    def of_others(terms: Tensor) -> Tensor:
+        return take(scatter_add(terms, indices, first, x._shape), indices, first, None) - terms
+
+    is_zero, ones = values == 0, x.new_ones(x._shape)
+    nonzero = values.masked_fill(is_zero, 1).conj()
+    product = grads[0] * _products(x.conj(), nonzero, first, *indices)
+    # A single other zero stays in as a factor, for the sake of second derivatives.
+    zeros, zero = of_others(is_zero.long()), of_others(where(is_zero, values, 0)).conj()
+    others = take(product, indices, first, None) / nonzero * where(zeros == 1, zero, zeros == 0)
+    return [grads[0] * _products(ones, values, first, *indices).conj(), others]
 
 
-REDUCTIONS: dict[str, Callable[[Tensor, Tensor, int], Tensor]] = {
-    "sum": _sums,
-    "mean": _means,
-    "prod": lambda terms, groups, size: _combined(terms, groups, size, Tensor.mul),
-    "amax": lambda terms, groups, size: _extremes(terms, groups, size, maximum),
-    "amin": lambda terms, groups, size: _extremes(terms, groups, size, minimum),
-}
+@primitive("scatter_prod", joint_rule=JointRule(_product_rule, inputs=["x", "values"]))
+def _products(x: Tensor, values: Tensor, first: int, *indices: Tensor | None) -> Tensor:
+    """A copy, multiplied by the values at the positions that the indices choose."""
+    return _combined(x, values, first, indices, "multiply")
+
+
+def _tie_rule(
+    grads: Sequence[Any],
+    x: Tensor,
+    values: Tensor,
+    out: Tensor,
+    first: int,
+    include_self: bool,
+    *indices: Tensor | None,
+) -> list[Tensor]:
+    grad, own_wins = grads[0], x == out
+    if not include_self:
+        own_wins = own_wins & (_counts(x, indices, first) == 0)
+    wins = (values == take(out, indices, first, None)).to(grad.dtype)
+    share = grad / (scatter_add(wins, indices, first, x._shape) + own_wins)
+    return [share * own_wins, wins * take(share, indices, first, None)]
+
+
+def _identity(operation: str, dtype: DType) -> Number:
+    """The value that loses every comparison."""
+    if dtype is dtypes.bool_:
+        return operation == "minimum"
+    if dtype.is_floating_point:
+        return math.inf if operation == "minimum" else -math.inf
+    return dtypes.iinfo(dtype).max if operation == "minimum" else dtypes.iinfo(dtype).min
+
+
+@primitive("scatter_reduce", joint_rule=JointRule(_tie_rule, inputs=["x", "values"]))
+def _extremes(
+    x: Tensor,
+    values: Tensor,
+    first: int,
+    operation: str,
+    include_self: bool,
+    *indices: Tensor | None,
+) -> Tensor:
+    """Each place's maximum or minimum. Values that tie for it share the gradient equally."""
+    if not include_self:
+        x = x.masked_fill(_counts(x, indices, first) > 0, _identity(operation, x.dtype))
+    return _combined(x, values, first, indices, operation)

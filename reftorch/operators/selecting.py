@@ -4,9 +4,9 @@ import math
 
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.dtypes import Number
-from reftorch.base.shapes import replaced, wrap_dim
+from reftorch.base.shapes import Shape, remembered, replaced, wrap_dim
 from reftorch.core import transfer
-from reftorch.core.creation import filled, positions
+from reftorch.core.creation import filled
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import Out, function, operator, partial_write
 from reftorch.dispatch.operands import (
@@ -22,10 +22,10 @@ from reftorch.operators.checks import check_bounds
 from reftorch.operators.comparison import cast_fill_value
 from reftorch.operators.creation import Sizes
 from reftorch.operators.gather import Indices, coordinates
-from reftorch.operators.joining import cat
 from reftorch.operators.masks import true_positions
 from reftorch.operators.reshaping import as_own
 from reftorch.operators.scatter_reduce import REDUCTIONS
+from reftorch.operators.scatter_reduce import scatter_reduce as reduced_into
 
 
 def at_least_1d(x: Tensor) -> Tensor:
@@ -57,18 +57,28 @@ def _single_value(name: str, x: Tensor, value: Operand) -> Tensor:
 # An index for every element: out[i][j] = x[index[i][j]][j], if `dim` is 0.
 
 
-def _checked_coordinates(name: str, x: Tensor, dim: int, index: Tensor) -> Indices:
-    check_not_shell(name, x.dtype)
+def _checked_places(name: str, x: Tensor, dim: int, index: Tensor) -> tuple[Indices, int]:
+    """The indices, and the first dimension that they index."""
+    check_not_shell(name, x._dtype)
     dim = wrap_dim(name, dim, x.ndim)
-    if not index.numel():  # it chooses nothing, so any shape and dtype will do
-        return [index.new_zeros(index._shape, dtype=dtypes.int64, device=x.device)] * x.ndim
+    if 0 in index._shape:  # it chooses nothing, so any shape and dtype will do
+        return [index.new_zeros(index._shape, dtype=dtypes.int64, device=x.device)] * x.ndim, 0
     index = at_least_1d(_index(name, x, index))
-    sizes = zip(replaced(index._shape, dim), replaced(x._shape, dim))
-    if index.ndim != x.ndim or any(ours > theirs for ours, theirs in sizes):
+    ours, theirs = replaced(index._shape, dim), replaced(x._shape, dim)
+    if index.ndim != x.ndim or not _fits(ours, theirs):
         problem = f"an index of shape {index._shape} doesn't fit within shape {x._shape}"
         raise errors.shape(name, f"{problem}, apart from dimension {dim}")
+    # A vector that is expanded over the other dimensions names whole slices.
+    names_slices = index._strides and ours == theirs and not any(replaced(index._strides, dim))
+    if names_slices:
+        index = index.as_strided((index._shape[dim],), (index.stride(dim),))
     check_bounds(name, index, dim, x._shape[dim], error=errors.runtime)
-    return coordinates(index, dim)
+    return ([index], dim) if names_slices else (coordinates(index, dim), 0)
+
+
+@remembered
+def _fits(shape: Shape, within: Shape) -> bool:
+    return all(ours <= theirs for ours, theirs in zip(shape, within))
 
 
 @operator(out=Out.STRICT)
@@ -77,8 +87,8 @@ def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False)
     if sparse_grad:
         raise errors.unsupported("gather", "there are no sparse gradients")
     x = at_least_1d(input)
-    chosen = _checked_coordinates("gather", x, dim, index)
-    return shaped_like(primitives.take(x, chosen, 0, None), index)
+    chosen, first = _checked_places("gather", x, dim, index)
+    return shaped_like(primitives.take(x, chosen, first, None), index)
 
 
 def _scattered_part(name: str, x: Tensor, src: Tensor, index: Tensor) -> Tensor:
@@ -87,7 +97,7 @@ def _scattered_part(name: str, x: Tensor, src: Tensor, index: Tensor) -> Tensor:
     src, shape = at_least_1d(transfer.to_device_of(name, x, src)), index._shape or (1,)
     if not index.numel():
         return src.reshape(-1)[:0].reshape(shape)
-    if src.ndim != len(shape) or any(ours > theirs for ours, theirs in zip(shape, src._shape)):
+    if src.ndim != len(shape) or not _fits(shape, src._shape):
         raise errors.shape(name, f"an index of shape {shape} doesn't fit within src's {src._shape}")
     return src if src._shape == shape else src[tuple(slice(size) for size in shape)]
 
@@ -110,14 +120,16 @@ def scatter(
     if reduce not in (None, "add", "multiply"):
         raise errors.runtime("scatter", f"reduce can be 'add' or 'multiply', not {reduce!r}")
     x = at_least_1d(input)
-    if not isinstance(src, Tensor):
-        src = _single_value("scatter", x, src).expand(index._shape)
-    if reduce == "add":
-        return input.scatter_add_(dim, index, src)
-    if reduce == "multiply":
-        return input.scatter_reduce_(dim, index, src, "prod")
-    chosen = _checked_coordinates("scatter", x, dim, index)
-    primitives.put_(x, chosen, 0, _scattered_part("scatter", x, src, index))
+    is_single = not isinstance(src, Tensor)
+    values = src if isinstance(src, Tensor) else _single_value("scatter", x, src)
+    if reduce is not None:
+        values = values.expand(index._shape) if is_single else values
+        if reduce == "add":
+            return input.scatter_add_(dim, index, values)
+        return input.scatter_reduce_(dim, index, values, "prod")
+    chosen, first = _checked_places("scatter", x, dim, index)
+    values = values if is_single else _scattered_part("scatter", x, values, index)
+    primitives.put_(x, chosen, first, values)
     return input
 
 
@@ -125,12 +137,12 @@ def scatter(
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """`input`, plus `src` at the places from which `gather` would read. Repeats add up."""
     x = at_least_1d(input)
-    chosen = _checked_coordinates("scatter_add", x, dim, index)
-    primitives.add_(x, chosen, 0, _scattered_part("scatter_add", x, src, index))
+    chosen, first = _checked_places("scatter_add", x, dim, index)
+    primitives.add_(x, chosen, first, _scattered_part("scatter_add", x, src, index))
     return input
 
 
-@operator(in_place=True, saves_input=False)
+@operator(in_place=True)
 def scatter_reduce(
     input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
 ) -> Tensor:
@@ -138,21 +150,14 @@ def scatter_reduce(
     or "amin". The element that was there takes part unless `include_self` is False.
     """
     name, x = "scatter_reduce", at_least_1d(input)
-    reduction = REDUCTIONS.get({"max": "amax", "min": "amin"}.get(reduce, reduce))
-    if reduction is None:
+    reduction = {"max": "amax", "min": "amin"}.get(reduce, reduce)
+    if reduction not in REDUCTIONS:
         raise errors.runtime(name, f"reduce must be one of {', '.join(REDUCTIONS)}, not {reduce!r}")
     if reduce.endswith(("max", "min")):
         check_real(name, x)
-    cells = positions(x._shape, tuple(range(x.ndim)), x._backend)
-    targets = primitives.take(cells, _checked_coordinates(name, x, dim, index), 0, None).flatten()
-    values = _scattered_part(name, x, src, index).flatten()
-    own, cells = x.flatten(), cells.flatten()
-    if not include_self:  # then only the elements on which nothing lands take part
-        untouched = cells.new_ones(cells._shape, dtype=dtypes.bool_).index_fill(0, targets, False)
-        (cells,) = true_positions(untouched)
-        own = primitives.take(own, [cells], 0, None)
-    out = reduction(cat([own, values]), cat([cells, targets]), x.numel())
-    return as_own(out.reshape(input._shape))
+    chosen, first = _checked_places(name, x, dim, index)
+    values = _scattered_part(name, x, src, index)
+    return shaped_like(reduced_into(x, chosen, first, values, reduction, include_self), input)
 
 
 @operator()

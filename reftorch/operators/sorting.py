@@ -1,22 +1,24 @@
 """Putting elements in order, and searching in that order."""
 
-import math
+from collections.abc import Sequence
 from typing import Any
 
 from reftorch.base import dtypes, errors
 from reftorch.base.memory_format import strides_like
-from reftorch.base.shapes import wrap_dim
+from reftorch.base.shapes import Shape, replaced, wrap_dim
+from reftorch.compute.addressing import take_along
+from reftorch.compute.formula import Array
 from reftorch.core import transfer
-from reftorch.core.bounds import with_bounds
+from reftorch.core.bounds import with_bounds, with_bounds_of
 from reftorch.core.creation import filled
-from reftorch.core.primitive import primitive, to_common_device
+from reftorch.core.joint_rules import JointRule
+from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.dispatch.declare import function, operator
 from reftorch.dispatch.operands import Operand, as_operand, check_real, common_dtype
 from reftorch.operators import results
-from reftorch.operators.comparison import where
-from reftorch.operators.gather import coordinates, take
-from reftorch.operators.masks import any_true
+from reftorch.operators.gather import coordinates, scatter_add, take
+from reftorch.operators.searching import count_before
 from reftorch.operators.selecting import at_least_1d, shaped_like
 
 
@@ -25,20 +27,49 @@ def along(x: Tensor, dim: int, index: Tensor) -> Tensor:
     return take(x, coordinates(index, dim), 0, None)
 
 
+def _chosen_rule(grads: Sequence[Any], indices: Tensor, x_shape: Shape, dim: int) -> list[Tensor]:
+    grad = grads[0]
+    if indices.ndim < len(x_shape):
+        grad, indices = grad.unsqueeze(dim), indices.unsqueeze(dim)
+    return [scatter_add(grad, coordinates(indices, dim), 0, x_shape)]
+
+
+def chosen_rule() -> JointRule:
+    """For a primitive that returns some values of `x`, and their indices along `dim`."""
+    return JointRule(_chosen_rule, inputs=["x"], outputs=["values", "indices"])
+
+
+def chosen(
+    x: Tensor, dim: int, index: Array, keepdim: bool, strides: Shape | None = None
+) -> tuple[Tensor, Tensor]:
+    """Such a primitive's results."""
+    backend, xp = x._backend, x._backend.xp
+    values = take_along(xp, x._array, index, dim)
+    if not keepdim:
+        values, index = (xp.reshape(part, replaced(x._shape, dim)) for part in (values, index))
+    return (
+        with_bounds_of(wrap(values, x._dtype, backend, strides), [x]),
+        with_bounds(wrap(index, dtypes.int64, backend, strides), ((0, x._shape[dim] - 1),)),
+    )
+
+
+@primitive("sort", joint_rule=chosen_rule())
+def ranked(
+    x: Tensor, dim: int, descending: bool, ranks: range, keepdim: bool, strides: Shape | None
+) -> tuple[Tensor, Tensor]:
+    """The values that a stable sort would put at `ranks`, and their indices. NaN is the largest."""
+    check_real("sort", x)
+    index = x._backend.argsort(x._array, x._dtype, dim, descending, ranks)
+    return chosen(x, dim, index, keepdim, strides)
+
+
 @primitive("argsort")
 def _order(x: Tensor, dim: int, descending: bool) -> Tensor:
-    """The indices that sort `x`. Ties keep their order, and NaN counts as the largest value."""
+    """The indices that sort `x`."""
     check_real("sort", x)
-    backend = x._backend
-    if x.dtype.is_floating_point and any_true(nan := x.isnan()):
-        # The standard doesn't say where NaN goes. So sort the numbers, and then move the NaNs.
-        order = _order(x.masked_fill(nan, math.inf), dim, descending)
-        return along(order, dim, _order(along(nan, dim, order), dim, descending))
-    # Sorting the reversed line, and reading it backward, keeps ties in their order.
-    keys = transfer.array_as(x.flip(dim) if descending else x, x.dtype.computed_in)
-    order = backend.xp.astype(backend.xp.argsort(keys, axis=dim, stable=True), backend.xp.int64)
-    indices, last = wrap(order, dtypes.int64, backend), x._shape[dim] - 1
-    return with_bounds(last - indices.flip(dim) if descending else indices, ((0, last),))
+    size = x._shape[dim]
+    order = x._backend.argsort(x._array, x._dtype, dim, descending, range(size))
+    return with_bounds(wrap(order, dtypes.int64, x._backend), ((0, size - 1),))
 
 
 def _keys(x: Tensor) -> Tensor:
@@ -64,11 +95,11 @@ def sort(
 ) -> Any:
     """The values in order along `dim`, and their indices. The sort is always stable."""
     x, dim = at_least_1d(input), wrap_dim("sort", dim, input.ndim)
-    indices = _order(_keys(x), dim, descending)
-    strides = x._strides and strides_like(x._layout)
-    indices = transfer.with_strides(indices, strides)
-    values = take(x, coordinates(indices, dim), 0, strides)
-    return results.sort(shaped_like(values, input), shaped_like(indices, input))
+    strides, keys = x._strides and strides_like(x._layout), _keys(x)
+    values, indices = ranked(keys, dim, descending, range(x._shape[dim]), input.ndim > 0, strides)
+    if keys is not x:
+        values = shaped_like(take(x, coordinates(at_least_1d(indices), dim), 0, strides), input)
+    return results.sort(values, indices)
 
 
 @operator()
@@ -79,21 +110,8 @@ def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: boo
         raise errors.runtime("topk", f"k = {k} is out of range for size {x._shape[dim]}")
     if x.dtype is dtypes.bool_:
         raise errors.dtype("topk", "bool tensors are not supported; use .int() first")
-    indices = _order(x, dim, largest).narrow(dim, 0, k if input.ndim else 1).clone()
-    values = along(x, dim, indices)
-    return results.topk(shaped_like(values, input), shaped_like(indices, input))
-
-
-def count_before(lines: Tensor, values: Tensor, right: bool) -> Tensor:
-    """For each value, how many elements of its sorted line go before it, by binary search."""
-    size, last = lines._shape[-1], lines.ndim - 1
-    count = values.new_zeros(values._shape, dtype=dtypes.int64)
-    for bit in reversed(range(size.bit_length())):
-        trial = count + (1 << bit)
-        element = along(lines, last, trial.clamp(max=size) - 1)
-        too_far = (trial > size) | (element > values if right else element >= values)
-        count = where(too_far, count, trial)
-    return count
+    ranks = range(k if input.ndim else 1)
+    return results.topk(*ranked(x, dim, largest, ranks, input.ndim > 0, None))
 
 
 @function()
@@ -107,7 +125,7 @@ def searchsorted(
     sorter: Tensor | None = None,
 ) -> Tensor:
     """Where each value would go in the last dimension: before its equals, or `right` of them."""
-    name, lines = "searchsorted", sorted_sequence.detach()
+    name, lines = "searchsorted", sorted_sequence
     if side not in (None, "left", "right") or (right and side == "left"):
         raise errors.runtime(name, f"side must be 'left' or 'right', and agree with {right=}")
     wanted = as_operand(name, input)
@@ -123,9 +141,9 @@ def searchsorted(
         if sorter._shape != lines._shape:
             raise errors.shape(name, f"sorter must have shape {lines._shape}, not {sorter._shape}")
         lines = lines.gather(-1, sorter)
-    lines, values = to_common_device(name, [lines.to(dtype), wanted.detach().to(dtype)])
-    count = count_before(lines, values if batched else values.flatten(), right or side == "right")
-    return count.reshape(wanted._shape).to(dtypes.int32 if out_int32 else dtypes.int64)
+    lines, values = transfer.cast(lines, dtype), transfer.cast(wanted, dtype)
+    count = count_before(lines, values, right or side == "right")
+    return transfer.cast(count, dtypes.int32) if out_int32 else count
 
 
 @function()

@@ -95,6 +95,8 @@ def test_every_formula_runs():
     # Checking an index is a formula only off the cpu, and where its bounds are not known.
     device = Target(selection.load("strict"))
     cases = catalogue.operators()["index_select:computed"].cases(plans.LADDER[8], dtypes.int64)
+    # The cpu has an argmax of its own.
+    cases = [*cases, *catalogue.operators()["argmax"].cases(plans.LADDER[8], dtypes.float32)]
     ran |= {one.formula for case in cases for one in formulas.runs_of(case, device)}
     every = [x for x in gc.get_objects() if type(x) is Formula]
     ours = [x for x in every if x.function.__module__.startswith("reftorch.")]

@@ -7,7 +7,7 @@ from reftorch_conformance.case import Call, Data, call
 from reftorch_conformance.draws import Draw
 from reftorch_conformance.samples.table import declare
 from reftorch_conformance.samples.windows import window
-from reftorch_conformance.tolerances import COMPOUND, EXACT, SERIAL
+from reftorch_conformance.tolerances import CHOICE, COMPOUND, EXACT, SERIAL
 
 
 def _cells(d: Draw, overlapping: bool) -> tuple[Data, Layout]:
@@ -32,6 +32,35 @@ def put(d: Draw) -> Call:
 def scatter_add(d: Draw) -> Call:
     size = d.pick(3, d.size + 1)
     return call(d.tensor([d.small(), d.size, d.pick(2, 1, 17)]), d.index([d.size], size), size)
+
+
+def scatter_reduce(d: Draw) -> Call:
+    values, index, size = scatter_add(d).args
+    start = d.tensor([values.shape[0], size, values.shape[2]])
+    return call(start, values, index, d.pick("maximum", "minimum"))
+
+
+def _lines(d: Draw) -> tuple[Data, int]:
+    d.size = max(d.size, 1)
+    x = d.tensor(d.shape(1))
+    return x, d.dim(x) % x.ndim
+
+
+def accumulate(d: Draw) -> Call:
+    """`cumsum` and the other operators check the operations that round."""
+    return call(*_lines(d), d.pick("maximum", "minimum"))
+
+
+def argsort(d: Draw) -> Call:
+    x, axis = _lines(d)
+    size = x.shape[axis]
+    ranks = d.pick(range(size), range(min(size, 5)), range(size // 2, size // 2 + 1))
+    return call(x, axis, d.flag(), ranks)
+
+
+def argmax(d: Draw) -> Call:
+    x, axis = _lines(d)
+    return call(x, d.pick((axis,), tuple(range(x.ndim))), d.flag())
 
 
 def unfold(d: Draw) -> Call:
@@ -72,6 +101,15 @@ declare("Backend.read", EXACT, lambda d: call(*_cells(d, overlapping=True)))
 declare("Backend.write", EXACT, write)
 declare("Backend.put", EXACT, put)
 declare("Backend.scatter_add", SERIAL, scatter_add)
+declare(
+    "Backend.scatter_reduce",
+    CHOICE,
+    scatter_reduce,
+    only=(*dtypes.INTEGERS, dtypes.float32, dtypes.float64),
+)
+declare("Backend.accumulate", CHOICE, accumulate)
+declare("Backend.argsort", EXACT, argsort)
+declare("Backend.argmax", EXACT, argmax)
 declare("Backend.unfold", EXACT, unfold)
 declare("Backend.fold", SERIAL, fold)
 declare("Backend.convolve", SERIAL, convolve)

@@ -67,6 +67,12 @@ def ordered(d: Draw) -> Data:
     return x.with_values(np.sort(numbers))
 
 
+def search_in_rows(d: Draw) -> Call:
+    line = ordered(d)
+    rows = d.data(np.stack([line.values, line.values]), d.dtype)
+    return call(distinct(rows), d.tensor([2, d.upto(33)]), right=d.flag())
+
+
 def bincount(d: Draw) -> Call:
     counted = d.data(d.rng.integers(0, 9, d.size), d.dtype)
     return call(counted, minlength=d.pick(0, 12))
@@ -108,6 +114,7 @@ declare("isin", EXACT, lambda d: call(d.tensor(), d.tensor([d.upto(33)]), invert
 declare("unique_consecutive", CHOICE, lambda d: call(d.tensor(), True, True), order=0)
 declare("unique", CHOICE, lambda d: call(d.tensor(), True, True, True), order=0)
 declare("searchsorted", EXACT, lambda d: call(ordered(d), d.tensor(), right=d.flag()), order=0)
+declare("searchsorted:rows", EXACT, search_in_rows, order=0)
 declare("bucketize", EXACT, lambda d: call(d.tensor(), ordered(d), right=d.flag()), order=0)
 declare("bincount", EXACT, bincount, order=0)
 declare("bincount:weights", SERIAL, weighted_bincount, order=0)

@@ -39,3 +39,8 @@ class MetaBackend(Backend):
     def scatter_add(self, values: MetaArray, index: MetaArray, size: int) -> MetaArray:
         outer, _, inner = values.shape
         return MetaArray((outer, size, inner), values.dtype)
+
+    def scatter_reduce(
+        self, start: MetaArray, values: MetaArray, index: MetaArray, operation: str
+    ) -> MetaArray:
+        return start
