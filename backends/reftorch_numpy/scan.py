@@ -7,8 +7,8 @@ import numpy as np
 from reftorch.compute.formula import Array
 from reftorch.compute.scan import Scanned, Step, gates_of
 from reftorch_numpy import products
+from reftorch_numpy.formula_namespace import NumpyFormulaNamespace
 from reftorch_numpy.formulas import constant
-from reftorch_numpy.namespace import NumpyFormulaNamespace
 
 # BLAS is quicker with a contiguous weight, if it fits in the cache. So many rows repay the copy.
 CACHED, MANY_ROWS = 256 * 1024, 64
