@@ -253,6 +253,32 @@ def test_pad_sequence(batch_first, side):
     agree(program)
 
 
+@pytest.mark.parametrize("batch_first", [False, True])
+@pytest.mark.parametrize("lengths", [[2], [3, 3], [0, 0], [1, 3, 1]])
+@pytest.mark.parametrize("dtype", ["bool", "uint16", "float16"])
+def test_a_padded_batch_is_a_tensor_of_its_own(dtype, lengths, batch_first):
+    def program(torch):
+        rows = [torch.ones(length, dtype=getattr(torch, dtype)) for length in lengths]
+        padded = torch.nn.utils.rnn.pad_sequence(rows, batch_first)
+        before = padded.tolist(), padded.dtype, padded.is_contiguous(), padded._base
+        padded.view(-1).zero_()
+        return before, [row.tolist() for row in rows]
+
+    agree(program)
+
+
+@pytest.mark.parametrize("kind", ["GRU", "GRUCell"])
+def test_a_subclass_of_tensor_comes_out_as_it_went_in(kind):
+    def program(torch):
+        class Tagged(torch.Tensor):
+            pass
+
+        results = getattr(torch.nn, kind)(2, 4)(torch.ones(3, 2).as_subclass(Tagged))
+        return [type(x).__name__ for x in parts(results)]
+
+    agree(program)
+
+
 def test_a_packed_sequence_can_be_copied():
     packed = reftorch.nn.utils.rnn.pack_sequence([reftorch.ones(1), reftorch.zeros(2)], False)
     for twin in (copy.deepcopy(packed), pickle.loads(pickle.dumps(packed))):

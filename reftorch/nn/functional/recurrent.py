@@ -7,6 +7,7 @@ from typing import NamedTuple
 from reftorch.base.promotion import promote_types
 from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import cast
+from reftorch.dispatch.declare import public
 from reftorch.nn.functional.linear import linear
 from reftorch.operators.joining import cat
 from reftorch.operators.recurrent import recurrence
@@ -30,17 +31,17 @@ class Cell(NamedTuple):
 
     def step(self, from_input: Tensor, state: State) -> State:
         from_hidden = linear(state[0], self.weight_hh, self.bias_hh)
-        h, *rest = _recur(self.mode, None, None, from_hidden, state, from_input)
+        h, *rest = recurrent_steps(self.mode, None, None, from_hidden, state, from_input)
         return h if self.weight_hr is None else linear(h, self.weight_hr), *rest
 
     def run(self, from_input: Tensor, state: State) -> tuple[Tensor, State]:
         """Every output and the last state, for steps that all have the state's batch."""
-        if len(from_input) == 1:
+        if from_input._shape[0] == 1:
             state = self.step(from_input, state)
             return state[0], state
         if self.weight_hr is None:
             weight, bias = self.weight_hh, self.bias_hh
-            output, *rest = _recur(
+            output, *rest = recurrent_steps(
                 self.mode, weight, bias, linear(state[0], weight), state, from_input
             )
             return output, (output[-1:], *rest)
@@ -51,7 +52,8 @@ class Cell(NamedTuple):
         return cat(outputs), state
 
 
-def _recur(
+@public
+def recurrent_steps(
     mode: str,
     weight: Tensor | None,
     bias: Tensor | None,
@@ -59,7 +61,10 @@ def _recur(
     state: State,
     from_input: Tensor,
 ) -> State:
-    """Every h, and an LSTM's last c. Half precision is widened until the last step is done."""
+    """Every h, and an LSTM's last c. Half precision is widened until the last step is done.
+
+    It is a public call so that modes and subclasses see it.
+    """
     kind, dtype = KINDS[mode], from_input._dtype
     if kind.gates > 1:  # the memory goes through no product, so autocast leaves its dtype alone
         dtype = promote_types(dtype, state[-1]._dtype)
@@ -87,15 +92,15 @@ def sweep(
     order, outputs = -1 if reverse else 1, []
     for part, (length, batch) in parts[::order]:
         # The sequences that reach this far come first, and the others wait.
-        active = tuple(x[:, :batch] for x in state)
-        output, new = _advance(cell, part.view(length, batch, -1), active, reverse)
-        state = tuple(cat([x, old[:, batch:]], 1) for x, old in zip(new, state))
+        active, waiting = zip(*[x.split((batch, x._shape[1] - batch), 1) for x in state])
+        output, active = _advance(cell, part.view(length, batch, -1), active, reverse)
+        state = tuple([cat(pair, 1) for pair in zip(active, waiting)])
         outputs.append(output.flatten(0, 1))
     return cat(outputs[::order]), state
 
 
 def _advance(cell: Cell, from_input: Tensor, state: State, reverse: bool) -> tuple[Tensor, State]:
-    if not reverse:
+    if not reverse or from_input._shape[0] == 1:
         return cell.run(from_input, state)
     output, state = cell.run(from_input.flip(0), state)
     return output.flip(0), state

@@ -9,13 +9,21 @@ f              f 0 0
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from reftorch.base import dtypes, errors
 from reftorch.base.frames import entry_point
+from reftorch.compute.backend import Backend, HostArray
+from reftorch.compute.selection import host
+from reftorch.core.creation import from_host
 from reftorch.core.tensor import Tensor
+from reftorch.core.transfer import cast, with_strides
 from reftorch.dispatch.declare import public
 from reftorch.dispatch.grad_fn_names import name_grad_fn
-from reftorch.operators.creation import arange, tensor
-from reftorch.operators.joining import cat, stack, tensor_list
+from reftorch.operators.creation import tensor
+from reftorch.operators.joining import cat, tensor_list
+from reftorch.operators.reshaping import as_own
+from reftorch.operators.slicing import slice_view
 
 __all__ = [
     "PackedSequence",
@@ -95,42 +103,48 @@ def pack_padded_sequence(
     if input.ndim < 2:
         problem = f"expected dimensions for the length and the batch, got shape {input._shape}"
         raise errors.index("pack_padded_sequence", problem)
-    padded = input.transpose(0, 1) if batch_first else input
-    counts = tensor(_listed(lengths), dtype=dtypes.int64, device="cpu")
-    _check_lengths(counts, padded, batch_first)
-    descending, order = counts.sort(descending=True)
-    if enforce_sorted and not descending.equal(counts):
+    counts = tensor(_listed(lengths), dtype=dtypes.int64, device="cpu").numpy()
+    _check_lengths(counts, input, batch_first)
+    order = np.argsort(-counts, stable=True)
+    if enforce_sorted and (counts[order] != counts).any():
         problem = "lengths must be sorted in decreasing order"
         raise errors.runtime("pack_padded_sequence", problem, "pass enforce_sorted=False")
-    batch_sizes = _filled_cells(descending).sum(0)
-    steps, ranks = _filled_cells(batch_sizes).nonzero(as_tuple=True)
-    data = name_grad_fn("packed_data", padded[steps, order[ranks]])
-    return PackedSequence(data, batch_sizes, None if enforce_sorted else order.to(input.device))
+    batch_sizes = _filled_cells(counts[order]).sum(0)
+    steps, ranks = _filled_cells(batch_sizes).nonzero()
+    index = _on(input._backend, steps), _on(input._backend, order[ranks])
+    data = name_grad_fn("packed_data", input[index[::-1] if batch_first else index])
+    orders = () if enforce_sorted else (order, order.argsort())
+    return PackedSequence(data, _on(host(), batch_sizes), *[_on(input._backend, x) for x in orders])
+
+
+def _on(backend: Backend, integers: HostArray) -> Tensor:
+    """Lengths are kept on the host, so the positions that follow from them are found there."""
+    return from_host(integers, dtypes.int64, backend)
 
 
 def _listed(lengths: Lengths) -> Any:
     return lengths.tolist() if isinstance(lengths, Tensor) else lengths
 
 
-def _check_lengths(lengths: Tensor, padded: Tensor, batch_first: bool) -> None:
-    name, (room, batch) = "pack_padded_sequence", padded._shape[:2]
+def _check_lengths(lengths: HostArray, padded: Tensor, batch_first: bool) -> None:
+    name, (room, batch) = "pack_padded_sequence", padded._shape[:2][:: -1 if batch_first else 1]
     if not padded.numel():
         raise errors.shape(name, "cannot pack an empty tensor")
-    if lengths._shape != (batch,):
-        problem = f"expected a length for each of {batch} sequences, got shape {lengths._shape}"
+    if lengths.shape != (batch,):
+        problem = f"expected a length for each of {batch} sequences, got shape {lengths.shape}"
         hint = f"the lengths fit the other dimension: pass batch_first={not batch_first}"
-        raise errors.shape(name, problem, *[hint] if lengths._shape == (room,) else [])
+        raise errors.shape(name, problem, *[hint] if lengths.shape == (room,) else [])
     if lengths.min() <= 0:
-        problem = f"every length must be greater than 0, got {lengths.min().item()}"
+        problem = f"every length must be greater than 0, got {lengths.min()}"
         raise errors.runtime(name, problem, "leave the empty sequences out of the batch")
     if lengths.max() > room:
-        problem = f"a length of {lengths.max().item()} exceeds the input's {room} steps"
+        problem = f"a length of {lengths.max()} exceeds the input's {room} steps"
         raise errors.shape(name, problem, "if you cut the sequences short, cut their lengths too")
 
 
-def _filled_cells(counts: Tensor) -> Tensor:
+def _filled_cells(counts: HostArray) -> HostArray:
     """A boolean mask whose row i starts with `counts[i]` times True. `counts` descends."""
-    return arange(int(counts[0]), device="cpu") < counts.cpu().unsqueeze(1)
+    return np.arange(counts[0]) < counts[:, None]
 
 
 @entry_point
@@ -143,20 +157,17 @@ def pad_packed_sequence(
     """The inverse of `pack_padded_sequence`: the padded batch, and the lengths on the cpu."""
     if not isinstance(sequence, PackedSequence):
         raise errors.wrong_type("pad_packed_sequence", "sequence", "a PackedSequence", sequence)
-    data, cells, order = (
-        sequence.data,
-        _filled_cells(sequence.batch_sizes),
-        sequence.unsorted_indices,
-    )
-    longest, batch = cells._shape
+    data, batch_sizes, _, order = sequence
+    cells = _filled_cells(batch_sizes.numpy(force=True))
+    longest, batch = cells.shape
     room = longest if total_length is None else total_length
     if room < longest:
         problem = f"{total_length=} is less than the longest sequence's length, {longest}"
         raise errors.value("pad_packed_sequence", problem)
     padded = data.new_full((room, batch, *data._shape[1:]), padding_value)
-    padded[cells.nonzero(as_tuple=True)] = data
+    padded[tuple(_on(data._backend, x) for x in cells.nonzero())] = data
     name_grad_fn("padded_data", padded)
-    padded, lengths = padded.transpose(0, 1) if batch_first else padded, cells.sum(0)
+    padded, lengths = padded.transpose(0, 1) if batch_first else padded, _on(host(), cells.sum(0))
     if order is None:
         return padded, lengths
     return padded.index_select(0 if batch_first else 1, order), lengths[order.cpu()]
@@ -174,17 +185,22 @@ def pad_sequence(
     if padding_side not in ("left", "right"):
         problem = f"padding_side must be 'left' or 'right', not {padding_side!r}"
         raise errors.runtime("pad_sequence", problem)
-    first = listed[0]
+    first, features = listed[0], listed[0]._shape[1:]
     for sequence in listed:
-        if not sequence.ndim or sequence._shape[1:] != first._shape[1:]:
+        if not sequence._shape or sequence._shape[1:] != features:
             given = f"got shapes {first._shape} and {sequence._shape}"
             raise errors.shape("pad_sequence", f"only dimension 0, the length, may differ; {given}")
-    longest, rows = max(map(len, listed)), []
+    lengths = {sequence._shape[0] for sequence in listed}
+    longest = max(lengths)
+    filler = first.new_full((longest - min(lengths), *features), padding_value)
+    paddings = {length: slice_view(filler, 0, 0, longest - length, 1) for length in lengths}
+    parts: list[Tensor] = []
     for sequence in listed:
-        padding = first.new_full((longest - len(sequence), *first._shape[1:]), padding_value)
-        parts = [sequence.to(first.dtype), padding]
-        rows.append(cat(parts if padding_side == "right" else parts[::-1]))
-    return name_grad_fn("padded_data", stack(rows, dim=0 if batch_first else 1))
+        row = cast(sequence, first._dtype), paddings[sequence._shape[0]]
+        parts += row if padding_side == "right" else row[::-1]
+    rows = cat(parts).view(len(listed), longest, *features)
+    padded = as_own(rows) if batch_first else with_strides(rows.transpose(0, 1), None)
+    return name_grad_fn("padded_data", padded)
 
 
 @public
