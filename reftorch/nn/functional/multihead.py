@@ -66,7 +66,7 @@ class Heads:
             hint = "pass nn.Transformer.generate_square_subsequent_mask(length) as the mask too"
             raise errors.runtime(_NAME, "is_causal is only a hint, and needs an attn_mask", hint)
         trust_hint = is_causal and padding is None and not need_weights
-        q, k, v = map(self._split_heads, self._project(query, key, value))
+        q, k, v = self._project(query, key, value)
         k, v = self._static(self.static_k, k), self._static(self.static_v, v)
         mask = self._mask(None if trust_hint else pairs, padding, q, k, batched=query.ndim == 3)
         k, v, mask = self._with_extra_keys(k, v, mask)
@@ -102,22 +102,29 @@ class Heads:
             swapped = query._shape[1 - batch] == key._shape[1 - batch]
             raise errors.shape(_NAME, problem, *[order_hint(self.batch_first)] * swapped)
 
-    def _project(self, query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, ...]:
+    def _project(self, query: Tensor, key: Tensor, value: Tensor) -> list[Tensor]:
+        """Each as (batch, heads, length, head_dim). Inputs that are one tensor share a product."""
         weights, bias = self.in_weights, self.in_bias
-        if isinstance(weights, Tensor):
-            if query is key is value:
-                return linear(query, weights, bias).chunk(3, dim=-1)
-            weights = weights.chunk(3)
-        biases = [None] * 3 if bias is None else bias.chunk(3)
-        return tuple(map(linear, (query, key, value), weights, biases))
+        if not isinstance(weights, Tensor) or key is not value:
+            inputs, counts = [query, key, value], [1, 1, 1]
+        elif query is not key:
+            inputs, counts = [query, key], [1, 2]
+        else:
+            return self._split_heads(linear(query, weights, bias), 3)
+        sizes = [count * self.embed_dim for count in counts]
+        weights = weights.split(sizes) if isinstance(weights, Tensor) else weights
+        biases = [None] * len(sizes) if bias is None else bias.split(sizes)
+        products = map(linear, inputs, weights, biases)
+        return [part for x, count in zip(products, counts) for part in self._split_heads(x, count)]
 
-    def _split_heads(self, x: Tensor) -> Tensor:
-        """From the caller's layout to (batch, heads, length, head_dim)."""
-        if x.ndim == 2:
-            x = x.unsqueeze(0)
-        elif not self.batch_first:
-            x = x.transpose(0, 1)
-        return x.unflatten(2, (self.count, self.embed_dim // self.count)).transpose(1, 2)
+    def _split_heads(self, x: Tensor, count: int) -> list[Tensor]:
+        """`count` projections that lie side by side, in the caller's order of batch and length."""
+        leading = x._shape[:-1] if len(x._shape) == 3 else (x._shape[0], 1)
+        batch, length = (0, 1) if self.batch_first and len(x._shape) == 3 else (1, 0)
+        head = self.count, self.embed_dim // self.count
+        if count == 1:
+            return [x.view(*leading, *head).permute(batch, 2, length, 3)]
+        return list(x.view(*leading, count, *head).permute(2, batch, 3, length, 4).unbind())
 
     def _static(self, given: Tensor | None, projected: Tensor) -> Tensor:
         if given is None:
