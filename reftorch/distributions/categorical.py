@@ -73,8 +73,11 @@ class Categorical(Distribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         index = self._checked(value).long().unsqueeze(-1)
-        logits, index = utils.broadcast_all(self.logits, index)
-        return logits.gather(-1, index[..., :1]).squeeze(-1)
+        logits = self.logits
+        if index._shape[:-1] != logits._shape[:-1]:
+            logits, index = utils.broadcast_all(logits, index)
+            index = index[..., :1]
+        return logits.gather(-1, index).squeeze(-1)
 
     def entropy(self) -> Tensor:
         finite = self.logits.clamp(min=dtypes.finfo(self.logits.dtype).min)  # as 0 * -inf is NaN

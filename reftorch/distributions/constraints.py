@@ -43,7 +43,7 @@ class Constraint:
 
 class _Real(Constraint):
     def check(self, value: Tensor) -> Tensor:
-        return ~value.isnan()
+        return value == value  # which only NaN fails
 
 
 class _Boolean(Constraint):
@@ -86,7 +86,8 @@ class _IntegerInterval(_Interval):
     is_discrete = True
 
     def check(self, value: Tensor) -> Tensor:
-        return super().check(value) & (value % 1 == 0)
+        is_within = super().check(value)
+        return is_within & (value % 1 == 0) if value._dtype.is_inexact else is_within
 
 
 class _Simplex(Constraint):
@@ -143,7 +144,7 @@ class _IndependentConstraint(Constraint):
 
     def check(self, value: Tensor) -> Tensor:
         is_met, count = self.base_constraint.check(value), self.reinterpreted_batch_ndims
-        return is_met.flatten(-count).all(-1) if count else is_met
+        return is_met.all(tuple(range(-count, 0))) if count else is_met
 
     def __repr__(self) -> str:
         return f"IndependentConstraint({self.base_constraint}, {self.reinterpreted_batch_ndims})"

@@ -136,7 +136,7 @@ class Distribution:
         return errors.unsupported(type(self).__name__, f"this distribution has no {name}")
 
     def _check(self, what: str, value: Tensor, constraint: Constraint) -> None:
-        if not constraint.check(value.detach()).all():
+        if not constraint.check(value).all():
             problem = f"{what} must satisfy the constraint {constraint}, but is\n{value}"
             raise errors.value(type(self).__name__, problem)
 
@@ -152,12 +152,11 @@ class Distribution:
         name, expected = type(self).__name__, self._extended_shape()
         if not isinstance(value, Tensor):
             raise errors.value(name, f"the value must be a Tensor, not {type(value).__name__}")
-        is_event = value.shape[value.ndim - len(self._event_shape) :] == self._event_shape
-        sizes = zip(reversed(value.shape), reversed(expected))
+        shape = value._shape
+        is_event = shape[len(shape) - len(self._event_shape) :] == self._event_shape
+        sizes = zip(reversed(shape), reversed(expected))
         if not is_event or any(a != b and 1 not in (a, b) for a, b in sizes):
-            problem = (
-                f"a value of shape {tuple(value.shape)} doesn't fit samples of {tuple(expected)}"
-            )
+            problem = f"a value of shape {shape} doesn't fit samples of {tuple(expected)}"
             raise errors.value(name, problem)
         if type(self).support is not Distribution.support:
             self._check("the value", value, self.support)

@@ -7,6 +7,7 @@ from reftorch.core.tensor import Tensor
 from reftorch.distributions import constraints
 from reftorch.distributions.distribution import Distribution
 from reftorch.distributions.utils import broadcast_all
+from reftorch.operators.sampling import randn
 
 __all__ = ["Normal"]
 
@@ -46,7 +47,8 @@ class Normal(Distribution):
         return self.scale**2
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        noise = self.loc.new_empty(self._extended_shape(sample_shape)).normal_()
+        shape = self._extended_shape(sample_shape)
+        noise = randn(shape, dtype=self.loc._dtype, device=self.loc._backend)
         return self.loc + noise * self.scale
 
     def log_prob(self, value: Tensor) -> Tensor:
