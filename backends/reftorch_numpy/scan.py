@@ -35,17 +35,15 @@ def scan(
     results = np.empty((length, batch, step.results * width), memory.dtype)
     all_saved = np.empty((step.saved, length, batch, width), memory.dtype)
     targets = [*gates_of([results], width), *all_saved]
-    product = product.copy()  # each later product takes its place, so one view serves them all
-    gates, order = _stacked(product, width), -1 if step.reverse else 1
-    rows = zip(*[_stacked(x, width)[::order] for x in inputs])
-    multiply = None if weight is None else _multiplier(weight, length, batch)
-    function, last = step.function, range(length)[::order][-1]
-    for t, row in zip(range(length)[::order], rows):
+    multiply = None if weight is None else _multiplier(weight, length, batch, width)
+    order, function, gates = -1 if step.reverse else 1, step.function, _stacked(product, width)
+    times, rows = range(length)[::order], zip(*[_stacked(x, width)[::order] for x in inputs])
+    for t, row in zip(times, rows):
+        if multiply is not None and t != times.start:
+            gates = multiply(results[t - order])
         result, memory, saved = function(XP, gates, *row, memory)
         for target, value in zip(targets, result + saved):
             target[t] = value
-        if multiply is not None and t != last:
-            multiply(results[t], product)
     return results, memory.copy(), all_saved if step.saved else None
 
 
@@ -55,10 +53,12 @@ def _stacked(x: Array, width: int) -> Array:
     return x if columns == width else x.reshape(*rows, columns // width, width).swapaxes(-3, -2)
 
 
-def _multiplier(weight: Array, length: int, batch: int) -> Callable[[Array, Array], object]:
-    """A function that writes `rows @ weight` to `out`."""
-    if weight.size <= CACHED and length * batch >= MANY_ROWS:
-        weight = np.ascontiguousarray(weight)
-    if max(batch, products.LOADING) * weight.size <= products.SMALL:
-        return lambda rows, out: rows.dot(weight, out)
-    return lambda rows, out: np.copyto(out, products.matmul(rows, weight))
+def _multiplier(weight: Array, length: int, batch: int, width: int) -> Callable[[Array], Array]:
+    """`rows @ weight` as a stack in which each gate is contiguous, since NumPy is quickest so."""
+    is_copied = weight.size <= CACHED and length * batch >= MANY_ROWS
+    if batch == 1 and products.LOADING * weight.size <= products.SMALL:  # `dot` starts soonest
+        matrix = np.ascontiguousarray(weight) if is_copied else weight
+        shape = _stacked(weight[:1], width).shape
+        return lambda row: row.dot(matrix).reshape(shape)
+    stack = np.ascontiguousarray(_stacked(weight, width)) if is_copied else _stacked(weight, width)
+    return lambda rows: products.matmul(rows, stack)

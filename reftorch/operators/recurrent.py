@@ -14,6 +14,7 @@ from typing import Any
 
 from reftorch.compute.formula import Array, Namespace
 from reftorch.compute.scan import Outputs, Step
+from reftorch.core.creation import filled
 from reftorch.core.grad_mode import grad_mode
 from reftorch.core.graph import Gradients
 from reftorch.core.joint_rules import JointRule
@@ -122,7 +123,7 @@ def _through_time(
     if grad_mode.is_enabled:  # a second derivative needs the saved values' history
         saved = _forward(kind.forward, weight, bias, from_hidden, memory, from_input)[2]
     h, *others = saved.unbind()
-    zeros = memory.new_zeros(memory._shape)
+    zeros = filled(memory._shape, 0, memory._dtype, memory._backend)
     output_grad = zeros.expand(h._shape) if grads[0] is None else grads[0]
     memory_grad = zeros if grads[1] is None else grads[1]
     slopes = evaluate(kind.slopes, h, *others)

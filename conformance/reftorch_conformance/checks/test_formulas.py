@@ -56,7 +56,7 @@ def runs_of(case: Case, target: Target) -> list[Run]:
         runs.append(Run(formula, before, compute, result, flags, after))
         return outputs
 
-    by_way_of_run = {
+    by_way_of_run: dict[str, Any] = {
         name: functools.partial(getattr(Backend, name), backend) for name in ("run_uniform", "scan")
     }
     with mock.patch.multiple(backend, run=run, **by_way_of_run, create=True):

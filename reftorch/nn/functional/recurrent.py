@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from reftorch.base.promotion import promote_types
 from reftorch.core.tensor import Tensor
@@ -68,8 +68,9 @@ def recurrent_steps(
     kind, dtype = KINDS[mode], from_input._dtype
     if kind.gates > 1:  # the memory goes through no product, so autocast leaves its dtype alone
         dtype = promote_types(dtype, state[-1]._dtype)
-    given, wide = (weight, bias, from_hidden, state[-1], from_input), dtype.computed_in
-    outputs = recurrence(kind, *[x if x is None else cast(x, wide) for x in given])
+    given = weight, bias, from_hidden, state[-1], from_input
+    widened: list[Any] = [x if x is None else cast(x, dtype.computed_in) for x in given]
+    outputs = recurrence(kind, *widened)
     return tuple([cast(x, dtype) for x in outputs[: len(state)]])
 
 

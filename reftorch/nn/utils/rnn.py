@@ -15,7 +15,7 @@ from reftorch.base import dtypes, errors
 from reftorch.base.frames import entry_point
 from reftorch.compute.backend import Backend, HostArray
 from reftorch.compute.selection import host
-from reftorch.core.creation import from_host
+from reftorch.core.creation import filled, from_host
 from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import cast, with_strides
 from reftorch.dispatch.declare import public
@@ -192,7 +192,10 @@ def pad_sequence(
             raise errors.shape("pad_sequence", f"only dimension 0, the length, may differ; {given}")
     lengths = {sequence._shape[0] for sequence in listed}
     longest = max(lengths)
-    filler = first.new_full((longest - min(lengths), *features), padding_value)
+    dtypes.check_fits("pad_sequence", padding_value, first._dtype)
+    filler = filled(
+        (longest - min(lengths), *features), padding_value, first._dtype, first._backend
+    )
     paddings = {length: slice_view(filler, 0, 0, longest - length, 1) for length in lengths}
     parts: list[Tensor] = []
     for sequence in listed:
