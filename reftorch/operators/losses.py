@@ -1,16 +1,18 @@
 """The primitives of the elementwise losses, of an input x and a target y, and their reduction."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from reftorch.base import errors
-from reftorch.compute.formula import Array, Formula, Namespace
+from reftorch.base.shapes import Shape
+from reftorch.compute.formula import Array, Formula, Namespace, sum_formula
 from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.evaluate import evaluate
 from reftorch.dispatch.operands import Operand, common_dtype
 from reftorch.dispatch.pointwise import pointwise, unchanged
 from reftorch.operators.activations import log_one_plus_exp, logistic
+from reftorch.operators.reductions import reduce
 
 Curve = Callable[..., Array]
 
@@ -41,13 +43,24 @@ def _loss(x_rule: Curve, y_rule: Curve) -> Callable[[Curve], Callable[..., Tenso
         return apply
 
     def decorate(curve: Curve) -> Callable[..., Tensor]:
-        name, formula = curve.__name__, Formula(curve)
+        name = curve.__name__
+
+        def summed(
+            xp: Namespace, x: Array, y: Array, setting: Array, n: Array, *, axis: Shape
+        ) -> Array:
+            return xp.sum(curve(xp, x, y, setting), axis=axis, keepdims=True) / n
+
+        summed.__name__ = f"{name}_sum"
+        each, whole = Formula(curve), sum_formula(summed)
 
         def loss(x: Tensor, y: Tensor, setting: Operand, reduction: str) -> Tensor:
-            dtype = common_dtype([x, y])
+            dtype = x._dtype if x._dtype is y._dtype else common_dtype([x, y])
             if not dtype.is_floating_point:
                 raise errors.dtype_not_implemented(name, dtype)
-            return reduced(name, evaluate(formula, x, y, setting, dtype=dtype), reduction)
+            if checked_reduction(name, reduction) == "none":
+                return cast(Tensor, evaluate(each, x, y, setting, dtype=dtype))
+            n, axis = x.numel() if reduction == "mean" else 1, tuple(range(len(x._shape)))
+            return reduce(whole, x, y, setting, float(n), axis=axis, keepdim=False, dtype=dtype)
 
         loss.__doc__ = curve.__doc__
         return primitive(name, x=rule(Formula(x_rule)), y=rule(Formula(y_rule)))(loss)
@@ -72,12 +85,13 @@ def at_least(x: Tensor, eps: float) -> Tensor:
 )
 def mse_loss(xp: Namespace, x: Array, y: Array, _: Array) -> Array:
     """`(x - y)²`."""
-    return (x - y) * (x - y)
+    return xp.square(x - y)
 
 
 def _huber(xp: Namespace, error: Array, delta: Array) -> Array:
     size = xp.abs(error)
-    return xp.where(size < delta, 0.5 * size * size, delta * (size - 0.5 * delta))
+    slope = xp.minimum(size, delta)
+    return slope * (size - 0.5 * slope)
 
 
 def _huber_slope(xp: Namespace, error: Array, delta: Array) -> Array:

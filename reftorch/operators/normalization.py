@@ -2,73 +2,91 @@
 
     (x - mean) * rstd * weight + bias,      where rstd = 1 / sqrt(variance + eps)
 
-They differ only in the dimensions that the statistics cover. These are computed outside the graph,
-and the rule for x accounts for their dependence on x.
+They differ only in the dimensions that the statistics cover. The rule for x accounts for their
+dependence on x.
 """
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from reftorch.base.memory_format import image_strides
 from reftorch.base.shapes import Shape, stretched_dims
 from reftorch.compute.formula import Array, Namespace, formula, sum_formula, total
 from reftorch.core.joint_rules import JointRule
 from reftorch.core.primitive import primitive
-from reftorch.core.tensor import Tensor
-from reftorch.core.transfer import with_strides
+from reftorch.core.tensor import Tensor, wrap
 from reftorch.dispatch.evaluate import evaluate
-from reftorch.dispatch.operands import Operand
-from reftorch.operators.reductions import count, reduce
+from reftorch.operators.matmul import narrowed
+from reftorch.operators.reductions import _with_shape, count
+from reftorch.operators.updates import update
 
 
 class Statistics(NamedTuple):
     """How the statistics come from x. If not `centered`, the mean is taken to be zero."""
 
-    axis: Shape
+    axis: Shape | None  # None if they are given, and so don't depend on x
+    parameter_shape: Shape  # of the weight and the bias
+    affine_shape: Shape  # the same, ready to broadcast against x
     eps: float
     centered: bool = True
 
-    def of(self, x: Tensor) -> Any:
-        """The mean, rstd and variance, in at least float32."""
-        axis, eps, centered = self
-        n, wide = count(x._shape, axis), x.dtype.computed_in
-        if not self.spans_batch(x):
-            return evaluate(_moments, x, n, eps, dtype=wide, axis=axis, centered=centered)
-        mean = evaluate(total, x, dtype=wide, axis=axis) / n
-        variance = evaluate(_squared_distance, x, mean, dtype=wide, axis=axis) / n
-        return (*evaluate(mean_and_rstd, mean, variance, eps), variance)
-
-    def spans_batch(self, x: Tensor) -> bool:
+    def spans_batch(self, ndim: int) -> bool:
         """If so, no part of x can be finished alone, and each sum takes a pass of its own."""
-        return self.centered and 0 in self.axis and len(self.axis) < x.ndim
+        return self.axis is not None and 0 in self.axis and len(self.axis) < ndim
 
 
-@formula
-def _moments(
-    xp: Namespace, x: Array, count: Array, eps: Array, *, axis: Shape, centered: bool
-) -> Array:
-    # Two passes: mean(x²) - mean(x)² would cancel to nothing where the mean is large.
-    if centered:
-        mean = xp.sum(x, axis=axis, keepdims=True) / count
-        x = x - mean
-    variance = xp.sum(x * x, axis=axis, keepdims=True) / count
-    return mean if centered else xp.zeros_like(variance), 1 / xp.sqrt(variance + eps), variance
+class Running(NamedTuple):
+    """Running statistics, which move a fraction `momentum` toward those of each batch."""
+
+    mean: Tensor | None
+    variance: Tensor | None
+    momentum: float
 
 
-@sum_formula
-def _squared_distance(xp: Namespace, x: Array, mean: Array, *, axis: Shape) -> Array:
-    return xp.sum(xp.square(x - mean), axis=axis, keepdims=True)
-
-
-@formula
-def mean_and_rstd(xp: Namespace, mean: Array, variance: Array, eps: Array) -> Array:
-    return mean, 1 / xp.sqrt(variance + eps)
+def _rstd(xp: Namespace, variance: Array, eps: Array) -> Array:
+    return 1 / xp.sqrt(variance + eps)
 
 
 @formula
 def _standardized(
     xp: Namespace, x: Array, mean: Array, rstd: Array, weight: Array, bias: Array
 ) -> Array:
-    return (x - mean) * rstd * weight + bias
+    return (x - mean) * (rstd * weight) + bias
+
+
+@formula
+def _normalized(
+    xp: Namespace,
+    x: Array,
+    weight: Array,
+    bias: Array,
+    count: Array,
+    eps: Array,
+    *,
+    axis: Shape,
+    centered: bool,
+) -> Array:
+    """The result, and the mean, rstd and variance that went into it."""
+    # Two passes: mean(x²) - mean(x)² would cancel to nothing where the mean is large.
+    if centered:
+        mean = xp.sum(x, axis=axis, keepdims=True) / count
+        x = x - mean
+    variance = xp.sum(x * x, axis=axis, keepdims=True) / count
+    rstd = _rstd(xp, variance, eps)
+    if centered:
+        return x * (rstd * weight) + bias, mean, rstd, variance
+    return x * (rstd * weight), xp.zeros_like(variance), rstd, variance
+
+
+@sum_formula
+def _squared_distance(xp: Namespace, x: Array, sum: Array, count: Array, *, axis: Shape) -> Array:
+    return xp.sum(xp.square(x - sum / count), axis=axis, keepdims=True)
+
+
+@formula
+def _moments(xp: Namespace, sum: Array, squares: Array, count: Array, eps: Array) -> Array:
+    variance = squares / count
+    return sum / count, _rstd(xp, variance, eps), variance
 
 
 @formula
@@ -114,15 +132,22 @@ def _x_grad_at_fixed_statistics(xp: Namespace, grad: Array, rstd: Array, weight:
 
 
 @sum_formula
-def _weight_terms(
+def _affine_grads(
     xp: Namespace, grad: Array, x: Array, mean: Array, rstd: Array, *, axis: Shape
 ) -> Array:
-    terms = (x - mean) * rstd * grad
-    return xp.sum(terms, axis=axis, keepdims=True) if axis else terms
+    """For the weight and the bias, in one pass."""
+    both = (x - mean) * rstd * grad, grad
+    return tuple([xp.sum(terms, axis=axis, keepdims=True) for terms in both]) if axis else both
 
 
-@primitive(decomposition=lambda x, mean, rstd, statistics: statistics.of(x)[:2])
-def _saved_statistics(x: Tensor, mean: Tensor, rstd: Tensor, statistics: Statistics) -> Any:
+def _statistics_again(x: Tensor, mean: Tensor, rstd: Tensor, how: Statistics) -> Any:
+    assert how.axis is not None
+    flags: dict[str, Any] = {"dtype": rstd._dtype, "axis": how.axis, "centered": how.centered}
+    return evaluate(_normalized, x, 1.0, 0.0, count(x._shape, how.axis), how.eps, **flags)[1:3]
+
+
+@primitive(decomposition=_statistics_again)
+def _saved_statistics(x: Tensor, mean: Tensor, rstd: Tensor, how: Statistics) -> Any:
     """The mean and rstd as they were saved. For a second derivative they are computed again."""
     return mean, rstd
 
@@ -130,51 +155,95 @@ def _saved_statistics(x: Tensor, mean: Tensor, rstd: Tensor, statistics: Statist
 def _rule(
     grads: Any,
     x: Tensor,
+    weight: Tensor | None,
     mean: Tensor,
     rstd: Tensor,
-    weight: Operand,
-    weight_shape: Shape,
-    statistics: Statistics | None,
+    how: Statistics,
     needed: list[bool],
 ) -> list[Tensor | None]:
-    (grad,), (x_grad, weight_grad) = grads, (None, None)
-    if statistics is not None:
-        mean, rstd = _saved_statistics(x, mean, rstd, statistics)
-    if needed[0] and statistics is not None:
-        axis, _, centered = statistics
-        operands = (grad, x, mean, rstd, weight, count(x._shape, axis))
-        if statistics.spans_batch(x):  # the two sums are also the other two gradients
-            weight_grad = evaluate(_weight_terms, grad, x, mean, rstd, dtype=rstd.dtype, axis=axis)
-            bias_grad = evaluate(total, grad, dtype=rstd.dtype, axis=axis)
-            x_grad = evaluate(_x_grad_from_sums, *operands, weight_grad, bias_grad)
-            return [x_grad, weight_grad, bias_grad]
-        x_grad = evaluate(_x_grad, *operands, axis=axis, centered=centered)
-    elif needed[0]:
-        x_grad = evaluate(_x_grad_at_fixed_statistics, grad, rstd, weight)
-    if needed[1]:
-        axis, keepdim = stretched_dims(weight_shape, x._shape), len(weight_shape) == x.ndim
-        how: dict[str, Any] = {"axis": axis, "keepdim": keepdim, "dtype": rstd.dtype}
-        weight_grad = reduce(_weight_terms, grad, x, mean, rstd, **how)
-    return [x_grad, weight_grad, grad]
+    grad, axis, shape = grads[0], how.axis, how.affine_shape
+    spans_batch = how.spans_batch(len(x._shape))
+    if axis is not None:
+        mean, rstd = _saved_statistics(x, mean, rstd, how)
+    x_grad, sums, affine_grads = None, (), [None, None]
+    if needed[1] or needed[2] or spans_batch:
+        repeats = axis if spans_batch else stretched_dims(shape, x._shape)
+        sums = evaluate(_affine_grads, grad, x, mean, rstd, dtype=rstd._dtype, axis=repeats)
+        affine_grads = [_with_shape(part, how.parameter_shape) for part in sums]
+    if needed[0]:
+        scale = 1.0 if weight is None else _with_shape(weight, shape)
+        if axis is None:
+            x_grad = evaluate(_x_grad_at_fixed_statistics, grad, rstd, scale)
+        elif spans_batch:
+            operands = (grad, x, mean, rstd, scale, count(x._shape, axis))
+            x_grad = evaluate(_x_grad_from_sums, *operands, *sums)
+        else:
+            operands = (grad, x, mean, rstd, scale, count(x._shape, axis))
+            x_grad = evaluate(_x_grad, *operands, axis=axis, centered=how.centered)
+    return [x_grad, *affine_grads]
 
 
-def _standardizer(name: str) -> Callable[..., Tensor]:
-    """Declare the primitive, under the name of one of its uses."""
-
-    @primitive(
-        name, new_gradients=True, joint_rule=JointRule(_rule, inputs=["x", "weight", "bias"])
+def _forward(x: Tensor, affine: list[Array], given: list[Array], how: Statistics) -> Any:
+    """The result, the mean, the rstd and the variance, as arrays of at least float32."""
+    backend, array, wide, axis = x._backend, x._array, x._dtype.computed_in, how.axis
+    n = 1.0 if axis is None else float(count(x._shape, axis))
+    if axis is None:
+        sums = given  # as those of a single sample
+    elif how.spans_batch(len(x._shape)):
+        sum = backend.run(total, [array], wide, wide, {"axis": axis})
+        sums = [sum, backend.run(_squared_distance, [array, sum, n], wide, wide, {"axis": axis})]
+    else:
+        flags = {"axis": axis, "centered": how.centered}
+        return backend.run(_normalized, [array, *affine, n, how.eps], wide, wide, flags)
+    mean, rstd, variance = backend.run(_moments, [*sums, n, how.eps], wide, wide)
+    return (
+        backend.run(_standardized, [array, mean, rstd, *affine], wide, wide),
+        mean,
+        rstd,
+        variance,
     )
+
+
+@formula
+def _moving_average(xp: Namespace, old: Array, new: Array, factor: Array, momentum: Array) -> Array:
+    return (1 - momentum) * old + momentum * (new * factor)
+
+
+def _track(running: Running, mean: Tensor, variance: Tensor, n: int) -> None:
+    """The running variance follows the unbiased estimate."""
+    for old, new, factor in ((running.mean, mean, 1.0), (running.variance, variance, n / (n - 1))):
+        if old is not None:
+            average = _with_shape(new if new._shape[0] == 1 else new.mean(0), old._shape)
+            update([old], _moving_average, old, average, factor, running.momentum)
+
+
+def _standardizer(name: str) -> Callable[..., Any]:
+    """Declare the primitive, under the name of one of its uses."""
+    rule = JointRule(_rule, ["x", "weight", "bias"], ["out", "mean", "rstd"], ["mean", "rstd"])
+
+    @primitive(name, new_gradients=True, joint_rule=rule)
     def standardize(
         x: Tensor,
-        mean: Tensor,
-        rstd: Tensor,
-        weight: Operand,
-        bias: Operand,
-        statistics: Statistics | None,  # None if they don't depend on x
-        strides: Shape | None,
-    ) -> Tensor:
-        """`(x - mean) * rstd * weight + bias`."""
-        return with_strides(evaluate(_standardized, x, mean, rstd, weight, bias), strides)
+        weight: Tensor | None,
+        bias: Tensor | None,
+        how: Statistics,
+        running: Running | None,  # to update
+        *given: Tensor,  # the mean and the variance, if they are not x's own
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """`(x - mean) * rstd * weight + bias`, and that mean and rstd."""
+        backend, wide, reshape = x._backend, x._dtype.computed_in, x._backend.xp.reshape
+        affine = [
+            neutral if tensor is None else reshape(tensor._array, how.affine_shape)
+            for tensor, neutral in ((weight, 1.0), (bias, 0.0))
+        ]
+        fixed = [reshape(tensor._array, how.affine_shape) for tensor in given]
+        out, *moments = _forward(x, affine, fixed, how)
+        mean, rstd, variance = [wrap(array, wide, backend) for array in moments]
+        if running is not None and how.axis is not None and 0 not in x._shape:
+            _track(running, mean, variance, count(x._shape, how.axis))
+        keeps_format = x._strides and name == "native_batch_norm"
+        strides = image_strides(x._shape, x._layout) if keeps_format else None
+        return narrowed(out, x, strides), mean, rstd
 
     return standardize
 
@@ -184,8 +253,3 @@ instance_norm = _standardizer("instance_norm")
 layer_norm = _standardizer("native_layer_norm")
 group_norm = _standardizer("native_group_norm")
 rms_norm = _standardizer("rms_norm")
-
-
-@formula
-def moving_average(xp: Namespace, old: Array, new: Array, factor: Array, momentum: Array) -> Array:
-    return (1 - momentum) * old + momentum * (new * factor)

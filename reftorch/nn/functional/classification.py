@@ -4,14 +4,13 @@ from reftorch.base import dtypes, errors, shapes
 from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import cast, to_device_of
 from reftorch.dispatch.declare import public
-from reftorch.dispatch.operands import Operand, check_floating, check_same_dtype
+from reftorch.dispatch.operands import check_floating, check_same_dtype
 from reftorch.nn.functional.reduction import (
     check_constant,
     chosen_reduction,
 )
 from reftorch.operators.activations import _log_softmax
 from reftorch.operators.checks import check_bounds
-from reftorch.operators.gather import take
 from reftorch.operators.losses import checked_reduction, reduced
 from reftorch.operators.nll_loss import class_axis, negative_log_likelihood
 
@@ -41,19 +40,16 @@ def _checked_target(name: str, input: Tensor, target: Tensor, dim: int) -> Tenso
     return cast(to_device_of(name, input, target), dtypes.int64)
 
 
-def _labels_and_weights(
+def _labels(
     name: str, input: Tensor, target: Tensor, weight: Tensor | None, ignored: int, dim: int
-) -> tuple[Tensor, Operand]:
-    """The labels, on the input's device, and each one's weight."""
-    check_same_dtype(name, input, weight)
-    check_constant(name, weight=weight)
+) -> Tensor:
+    """The labels, checked and on the input's device."""
+    if weight is not None:
+        check_same_dtype(name, input, weight)
+        check_constant(name, weight=weight)
     labels = _checked_target(name, input, target, dim)
     check_bounds(name, labels, dim, input._shape[dim], ignored=ignored)
-    if weight is None:
-        return labels, 1.0
-    is_ignored = labels == ignored
-    weights = take(to_device_of(name, input, weight), [labels.masked_fill(is_ignored, 0)], 0, None)
-    return labels, weights.masked_fill(is_ignored, 0)
+    return labels
 
 
 @public
@@ -69,9 +65,9 @@ def nll_loss(
     """Minus the log-probability that `input` gives each target, times that class's `weight`."""
     name, reduction = "nll_loss", chosen_reduction(size_average, reduce, reduction)
     dim = _check_classes(name, input, weight)
-    labels, weights = _labels_and_weights(name, input, target, weight, ignore_index, dim)
+    labels = _labels(name, input, target, weight, ignore_index, dim)
     return negative_log_likelihood(
-        input, labels, ignore_index, weights, checked_reduction(name, reduction)
+        input, labels, ignore_index, weight, checked_reduction(name, reduction)
     )[0]
 
 
@@ -111,9 +107,9 @@ def cross_entropy(
         return reduced(name, -_weighted_sum(log_probabilities * smoothed, weight, dim), reduction)
 
     reduction = checked_reduction(name, reduction)
-    labels, weights = _labels_and_weights(name, input, target, weight, ignore_index, dim)
-    loss, total = negative_log_likelihood(
-        log_probabilities, labels, ignore_index, weights, reduction
+    labels = _labels(name, input, target, weight, ignore_index, dim)
+    loss, total, _ = negative_log_likelihood(
+        log_probabilities, labels, ignore_index, weight, reduction
     )
     if not label_smoothing:
         return loss

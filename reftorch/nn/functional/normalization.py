@@ -1,42 +1,32 @@
 """The normalisations: which dimensions each one covers, and what it checks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from reftorch.base import dtypes, errors, shapes
-from reftorch.base.memory_format import image_strides
 from reftorch.base.shapes import Dims, Shape
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import public
-from reftorch.dispatch.evaluate import evaluate
-from reftorch.dispatch.operands import Operand, check_floating, check_real
+from reftorch.dispatch.operands import check_floating, check_real
 from reftorch.nn.functional.layout import like_image
+from reftorch.nn.functional.reduction import check_constant
 from reftorch.operators import normalization as primitives
-from reftorch.operators.normalization import Statistics, mean_and_rstd, moving_average
+from reftorch.operators.normalization import Running, Statistics
 from reftorch.operators.reductions import count
 from reftorch.operators.reshaping import as_own
-from reftorch.operators.updates import update
 
 
 def _check(name: str, input: Tensor, shape: Shape, **companions: Tensor | None) -> None:
     """A 16-bit input may have float32 companions. In `rms_norm`, any dtypes may meet."""
     check_floating(name, input)
     for role, tensor in companions.items():
-        if tensor is None:
+        if tensor is None or (tensor._dtype is input._dtype and tensor._shape == shape):
             continue
         check_real(name, tensor)
         if tensor._shape != shape:
             raise errors.shape(name, f"{role} needs shape {shape}, got {tensor._shape}")
         if name != "rms_norm" and tensor.dtype not in (input.dtype, input.dtype.computed_in):
             raise errors.dtype(name, f"the input is {input.dtype}, but {role} is {tensor.dtype}")
-
-
-def _affine(weight: Tensor | None, bias: Tensor | None, shape: Shape) -> list[Operand]:
-    """The scale and the shift, in a shape that broadcasts against the input."""
-    return [
-        neutral if tensor is None else tensor if tensor._shape == shape else tensor.reshape(shape)
-        for tensor, neutral in ((weight, 1.0), (bias, 0.0))
-    ]
 
 
 def _channels(name: str, input: Tensor) -> int:
@@ -62,21 +52,12 @@ def batch_norm(
     """
     if input._shape == (0,):  # an empty batch, with no dimension of channels
         return input.clone()
-    name, channels = "batch_norm", _channels("batch_norm", input)
+    name = "batch_norm"
     if eps < 0 or (training and eps == 0):
         raise errors.value(name, f"eps must be positive, got {eps}")
-    running = {"running_mean": running_mean, "running_var": running_var}
-    _check(name, input, (channels,), weight=weight, bias=bias, **running)
-    statistics = Statistics((0, *range(2, input.ndim)), eps) if training else None
-    if statistics is not None:
-        mean, rstd = _input_statistics(
-            name, input.detach(), statistics, running_mean, running_var, momentum
-        )
-    else:
-        mean, rstd = _running_statistics(name, input, running_mean, running_var, eps)
-    strides = image_strides(input._shape, input._layout) if input._strides else None
-    affine = _affine(weight, bias, _per_channel(input))
-    return primitives.batch_norm(input, mean, rstd, *affine, statistics, strides)
+    axis = (0, *range(2, len(input._shape))) if training else None
+    running = Running(running_mean, running_var, momentum)
+    return _by_channel(name, primitives.batch_norm, input, weight, bias, running, axis, eps)
 
 
 @public
@@ -91,60 +72,43 @@ def instance_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """`batch_norm` of each sample on its own. The running statistics follow their average."""
-    name, channels = "instance_norm", _channels("instance_norm", input)
-    running = {"running_mean": running_mean, "running_var": running_var}
-    _check(name, input, (channels,), weight=weight, bias=bias, **running)
-    statistics = Statistics(tuple(range(2, input.ndim)), eps) if use_input_stats else None
-    if statistics is not None:
-        mean, rstd = _input_statistics(
-            name, input.detach(), statistics, running_mean, running_var, momentum
-        )
-    else:
-        mean, rstd = _running_statistics(name, input, running_mean, running_var, eps)
-    affine = _affine(weight, bias, _per_channel(input))
-    return primitives.instance_norm(input, mean, rstd, *affine, statistics, None)
+    name, axis = "instance_norm", tuple(range(2, input.ndim)) if use_input_stats else None
+    running = Running(running_mean, running_var, momentum)
+    return _by_channel(name, primitives.instance_norm, input, weight, bias, running, axis, eps)
 
 
-def _per_channel(x: Tensor) -> Shape:
-    return (1, x._shape[1], *[1] * (x.ndim - 2))
-
-
-def _running_statistics(
-    name: str, x: Tensor, running_mean: Tensor | None, running_var: Tensor | None, eps: float
-) -> Any:
-    """The mean and rstd of the running statistics."""
-    if running_mean is None or running_var is None:
-        raise errors.runtime(name, "running_mean and running_var are needed outside training")
-    fixed = [tensor.detach().reshape(_per_channel(x)) for tensor in (running_mean, running_var)]
-    return evaluate(mean_and_rstd, *fixed, eps, dtype=x.dtype.computed_in)
-
-
-def _input_statistics(
+def _by_channel(
     name: str,
+    primitive: Callable[..., Any],
     x: Tensor,
-    statistics: Statistics,
-    running_mean: Tensor | None,
-    running_var: Tensor | None,
-    momentum: float,
-) -> tuple[Tensor, Tensor]:
-    """The input's own mean and rstd. The running variance follows the unbiased estimate."""
-    n = count(x._shape, statistics.axis)
-    if n == 1:
+    weight: Tensor | None,
+    bias: Tensor | None,
+    running: Running,
+    axis: Shape | None,
+    eps: float,
+) -> Any:
+    """With the statistics along `axis` or, if that is None, with the running ones."""
+    channels, (mean, variance, _) = _channels(name, x), running
+    _check(name, x, (channels,), weight=weight, bias=bias, running_mean=mean, running_var=variance)
+    how = Statistics(axis, (channels,), (1, channels, *[1] * (len(x._shape) - 2)), eps)
+    if axis is None:
+        if mean is None or variance is None:
+            raise errors.runtime(name, "running_mean and running_var are needed outside training")
+        given = [tensor.detach() if tensor.requires_grad else tensor for tensor in (mean, variance)]
+        return primitive(x, weight, bias, how, None, *given)[0]
+    if count(x._shape, axis) == 1:
         problem = f"Expected more than 1 value per channel when training, got shape {x._shape}"
         raise errors.value(name, problem)
-    mean, rstd, variance = statistics.of(x)
-    for running, new, factor in ((running_mean, mean, 1.0), (running_var, variance, n / (n - 1))):
-        if running is not None and x.numel():
-            average = new if new._shape[0] == 1 else new.mean(0)
-            update([running], moving_average, running, average.flatten(), factor, momentum)
-    return mean, rstd
+    check_constant(name, running_mean=mean, running_var=variance)
+    return primitive(x, weight, bias, how, running)[0]
 
 
-def _last_dims(name: str, input: Tensor, normalized_shape: Sequence[int]) -> Shape:
-    shape = shapes.integers(name, "normalized_shape", [normalized_shape])
+def _last_dims(name: str, input: Tensor, normalized_shape: Sequence[int]) -> tuple[Shape, Shape]:
+    """The dimensions, and their shape."""
+    shape, ndim = shapes.integers(name, "normalized_shape", [normalized_shape]), len(input._shape)
     if not shape or input._shape[-len(shape) :] != shape:
         raise errors.shape(name, f"the input's shape {input._shape} must end in {shape}")
-    return tuple(range(input.ndim - len(shape), input.ndim))
+    return tuple(range(ndim - len(shape), ndim)), shape
 
 
 @public
@@ -156,11 +120,9 @@ def layer_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Give the last dimensions, of `normalized_shape`, mean 0 and variance 1."""
-    statistics = Statistics(_last_dims("layer_norm", input, normalized_shape), eps)
-    shape = input._shape[statistics.axis[0] :]
+    axis, shape = _last_dims("layer_norm", input, normalized_shape)
     _check("layer_norm", input, shape, weight=weight, bias=bias)
-    mean, rstd, _ = statistics.of(input.detach())
-    return primitives.layer_norm(input, mean, rstd, *_affine(weight, bias, shape), statistics, None)
+    return primitives.layer_norm(input, weight, bias, Statistics(axis, shape, shape, eps), None)[0]
 
 
 @public
@@ -171,13 +133,11 @@ def rms_norm(
     eps: float | None = None,
 ) -> Tensor:
     """Give the last dimensions, of `normalized_shape`, a root mean square of 1."""
-    axis = _last_dims("rms_norm", input, normalized_shape)
-    shape = input._shape[axis[0] :]
+    axis, shape = _last_dims("rms_norm", input, normalized_shape)
     _check("rms_norm", input, shape, weight=weight)
     eps = dtypes.finfo(input.dtype.computed_in).eps if eps is None else eps
-    statistics = Statistics(axis, eps, centered=False)
-    mean, rstd, _ = statistics.of(input.detach())
-    return primitives.rms_norm(input, mean, rstd, *_affine(weight, None, shape), statistics, None)
+    how = Statistics(axis, shape, shape, eps, centered=False)
+    return primitives.rms_norm(input, weight, None, how, None)[0]
 
 
 @public
@@ -193,12 +153,11 @@ def group_norm(
     if num_groups <= 0 or channels % num_groups:
         raise errors.shape("group_norm", f"{channels} channels can't make {num_groups} groups")
     _check("group_norm", input, (channels,), weight=weight, bias=bias)
-    x = input.unflatten(1, (num_groups, channels // num_groups))
-    statistics = Statistics(tuple(range(2, x.ndim)), eps)
-    mean, rstd, _ = statistics.of(x.detach())
-    affine = _affine(weight, bias, (1, *x._shape[1:3], *[1] * (x.ndim - 3)))
-    out = primitives.group_norm(x, mean, rstd, *affine, statistics, None)
-    return like_image(as_own(out.flatten(1, 2)), input)
+    (batch, _, *image), groups = input._shape, (num_groups, channels // num_groups)
+    x = input.view(batch, *groups, *image)
+    how = Statistics(tuple(range(2, x.ndim)), (channels,), (1, *groups, *[1] * len(image)), eps)
+    out = primitives.group_norm(x, weight, bias, how, None)[0]
+    return like_image(as_own(out.view(input._shape)), input)
 
 
 @public

@@ -167,3 +167,16 @@ def test_loss_modules(make):
         return layer(x, target), repr(layer), layer.state_dict()
 
     agree(program)
+
+
+@pytest.mark.parametrize("reduction", ["mean", "none"])
+@pytest.mark.parametrize("shape", [(30, 300), (3, 100, 5, 6)])
+def test_labels_among_many_scores(shape, reduction):
+    def program(torch):
+        x, weight = sample(torch, *shape, grad=True), sample(torch, shape[1], low=0.5)
+        labels = sample(torch, shape[0], *shape[2:], low=0, high=shape[1]).long()
+        labels[1] = -100
+        out = torch.nn.functional.nll_loss(x, labels, weight, reduction=reduction)
+        return out, gradients(torch, out, x)
+
+    agree(program)
