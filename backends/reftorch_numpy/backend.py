@@ -13,9 +13,19 @@ from reftorch.base.shapes import Shape
 from reftorch.base.window import Window
 from reftorch.compute.accumulating import accumulator
 from reftorch.compute.backend import NO_FLAGS, Backend, Flags, HostArray, quietly
+from reftorch.compute.convolution import is_convolution_too
 from reftorch.compute.formula import Array, Formula, plus
+from reftorch.compute.resampling import Taps
 from reftorch.compute.scan import Scanned, Step
-from reftorch_numpy import accumulating, formulas, ordering, products, windows
+from reftorch_numpy import (
+    accumulating,
+    depthwise,
+    formulas,
+    ordering,
+    products,
+    resampling,
+    windows,
+)
 from reftorch_numpy.blocks import LARGE
 from reftorch_numpy.formula_namespace import XP
 from reftorch_numpy.formulas import is_plain, numpy_dtype
@@ -172,6 +182,32 @@ class NumpyBackend(Backend):
     @quietly
     def fold(self, patches: Array, window: Window) -> Array:
         return windows.fold(patches, window)
+
+    def convolve(self, images: Array, weight: Array, window: Window, groups: int) -> Array:
+        if depthwise.applies(images.shape[1], len(weight), groups, images):
+            return depthwise.convolve(images, weight, window)
+        return super().convolve(images, weight, window, groups)
+
+    @quietly
+    def convolve_image_grad(self, grad: Array, weight: Array, window: Window, groups: int) -> Array:
+        is_depthwise = depthwise.applies(groups * weight.shape[1], len(weight), groups, grad)
+        if is_depthwise and not is_convolution_too(weight, window, groups):
+            return depthwise.image_grad(grad, weight, window)
+        return super().convolve_image_grad(grad, weight, window, groups)
+
+    @quietly
+    def convolve_weight_grad(
+        self, grad: Array, images: Array, window: Window, groups: int
+    ) -> Array:
+        if depthwise.applies(images.shape[1], grad.shape[1], groups, images):
+            return depthwise.weight_grad(grad, images, window)
+        return super().convolve_weight_grad(grad, images, window, groups)
+
+    def resample(
+        self, array: Array, axis: int, taps: Taps, dtype: DType, transposed: bool = False
+    ) -> Array:
+        out = _SETTINGS.copy().run(resampling.resample, array, axis, taps, transposed)
+        return super().resample(array, axis, taps, dtype, transposed) if out is None else out
 
 
 def _keep_freed_memory() -> None:

@@ -14,9 +14,10 @@ from reftorch.base.dtypes import DType, Number
 from reftorch.base.layout import Layout
 from reftorch.base.shapes import Shape
 from reftorch.base.window import Window
-from reftorch.compute import accumulating, addressing, convolution, ordering, special
+from reftorch.compute import accumulating, addressing, convolution, ordering, resampling, special
 from reftorch.compute.complex_numbers import complex_from
 from reftorch.compute.formula import Array, Formula, Namespace, identity, plus
+from reftorch.compute.resampling import Taps
 from reftorch.compute.scan import Scanned, Step, scan
 
 Flags = Mapping[str, Any]
@@ -277,6 +278,13 @@ class Backend:
     def fold(self, patches: Array, window: Window) -> Array:
         """The transpose of `unfold`: each tap's value is added to the pixel that it saw."""
         return convolution.fold(self, patches, window)
+
+    def resample(
+        self, array: Array, axis: int, taps: Taps, dtype: DType, transposed: bool = False
+    ) -> Array:
+        """Weighted sums along `axis`: the product with the matrix of `taps`, or its transpose."""
+        kernel = resampling.transposed if transposed else resampling.resample
+        return kernel(self, array, axis, taps, dtype)
 
     def map_parts(self, function: Callable[[slice], Array], parts: list[slice]) -> Iterable[Array]:
         """`function` of each part of a convolution's batch, in order. They may run side by side."""

@@ -12,11 +12,14 @@ import math
 from typing import TYPE_CHECKING
 
 from reftorch.base.dtypes import Number
+from reftorch.base.shapes import Shape
 from reftorch.base.window import Window
 from reftorch.compute.formula import Array, Namespace
 
 if TYPE_CHECKING:
     from reftorch.compute.backend import Backend
+
+FEW_CHANNELS = 4  # so few make runs that are too short, and lie better a plane at a time
 
 
 def unfold(backend: Backend, images: Array, window: Window, fill: Number) -> Array:
@@ -60,25 +63,54 @@ def convolve(backend: Backend, images: Array, weight: Array, window: Window, gro
     def of_part(part: slice) -> Array:
         some = images[part, ...]
         product = xp.matmul(_patch_rows(backend, some, window, groups), filters)
-        merged = xp.permute_dims(product, (1, 0, 2))
-        return xp.reshape(merged, (some.shape[0], *window.output, weight.shape[0]))
+        return _side_by_side(xp, product, (some.shape[0], *window.output, weight.shape[0]))
 
     parts = _parts(backend, images, images.shape[1], window)
     return _joined(xp, list(backend.map_parts(of_part, parts)))
 
 
 def image_grad(backend: Backend, grad: Array, weight: Array, window: Window, groups: int) -> Array:
-    xp, channels = backend.xp, groups * weight.shape[1]
-    filters = xp.matrix_transpose(filter_columns(xp, weight, groups))
+    xp, channels = backend.xp, weight.shape[1]
+    if is_convolution_too(weight, window, groups):
+        return backend.convolve(grad, _flipped(xp, weight, groups), _reversed(window), groups)
+    filters = filter_columns(xp, weight, groups)
 
     def of_part(part: slice) -> Array:
         some = grad[part, ...]
-        rows = xp.matmul(output_rows(xp, some, groups), filters)
-        by_group = xp.reshape(rows, (groups, rows.shape[1], window.taps, weight.shape[1]))
-        shape = (some.shape[0], *window.output, window.taps, channels)
-        return backend.fold(xp.reshape(xp.permute_dims(by_group, (1, 2, 0, 3)), shape), window)
+        batch, outputs = some.shape[0], output_rows(xp, some, groups)
+        if channels <= FEW_CHANNELS:  # the same product, laid out in planes
+            rows = xp.matrix_transpose(xp.matmul(filters, xp.matrix_transpose(outputs)))
+        else:
+            rows = xp.matmul(outputs, xp.matrix_transpose(filters))
+        patches = xp.reshape(rows, (groups * batch, *window.output, window.taps, channels))
+        sums = xp.reshape(backend.fold(patches, window), (groups, batch, *window.image, channels))
+        return _side_by_side(xp, sums, (batch, *window.image, groups * channels))
 
-    return _joined(xp, list(backend.map_parts(of_part, _parts(backend, grad, channels, window))))
+    parts = _parts(backend, grad, groups * channels, window)
+    return _joined(xp, list(backend.map_parts(of_part, parts)))
+
+
+def is_convolution_too(weight: Array, window: Window, groups: int) -> bool:
+    """Without a stride, the gradient for the images is the output's convolved with flipped filters.
+
+    Unfolding is quicker than folding, unless there are many more filters than channels.
+    """
+    is_dense = max(window.stride) == 1 and min(_reversed(window).padding) >= 0
+    return is_dense and 0 < weight.shape[0] <= 2 * groups * weight.shape[1]
+
+
+def _reversed(window: Window) -> Window:
+    each = zip(window.kernel, window.dilation, window.padding)
+    padding = tuple([(size - 1) * dilation - before for size, dilation, before in each])
+    return window._replace(image=window.output, output=window.image, padding=padding)
+
+
+def _flipped(xp: Namespace, weight: Array, groups: int) -> Array:
+    """The taps in reverse order, and with channels and filters exchanged in each group."""
+    filters, channels, *kernel = weight.shape
+    by_group = xp.reshape(weight, (groups, filters // groups, channels, math.prod(kernel)))
+    exchanged = xp.permute_dims(by_group[..., ::-1], (0, 2, 1, 3))
+    return xp.reshape(exchanged, (groups * channels, filters // groups, *kernel))
 
 
 def weight_grad(backend: Backend, grad: Array, images: Array, window: Window, groups: int) -> Array:
@@ -109,12 +141,19 @@ def _joined(xp: Namespace, parts: list[Array]) -> Array:
 
 def _patch_rows(backend: Backend, images: Array, window: Window, groups: int) -> Array:
     """The unfolded images, as (groups, positions, taps * channels of a group)."""
-    xp = backend.xp
-    positions, channels = images.shape[0] * math.prod(window.output), images.shape[1] // groups
+    xp, batch, channels = backend.xp, images.shape[0], images.shape[1] // groups
+    if groups > 1:  # each group's channels are unfolded as images of their own
+        by_group = xp.reshape(images, (batch, groups, channels, *window.image))
+        group_first = xp.permute_dims(by_group, (1, 0, *range(2, by_group.ndim)))
+        images = xp.reshape(group_first, (groups * batch, channels, *window.image))
     patches = backend.unfold(channels_last(xp, images), window, 0)
-    by_group = xp.reshape(patches, (positions, window.taps, groups, channels))
-    rows = xp.permute_dims(by_group, (2, 0, 1, 3))
-    return xp.reshape(rows, (groups, positions, window.taps * channels))
+    return xp.reshape(patches, (groups, batch * math.prod(window.output), window.taps * channels))
+
+
+def _side_by_side(xp: Namespace, by_group: Array, shape: Shape) -> Array:
+    """From (groups, ..., channels of a group) to a `shape` that ends in all the channels."""
+    last = by_group.ndim - 1
+    return xp.reshape(xp.permute_dims(by_group, (*range(1, last), 0, last)), shape)
 
 
 def filter_columns(xp: Namespace, weight: Array, groups: int) -> Array:

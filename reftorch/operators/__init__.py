@@ -47,6 +47,7 @@ from reftorch.operators import (  # noqa: F401
     quantiles,
     rearranging,
     reductions,
+    resampling,
     reshaping,
     sampling,
     scans,

@@ -5,7 +5,7 @@ gradients: the derivatives of each of the three are the other two. The gradient 
 also a layer in its own right, the transposed convolution.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from reftorch.base import dtypes, errors
 from reftorch.base.memory_format import image_strides
@@ -129,13 +129,13 @@ def _check_operands(
 
 def _padding(
     name: str, padding: Sizes | str, kernel: Shape, stride: Shape, dilation: Shape
-) -> tuple[Sequence[int], Sequence[int]]:
+) -> tuple[Shape, Shape]:
     """The padding before and after each dimension."""
     if padding == "same":
         if any(step != 1 for step in stride):
             raise errors.runtime(name, "padding='same' is not possible with a stride")
         totals = [spacing * (size - 1) for size, spacing in zip(kernel, dilation)]
-        return [total // 2 for total in totals], [total - total // 2 for total in totals]
+        return tuple([n // 2 for n in totals]), tuple([n - n // 2 for n in totals])
     if isinstance(padding, str) and padding != "valid":
         raise errors.runtime(name, f"padding must be 'same', 'valid' or sizes, not {padding!r}")
     sizes = per_dim(name, "padding", 0 if isinstance(padding, str) else padding, len(kernel))

@@ -4,47 +4,81 @@ A tap is one position within the kernel. `nn.functional` has the public function
 batches, and checked geometry.
 """
 
+import itertools
 import math
 from typing import Any
 
 from reftorch.base import dtypes
+from reftorch.base.dtypes import Number
 from reftorch.base.memory_format import image_strides
 from reftorch.base.shapes import Shape
 from reftorch.base.window import Window
 from reftorch.compute.backend import Backend
-from reftorch.compute.formula import Array, Namespace, formula_keeping
+from reftorch.compute.formula import Array, Namespace, formula, formula_keeping, total
 from reftorch.core.creation import positions
 from reftorch.core.joint_rules import JointRule
 from reftorch.core.primitive import primitive
-from reftorch.core.tensor import Tensor
-from reftorch.core.transfer import with_strides
+from reftorch.core.tensor import Tensor, wrap
 from reftorch.dispatch.evaluate import evaluate
 from reftorch.dispatch.operands import check_real
-from reftorch.operators.reductions import reduce, restore
-from reftorch.operators.reshaping import as_own
-from reftorch.operators.unfold import fold, unfold
+from reftorch.operators.gather import take
+from reftorch.operators.reductions import restore
+from reftorch.operators.unfold import fold, rearranged, unfold
 
-TAPS = (1,)  # their dimension, in what `unfold` gives
+LONG_ROW = 16  # of neighbouring taps
 
 
-def _patch_shape(pooled: Shape, window: Window) -> Shape:
-    return (pooled[0], window.taps, *pooled[1:])
+def _patch_shape(leading: Shape, window: Window) -> Shape:
+    """What `unfold` makes of images whose shape starts like this."""
+    return (leading[0], *window.kernel, leading[1], *window.output)
+
+
+def _tap_dims(window: Window) -> Shape:
+    return tuple(range(1, len(window.kernel) + 1))
+
+
+def _is_read_in_place(window: Window, backend: Backend) -> bool:
+    """Windows that tile the image are just a reshaping of it.
+
+    A compiled formula reads that quickly. Whole-array steps need long runs, which unfolding makes.
+    """
+    has_long_runs = window.kernel[-1] >= LONG_ROW or window.kernel == window.image
+    return window.tiles_image and (backend.compiles or has_long_runs)
+
+
+def _patches(x: Tensor, window: Window, fill: Number) -> Tensor:
+    if not _is_read_in_place(window, x._backend):
+        return unfold(x, window, fill)
+    split = (*x._shape[:2], *itertools.chain(*zip(window.output, window.kernel)))
+    order = (0, *range(3, len(split), 2), 1, *range(2, len(split), 2))
+    return rearranged(x, split, order, _patch_shape(x._shape, window), None)
+
+
+def _images(patches: Tensor, window: Window) -> Tensor:
+    """The transpose of `_patches`."""
+    if not _is_read_in_place(window, patches._backend):
+        return fold(patches, window)
+    shape, channel = patches._shape, len(window.kernel) + 1
+    order = (0, channel, *[dim for tap in _tap_dims(window) for dim in (channel + tap, tap)])
+    return rearranged(patches, shape, order, (shape[0], shape[channel], *window.image), None)
+
+
+def _per_window(pooled: Tensor, window: Window) -> Tensor:
+    """A value for each window, ready to broadcast along its taps."""
+    return restore(pooled, _patch_shape(pooled._shape, window), _tap_dims(window))
 
 
 def _pixels_seen(window: Window, backend: Backend) -> Tensor:
-    """The number of the pixel under each tap, or -1 for padding: (1, taps, 1, *output)."""
+    """The number of the pixel under each tap, or -1 for padding, as one channel's patches."""
     shape = (1, 1, *window.image)
-    numbers = positions(shape, tuple(range(len(shape))), backend)
-    return unfold(numbers.int(), window, -1)
+    return _patches(positions(shape, tuple(range(len(shape))), backend, dtypes.int32), window, -1)
 
 
 def _tap_numbers(window: Window, backend: Backend) -> Tensor:
-    """0, 1, 2, ... along the taps, ready to broadcast. A tap that sees padding has -1."""
-    numbers = positions(_patch_shape((1, 1, *window.output), window), TAPS, backend)
-    if window.sees_padding:
-        numbers = numbers.where(_pixels_seen(window, backend) >= 0, -1)
+    """0, 1, 2, ... along the taps, ready to broadcast."""
     # The narrower they are, the quicker it is to find each window's winner, and to keep it.
-    return numbers.to(dtypes.int8 if window.taps < 2**5 else dtypes.int32)
+    dtype = dtypes.int8 if window.taps < 2**5 else dtypes.int32
+    return positions(_patch_shape((1, 1), window), _tap_dims(window), backend, dtype)
 
 
 @formula_keeping("tap")
@@ -59,38 +93,56 @@ def _winning_tap(
     return xp.maximum(middle - score, score - middle - 1)
 
 
-@formula_keeping("winner", "tap")
-def _to_winner(xp: Namespace, grad: Array, winner: Array, tap: Array) -> Array:
+@formula_keeping("winner", "tap", "like")
+def _to_winner(xp: Namespace, grad: Array, winner: Array, tap: Array, like: Array) -> Array:
+    """A compiled formula lays its result out like its largest operand, which `like` is for."""
     return xp.where(winner == tap, grad, 0.0)
 
 
-def _max_rule(grads: Any, winners: Tensor, window: Window) -> list[Tensor]:
-    shape = _patch_shape(winners._shape, window)
-    grad, winners = restore(grads[0], shape, TAPS), restore(winners, shape, TAPS)
-    return [fold(evaluate(_to_winner, grad, winners, _tap_numbers(window, grad._backend)), window)]
+def _max_rule(grads: Any, x: Tensor, winners: Tensor, window: Window) -> list[Tensor]:
+    grad, winners = _per_window(grads[0], window), _per_window(winners, window)
+    like = _patches(x, window, 0) if _is_read_in_place(window, x._backend) else 0
+    taps = _tap_numbers(window, x._backend)
+    return [_images(evaluate(_to_winner, grad, winners, taps, like), window)]
 
 
-def _patches_and_largest(x: Tensor, window: Window) -> tuple[Tensor, Tensor]:
-    lowest = -math.inf if x.dtype.is_floating_point else dtypes.iinfo(x.dtype).min
-    patches = unfold(x, window, lowest)
-    largest = patches.amax(TAPS)
-    return patches, with_strides(largest, image_strides(largest._shape, x._layout))
+@formula
+def _largest(xp: Namespace, x: Array, *, axis: Shape) -> Array:
+    return xp.max(x, axis=axis, keepdims=True)
+
+
+def _pooled(array: Array, x: Tensor, window: Window) -> Tensor:
+    """A reduction over the taps, as images with the strides that PyTorch gives them."""
+    shape = (*x._shape[:2], *window.output)
+    strides = image_strides(shape, x._layout) if x._strides else None
+    return wrap(x._backend.xp.reshape(array, shape), x._dtype, x._backend, strides)
+
+
+def _patches_and_largest(x: Tensor, window: Window) -> tuple[Array, Array]:
+    dtype, flags = x._dtype, {"axis": _tap_dims(window)}
+    lowest = -math.inf if dtype.is_floating_point else dtypes.iinfo(dtype).min
+    patches = _patches(x, window, lowest)._array
+    return patches, x._backend.run(_largest, [patches], dtype.computed_in, dtype, flags)
 
 
 @primitive(joint_rule=JointRule(_max_rule, inputs=["x"], outputs=["out", "winners"]))
 def _max_pool(x: Tensor, window: Window) -> tuple[Tensor, Tensor]:
     """Each window's largest value, and its position within the kernel."""
-    patches, largest = _patches_and_largest(x, window)
-    taps = _tap_numbers(window, x._backend)
-    best, middle = restore(largest, patches._shape, TAPS), dtypes.iinfo(taps.dtype).max // 2
-    how: dict[str, Any] = {"dtype": taps.dtype, "compute": x.dtype.computed_in, "middle": middle}
-    return largest, reduce(_winning_tap, patches, best, taps, axis=TAPS, keepdim=False, **how)
+    backend, (patches, largest) = x._backend, _patches_and_largest(x, window)
+    taps = _tap_numbers(window, backend)
+    if window.sees_padding:  # which must never win
+        taps = taps.where(_pixels_seen(window, backend) >= 0, -1)
+    operands, whole = [patches, largest, taps._array], taps._dtype
+    flags = {"axis": _tap_dims(window), "middle": dtypes.iinfo(whole).max // 2}
+    winners = backend.run(_winning_tap, operands, x._dtype.computed_in, whole, flags)
+    out = _pooled(largest, x, window)
+    return out, wrap(backend.xp.reshape(winners, out._shape), whole, backend)
 
 
 @primitive(decomposition=lambda x, window: _max_pool(x, window)[0])
 def _max_pool_values(x: Tensor, window: Window) -> Tensor:
     """Each window's largest value."""
-    return _patches_and_largest(x, window)[1]
+    return _pooled(_patches_and_largest(x, window)[1], x, window)
 
 
 def max_pool(x: Tensor, window: Window, locate: bool) -> tuple[Tensor, Any]:
@@ -103,17 +155,19 @@ def max_pool(x: Tensor, window: Window, locate: bool) -> tuple[Tensor, Any]:
 
 
 def _pixels_of(winners: Tensor, window: Window) -> Tensor:
-    pixels = _pixels_seen(window, winners._backend).expand(_patch_shape(winners._shape, window))
-    return as_own(pixels.gather(1, winners.long().unsqueeze(1)).squeeze(1))
+    backend, image_dims = winners._backend, tuple(range(2, winners.ndim))
+    places = winners.long() * math.prod(window.output) + positions(
+        winners._shape, image_dims, backend
+    )
+    return take(_pixels_seen(window, backend).flatten(), [places], 0, None)
 
 
 def _sum_rule(grad: Tensor, window: Window) -> Tensor:
-    shape = _patch_shape(grad._shape, window)
-    return fold(restore(grad, shape, TAPS).expand(shape), window)
+    return _images(_per_window(grad, window).expand(_patch_shape(grad._shape, window)), window)
 
 
 @primitive(x=_sum_rule)
 def sum_pool(x: Tensor, window: Window) -> Tensor:
     """Each window's sum. Padding counts as zero."""
-    sums = unfold(x, window, 0).sum(TAPS, dtype=x.dtype)
-    return with_strides(sums, image_strides(sums._shape, x._layout))
+    patches, flags = _patches(x, window, 0)._array, {"axis": _tap_dims(window)}
+    return _pooled(x._backend.run(total, [patches], x._dtype, x._dtype, flags), x, window)

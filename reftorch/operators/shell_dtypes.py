@@ -21,6 +21,7 @@ _TAKING_BITS = """
     index_put index_put_ permute randint select set_ shared_array slice split squeeze stack t
     to_copy to_host transpose unbind unfold unsafe_view unsqueeze view view_dtype with_strides
     with_zero_gradient
+    constant_pad_nd rearranged resample
 """
 
 
@@ -61,6 +62,7 @@ _RULES: dict[str, ShellRule | None] = {
     "addmm": _float8_in_float32,
     # The gradients of linear layers, indexing and views.
     **dict.fromkeys(["linear_weight_grad", "scatter_add", "relay", "erase"], _float8_in_float32),
+    "transposed_resample": _float8_in_float32,
 }
 
 

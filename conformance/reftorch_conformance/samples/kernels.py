@@ -116,6 +116,26 @@ declare("Backend.convolve", SERIAL, convolve)
 declare("Backend.convolve_image_grad", SERIAL, image_grad)
 declare("Backend.convolve_weight_grad", SERIAL, weight_grad)
 
+# Each new pixel is made of two old ones, some way apart.
+_RESAMPLE = """import numpy
+from reftorch.compute.resampling import Taps
+old, new = %s
+pixels = (numpy.arange(new) * old // new + numpy.array([[0], [3]])) %% old
+taps = Taps(old, pixels, numpy.cos(numpy.arange(2 * new)).reshape(2, new))
+result = kernel("resample", a, 1, taps, a.dtype, %s)"""
+
+for _name, _setting in {
+    "Backend.resample": ("a.shape[1], 2 * a.shape[1] + 1", False),
+    "Backend.resample:transposed": ("a.shape[1] // 2 + 1, a.shape[1]", True),
+}.items():
+    declare(
+        _name,
+        SERIAL,
+        lambda d: call(d.tensor([d.small(), d.size + 1, d.pick(2, 1, 17)])),
+        code=_RESAMPLE % _setting,
+        only=(dtypes.float32, dtypes.float64),
+    )
+
 # The draws of REFTORCH_RNG=device, as many as `a` has elements.
 _DRAW = """from reftorch.compute import threefry
 from reftorch.core.tensor import wrap

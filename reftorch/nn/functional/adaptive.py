@@ -1,7 +1,7 @@
 """Pooling to a given output size.
 
-Its windows may overlap and differ in length. So the image is first spread out, until they lie side
-by side and are equally long, and ordinary pooling does the rest:
+Its windows may overlap and differ in length. Their sums are a resampling. For their maxima, the
+image is first spread out until they lie side by side and are equally long:
 
     5 pixels to 3     [a b] [b c d] [d e]     becomes     a b b | b c d | d e e
 """
@@ -9,20 +9,25 @@ by side and are equally long, and ordinary pooling does the rest:
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from reftorch.base import dtypes, errors, shapes
+import numpy as np
+
+from reftorch.base import errors, shapes
 from reftorch.base.shapes import Shape
 from reftorch.base.window import Window
 from reftorch.core.creation import positions
 from reftorch.core.tensor import Tensor
+from reftorch.core.transfer import cast
 from reftorch.dispatch.operands import check_floating
+from reftorch.nn.functional import taps
 from reftorch.nn.functional.layout import batched, like_image, unbatched
-from reftorch.nn.functional.pooling import average, named
+from reftorch.nn.functional.pooling import averaged, named
+from reftorch.nn.functional.taps import Row
 from reftorch.operators.gather import take
 from reftorch.operators.pooling import max_pool
+from reftorch.operators.resampling import resample
 from reftorch.operators.unfold import slide
 
 OutputSize = int | Sequence[int | None] | None
-Spans = list[list[range]]  # for each dimension of the image, the pixels of each window
 
 
 def _batched(name: str, input: Tensor, ndim: int, output_size: OutputSize) -> Tensor:
@@ -34,38 +39,40 @@ def _batched(name: str, input: Tensor, ndim: int, output_size: OutputSize) -> Te
     return batched(name, input, ndim)
 
 
-def _spans(name: str, x: Tensor, output_size: OutputSize) -> Spans:
+def _rows(name: str, x: Tensor, output_size: OutputSize) -> list[Row]:
     check_floating(name, x)
     image = x._shape[2:]
     wanted = output_size if isinstance(output_size, Sequence) else [output_size] * len(image)
     if len(wanted) != len(image):
         raise errors.runtime(name, f"output_size needs {len(image)} values, got {output_size}")
-    spans = []
+    rows = []
     for size, given in zip(image, wanted):
         count = size if given is None else shapes.integer(name, "output_size", given)
         if count <= 0:
             raise errors.runtime(name, f"output_size must be positive, got {output_size}")
-        spans.append([range(i * size // count, -(-(i + 1) * size // count)) for i in range(count)])
-    return spans
+        rows.append(Row(size, count))
+    return rows
 
 
-def _spread(x: Tensor, spans: Spans, zero_repeats: bool = False) -> Tensor:
-    """A short window is filled up with its last pixel, or with zeros."""
-    for dim, windows in enumerate(spans, start=2):
-        if x._shape[dim] % len(windows) == 0:
-            continue
-        taps = [(span, tap) for span in windows for tap in range(max(map(len, windows)))]
-        pixels = [span[min(tap, len(span) - 1)] for span, tap in taps]
-        x = take(x, [x.new_tensor(pixels, dtype=dtypes.int64)], dim, None)
-        if zero_repeats:
-            repeats = x.new_tensor([tap >= len(span) for span, tap in taps], dtype=dtypes.bool_)
-            x = x.masked_fill(repeats.view(-1, *[1] * (x.ndim - dim - 1)), 0)
-    return x
+def _averages(x: Tensor, rows: Sequence[Row]) -> Tensor:
+    if all(row.new == 1 for row in rows):
+        return x.mean(tuple(range(2, x.ndim)), keepdim=True)
+    tables, areas = [], np.ones((), np.int64)
+    for dim, row in enumerate(rows, start=2):
+        sums, _, lengths = taps.adaptive(row)
+        tables.append((dim, sums))
+        areas = areas[..., None] * lengths
+    return averaged(resample(cast(x, x._dtype.computed_in), tables), areas, x._dtype)
 
 
-def _side_by_side(name: str, spread: Tensor, spans: Spans) -> Window:
+def _spread(x: Tensor, rows: Sequence[Row]) -> Tensor:
+    uneven = [(dim, row) for dim, row in enumerate(rows, start=2) if row.old % row.new]
+    return resample(x, [(dim, taps.adaptive(row)[1]) for dim, row in uneven[::-1]]) if uneven else x
+
+
+def _side_by_side(name: str, spread: Tensor, rows: Sequence[Row]) -> Window:
     image = spread._shape[2:]
-    kernel: Shape = tuple(size // len(windows) for size, windows in zip(image, spans))
+    kernel: Shape = tuple([size // row.new for size, row in zip(image, rows)])
     return slide(name, image, kernel, kernel, (0,) * len(image), (1,) * len(image))
 
 
@@ -75,14 +82,7 @@ def _declare_average(ndim: int) -> Callable[..., Tensor]:
     def pool(input: Tensor, output_size: OutputSize) -> Tensor:
         """Average pooling to `output_size`. A size of None stays as it is."""
         x = _batched(name, input, ndim, output_size)
-        spans = _spans(name, x, output_size)
-        if all(len(windows) == 1 for windows in spans):
-            out = x.mean(tuple(range(2, x.ndim)), keepdim=True)
-        else:
-            spread = _spread(x, spans, zero_repeats=True)
-            lengths = [[len(span) for span in windows] for windows in spans]
-            out = average(spread, _side_by_side(name, spread, spans), lengths)
-        return unbatched(like_image(out, x), input)
+        return unbatched(like_image(_averages(x, _rows(name, x, output_size)), x), input)
 
     return named(name, pool)
 
@@ -93,13 +93,13 @@ def _declare_max(ndim: int) -> Callable[..., Any]:
     def pool(input: Tensor, output_size: OutputSize, return_indices: bool = False) -> Any:
         """Max pooling to `output_size`. A size of None stays as it is."""
         x = _batched(name, input, ndim, output_size)
-        spans = _spans(name, x, output_size)
-        spread = _spread(x, spans)
-        largest, winners = max_pool(spread, _side_by_side(name, spread, spans), return_indices)
+        rows = _rows(name, x, output_size)
+        spread = _spread(x, rows)
+        largest, winners = max_pool(spread, _side_by_side(name, spread, rows), return_indices)
         out = unbatched(like_image(largest, x), input)
         if not return_indices:
             return out
-        pixels = _spread(positions(x._shape, tuple(range(2, x.ndim)), x._backend), spans)
+        pixels = _spread(positions(x._shape, tuple(range(2, x.ndim)), x._backend), rows)
         return out, unbatched(take(pixels.flatten(), [winners], 0, None), input)
 
     return named(name, pool)

@@ -1,4 +1,4 @@
-"""Padding, one dimension at a time.
+"""Padding.
 
 constant     0 0 | a b c d | 0 0          replicate    a a | a b c d | d d
 reflect      c b | a b c d | c b          circular     c d | a b c d | a b
@@ -9,11 +9,15 @@ from collections.abc import Sequence
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.dtypes import Number
 from reftorch.base.memory_format import contiguous_format
+from reftorch.base.shapes import Shape
+from reftorch.compute.resampling import Taps
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import public
+from reftorch.dispatch.operands import as_number
+from reftorch.nn.functional import taps
 from reftorch.nn.functional.layout import like_image
-from reftorch.operators.gather import take
-from reftorch.operators.joining import cat
+from reftorch.nn.functional.taps import Row
+from reftorch.operators.resampling import constant_pad, resample
 
 
 def _cropped(size: int, before: int, after: int) -> range:
@@ -24,29 +28,30 @@ def _cropped(size: int, before: int, after: int) -> range:
     return range(start, stop)
 
 
-def _with_constant(x: Tensor, dim: int, before: int, after: int, value: Number) -> Tensor:
-    kept = _cropped(x._shape[dim], before, after)
-    left, right = (
-        x.new_full(shapes.replaced(x._shape, dim, max(margin, 0)), value)
-        for margin in (before, after)
-    )
-    middle = x if len(kept) == x._shape[dim] else x.narrow(dim, kept.start, len(kept))
-    return cat([left, middle, right], dim)
+def _with_constant(x: Tensor, margins: Shape, value: Number) -> Tensor:
+    untouched = (0,) * (len(x._shape) - len(margins) // 2)
+    before, after = untouched + margins[-2::-2], untouched + margins[::-2]
+    if min(margins) < 0:
+        for size, left, right in zip(x._shape, before, after):
+            _cropped(size, left, right)
+    number = as_number("pad", value)
+    dtypes.check_fits("pad", number, x._dtype)
+    return constant_pad(x, before, after, number)
 
 
-def _sources(mode: str, size: int, before: int, after: int) -> list[int]:
-    """For each position of the result, the position that it copies."""
-    last, places = size - 1, range(-before, size + after)
-    if not size or not places:
+def _sources(mode: str, size: int, before: int, after: int) -> Taps:
+    if not size or before + size + after <= 0:
         raise errors.shape("pad", f"{mode} padding of size {size} by {(before, after)} is empty")
-    if mode == "replicate":
-        return [min(max(place, 0), last) for place in places]
     kept = _cropped(size, before, after) if mode == "circular" else range(size)
-    if max(before, after) > (len(kept) if mode == "circular" else last):
+    if mode != "replicate" and max(before, after) > (size - 1 if mode == "reflect" else len(kept)):
         raise errors.shape("pad", f"size {size} is too small to {mode}-pad by {(before, after)}")
-    if mode == "reflect":
-        return [last - abs(last - abs(place)) for place in places]
-    return [kept[(place - kept.start) % len(kept)] for place in places]
+    return taps.padding(Row(size, before + size + after), before, mode, kept)
+
+
+def _with_copies(x: Tensor, margins: Shape, mode: str) -> Tensor:
+    sides = zip(reversed(range(len(x._shape))), margins[::2], margins[1::2])
+    tables = [(dim, _sources(mode, x._shape[dim], a, b)) for dim, a, b in sides if a or b]
+    return resample(x, tables)
 
 
 def _check(input: Tensor, count: int, mode: str, value: Number | None) -> None:
@@ -71,13 +76,10 @@ def pad(
     """Add margins, or cut with negative ones. `pad` has (before, after) from the last dim back."""
     margins = shapes.integers("pad", "a size", list(pad))
     _check(input, len(margins), mode, value)
-    out = input
-    for dim, before, after in zip(reversed(range(input.ndim)), margins[::2], margins[1::2]):
-        if before == after == 0:
-            continue
-        if mode == "constant":
-            out = _with_constant(out, dim, before, after, value or 0)
-        else:
-            sources = _sources(mode, out._shape[dim], before, after)
-            out = take(out, [out.new_tensor(sources, dtype=dtypes.int64)], dim, None)
-    return like_image(input.clone(memory_format=contiguous_format) if out is input else out, input)
+    if not any(margins):
+        out = input.clone(memory_format=contiguous_format)
+    elif mode == "constant":
+        out = _with_constant(input, margins, value or 0)
+    else:
+        out = _with_copies(input, margins, mode)
+    return like_image(out, input)

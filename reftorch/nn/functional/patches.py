@@ -3,7 +3,6 @@
 import math
 
 from reftorch.base import dtypes, errors, shapes
-from reftorch.base.memory_format import contiguous_format
 from reftorch.base.shapes import Shape
 from reftorch.base.window import Window
 from reftorch.core.tensor import Tensor
@@ -14,11 +13,7 @@ from reftorch.nn.functional.layout import batched, like_image
 from reftorch.operators import unfold as windows
 from reftorch.operators.creation import Sizes
 from reftorch.operators.reshaping import as_own
-
-
-def _packed(x: Tensor, shape: Shape) -> Tensor:
-    """A contiguous copy of `x`, in a new shape."""
-    return as_own(x.clone(memory_format=contiguous_format).view(shape))
+from reftorch.operators.unfold import rearranged
 
 
 def _window(
@@ -44,8 +39,9 @@ def unfold(
     """Each window of an image as a column: (batch, channels * kernel size, windows)."""
     x = batched("unfold", input, 2)
     window = _window("unfold", x, x._shape[2:], kernel_size, dilation, padding, stride)
+    patches = windows.unfold(x, window, 0)
     shape = (*input._shape[:-3], x._shape[1] * window.taps, math.prod(window.output))
-    return _packed(windows.unfold(x, window, 0).transpose(1, 2), shape)
+    return rearranged(patches, patches._shape, (0, 3, 1, 2, 4, 5), shape, True)
 
 
 @public
@@ -65,7 +61,8 @@ def fold(
     if rows % window.taps or columns != count:
         wanted = f"{window.taps} rows for each channel, and a column for each of {count} windows"
         raise errors.shape("fold", f"expected {wanted}; got {rows} rows and {columns} columns")
-    patches = x.reshape(batch, rows // window.taps, window.taps, *window.output).transpose(1, 2)
+    patches = x.reshape(batch, rows // window.taps, *window.kernel, *window.output)
+    patches = patches.permute(0, 2, 3, 1, 4, 5)
     sums = windows.fold(patches if x.dtype.is_inexact else patches.int(), window)
     shape = (*input._shape[:-2], *sums._shape[1:])
     return as_own(cast(sums, x.dtype).view(shape))
@@ -86,9 +83,9 @@ def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     *batch, channels, height, width = input._shape
     if channels % (n * n):
         raise errors.shape("pixel_shuffle", f"{channels} channels is not a multiple of {n} * {n}")
-    squares = input.reshape(*batch, channels // (n * n), n, n, height, width)
+    squares = (math.prod(batch) * channels // (n * n), n, n, height, width)
     shape = (*batch, channels // (n * n), height * n, width * n)
-    out = _packed(squares.movedim((-4, -3), (-3, -1)), shape)
+    out = rearranged(input, squares, (0, 3, 1, 4, 2), shape, True)
     return like_image(out, input) if input.ndim == 4 else out
 
 
@@ -100,7 +97,7 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     if height % n or width % n:
         problem = f"the height {height} and the width {width} must be multiples of {n}"
         raise errors.shape("pixel_unshuffle", problem)
-    squares = input.reshape(*batch, channels, height // n, n, width // n, n)
+    squares = (math.prod(batch) * channels, height // n, n, width // n, n)
     shape = (*batch, channels * n * n, height // n, width // n)
-    out = _packed(squares.movedim((-3, -1), (-4, -3)), shape)
+    out = rearranged(input, squares, (0, 2, 4, 1, 3), shape, True)
     return like_image(out, input) if input.ndim == 4 else out

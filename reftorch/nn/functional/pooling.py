@@ -1,15 +1,19 @@
 """Max and average pooling with windows of a fixed size, in one, two or three dimensions."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from reftorch.base import dtypes, errors
+from reftorch.base.dtypes import DType
 from reftorch.base.window import Window
+from reftorch.compute.backend import HostArray
+from reftorch.core.creation import from_host
 from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import cast
 from reftorch.dispatch.declare import public
-from reftorch.dispatch.operands import Operand, check_floating
+from reftorch.dispatch.operands import check_floating
 from reftorch.nn.functional.layout import batched, unbatched
 from reftorch.operators.creation import Sizes
 from reftorch.operators.pooling import max_pool, sum_pool
@@ -68,24 +72,24 @@ def _declare_max(ndim: int) -> Callable[..., Any]:
 max_pool1d, max_pool2d, max_pool3d = _declare_max(1), _declare_max(2), _declare_max(3)
 
 
-def average(x: Tensor, window: Window, lengths: Sequence[Sequence[float]]) -> Tensor:
-    """Each window's sum over its size. `lengths` has the windows' lengths along each dimension."""
-    sums = sum_pool(cast(x, x.dtype.computed_in), window)
-    sizes: Operand = math.prod(along[0] for along in lengths if len(set(along)) == 1)
-    for dim, along in enumerate(lengths):
-        if len(set(along)) > 1:
-            sizes = sums.new_tensor(along).view(-1, *[1] * (len(lengths) - dim - 1)) * sizes
-    return cast(sums.div(sizes, rounding_mode=None if x.is_floating_point() else "trunc"), x.dtype)
+def averaged(sums: Tensor, areas: HostArray | float, dtype: DType) -> Tensor:
+    """Each window's sum over its area, as `dtype`. The areas are a number if all are equal."""
+    divisor = from_host(areas, sums._dtype, sums._backend) if type(areas) is np.ndarray else areas
+    is_whole = not dtype.is_floating_point
+    return cast(sums.div(divisor, rounding_mode="trunc") if is_whole else sums / divisor, dtype)
 
 
-def _lengths(window: Window, count_include_pad: bool) -> list[list[int]]:
+def _areas(window: Window, count_include_pad: bool) -> HostArray | int:
     """How much of each window lies in the image, or in the padded image."""
-    lengths = []
+    fits = zip(window.reach, window.image, window.padding)
+    if not window.sees_padding or (count_include_pad and all(a <= n + 2 * p for a, n, p in fits)):
+        return window.taps
+    areas = np.ones((), np.int64)
     for size, output, kernel, stride, padding, _ in zip(*window):
         low, high = (-padding, size + padding) if count_include_pad else (0, size)
-        starts = [position * stride - padding for position in range(output)]
-        lengths.append([min(start + kernel, high) - max(start, low) for start in starts])
-    return lengths
+        starts = np.arange(output) * stride - padding
+        areas = areas[..., None] * (np.minimum(starts + kernel, high) - np.maximum(starts, low))
+    return areas
 
 
 def _declare_average(ndim: int) -> Callable[..., Tensor]:
@@ -107,8 +111,9 @@ def _declare_average(ndim: int) -> Callable[..., Tensor]:
             raise errors.runtime(name, "divisor_override can't be zero")
         x = batched(name, input, ndim)
         window = _window(name, x, kernel_size, stride, padding, 1, ceil_mode)
-        lengths = [[divisor_override]] if divisor_override else _lengths(window, count_include_pad)
-        return unbatched(average(x, window, lengths), input)
+        sums = sum_pool(cast(x, x._dtype.computed_in), window)
+        areas = divisor_override or _areas(window, count_include_pad)
+        return unbatched(averaged(sums, areas, x._dtype), input)
 
     return named(name, pool)
 

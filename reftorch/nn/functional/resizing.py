@@ -5,15 +5,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from reftorch.base import dtypes, errors, shapes
+from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core.tensor import Tensor
-from reftorch.core.transfer import cast, move
+from reftorch.core.transfer import cast
 from reftorch.dispatch.declare import public
-from reftorch.dispatch.operands import as_number, check_floating
+from reftorch.dispatch.evaluate import evaluate
+from reftorch.dispatch.operands import as_number, check_floating, check_not_shell
 from reftorch.nn.functional import adaptive, taps
 from reftorch.nn.functional.layout import like_image
-from reftorch.nn.functional.taps import Filter, Row, Taps
+from reftorch.nn.functional.taps import Filter, Row
 from reftorch.operators.creation import Sizes
-from reftorch.operators.gather import take
+from reftorch.operators.resampling import Tables, resample
 
 Factors = float | Sequence[float]
 
@@ -114,42 +116,50 @@ def _check_input(input: Tensor, rows: Sequence[Row]) -> None:
 
 
 def _nearest(x: Tensor, rows: Sequence[Row], from_centre: bool) -> Tensor:
-    for dim, row in reversed(list(enumerate(rows, start=2))):
+    tables = []
+    for dim, row in enumerate(rows, start=2):
         # PyTorch keeps or doubles an image's pixels if the sizes say so, whatever the factor.
         if len(rows) == 2 and not from_centre and row.new in (row.old, 2 * row.old):
-            row = row._replace(step=row.old / row.new)
-        x = take(x, [move(taps.nearest(row, from_centre), x._backend)], dim, None)
-    return x
+            row = Row(row.old, row.new, row.old / row.new)
+        tables.append((dim, taps.nearest(row, from_centre)))
+    # The last dimension is copied pixel by pixel, so it has its turn while the image is small.
+    return resample(x, tables if rows[0].new < rows[0].old else tables[::-1])
 
 
 def _filtered(
     input: Tensor, rows: Sequence[Row], filter: Filter, align_corners: bool, antialias: bool
 ) -> Tensor:
-    is_bytes = input.dtype is dtypes.uint8
+    is_bytes = input._dtype is dtypes.uint8
+    check_not_shell("interpolate", input._dtype)
     if len(rows) != 2:
         check_floating("interpolate", input)
-    x = input if is_bytes else cast(input, input.dtype.computed_in)
-    precision = dtypes.float64 if is_bytes else x.dtype
+    precision, tables = dtypes.float64 if is_bytes else input._dtype.computed_in, []
     for dim, row in reversed(list(enumerate(rows, start=2))):
         # PyTorch keeps a dimension of unchanged size, whatever the factor, but for plain bicubic.
         if row.new == row.old and (row.step == 1 or is_bytes or filter is not taps.SHARP_CUBIC):
             continue
         if align_corners:
-            row = row._replace(step=(row.old - 1) / (row.new - 1) if row.new > 1 else 0.0)
+            row = Row(row.old, row.new, (row.old - 1) / (row.new - 1) if row.new > 1 else 0.0)
         if antialias:
-            table = taps.antialiasing(row, filter, precision)
+            tables.append((dim, taps.antialiasing(row, filter, precision)))
         else:
-            table = taps.interpolating(row, filter, align_corners, precision)
-        x = _weighted_bytes(x, dim, table) if is_bytes else _weighted(x, dim, table)
-    return input.clone() if x is input else cast(x, input.dtype)
+            tables.append((dim, taps.interpolating(row, filter, align_corners, precision)))
+    if not tables:
+        return input.clone()
+    if is_bytes:
+        return _resampled_bytes(input, tables)
+    return cast(resample(cast(input, precision), tables), input._dtype)
 
 
-def _weighted(x: Tensor, dim: int, table: Taps) -> Tensor:
-    pixels, weights = (move(part, x._backend) for part in table)
-    along_dim = weights.view(*weights._shape, *[1] * (x.ndim - dim - 1))
-    return (take(x, [pixels], dim, None) * along_dim).sum(dim)
+@formula
+def _nearest_byte(xp: Namespace, x: Array, half: Array, one: Array) -> Array:
+    return xp.minimum(xp.maximum((x + half) // one, 0), 255)
 
 
-def _weighted_bytes(x: Tensor, dim: int, table: Taps) -> Tensor:
-    whole, one = taps.in_fixed_point(table)
-    return ((_weighted(x, dim, whole) + one // 2) // one).clamp(0, 255).byte()
+def _resampled_bytes(x: Tensor, tables: Tables) -> Tensor:
+    """In fixed point, with a rounding after each dimension."""
+    x = cast(x, dtypes.int32)
+    for dim, table in tables:
+        whole, one = taps.in_fixed_point(table)
+        x = evaluate(_nearest_byte, resample(x, [(dim, whole)]), one // 2, one)
+    return cast(x, dtypes.uint8)

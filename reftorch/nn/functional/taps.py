@@ -1,17 +1,22 @@
-"""Which old pixels make each new one, when a row of pixels is resized.
+"""Which old pixels make each new one, when a row of pixels is resized or padded.
 
 Pixel i covers the stretch from i to i + 1, so its centre is at i + 0.5. The tables are small, and
-are worked out on the cpu, so that every backend picks the same pixels.
+are worked out on the host, so that every backend picks the same pixels.
 """
 
-import math
+import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
-from reftorch.base import dtypes
+import numpy as np
+
 from reftorch.base.dtypes import DType
-from reftorch.core.tensor import Tensor
-from reftorch.operators.creation import arange, tensor
+from reftorch.compute.backend import HostArray
+from reftorch.compute.resampling import Taps
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+LONGEST_REMEMBERED = 2**15  # pixels
 
 
 class Row(NamedTuple):
@@ -19,87 +24,116 @@ class Row(NamedTuple):
 
     old: int
     new: int
-    step: float  # from one new pixel to the next, measured in old pixels
-
-
-class Taps(NamedTuple):
-    """Both are (taps, new pixels): a new pixel is the weighted sum down its column."""
-
-    pixels: Tensor
-    weights: Tensor
+    step: float = 1.0  # from one new pixel to the next, measured in old pixels
 
 
 class Filter(NamedTuple):
     radius: int
-    weight: Callable[[Tensor], Tensor]  # of a pixel at this distance, which is not negative
+    weight: Callable[[HostArray], HostArray]  # of a pixel at this distance, which is not negative
 
 
 def _cubic(slope: float) -> Filter:
     """Keys' cubic convolution. Its curve passes through zero at distance 1, with this slope."""
 
-    def weight(d: Tensor) -> Tensor:
+    def weight(d: HostArray) -> HostArray:
         near = ((slope + 2) * d - (slope + 3)) * d * d + 1
-        return near.where(d < 1, slope * (d - 1) * (d.clamp_max(2) - 2) ** 2)
+        return np.where(d < 1, near, slope * (d - 1) * (np.minimum(d, 2) - 2) ** 2)
 
     return Filter(2, weight)
 
 
-def _lanczos(d: Tensor) -> Tensor:
-    angle = math.pi * d
-    ripple = 3 * angle.sin() * (angle / 3).sin() / (angle * angle)
-    return ripple.masked_fill(d == 0, 1).masked_fill(d >= 3, 0)
-
-
-TRIANGLE = Filter(1, lambda d: (1 - d).clamp_min(0))
+TRIANGLE = Filter(1, lambda d: np.maximum(1 - d, 0))
 SHARP_CUBIC = _cubic(-0.75)
 SOFT_CUBIC = _cubic(-0.5)
-LANCZOS = Filter(3, _lanczos)
+LANCZOS = Filter(3, lambda d: np.where(d < 3, np.sinc(d) * np.sinc(d / 3), 0))
 
 
-def _counting(count: int, dtype: DType) -> Tensor:
-    return arange(count, dtype=dtype, device="cpu")
+def _remembered(table_of: F) -> F:
+    """Most programs ask for the same few tables at every step. Long ones take too much memory."""
+    cached = functools.lru_cache(maxsize=64)(table_of)
+
+    @functools.wraps(table_of)
+    def table(row: Row, *options: Any) -> Any:
+        is_short = row.old + row.new <= LONGEST_REMEMBERED
+        return (cached if is_short else table_of)(row, *options)
+
+    return cast(F, table)
 
 
-def nearest(row: Row, from_centre: bool) -> Tensor:
+@_remembered
+def nearest(row: Row, from_centre: bool) -> Taps:
     """The old pixel under each new one's centre, or else under its left edge."""
-    places = (_counting(row.new, dtypes.float32) + 0.5 * from_centre) * row.step
-    return places.long().clamp_max(row.old - 1)
+    places = (np.arange(row.new, dtype=np.float32) + 0.5 * from_centre) * row.step
+    return Taps(row.old, np.minimum(places.astype(np.int64), row.old - 1)[None])
 
 
+@_remembered
 def interpolating(row: Row, filter: Filter, align_corners: bool, dtype: DType) -> Taps:
     """The filter, laid over the nearest old pixels. Beyond the border, the last pixel repeats."""
     centre = 0.0 if align_corners else 0.5
     # The step is rounded to the dtype, and then each place once, as by PyTorch's multiply-add.
-    step = tensor(row.step, dtype=dtype, device="cpu")
-    places = ((_counting(row.new, dtypes.float64) + centre) * step - centre).to(dtype)
-    offsets = _counting(2 * filter.radius, dtype).unsqueeze(1) - (filter.radius - 1)
-    pixels = places.floor() + offsets
-    return Taps(pixels.long().clamp(0, row.old - 1), filter.weight((pixels - places).abs()))
+    step = np.array(row.step, dtype.name)
+    places = ((np.arange(row.new) + centre) * step - centre).astype(dtype.name)
+    offsets = np.arange(1 - filter.radius, 1 + filter.radius, dtype=dtype.name)[:, None]
+    pixels = np.floor(places) + offsets
+    weights = filter.weight(np.abs(pixels - places))
+    return Taps(row.old, pixels.astype(np.int64).clip(0, row.old - 1), weights)
 
 
+@_remembered
 def antialiasing(row: Row, filter: Filter, dtype: DType) -> Taps:
     """When shrinking, the filter is stretched so that it skips no pixel. The border cuts it off."""
     stretch = max(row.step, 1.0)
     reach = filter.radius * stretch
-    centres = (_counting(row.new, dtype) + 0.5) * row.step
-    start = (centres - reach + 0.5).floor().clamp_min(0)
-    stop = (centres + reach + 0.5).floor().clamp_max(row.old)
-    pixels = (start + _counting(int((stop - start).max()), dtype).unsqueeze(1)).minimum(stop - 1)
-    weights = filter.weight((pixels - centres + 0.5).abs() / stretch)
-    # A short column repeats its last pixel, and the copies share its weight. A weight of zero
-    # would turn an infinite pixel into NaN.
+    centres = (np.arange(row.new, dtype=dtype.name) + 0.5) * row.step
+    start = np.maximum(np.floor(centres - reach + 0.5), 0)
+    stop = np.minimum(np.floor(centres + reach + 0.5), row.old)
+    pixels, copies = _from_start_to_stop(start, stop)
+    weights = filter.weight(np.abs(pixels - centres + 0.5) / stretch) / copies
+    return Taps(row.old, pixels.astype(np.int64), weights / weights.sum(0))
+
+
+def _from_start_to_stop(start: HostArray, stop: HostArray) -> tuple[HostArray, HostArray]:
+    """A column of pixels for each new one, and how many times each is in its column.
+
+    A short column repeats its last pixel, and the copies share its weight. A weight of zero would
+    turn an infinite pixel into NaN.
+    """
+    ranks = np.arange((stop - start).max(), dtype=start.dtype)[:, None]
+    pixels = np.minimum(start + ranks, stop - 1)
     is_last = pixels == stop - 1
-    weights = (weights / is_last.sum(0)).where(is_last, weights)
-    return Taps(pixels.long(), weights / weights.sum(0))
+    return pixels, np.where(is_last, is_last.sum(0, dtype=start.dtype), 1)
 
 
+@_remembered
+def adaptive(row: Row) -> tuple[Taps, Taps, HostArray]:
+    """Adaptive pooling's windows: their sums, their pixels side by side, and their lengths."""
+    edges = np.arange(row.new + 1) * row.old
+    start, stop = edges[:-1] // row.new, -(-edges[1:] // row.new)
+    pixels, copies = _from_start_to_stop(start, stop)
+    return Taps(row.old, pixels, 1 / copies), Taps(row.old, pixels.T.reshape(1, -1)), stop - start
+
+
+@_remembered
+def padding(row: Row, before: int, mode: str, kept: range) -> Taps:
+    """The pixel that each place of a padded row copies. Circular padding repeats those `kept`."""
+    last, places = row.old - 1, np.arange(-before, row.new - before)[None]
+    if mode == "replicate":
+        return Taps(row.old, places.clip(0, last))
+    if mode == "reflect":
+        return Taps(row.old, last - np.abs(last - np.abs(places)))
+    return Taps(row.old, kept.start + (places - kept.start) % len(kept))
+
+
+@functools.lru_cache(maxsize=16)
 def in_fixed_point(taps: Taps) -> tuple[Taps, int]:
     """Whole weights that fit into 16 bits, and the number that stands for 1. For 8-bit images."""
+    assert taps.weights is not None
     # A pixel that repeats at the border has its weights added up before they are rounded.
-    rank = taps.pixels - taps.pixels[0]
-    weights = taps.weights.new_zeros(rank._shape).scatter_add(0, rank, taps.weights)
-    pixels = (taps.pixels[0] + _counting(len(rank), dtypes.int64)[:, None]).minimum(taps.pixels[-1])
+    first, weights = taps.pixels[0], np.zeros_like(taps.weights)
+    np.add.at(weights, (taps.pixels - first, np.arange(taps.new)), taps.weights)
+    pixels = np.minimum(first + np.arange(len(weights))[:, None], taps.pixels[-1])
     one, largest = 2**22, float(weights.max())
     while largest * one + 0.5 >= 2**15:
         one //= 2
-    return Taps(pixels, (weights * one + 0.5 * weights.sign()).int()), one
+    return Taps(taps.old, pixels, (weights * one + 0.5 * np.sign(weights)).astype(np.int32)), one
