@@ -124,6 +124,13 @@ declare("F.scaled_dot_product_attention", COMPOUND, attention)
 declare("F.multi_head_attention_forward", COMPOUND, multi_head_attention)
 declare("F.glu", COMPOUND, lambda d: call(d.tensor([d.small(), 2 * d.size])))
 declare("F.nll_loss", COMPOUND, classes)
+declare(
+    "F.nll_loss:many",  # so many scores that the labelled ones are gathered
+    COMPOUND,
+    lambda d: call(d.tensor([3, d.between(1, 3)])),
+    code="result = F.nll_loss(a.repeat(1, 3000), a.new_tensor([2999, -100, 4], dtype=torch.int64))",
+    only=FLOATS,
+)
 declare("F.cross_entropy", COMPOUND, classes, smoothed)
 declare("F.binary_cross_entropy", COMPOUND, lambda d: probabilities(d, "unit"))
 declare("F.binary_cross_entropy_with_logits F.kl_div", COMPOUND, probabilities)

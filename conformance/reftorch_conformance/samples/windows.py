@@ -3,6 +3,7 @@
 import functools
 import math
 
+from reftorch.base import dtypes
 from reftorch.base.window import Window
 from reftorch.operators.unfold import smallest_image
 from reftorch_conformance.case import Call, call
@@ -87,6 +88,14 @@ declare(
     lambda d: resize(d, 2, d.pick("nearest", "nearest-exact")),
     lambda d: resize(d, *d.pick((2, "bilinear"), (1, "linear"), (2, "bicubic"))),
     lambda d: resize(d, 2, d.pick("bilinear", "bicubic", "lanczos"), antialias=True),
+)
+declare(
+    "F.interpolate:bytes",
+    EXACT,
+    lambda d: call(d.tensor([1, 2, 4, d.upto(65) + 3])),
+    code='result = F.interpolate(a.byte(), (2, 8), mode="bicubic", antialias=True)',
+    only=(dtypes.uint8, dtypes.int64),
+    widens=False,
 )
 for _n in (1, 2, 3):
     declare(f"conv{_n}d", COMPOUND, functools.partial(convolution, _n))
