@@ -13,7 +13,7 @@ import reftorch_kernels
 pytestmark = pytest.mark.slow
 
 SCRIPT = Path(__file__).with_name("every_template.py")
-CPU_ONLY = {"pack_panels", "cpu_matmul", "cpu_convolution", "cpu_image_grad"}
+CPU_ONLY = {"pack_panels", "cpu_matmul", "cpu_convolution", "cpu_image_grad", "cpu_scan"}
 ONLY_IN = dict.fromkeys(CPU_ONLY, "cpu") | {"gpu_matmul": "gpu"}
 
 

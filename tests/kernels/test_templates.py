@@ -181,7 +181,7 @@ def swapping_step(xp, product, first, second, memory):
     ("length", "batch", "width"), [(1, 2, 3), (3, 1, 1), (4, 13, 17), (2, 2, 520), (2, 0, 3)]
 )
 def test_scan(backend, length, batch, width, reverse):
-    """A width of 520 splits the product's sum. The inputs are strided, and one is broadcast."""
+    """A width of 520 splits a GPU's sum. The inputs are strided, and one is broadcast."""
     product, memory = whole_numbers((batch, 2 * width)), whole_numbers((width, batch), seed=1)
     first, second = whole_numbers((length, 2 * width, batch), seed=2), whole_numbers(width, seed=3)
     weight = np.sign(whole_numbers((2 * width, 2 * width), seed=4))

@@ -60,7 +60,7 @@ def test_on_a_gpu_whole_groups_reduce_each_row(tally):
 
 
 @pytest.mark.parametrize("kind", ["RNN", "LSTM", "GRU"])
-def test_a_recurrent_step_is_two_launches_each_way(tally, kind):
+def test_a_recurrent_step_costs_a_gpu_two_launches_each_way_and_a_cpu_none(tally, kind):
     layer = getattr(torch.nn, kind)(8, 16)
 
     def launches(length):
@@ -69,5 +69,5 @@ def test_a_recurrent_step_is_two_launches_each_way(tally, kind):
         return len(tally.launches)
 
     launches(5)  # which gives the weights their gradients
-    assert launches(12) - launches(5) == 7 * 2 * 2
+    assert launches(12) - launches(5) == (7 * 2 * 2 if tally.backend.device.is_gpu else 0)
     assert tally.compiled_by(launches, 9) == 0

@@ -204,20 +204,14 @@ class _Writer:
                 names[symbol] = self.code.let(name, value, symbol.dtype, self.width)
 
     def _expression(self, symbol: Symbol, names: Names) -> str:
-        code, width, inputs = self.code, self.width, [names[x] for x in symbol.inputs]
-        if symbol.operation == "constant":
-            return code.literal(symbol.detail, symbol.dtype, width)
+        code, width = self.code, self.width
         if symbol.operation == "operand":
             position = self.operands[symbol]
             if not self.spec.is_array[position]:
                 return code.spread(f"in{position}", symbol.dtype, width)
             at, stride, count = self._access(f"in{position}", symbol in self.varying)
             return code.load(f"in{position}", at, width, stride, count)
-        if symbol.operation == "reduce":  # of a row with a single element
-            return inputs[0]
-        if symbol.operation == "cast":
-            return code.cast(inputs[0], symbol.inputs[0].dtype, symbol.dtype, width)
-        return code.apply(symbol.operation, inputs, symbol.inputs[-1].dtype, width)
+        return expression(code, symbol, names, width)
 
     def _new_name(self, noun: str) -> str:
         self.variables += 1
@@ -310,6 +304,18 @@ class _Writer:
         for position, output in outputs:
             at, stride, count = self._access(f"out{position}", output in self.varying)
             self.code.store(f"out{position}", at, names[output], self.width, stride, count)
+
+
+def expression(code: Dialect, symbol: Symbol, names: Names, width: int) -> str:
+    """The value of a symbol that is no operand, from the variables that hold its inputs."""
+    inputs = [names[x] for x in symbol.inputs]
+    if symbol.operation == "constant":
+        return code.literal(symbol.detail, symbol.dtype, width)
+    if symbol.operation == "reduce":  # of a row with a single element
+        return inputs[0]
+    if symbol.operation == "cast":
+        return code.cast(inputs[0], symbol.inputs[0].dtype, symbol.dtype, width)
+    return code.apply(symbol.operation, inputs, symbol.inputs[-1].dtype, width)
 
 
 def _noun(symbol: Symbol) -> str:
