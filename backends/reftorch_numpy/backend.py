@@ -21,11 +21,13 @@ from reftorch_numpy import (
     accumulating,
     depthwise,
     formulas,
+    half_products,
     ordering,
     products,
     resampling,
     windows,
 )
+from reftorch_numpy.allocator import keep_freed_memory
 from reftorch_numpy.blocks import LARGE
 from reftorch_numpy.formula_namespace import XP
 from reftorch_numpy.formulas import is_plain, numpy_dtype
@@ -47,7 +49,7 @@ class NumpyBackend(Backend):
         super().__init__("cpu", NumpyNamespace(), index=None)
         self.formula_xp = XP
         self.emulated = ()
-        _keep_freed_memory()
+        keep_freed_memory()
 
     def __init_subclass__(cls) -> None:
         """A subclass with a `run` of its own must not be bypassed by this class's shortcuts."""
@@ -143,10 +145,10 @@ class NumpyBackend(Backend):
         return x if dtype is dtype.computed_in else self.cast(x, dtype, dtype.computed_in)
 
     def matmul(self, a: Array, b: Array, dtype: DType, bias: Array | None = None) -> Array:
-        quiet = _SETTINGS.copy()
-        product = quiet.run(products.matmul, a, b)
+        quiet, wide = _SETTINGS.copy(), dtype.computed_in
+        product = quiet.run(products.matmul if wide is dtype else half_products.matmul, a, b)
         if bias is not None and product.size > LARGE:
-            return self.run(plus, [product, bias], dtype, dtype, out=[product])
+            return self.run(plus, [product, bias], wide, wide, out=[product])
         return product if bias is None else quiet.run(np.add, product, bias, product)
 
     def scan(
@@ -208,15 +210,6 @@ class NumpyBackend(Backend):
     ) -> Array:
         out = _SETTINGS.copy().run(resampling.resample, array, axis, taps, transposed)
         return super().resample(array, axis, taps, dtype, transposed) if out is None else out
-
-
-def _keep_freed_memory() -> None:
-    """Fresh memory costs a page fault for every 4 KiB, so it pays to keep some between steps.
-
-    glibc keeps up to twice the size of the largest block that it has seen freed, if that is below
-    32 MiB. This one is never touched, so it costs nothing, with any allocator.
-    """
-    np.empty(31 * 2**20, np.uint8)
 
 
 def _writable(cells: Array) -> Array:

@@ -49,15 +49,18 @@ class NumpyFormulaNamespace(FormulaNamespace):
 
         Arithmetic on the bits is ten times faster, and as exact: `a ^ b ^ b` is `a`.
         """
-        if out is None and getattr(condition, "size", 1) <= LONGEST_PLAIN_WHERE:
+        size = max(getattr(condition, "size", 1), getattr(a, "size", 1))
+        if size <= LONGEST_PLAIN_WHERE and out is None:
             return np.where(condition, a, b)
-        if _is_zero(a):
-            condition, a, b = ~condition, b, a
-        dtype = np.result_type(a, b)
+        dtype, count = np.result_type(a, b), np.count_nonzero(condition)
+        if count in (0, condition.size):  # as in a test for NaN
+            chosen = np.asarray(a if count else b, dtype)
+            if chosen.shape == np.broadcast(condition, a, b).shape:
+                return halves.astype(chosen, dtype, out)
         if dtype not in _BITS:
             return halves.astype(np.where(condition, a, b), dtype, out)
-        if out is not None and (condition.all() or not condition.any()):
-            return halves.astype(np.asarray(a if condition.any() else b, dtype), dtype, out)
+        if _is_zero(a):
+            condition, a, b = ~condition, b, a
         a = np.asarray(a, dtype).view(_BITS[dtype])
         bits = None if out is None else out.view(a.dtype)
         if _is_zero(b):  # as in relu's gradient

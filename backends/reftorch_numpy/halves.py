@@ -9,6 +9,7 @@ the same results.
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +18,8 @@ from numpy import float32, int16, int32, uint16, uint32
 
 from reftorch.compute.formula import Array
 
-LONGEST_PLAIN_CAST = 12000  # up to this, the calls below cost more than they save
+# Up to so many elements, the calls below cost more than they save.
+LONGEST_PLAIN_CAST, LONGEST_PLAIN_ROUNDING, LONGEST_LOOK_UP = 2048, 8192, 8192
 
 _SIGN16, _INFINITY16 = 0x8000, 0x7C00
 _EXPONENT32 = 0x7F800000
@@ -46,6 +48,11 @@ def _cast_between(source: np.dtype[Any], target: np.dtype[Any]) -> Callable[[Arr
     return casts.get((source.name, target.name), _plain_cast)
 
 
+def _largest(x: Array) -> float:
+    """`x.max()`, which spends most of a small call on its way here."""
+    return np.maximum.reduce(x, None).item()  # type: ignore[no-any-return]
+
+
 def _plain_cast(out: Array, x: Array) -> None:
     out[...] = x
 
@@ -58,7 +65,7 @@ def _from_bfloat16(out: Array, x: Array) -> None:
 
 def _to_bfloat16(out: Array, x: Array) -> None:
     """Add just under half a step, and 1 more to an odd number, so that a tie goes to the even."""
-    if np.isnan(x.max()):  # whose fraction could carry into the sign
+    if x.size <= LONGEST_PLAIN_ROUNDING or math.isnan(_largest(x)):  # a NaN could carry over
         return _plain_cast(out, x)
     bits = x.view(uint32)
     rounded = bits >> 16
@@ -71,9 +78,11 @@ def _to_bfloat16(out: Array, x: Array) -> None:
 
 def _from_float16(out: Array, x: Array) -> None:
     """Move the fields into place. A product then corrects the exponent, even of a subnormal."""
-    largest = max(int(x.view(int16).max()), int(x.view(uint16).max()) - _SIGN16)
+    if x.size <= LONGEST_LOOK_UP:
+        return _look_up(out, x)
+    largest = max(_largest(x.view(int16)), _largest(x.view(uint16)) - _SIGN16)
     if largest > _INFINITY16:  # a NaN
-        return _plain_cast(out, x)
+        return _look_up(out, x)
     out.view(int32)[...] = x.view(int16)
     bits = out.view(uint32)
     bits <<= 13
@@ -84,6 +93,15 @@ def _from_float16(out: Array, x: Array) -> None:
         out *= 1 / _REBIAS
 
 
+def _look_up(out: Array, x: Array) -> None:
+    out[...] = _every_float16().take(x.view(uint16))
+
+
+@functools.cache
+def _every_float16() -> Array:
+    return np.arange(2**16, dtype=uint16).view(np.float16).astype(float32)
+
+
 def _to_float16(out: Array, x: Array) -> None:
     """Let float32's own addition round: in `size + 2¹³ * power`, the last bit is float16's step.
 
@@ -91,9 +109,10 @@ def _to_float16(out: Array, x: Array) -> None:
 
         steps = round(size / power * 1024)        code = (log2(power) + 14) * 1024 + steps
     """
+    if x.size <= LONGEST_PLAIN_ROUNDING:
+        return _plain_cast(out, x)
     size = np.abs(x)
-    largest = size.max()
-    if np.isnan(largest):
+    if math.isnan(largest := _largest(size)):
         return _plain_cast(out, x)
     if largest > 2**16:  # which has infinity's code
         size.clip(0, 2**16, out=size)

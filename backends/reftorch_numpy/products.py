@@ -13,6 +13,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from reftorch.base.shapes import remembered
 from reftorch.compute import threads
 from reftorch.compute.formula import Array
 from reftorch_numpy.parallel import available_threads, in_parallel
@@ -20,6 +21,8 @@ from reftorch_numpy.parallel import available_threads, in_parallel
 # In multiplications: what OpenBLAS does on one thread in any case, and what is worth waking one.
 SMALL, SHARE = 2**19 - 1, 2**22
 LOADING = 8  # what it costs to fetch an element, which is all that counts for a single row
+TINY = 2**13  # up to this, rearranging a product is not worth its own cost
+FEW_ROWS, VERY_FEW_ROWS = 32, 8  # for which reading the other matrix takes most of the time
 TILE = 16  # parts begin at multiples of this, which keeps BLAS's vectors full
 
 
@@ -56,15 +59,42 @@ def matmul(a: Array, b: Array) -> Array:
     if a.ndim < 2 or b.ndim < 2:
         return np.matmul(a, b)
     work = max(a.size * b.shape[-1], b.size * a.shape[-2], LOADING * (a.size + b.size))
+    if work <= TINY:
+        return np.matmul(a, b)
+    if work > SMALL and a.ndim > 2 and _is_interleaved(a) and 1 in (*a.shape[-2:], b.shape[-1]):
+        return np.einsum("...ik,...kj->...ij", a, b)
+    if a.shape[-1] == 1:  # an outer product, for which NumPy uses neither BLAS nor vectors
+        return a * b
+    if a.ndim > 2 and a.shape[-2] < FEW_ROWS and _is_shared(b, a):
+        return _with_stacked_rows(a, b)
+    if b.ndim > 2 and b.shape[-1] < FEW_ROWS and b.shape[-3] > 1 and _is_shared(a, b):
+        return _with_stacked_rows(b.mT, a.mT).mT
     if work <= SMALL:
         return np.matmul(a, b)
-    if _is_interleaved(a) and 1 in (*a.shape[-2:], b.shape[-1]):
-        return np.einsum("...ik,...kj->...ij", a, b)
+    if a.dtype.kind in "iu" and _is_exact_in_float64(a, b):  # BLAS has no integers
+        return matmul(a.astype(float), b.astype(float)).astype(np.int64).astype(a.dtype, copy=False)
     if not shares_out():
-        return np.matmul(a, b)
+        return _in_parts(a, b, 1)
     with blas_on_one_thread():
-        count = min(available_threads(), work // SHARE)
-        return _in_parts(a, b, count) if count > 1 else np.matmul(a, b)
+        return _in_parts(a, b, max(1, min(available_threads(), work // SHARE)))
+
+
+def _is_shared(x: Array, stack: Array) -> bool:
+    """Whether `x` is the same matrix all along the last batch dimension of `stack`."""
+    is_broadcast = x.ndim == 2 or x.shape[-3] == 1
+    return bool(is_broadcast or (x.strides[-3] == 0 and x.shape[-3] == stack.shape[-3]))
+
+
+def _with_stacked_rows(a: Array, b: Array) -> Array:
+    """The matrices that share a `b` make one tall matrix, so that it is read only once."""
+    *batch, count, rows, terms = a.shape
+    tall = matmul(a.reshape(*batch, count * rows, terms), b if b.ndim == 2 else b[..., 0, :, :])
+    return tall.reshape(*tall.shape[:-2], count, rows, b.shape[-1])
+
+
+def _is_exact_in_float64(a: Array, b: Array) -> bool:
+    largest = [max(int(x.max(initial=0)), -int(x.min(initial=0))) for x in (a, b)]
+    return bool(a.shape[-1] * math.prod(largest) < 2**53)
 
 
 def _is_interleaved(x: Array) -> bool:
@@ -72,7 +102,7 @@ def _is_interleaved(x: Array) -> bool:
 
     BLAS takes one matrix at a time. `einsum` runs along memory, across all of them.
     """
-    return bool(x.ndim > 2 and x.shape[-3] > 1 and x.strides[-3] == x.itemsize)
+    return bool(x.shape[-3] > 1 and x.strides[-3] == x.itemsize)
 
 
 def _in_parts(a: Array, b: Array, count: int) -> Array:
@@ -84,12 +114,34 @@ def _in_parts(a: Array, b: Array, count: int) -> Array:
 
     def multiply(part: tuple[slice, ...]) -> None:
         *stack, rows, columns = part
-        np.matmul(a[(*stack, rows)], b[(*stack, ..., columns)], out=out[part])
+        _multiply(a[(*stack, rows)], b[(*stack, ..., columns)], out[part])
 
-    in_parallel(multiply, _parts(out.shape, count))
+    if count == 1:
+        _multiply(a, b, out)
+    else:
+        in_parallel(multiply, _parts(out.shape, count))
     return out
 
 
+def _multiply(a: Array, b: Array, out: Array) -> None:
+    """BLAS first copies a large matrix into an order of its own, but reads a small one in place.
+
+    For a few rows times a linear layer's weight, that copy would take most of the time. So there
+    the weight is given as a stack of narrow matrices.
+    """
+    if 1 < a.shape[-2] <= VERY_FEW_ROWS and b.strides[-2] == b.itemsize:
+        end = b.shape[-1] - b.shape[-1] % TILE
+        np.matmul(a[..., None, :, :], _in_tiles(b[..., :end]), out=_in_tiles(out[..., :end]))
+        b, out = b[..., end:], out[..., end:]
+    np.matmul(a, b, out=out)
+
+
+def _in_tiles(x: Array) -> Array:
+    """A view of (..., rows, columns) as (..., tiles, rows, TILE)."""
+    return x.reshape(*x.shape[:-1], x.shape[-1] // TILE, TILE).swapaxes(-3, -2)
+
+
+@remembered
 def _parts(shape: tuple[int, ...], count: int) -> list[tuple[slice, ...]]:
     """Whole matrices where there are enough, and then parts that are as square as can be."""
     *batch, rows, columns = shape

@@ -20,6 +20,8 @@ SMALL = 4096  # up to so many elements, rearranging them is not worth its own co
 WIDE = 256  # a run of memory for which the inner loop is worth starting
 SHORT = 32  # up to this length, rows are better turned into columns
 PIECE = 1024  # the longest row that `einsum` adds up about as accurately as pairwise
+# Without one, NumPy starts from each row's first number, and the rest no longer fill its vectors.
+_STARTS = {np.maximum: -math.inf, np.minimum: math.inf}
 
 
 class Plan(NamedTuple):
@@ -77,6 +79,8 @@ def _reduce_middle(ufunc: np.ufunc, x: Array) -> Array:
     if outer > WIDE and length * inner <= (SHORT // 4 if is_sum else SHORT):
         return ufunc.reduce(x.transpose(1, 2, 0).copy(), 0).T
     if inner == 1 and x.strides[1] == x.itemsize and ufunc is not np.multiply:
+        if x.dtype.kind == "f" and ufunc in _STARTS:
+            return ufunc.reduce(x[..., 0], 1, initial=_STARTS[ufunc])[:, None]
         return (_row_sums(x[..., 0]) if is_sum else ufunc.reduce(x[..., 0], 1))[:, None]
     if length > (2 * SHORT if inner < WIDE else LONGEST_PLAIN_SUM):
         return _reduce_middle(ufunc, _folded(ufunc, x))

@@ -239,13 +239,14 @@ class Backend:
 
     @quietly
     def matmul(self, a: Array, b: Array, dtype: DType, bias: Array | None = None) -> Array:
-        """`a @ b`, plus a bias that broadcasts to it. All have the dtype `dtype`."""
+        """`a @ b + bias`, for a and b of `dtype`. The bias and the result are in `computed_in`."""
+        wide = dtype.computed_in
+        if wide is not dtype:
+            a, b = self.load(a, wide), self.load(b, wide)
         product = self.xp.matmul(a, b)
-        return (
-            product
-            if bias is None
-            else self.run(plus, [product, bias], dtype, dtype, out=[product])
-        )
+        if bias is None:
+            return product
+        return self.run(plus, [product, bias], wide, wide, out=[product])
 
     def scan(
         self,

@@ -33,6 +33,7 @@ def installed() -> dict[str, metadata.EntryPoint]:
     return {entry.name.lower(): entry for entry in metadata.entry_points(group="reftorch.backends")}
 
 
+@functools.lru_cache(maxsize=256)
 def parse(text: str) -> tuple[str, int | None]:
     """Split "opencl:1" into a name and an index."""
     name, colon, index = (part.strip() for part in text.rpartition(":"))

@@ -56,7 +56,7 @@ def log_one_plus_exp(xp: Namespace, x: Array) -> Array:
 )
 def _hardtanh(xp: Namespace, x: Array, low: Array, high: Array) -> Array:
     """`min(max(x, low), high)`."""
-    return xp.minimum(xp.maximum(x, low), high)
+    return xp.clip(x, low, high)
 
 
 @pointwise(
@@ -164,7 +164,7 @@ def _log_sigmoid(xp: Namespace, x: Array) -> Array:
 
 
 def _ramp(xp: Namespace, x: Array) -> Array:
-    return xp.minimum(xp.maximum(x + 3, 0.0), 6.0) / 6
+    return xp.clip(x + 3, 0.0, 6.0) / 6
 
 
 _SIXTH = 0.1666666716337204  # rounded to float32, as PyTorch's slope is even in float64

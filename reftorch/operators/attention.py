@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from reftorch.base import dtypes, errors, shapes
+from reftorch.base.dtypes import DType
 from reftorch.base.shapes import Shape
-from reftorch.compute.formula import Array, Namespace, formula
+from reftorch.compute.formula import Array, Namespace, formula, formula_keeping
 from reftorch.core.creation import positions
 from reftorch.core.joint_rules import JointRule
 from reftorch.core.primitive import primitive
@@ -42,34 +43,44 @@ def _masked_softmax_grad(
 
 
 def _scores_rule(grad: Tensor, out: Tensor, scale: float) -> Any:
-    return evaluate(_masked_softmax_grad, grad, out, scale, axis=(out.ndim - 1,))
+    return evaluate(_masked_softmax_grad, grad, out, scale, axis=(len(out._shape) - 1,))
 
 
 @primitive(scores=_scores_rule, mask=lambda grad, out: _scores_rule(grad, out, 1.0))
 def _safe_softmax(scores: Tensor, scale: float, mask: Operand) -> Any:
     """`softmax(scores * scale + mask)`, with zeros for a row that is masked out entirely."""
-    if not scores.numel():
+    if 0 in scores._shape:
         return scores.clone()
-    return evaluate(_masked_softmax, scores, scale, mask, axis=(scores.ndim - 1,))
+    return evaluate(_masked_softmax, scores, scale, mask, axis=(len(scores._shape) - 1,))
 
 
-def _additive_mask(scores: Tensor, mask: Tensor | None) -> Operand:
-    """What to add to the scores: 0 where a query may look, and -inf where it may not."""
+@formula_keeping("is_visible")
+def _hidden_unless(xp: Namespace, is_visible: Array, zero: Array) -> Array:
+    return xp.where(is_visible, zero, -math.inf)
+
+
+@formula_keeping("query", "key", "first")
+def _future_hidden(xp: Namespace, query: Array, key: Array, first: Array, added: Array) -> Array:
+    return xp.where(key <= query + first, added, -math.inf)
+
+
+def _additive_mask(shape: Shape, dtype: DType, mask: Tensor | None) -> Any:
+    """What to add to such scores: 0 where a query may look, and -inf where it may not."""
     if mask is None:
         return 0.0
-    if not shapes.stretches_to(mask._shape, scores._shape):
-        raise errors.shape(NAME, f"a mask of shape {mask._shape} doesn't fit {scores._shape}")
-    if mask.dtype is dtypes.bool_:
-        return scores.new_zeros(()).where(mask, -math.inf)
+    if not shapes.stretches_to(mask._shape, shape):
+        raise errors.shape(NAME, f"a mask of shape {mask._shape} doesn't fit {shape}")
+    if mask._dtype is dtypes.bool_:
+        return evaluate(_hidden_unless, mask, 0.0, dtype=dtype)
     if not mask.is_floating_point():
         raise errors.dtype(NAME, f"the mask must be bool or floating point, not {mask.dtype}")
     return mask
 
 
-def _causal_mask(scores: Tensor, first: int = 0) -> Tensor:
-    """Whether each key comes no later than each query. The queries count from `first`."""
+def _causal_mask(scores: Tensor, added: Operand, first: int = 0) -> Any:
+    """`added`, with -inf for the keys that come after each query. Those count from `first`."""
     query, key = (positions(scores._shape[-2:], (dim,), scores._backend) for dim in (0, 1))
-    return key <= (query + first if first else query)
+    return evaluate(_future_hidden, query, key, first, added, dtype=scores._dtype)
 
 
 def _in_parts_rule(
@@ -108,30 +119,29 @@ def _parts(
         scores = q[..., queries, :] @ k[..., keys, :].mT
         added = 0.0 if mask is None else mask[..., queries, keys]
         if is_causal:
-            added = added + _additive_mask(scores, _causal_mask(scores, first))
+            added = _causal_mask(scores, added, first)
         yield queries, keys, _safe_softmax(scores, scale, added)
 
 
+def is_long(q: Tensor, k: Tensor) -> bool:
+    scores = math.prod(q._shape[:-1]) * k._shape[-2]
+    return q._shape[-2] > QUERIES_IN_A_PART and scores > MOST_SCORES
+
+
 def goes_in_parts(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> bool:
-    is_long = q.size(-2) > QUERIES_IN_A_PART and math.prod(q._shape[:-1]) * k.size(-2) > MOST_SCORES
     is_plain = q._shape[:-2] == k._shape[:-2] and k._shape[:-1] == v._shape[:-1]
-    return is_long and is_plain and (mask is None or not mask.requires_grad)
+    return is_long(q, k) and is_plain and (mask is None or not mask.requires_grad)
 
 
 def in_parts(
     q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, scale: float, is_causal: bool
 ) -> Any:
-    like_scores = q.new_zeros(()).expand(*q._shape[:-1], k.size(-2))
-    added = _additive_mask(like_scores, mask)
-    mask = added.expand(like_scores._shape) if isinstance(added, Tensor) else None
+    shape = (*q._shape[:-1], k._shape[-2])
+    added = _additive_mask(shape, q._dtype, mask)
+    mask = added.expand(shape) if isinstance(added, Tensor) else None
     return _attention_in_parts(q, k, v, mask, scale, is_causal)
 
 
-def attention_weights(
-    q: Tensor, k: Tensor, mask: Tensor | None, scale: float, is_causal: bool
-) -> Any:
-    scores = q @ k.mT
-    added = _additive_mask(scores, mask)
-    if is_causal:
-        added = added + _additive_mask(scores, _causal_mask(scores))
-    return _safe_softmax(scores, scale, added)
+def attention_weights(scores: Tensor, mask: Tensor | None, scale: float, is_causal: bool) -> Any:
+    added = _additive_mask(scores._shape, scores._dtype, mask)
+    return _safe_softmax(scores, scale, _causal_mask(scores, added) if is_causal else added)

@@ -1,47 +1,63 @@
 """Sums of products, written with a letter for each dimension.
 
 Two operands at a time are brought into the shapes (batch, rows, summed) and (batch, summed,
-columns), so that a matrix product does the work.
+columns), so that a matrix product does the work. The steps follow from the equation and the
+shapes alone, so they are planned once, as a function of the operands.
 """
 
 import math
 import re
 import string
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from operator import itemgetter, mul
 from typing import Any, NamedTuple
 
 from reftorch.base import errors, shapes
+from reftorch.base.shapes import Shape
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import function
 from reftorch.dispatch.operands import check_same_dtype
 from reftorch.operators.joining import tensor_list
 from reftorch.operators.matmul import matmul
+from reftorch.operators.reshaping import permute, reshape
 
 # A letter; or -1, -2, ... for the dimensions that `...` stands for, counted from their end.
 Label = str | int
 LETTERS = string.ascii_uppercase + string.ascii_lowercase
 _TERM = re.compile(r"([A-Za-z]*)(\.\.\.)?([A-Za-z]*)")
 
+Plan = Callable[[Sequence[Tensor]], Tensor]  # how to get a tensor from the operands
+
+
+def _then(plan: Plan, step: Callable[..., Tensor], *arguments: Any) -> Plan:
+    return lambda operands: step(plan(operands), *arguments)
+
+
+def _combined(step: Callable[[Tensor, Tensor], Tensor], left: Plan, right: Plan) -> Plan:
+    return lambda operands: step(left(operands), right(operands))
+
 
 class Term(NamedTuple):
-    tensor: Tensor
-    labels: list[Label]
+    plan: Plan
+    sizes: dict[Label, int]  # for each of its dimensions, in order
 
-    def arranged(self, *groups: Sequence[Label]) -> Tensor:
+    def arranged(self, *groups: Sequence[Label]) -> Plan:
         """The tensor, with one dimension for each group of labels."""
-        dims = [[self.labels.index(label) for label in group] for group in groups]
-        shape = [math.prod(self.tensor._shape[dim] for dim in group) for group in dims]
-        return self.tensor.permute([dim for group in dims for dim in group]).reshape(shape)
+        plan, labels = self.plan, [label for group in groups for label in group]
+        if labels != list(self.sizes):
+            plan = _then(plan, permute, tuple([list(self.sizes).index(x) for x in labels]))
+        shape = tuple([math.prod(self.sizes[label] for label in group) for group in groups])
+        return plan if all(len(group) == 1 for group in groups) else _then(plan, reshape, shape)
 
-    def aligned(self, labels: Sequence[Label]) -> Tensor:
+    def aligned(self, labels: Sequence[Label]) -> Plan:
         """The tensor, with a dimension for each of `labels`: of size 1 if it has no such label."""
-        return self.arranged(*[[label] if label in self.labels else [] for label in labels])
+        return self.arranged(*[[label] if label in self.sizes else [] for label in labels])
 
     def keeping(self, needed: Collection[Label]) -> "Term":
         """The sum over all other labels."""
-        dims = [dim for dim, label in enumerate(self.labels) if label not in needed]
-        kept = [label for label in self.labels if label in needed]
-        return Term(self.tensor.sum(dims), kept) if dims else self
+        dims = [dim for dim, label in enumerate(self.sizes) if label not in needed]
+        kept = {label: size for label, size in self.sizes.items() if label in needed}
+        return Term(_then(self.plan, Tensor.sum, dims), kept) if dims else self
 
 
 def _labels(text: str, hidden: int) -> list[Label]:
@@ -53,24 +69,27 @@ def _labels(text: str, hidden: int) -> list[Label]:
     return [*before, *(range(-hidden, 0) if ellipsis else ()), *after]
 
 
-def _term(text: str, tensor: Tensor) -> Term:
-    labels = _labels(text, tensor.ndim - len(text.replace("...", "")))
-    if len(labels) != tensor.ndim:
-        raise errors.shape("einsum", f"subscripts {text!r} don't match shape {tensor._shape}")
+def _term(text: str, position: int, shape: Shape) -> Term:
+    labels = _labels(text, len(shape) - len(text.replace("...", "")))
+    if len(labels) != len(shape):
+        raise errors.shape("einsum", f"subscripts {text!r} don't match shape {shape}")
+    sizes = dict(zip(labels, shape))
+    for label, size in zip(labels, shape):
+        if size != sizes[label]:
+            raise errors.shape("einsum", f"{label!r} has two sizes within {text!r}")
+    plan: Plan = itemgetter(position)
     # A repeated letter asks for a diagonal.
     while repeated := [label for label in labels if labels.count(label) > 1]:
         first, second = [dim for dim, label in enumerate(labels) if label == repeated[0]][:2]
-        if tensor._shape[first] != tensor._shape[second]:
-            raise errors.shape("einsum", f"{repeated[0]!r} has two sizes within {text!r}")
-        tensor = tensor.diagonal(0, first, second)
+        plan = _then(plan, Tensor.diagonal, 0, first, second)
         labels = [x for dim, x in enumerate(labels) if dim not in (first, second)] + repeated[:1]
-    return Term(tensor, labels)
+    return Term(plan, {label: sizes[label] for label in labels})
 
 
 def _sizes(terms: Sequence[Term]) -> dict[Label, int]:
     sizes: dict[Label, int] = {}
-    for tensor, labels in terms:
-        for label, size in zip(labels, tensor._shape):
+    for term in terms:
+        for label, size in term.sizes.items():
             (sizes[label],) = shapes.broadcast("einsum", (sizes.get(label, 1),), (size,))
     return sizes
 
@@ -88,25 +107,51 @@ def _output(equation: str, known: Collection[Label]) -> list[Label]:
 
 def _without_stretched(term: Term, sizes: dict[Label, int]) -> Term:
     """A dimension that would be broadcast says nothing, so it is dropped."""
-    labels = [x for x, size in zip(term.labels, term.tensor._shape) if size == sizes[x]]
-    return Term(term.tensor.reshape([sizes[label] for label in labels]), labels)
+    kept = {label: size for label, size in term.sizes.items() if size == sizes[label]}
+    if kept == term.sizes:
+        return term
+    return Term(_then(term.plan, reshape, tuple(kept.values())), kept)
 
 
-def _contract(a: Term, b: Term, needed: Sequence[Label], sizes: dict[Label, int]) -> Term:
+def _contract(a: Term, b: Term, needed: Sequence[Label]) -> Term:
     """The product of two terms, summed over the labels that aren't `needed` later."""
-    a, b = a.keeping([*needed, *b.labels]), b.keeping([*needed, *a.labels])
-    kept = [label for label in needed if label in a.labels or label in b.labels]
-    summed = [label for label in a.labels if label not in needed]
+    a, b = a.keeping([*needed, *b.sizes]), b.keeping([*needed, *a.sizes])
+    sizes = a.sizes | b.sizes
+    kept = [label for label in needed if label in sizes]
+    summed = [label for label in a.sizes if label not in needed]
     if not summed:
-        return Term(a.aligned(kept) * b.aligned(kept), kept)
-    batch = [label for label in kept if label in a.labels and label in b.labels]
-    rows = [label for label in kept if label not in b.labels]
-    columns = [label for label in kept if label not in a.labels]
+        return Term(_combined(mul, a.aligned(kept), b.aligned(kept)), {x: sizes[x] for x in kept})
+    batch = [label for label in kept if label in a.sizes and label in b.sizes]
+    rows = [label for label in kept if label not in b.sizes]
+    columns = [label for label in kept if label not in a.sizes]
     if rows and columns and kept.index(columns[-1]) < kept.index(rows[0]):
         a, b, rows, columns = b, a, columns, rows  # so that the result lies in the order asked for
-    product = matmul(a.arranged(batch, rows, summed), b.arranged(batch, summed, columns))
-    labels = [*batch, *rows, *columns]
-    return Term(product.reshape([sizes[label] for label in labels]), labels)
+    stack = [[label] for label in batch]
+    left, right = a.arranged(*stack, rows, summed), b.arranged(*stack, summed, columns)
+    sizes = {label: sizes[label] for label in (*batch, *rows, *columns)}
+    plan = _combined(matmul, left, right)
+    if len(rows) != 1 or len(columns) != 1:
+        plan = _then(plan, reshape, tuple(sizes.values()))
+    return Term(plan, sizes)
+
+
+@shapes.remembered
+def _plan(equation: str, operand_shapes: tuple[Shape, ...]) -> Plan:
+    equation, count = equation.replace(" ", ""), len(operand_shapes)
+    texts = equation.partition("->")[0].split(",")
+    if len(texts) != count:
+        raise errors.runtime("einsum", f"{equation!r} doesn't describe {count} operands")
+    terms = [_term(texts[n], n, shape) for n, shape in enumerate(operand_shapes)]
+    sizes = _sizes(terms)
+    output = _output(equation, sizes)
+    result, *waiting = [_without_stretched(term, sizes) for term in terms]
+    while waiting:
+        term = waiting.pop(0)
+        needed = dict.fromkeys([*output, *[label for later in waiting for label in later.sizes]])
+        result = _contract(result, term, list(needed))
+    # The last view makes a new tensor even where there was nothing to do.
+    shape = tuple([sizes[label] for label in output])
+    return _then(result.keeping(output).aligned(output), reshape, shape)
 
 
 def _from_sublists(args: Sequence[Any]) -> tuple[str, Sequence[Tensor]]:
@@ -129,19 +174,8 @@ def einsum(*args: Any) -> Tensor:
     equation, operands = (args[0], args[1:]) if isinstance(args[0], str) else _from_sublists(args)
     if len(operands) == 1 and isinstance(operands[0], (list, tuple)):
         operands = operands[0]
-    equation, operands = equation.replace(" ", ""), tensor_list("einsum", operands)
-    texts = equation.partition("->")[0].split(",")
-    if len(texts) != len(operands):
-        raise errors.runtime("einsum", f"{equation!r} doesn't describe {len(operands)} operands")
-    terms = [_term(text, tensor) for text, tensor in zip(texts, operands)]
-    sizes = _sizes(terms)
-    output = _output(equation, sizes)
-    result, *waiting = [_without_stretched(term, sizes) for term in terms]
-    while waiting:
-        term = waiting.pop(0)
-        needed = dict.fromkeys([*output, *[label for later in waiting for label in later.labels]])
-        result = _contract(result, term, list(needed), sizes)
-    return result.keeping(output).aligned(output)
+    operands = tensor_list("einsum", operands)
+    return _plan(equation, tuple([tensor._shape for tensor in operands]))(operands)
 
 
 def _paired_dims(a: Tensor, b: Tensor, dims: Any) -> tuple[shapes.Shape, shapes.Shape]:

@@ -18,13 +18,12 @@ def _input_rule(grad: Tensor, weight: Tensor) -> Tensor:
 )
 def affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """`x @ weight.T + bias`."""
-    backend, xp, wide = x._backend, x._backend.xp, x._dtype.computed_in
-    columns = xp.permute_dims(widened(weight), (1, 0))
-    is_per_column = bias is not None and len(bias._shape) == 1
-    array = backend.matmul(rows_of(x), columns, wide, widened(bias) if is_per_column else None)  # type: ignore[arg-type]
+    backend, xp = x._backend, x._backend.xp
+    per_column = widened(bias) if bias is not None and len(bias._shape) == 1 else None
+    array = backend.matmul(rows_of(x), xp.permute_dims(weight._array, (1, 0)), x._dtype, per_column)
     if len(x._shape) != 2:
         array = xp.reshape(array, (*x._shape[:-1], weight._shape[0]))
-    if bias is not None and not is_per_column:
+    if bias is not None and per_column is None:
         array = with_bias(array, widened(bias), x)
     return narrowed(array, x)
 
@@ -37,4 +36,4 @@ def affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 def _weight_grad(g: Tensor, x: Tensor) -> Tensor:
     """`g.T @ x`, which sums over the batch and comes out in the weight's own order."""
     columns = x._backend.xp.permute_dims(rows_of(g), (1, 0))
-    return narrowed(x._backend.matmul(columns, rows_of(x), x._dtype.computed_in), x)
+    return narrowed(x._backend.matmul(columns, rows_of(x), x._dtype), x)

@@ -10,8 +10,8 @@ from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor, wrap
 from reftorch.dispatch.arguments import factors_first
 from reftorch.dispatch.declare import operator
-from reftorch.dispatch.operands import check_not_shell, check_same_dtype, common_dtype, number_in
-from reftorch.operators.reshaping import as_own
+from reftorch.dispatch.operands import check_same_dtype, common_dtype, number_in
+from reftorch.operators.reshaping import as_own, unsqueeze_view
 
 
 def widened(x: Tensor) -> Array:
@@ -37,46 +37,75 @@ def with_bias(array: Array, bias: Array, like: Tensor) -> Array:
 
 
 def rows_of(x: Tensor) -> Array:
-    """The widened values as one tall matrix, which is quicker to multiply than many small ones."""
-    array, shape = widened(x), x._shape
-    return (
-        array
-        if len(shape) == 2
-        else x._backend.xp.reshape(array, (math.prod(shape[:-1]), shape[-1]))
-    )
+    """The values as one tall matrix, which is quicker to multiply than many small ones."""
+    array, shape = x._cached if x._memory is None else x._array, x._shape
+    if len(shape) == 2:
+        return array
+    return x._backend.xp.reshape(array, (math.prod(shape[:-1]), shape[-1]))
+
+
+def _left_rule(grad: Tensor, b: Tensor, a_shape: shapes.Shape) -> Tensor:
+    if len(grad._shape) > 2 and math.prod(a_shape[:-2]) == 1 and b._shape[-1] < min(a_shape[-2:]):
+        # One matrix for the whole batch. Side by side, the others sum over it within the product.
+        grad, b = grad.mT.flatten(0, -2).mT, b.mT.flatten(0, -2).mT
+        return _in_shape(matrix_product(grad, b.mT), a_shape)
+    return matrix_product(grad, b.mT)
 
 
 def _right_rule(grad: Tensor, a: Tensor, b_shape: shapes.Shape) -> Tensor:
-    if len(b_shape) == 2:  # sum over the batch within the product, instead of after it
-        a, grad = a.flatten(0, -2), grad.flatten(0, -2)
+    if math.prod(b_shape[:-2]) == 1:  # sum over the batch within the product, instead of after it
+        return _in_shape(matrix_product(a.flatten(0, -2).mT, grad.flatten(0, -2)), b_shape)
     return matrix_product(a.mT, grad)
 
 
-@primitive("mm", new_gradients=True, a=lambda grad, b: matrix_product(grad, b.mT), b=_right_rule)  # type: ignore[has-type]
+def _in_shape(product: Tensor, shape: shapes.Shape) -> Tensor:
+    return product if product._shape == shape else as_own(product.reshape(shape))
+
+
+@primitive("mm", new_gradients=True, a=_left_rule, b=_right_rule)
 def matrix_product(a: Tensor, b: Tensor) -> Tensor:
     """The product of matrices, or of stacks of them that broadcast."""
-    backend, wide = a._backend, a._dtype.computed_in
+    backend = a._backend
     if len(a._shape) > 2 and len(b._shape) == 2:
-        rows = backend.matmul(rows_of(a), widened(b), wide)
+        rows = backend.matmul(rows_of(a), b._array, a._dtype)
         return narrowed(backend.xp.reshape(rows, (*a._shape[:-1], b._shape[1])), a)
-    return narrowed(backend.matmul(widened(a), widened(b), wide), a)
+    return narrowed(backend.matmul(a._array, b._array, a._dtype), a)
+
+
+def _vector_rule(grad: Tensor, a: Tensor) -> Tensor:
+    if len(a._shape) == 1:
+        return grad * a
+    return _vector_product(a.flatten(0, -2).mT, grad.flatten())
+
+
+@primitive("mv", new_gradients=True, a=lambda grad, v: grad.unsqueeze(-1) * v, v=_vector_rule)
+def _vector_product(a: Tensor, v: Tensor) -> Tensor:
+    """`sum(a * v)`, along the last dimension of `a`."""
+    backend, xp = a._backend, a._backend.xp
+    column = backend.matmul(rows_of(a), xp.reshape(v._array, (*v._shape, 1)), a._dtype)
+    return narrowed(xp.reshape(column, a._shape[:-1]), a)
+
+
+@shapes.remembered
+def _check_shapes(name: str, a: shapes.Shape, b: shapes.Shape) -> None:
+    if not a or not b:
+        raise errors.shape(name, f"both operands need a dimension, got {a} and {b}")
+    if a[-1] != b[-2 if len(b) > 1 else 0]:
+        left, right = ("x".join(map(str, shape)) for shape in (a, b))
+        raise errors.shape(name, f"shapes cannot be multiplied ({left} and {right})")
+    if any(m != n and 1 not in (m, n) for m, n in zip(a[-3::-1], b[-3::-1])):
+        raise errors.shape(name, f"the batches of {a} and {b} cannot be broadcast")
 
 
 def _check(name: str, a: Tensor, b: Tensor) -> None:
-    if not a.ndim or not b.ndim:
-        raise errors.shape(name, f"both operands need a dimension, got {a._shape} and {b._shape}")
-    if a._shape[-1] != b._shape[-2 if b.ndim > 1 else 0]:
-        left, right = ("x".join(map(str, x._shape)) for x in (a, b))
-        raise errors.shape(name, f"shapes cannot be multiplied ({left} and {right})")
-    if any(m != n and 1 not in (m, n) for m, n in zip(a._shape[-3::-1], b._shape[-3::-1])):
-        raise errors.shape(name, f"the batches of {a._shape} and {b._shape} cannot be broadcast")
+    _check_shapes(name, a._shape, b._shape)
     check_same_dtype(name, a, b)
-    if a.dtype is dtypes.bool_:
-        raise errors.dtype_not_implemented(name, a.dtype)
+    if a._dtype is dtypes.bool_:
+        raise errors.dtype_not_implemented(name, a._dtype)
 
 
 def _check_ranks(name: str, a: Tensor, b: Tensor, ranks: tuple[int, int]) -> None:
-    if (a.ndim, b.ndim) != ranks or (ranks == (3, 3) and a._shape[0] != b._shape[0]):
+    if (len(a._shape), len(b._shape)) != ranks or (ranks == (3, 3) and a._shape[0] != b._shape[0]):
         wanted = f"a {ranks[0]}-d and a {ranks[1]}-d tensor, without broadcasting"
         raise errors.shape(name, f"expected {wanted}; got shapes {a._shape} and {b._shape}")
     _check(name, a, b)
@@ -86,11 +115,10 @@ def _check_ranks(name: str, a: Tensor, b: Tensor, ranks: tuple[int, int]) -> Non
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     """`input @ other`. A vector acts as a row on the left and as a column on the right."""
     _check("matmul", input, other)
-    if other.ndim == 1:
-        check_not_shell("matmul", other.dtype)
-        return as_own(matmul(input, other.unsqueeze(1)).squeeze(-1))
-    if input.ndim == 1:
-        return as_own(matrix_product(input.unsqueeze(0), other).squeeze(-2))
+    if len(other._shape) == 1:
+        return _vector_product(input, other)
+    if len(input._shape) == 1:
+        return as_own(matrix_product(unsqueeze_view(input, 0), other).squeeze(-2))
     return matrix_product(input, other)
 
 
@@ -112,31 +140,33 @@ def bmm(input: Tensor, mat2: Tensor) -> Tensor:
 def mv(input: Tensor, vec: Tensor) -> Tensor:
     """The product of a matrix and a vector."""
     _check_ranks("mv", input, vec, (2, 1))
-    return matmul(input, vec)
+    return _vector_product(input, vec)
 
 
 @operator()
 def dot(input: Tensor, tensor: Tensor) -> Tensor:
     """The inner product of two vectors."""
     _check_ranks("dot", input, tensor, (1, 1))
-    return matmul(input, tensor)
+    return _vector_product(input, tensor)
 
 
 @operator("ger")
 def outer(input: Tensor, vec2: Tensor) -> Tensor:
     """The matrix of all products of one vector's elements with another's."""
-    if (input.ndim, vec2.ndim) != (1, 1):
+    if len(input._shape) != 1 or len(vec2._shape) != 1:
         raise errors.shape("outer", f"expected two vectors, got {input._shape} and {vec2._shape}")
-    return input.unsqueeze(1) * vec2
+    return unsqueeze_view(input, 1) * vec2
 
 
 @operator()
 def inner(input: Tensor, other: Tensor) -> Tensor:
     """The inner product of every last-dimension vector of `input` with every one of `other`."""
-    if not input.ndim or not other.ndim:
+    if not input._shape or not other._shape:
         return input * other
     if input._shape[-1] != other._shape[-1]:
         raise errors.shape("inner", f"shapes {input._shape} and {other._shape} must end alike")
+    if len(other._shape) == 1:
+        return matmul(input, other)
     columns = other.reshape(math.prod(other._shape[:-1]), other._shape[-1]).T
     return as_own(matmul(input, columns).reshape(input._shape[:-1] + other._shape[:-1]))
 
@@ -155,7 +185,9 @@ def _add_product(name: str, input: Tensor, product: Tensor, beta: Number, alpha:
     check_same_dtype(name, input, product)
     if not shapes.stretches_to(input._shape, product._shape):
         raise errors.shape(name, f"shape {input._shape} can't be broadcast to {product._shape}")
-    beta, alpha = number_in(name, beta, input.dtype), number_in(name, alpha, input.dtype)
+    if beta == alpha == 1:
+        return product + input
+    beta, alpha = number_in(name, beta, input._dtype), number_in(name, alpha, input._dtype)
     scaled = product if alpha == 1 else product * alpha
     if beta == 0:  # then even a NaN in `input` is ignored
         input = input.masked_fill(input.new_ones((), dtype=dtypes.bool_), 0)
@@ -167,7 +199,7 @@ def addmm(
     input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1
 ) -> Tensor:
     """`beta * input + alpha * mm(mat1, mat2)`."""
-    if input.dtype in dtypes.FLOAT8:  # which has products, but no sums
+    if input._dtype in dtypes.FLOAT8:  # which has products, but no sums
         check_same_dtype("addmm", input, mat1, mat2)
         wide = addmm(input.float(), mat1.float(), mat2.float(), beta=beta, alpha=alpha)
         return transfer.cast(wide, input.dtype)

@@ -102,9 +102,9 @@ def pow(input: Operand, exponent: Operand) -> Tensor:
     """`input ** exponent`."""
     input, exponent = as_operand("pow", input), as_operand("pow", exponent)
     if isinstance(input, Tensor) and isinstance(exponent, (int, float)):
-        if input.dtype.is_inexact and exponent in _QUICK_POWERS:
+        if input._dtype.is_inexact and exponent in _QUICK_POWERS:
             return _QUICK_POWERS[exponent](input)
-        if input.dtype is bool_ and isinstance(exponent, bool):
+        if input._dtype is bool_ and isinstance(exponent, bool):
             return input | (not exponent)
         if exponent < 0 and not common_dtype([input, exponent]).is_inexact:
             raise errors.runtime("pow", "integers can't be raised to a negative integer power")

@@ -13,11 +13,11 @@ DTYPES = ["uint16", "uint64", "float8_e4m3fn"]
 
 # For each way to differ, a word of the difference and the entries. See docs/departures.md.
 LISTED = {
-    "got no error": """inner linspace round.decimals_0 unique_consecutive
+    "got no error": """linspace round.decimals_0 unique_consecutive
         nn.functional.pad.reflect nn.functional.pad.replicate nn.functional.pad.replicate_negative
         nn.functional.hinge_embedding_loss
         nn.functional.interpolate.nearest nn.functional.interpolate.nearest-exact""",
-    "raised NotImplementedError": "addbmm index_put isin tensordot",
+    "raised NotImplementedError": "addbmm index_put isin",
     "have no common dtype": "corrcoef cov",
     # Both refuse these, but for different faults, and so with different classes.
     "must be": "cov unravel_index",

@@ -141,7 +141,7 @@ def test_every_tie_and_its_neighbours_round_as_in_pytorch(dtype, kind):
     assert same_bits(rounded(reftorch), rounded(pytorch))
 
 
-@pytest.mark.parametrize("rows", [3, 60, ROWS])
+@pytest.mark.parametrize("rows", [3, 9, 60, ROWS])
 @pytest.mark.parametrize("dtype", HALVES)
 def test_16_bit_arithmetic_rounds_once(dtype, rows):
     def results(torch):

@@ -59,14 +59,14 @@ def hardtanh(
     """`input`, clamped between `min_val` and `max_val`."""
     if min_val > max_val:
         raise errors.value("hardtanh", f"{min_val=} is above {max_val=}")
-    bounds = [number_in("hardtanh", bound, input.dtype) for bound in (min_val, max_val)]
+    bounds = [number_in("hardtanh", bound, input._dtype) for bound in (min_val, max_val)]
     return (inplace_of(_hardtanh) if inplace else _hardtanh)(input, *bounds)
 
 
 @public
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     """`input`, clamped between 0 and 6."""
-    return hardtanh(input, 0, 6, inplace)
+    return hardtanh(input, 0.0, 6.0, inplace)
 
 
 @public

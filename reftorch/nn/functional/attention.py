@@ -9,15 +9,23 @@ from reftorch.core.transfer import cast, with_strides
 from reftorch.dispatch.declare import public
 from reftorch.dispatch.operands import check_floating, check_same_dtype
 from reftorch.nn.functional.dropout import dropout
-from reftorch.operators.attention import NAME, attention_weights, goes_in_parts, in_parts
+from reftorch.operators.attention import NAME, attention_weights, goes_in_parts, in_parts, is_long
+from reftorch.operators.matmul import matmul
+from reftorch.operators.reshaping import as_own
 
 
-def _repeat_heads(x: Tensor, heads: int) -> Tensor:
-    """Each head of keys or values, once for every query head in its group."""
-    *batch, groups, length, width = x._shape
-    if heads % groups:
-        raise errors.shape(NAME, f"{heads} query heads can't share {groups} heads evenly")
-    return x.unsqueeze(-3).expand(*batch, groups, heads // groups, length, width).flatten(-4, -3)
+def _group_size(heads: int, x: Tensor) -> int:
+    """How many query heads share each head of the keys or values."""
+    if heads % x._shape[-3]:
+        raise errors.shape(NAME, f"{heads} query heads can't share {x._shape[-3]} heads evenly")
+    return heads // x._shape[-3]
+
+
+def _grouped_product(x: Tensor, shared: Tensor) -> Tensor:
+    """`x @ shared`, for fewer heads in `shared`. Each group of heads in x is one tall matrix."""
+    *batch, heads, rows, terms = x._shape
+    tall = x.reshape(*batch, shared._shape[-3], _group_size(heads, shared) * rows, terms) @ shared
+    return as_own(tall.reshape(*tall._shape[:-3], heads, rows, shared._shape[-1]))
 
 
 @public
@@ -38,17 +46,23 @@ def scaled_dot_product_attention(
     """
     check_same_dtype(NAME, query, key, value)
     check_floating(NAME, query)
-    if min(query.ndim, key.ndim, value.ndim) < (needed := 3 if enable_gqa else 2):
+    needed = 3 if enable_gqa else 2
+    if min(len(query._shape), len(key._shape), len(value._shape)) < needed:
         raise errors.shape(NAME, f"query, key and value need at least {needed} dimensions")
-    q, k, v = (cast(x, x.dtype.computed_in) for x in (query, key, value))
-    if enable_gqa:
-        k, v = _repeat_heads(k, q.size(-3)), _repeat_heads(v, q.size(-3))
-    scale = 1 / math.sqrt(q.size(-1) or 1) if scale is None else scale
+    wide = query._dtype.computed_in
+    q, k, v = cast(query, wide), cast(key, wide), cast(value, wide)
+    if enable_gqa and is_long(q, k):  # then the copies are small beside the scores
+        k, v = (x.repeat_interleave(_group_size(q._shape[-3], x), -3) for x in (k, v))
+    scale = 1 / math.sqrt(q._shape[-1] or 1) if scale is None else scale
     if not dropout_p and goes_in_parts(q, k, v, attn_mask):
         out = in_parts(q, k, v, attn_mask, scale, is_causal)
     else:
-        out = dropout(attention_weights(q, k, attn_mask, scale, is_causal), dropout_p) @ v
-    out = cast(out, query.dtype)
+        product = _grouped_product if enable_gqa else matmul
+        weights = attention_weights(product(q, k.mT), attn_mask, scale, is_causal)
+        out = product(dropout(weights, dropout_p) if dropout_p else weights, v)
+    out = cast(out, query._dtype)
     # PyTorch's fused kernel keeps the query's order, so programs join the heads with a `view`.
-    fused = out.ndim == 4 and out._shape == query._shape and query.stride(-1) == 1 and not dropout_p
-    return with_strides(out, strides_like(query._layout)) if fused and query._strides else out
+    is_fused = len(out._shape) == 4 and out._shape == query._shape and not dropout_p
+    if is_fused and query._strides and query._strides[-1] == 1:
+        return with_strides(out, strides_like(query._layout))
+    return out
