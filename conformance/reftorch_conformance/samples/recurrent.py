@@ -8,7 +8,7 @@ from reftorch_conformance.draws import Draw
 from reftorch_conformance.samples.table import declare
 from reftorch_conformance.tolerances import COMPOUND
 
-_LAYER = """layer = torch.nn.RNNBase(%r, a.size(2), c.size(1))
+_LAYER = """layer = torch.nn.%s
 for name, weight in zip(dict(layer.named_parameters()), (b * 0.25, c / len(c), d, e)):
     delattr(layer, name)
     setattr(layer, name, weight)
@@ -18,7 +18,7 @@ _AND_BACKWARD = "\nresult = result, *torch.autograd.grad(result, a, result)"
 
 def layer(d: Draw, gates: int) -> Call:
     """The input, and the weights. Large ones would magnify a rounding error at each step."""
-    width = d.upto(65) + 1
+    width = d.pick(d.upto(65) + 1, 2)
     shapes = [[gates * width, 2], [gates * width, width], [gates * width], [gates * width]]
     x = d.tensor([d.pick(3, 1, 4), d.small(), 2], palette="unit")
     return call(x, *[d.tensor(shape, palette="unit") for shape in shapes])
@@ -26,14 +26,18 @@ def layer(d: Draw, gates: int) -> Call:
 
 _WIDE = (dtypes.float32, dtypes.float64)
 
-for _mode, _gates in {"LSTM": 4, "GRU": 3, "RNN_TANH": 1, "RNN_RELU": 1}.items():
-    _sample = partial(layer, gates=_gates)
-    declare(f"nn.RNNBase:{_mode}", COMPOUND, _sample, code=_LAYER % _mode, only=_WIDE)
+for _name, _layer, _gates in [
+    ("nn.LSTM", "LSTM(2, c.size(1))", 4),
+    ("nn.GRU", "GRU(2, c.size(1))", 3),
+    ("nn.RNN", "RNN(2, c.size(1))", 1),
+    ("nn.RNN:relu", "RNN(2, c.size(1), nonlinearity='relu')", 1),
+]:
+    declare(_name, COMPOUND, partial(layer, gates=_gates), code=_LAYER % _layer, only=_WIDE)
 
 declare(
     "Backend.scan",
     COMPOUND,
     partial(layer, gates=4),
-    code="a.requires_grad_()\n" + _LAYER % "LSTM" + _AND_BACKWARD,
+    code="a.requires_grad_()\n" + _LAYER % "LSTM(2, c.size(1))" + _AND_BACKWARD,
     only=_WIDE,
 )
