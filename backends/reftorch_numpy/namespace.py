@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from reftorch.compute.formula import Array
 from reftorch_numpy import arrays, products
 
 
@@ -14,6 +15,9 @@ class NumpyNamespace:
     reshape, permute_dims = staticmethod(np.ndarray.reshape), staticmethod(np.ndarray.transpose)
     full, broadcast_to = staticmethod(arrays.full), staticmethod(arrays.broadcast_to)
     concat, stack = staticmethod(arrays.concat), staticmethod(arrays.stack)
+
+    def any(self, x: Array, *, axis: Any = None, keepdims: Any = False) -> Array:
+        return np.logical_or.reduce(x, axis, keepdims=keepdims)
 
     def __getattr__(self, name: str) -> Any:
         member = getattr(np, name)

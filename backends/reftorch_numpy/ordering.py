@@ -77,14 +77,25 @@ def _leaders(rows: Array, descending: bool, k: int) -> Array:
     """The first `k` of the order. Only the few elements that reach a bound are sorted."""
     count, length = rows.shape
     bound = _bound(rows, descending, k)
-    falls_short = rows < bound if descending else rows > bound  # which NaN never does
-    row, column = np.divmod(np.flatnonzero(~falls_short), length)
+    is_candidate = ~(rows < bound if descending else rows > bound)  # as NaN always is
+    if np.count_nonzero(is_candidate) > 4 * k * count:  # as where most of a row is -inf
+        enough = _first_with_enough(rows, bound, descending, k)
+        is_candidate[:, enough:] &= rows[:, enough:] != bound
+    row, column = np.divmod(np.flatnonzero(is_candidate), length)
     # Each row's candidates move to its front. Copies of the bound fill the rest, and lose all ties.
     starts = row.searchsorted(np.arange(count))
     place = np.arange(len(row)) - starts[row]
     candidates = bound.repeat(place.max() + 1, axis=1)
     candidates[row, place] = rows[row, column]
     return column[starts[:, None] + _order(candidates, descending)[:, :k]]
+
+
+def _first_with_enough(rows: Array, bound: Array, descending: bool, k: int) -> int:
+    """A number of columns within which `k` elements reach the bound, so that later ties lose."""
+    reaches, width = np.greater_equal if descending else np.less_equal, 2 * k
+    while width < rows.shape[1] and reaches(rows[:, :width], bound).sum(1).min() < k:
+        width *= 2
+    return width
 
 
 def _bound(rows: Array, descending: bool, k: int) -> Array:

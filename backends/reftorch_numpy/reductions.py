@@ -53,7 +53,8 @@ def _plan(shape: Shape, strides: Shape, axis: Shape) -> Plan:
     order = dimension_order(tuple(map(abs, strides)))
     reduced = reduced_shape(shape, axis, True)
     dims = [dim for dim in order if shape[dim] > 1]
-    steps, outer, inner = [], 1, math.prod(shape)
+    steps: list[Shape] = []
+    outer, inner = 1, math.prod(shape)
     for is_reduced, run in itertools.groupby(dims, lambda dim: dim in axis):
         length = math.prod([shape[dim] for dim in run])
         inner //= length
@@ -90,7 +91,8 @@ def _reduce_middle(ufunc: np.ufunc, x: Array) -> Array:
 def _folded(ufunc: np.ufunc, x: Array) -> Array:
     """The middle cut into equal pieces, and those combined. Each is one long run of memory."""
     outer, length, inner = x.shape
-    pieces = min(math.isqrt(length), 2 * SHORT)
+    # With many outer rows, more passes cost less than more pieces.
+    pieces = 4 if outer > SHORT else min(math.isqrt(length), 2 * SHORT)
     piece, spare = divmod(length, pieces)
     folded = ufunc.reduce(x[:, spare:].reshape(outer, pieces, piece, inner), 1)
     if spare:
@@ -105,6 +107,7 @@ def _row_sums(rows: Array) -> Array:
         return np.einsum("ij->i", rows)
     if rows.size <= 32 * PIECE:
         return np.add.reduce(rows, 1)
-    spare = length % PIECE
-    sums = np.einsum("ijk->ij", rows[:, spare:].reshape(count, -1, PIECE))
-    return np.add.reduce(sums, 1) + np.einsum("ij->i", rows[:, :spare])
+    pieces = math.ceil(length / PIECE)
+    spare = length % pieces
+    sums = np.add.reduce(np.einsum("ijk->ij", rows[:, spare:].reshape(count, pieces, -1)), 1)
+    return sums + np.add.reduce(rows[:, :spare], 1) if spare else sums

@@ -21,13 +21,11 @@ def addresses(xp: Namespace, layout: Layout) -> Array:
 
 def _grid(xp: Namespace, shape: Shape, strides: Shape, offset: int) -> Array:
     """The addresses, with a dimension for each size other than 1."""
-    cells = None
-    for size, stride in zip(shape, strides):
-        if size != 1 and cells is None:
-            cells = _steps(xp, offset, size, stride)
-        elif size != 1:
-            cells = cells[..., None] + _steps(xp, 0, size, stride)
-    return _steps(xp, offset, 1, 1) if cells is None else cells
+    (size, stride), *inner = [pair for pair in zip(shape, strides) if pair[0] != 1] or [(1, 1)]
+    cells = _steps(xp, offset, size, stride)
+    for size, stride in inner:
+        cells = cells[..., None] + _steps(xp, 0, size, stride)
+    return cells
 
 
 def _steps(xp: Namespace, start: int, count: int, stride: int) -> Array:

@@ -26,9 +26,11 @@ def _matrix(name: str, A: Tensor, hermitian: bool) -> Tensor:
 
 def _counts(S: Tensor, A: Tensor, atol: Tolerance, rtol: Tolerance) -> Tensor:
     """Which of A's singular values S lie above both `atol` and `rtol` times the largest."""
+    rounding = dtypes.finfo(S.dtype).eps * max(A._shape[-2:])
+    if atol is None and not isinstance(rtol, Tensor):
+        return S[..., :1] * max(rounding if rtol is None else rtol, 0) < S
     floor = as_tensor(0 if atol is None else atol, dtype=S.dtype, device=S.device)
     if rtol is None:
-        rounding = dtypes.finfo(S.dtype).eps * max(A._shape[-2:])
         rtol = (floor <= 0).to(S.dtype) * rounding
     share = as_tensor(rtol, dtype=S.dtype, device=S.device)
     return floor.unsqueeze(-1).maximum(share.unsqueeze(-1) * S[..., :1]) < S

@@ -10,9 +10,13 @@ import numpy as np
 
 from reftorch.base import dtypes, errors
 from reftorch.base.dtypes import DType
+from reftorch.base.layout import contiguous_strides, strides_in_order
 from reftorch.compute.backend import quietly
+from reftorch.core.creation import positions
 from reftorch.core.tensor import Tensor, wrap
+from reftorch.core.transfer import with_strides
 from reftorch.operators.checks import TRUE, check_values
+from reftorch.operators.comparison import where
 from reftorch.operators.creation import eye
 
 
@@ -76,10 +80,13 @@ def identity_like(A: Tensor) -> Tensor:
 
 def mirrored(A: Tensor) -> Tensor:
     """The Hermitian matrix that has A's lower triangle."""
-    below = A.tril(-1)
-    return below + below.mH + A.diagonal(0, -2, -1).real.diag_embed()
+    rows, columns = (positions(A._shape[-2:], (dim,), A._backend) for dim in (0, 1))
+    whole = where(rows >= columns, A, A.mH)
+    return where(rows == columns, A.real, whole) if A._dtype.is_complex else whole
 
 
 def by_columns(A: Tensor) -> Tensor:
-    """A in column-major order, as LAPACK leaves PyTorch's results. That decides if `view` works."""
-    return A.mT.contiguous().mT.detach()
+    """A new result in column-major order, as PyTorch's are. That decides if `view` works."""
+    *batch, rows, columns = range(len(A._shape))
+    strides = strides_in_order(A._shape, [*batch, columns, rows])
+    return with_strides(A, None if strides == contiguous_strides(A._shape) else strides)

@@ -60,8 +60,10 @@ def _norm(x: Tensor, p: float, axis: Shape, keepdim: bool) -> Tensor:
 
 
 def _checked_input(name: str, x: Tensor, dtype: DType | None) -> Tensor:
-    if not x.dtype.is_inexact:
+    if not x._dtype.is_inexact:
         raise errors.dtype(name, f"the dtype must be floating point, got {x.dtype}; use .float()")
+    if dtype is None:
+        return x
     wider = in_dtype(name, x, dtype)
     if promote_types(x.dtype, wider.dtype) is not wider.dtype or x.dtype.kind != wider.dtype.kind:
         raise errors.dtype(name, f"dtype must be {x.dtype} or a wider one of its kind, got {dtype}")
@@ -82,7 +84,7 @@ def vector_norm(
     At 0 it counts the nonzero elements. At inf it is `max(abs(x))`, and at -inf `min(abs(x))`.
     """
     x, p = _checked_input("norm", x, dtype), float(as_number("norm", ord))
-    x, axis = x.abs() if x.is_complex() else x, shapes.reduced_dims("norm", dim, x.ndim)
+    x, axis = x.abs() if x._dtype.is_complex else x, shapes.reduced_dims("norm", dim, x.ndim)
     if (p < 0 or p == math.inf) and count(x._shape, axis) == 0:
         raise errors.runtime("norm", f"no elements have no norm at p = {p}")
     if p == 0:
@@ -143,7 +145,7 @@ def norm(
 ) -> Tensor:
     """`vector_norm` of one dimension, or `matrix_norm` of two. By default, the 2-norm of all."""
     if ord is None and dim is None:
-        return vector_norm(input, keepdim=keepdim, dtype=dtype)
+        return vector_norm(_checked_input("norm", input, dtype), 2, None, keepdim)
     dims = tuple(range(input.ndim)) if dim is None else shapes.integers("norm", "dim", [dim])
     if len(dims) not in (1, 2) or (len(dims) == 1 and isinstance(ord, str)):
         raise errors.runtime("linalg.norm", f"there is no {ord!r} norm of {len(dims)} dimensions")
@@ -166,6 +168,5 @@ def _flat_norm(
         return matrix_norm(input, p, dims, keepdim, dtype=dtype)
     if isinstance(p, str) and p != "fro":
         raise errors.runtime("norm", f"p is a number, 'fro' or 'nuc', not {p!r}")
-    return vector_norm(
-        input, 2 if p is None or isinstance(p, str) else p, dim, keepdim, dtype=dtype
-    )
+    p = 2 if p is None or isinstance(p, str) else p
+    return vector_norm(_checked_input("norm", input, dtype), p, dim, keepdim)

@@ -3,8 +3,11 @@
 import functools
 from collections.abc import Sequence
 
-from reftorch.base import dtypes, errors
-from reftorch.core.tensor import Tensor
+from reftorch.base import dtypes, errors, shapes
+from reftorch.compute.addressing import narrow
+from reftorch.compute.formula import Array, Namespace, formula
+from reftorch.core.primitive import primitive
+from reftorch.core.tensor import Tensor, wrap
 from reftorch.dispatch.declare import operator, public
 from reftorch.dispatch.operands import check_same_dtype
 from reftorch.linalg.matrices import check_square, identity_like
@@ -26,6 +29,30 @@ def vecdot(x: Tensor, y: Tensor, *, dim: int | None = -1) -> Tensor:
     return (x.conj() * y).sum(dim)
 
 
+@formula
+def _cross_terms(
+    xp: Namespace, ax: Array, ay: Array, az: Array, bx: Array, by: Array, bz: Array
+) -> Array:
+    return ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx
+
+
+def _first_rule(grad: Tensor, b: Tensor, dim: int) -> Tensor:
+    return _cross_product(b, grad, dim)
+
+
+def _second_rule(grad: Tensor, a: Tensor, dim: int) -> Tensor:
+    return _cross_product(grad, a, dim)
+
+
+@primitive("linalg_cross", a=_first_rule, b=_second_rule)
+def _cross_product(a: Tensor, b: Tensor, dim: int) -> Tensor:
+    """The cross product."""
+    backend, dtype = a._backend, a._dtype
+    components = [narrow(x._array, dim, i, i + 1) for x in (a, b) for i in range(3)]
+    terms = backend.run(_cross_terms, components, dtype.computed_in, dtype)
+    return wrap(backend.xp.concat(terms, axis=dim), dtype, backend)
+
+
 @public
 def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
     """The cross products of the 3-vectors along `dim`."""
@@ -35,9 +62,8 @@ def cross(input: Tensor, other: Tensor, *, dim: int = -1) -> Tensor:
         raise errors.shape("cross", f"expected equal ranks and size 3 along dim {dim}, got {got}")
     if input.dtype is dtypes.bool_:
         raise errors.dtype_not_implemented("cross", input.dtype)
-    a, b = (x.to(x.dtype.computed_in) for x in (input, other))  # since the terms may cancel
-    out = a.roll(-1, dim) * b.roll(1, dim) - a.roll(1, dim) * b.roll(-1, dim)
-    return out.to(input.dtype)
+    shapes.broadcast("cross", input._shape, other._shape)
+    return _cross_product(input, other, dim % input.ndim)
 
 
 @operator(name="cross")
@@ -56,10 +82,14 @@ def matrix_power(input: Tensor, n: int) -> Tensor:
         return matrix_power(inv(input), -n)
     if n == 0:  # made from `input`, so that it stays in the graph
         return input.clone().copy_(identity_like(input))
+    return input.clone() if n == 1 else _by_squaring(input, n)
+
+
+def _by_squaring(A: Tensor, n: int) -> Tensor:
     if n == 1:
-        return input.clone()
-    half = matrix_power(input, n // 2)
-    return half @ half @ input if n % 2 else half @ half
+        return A
+    half = _by_squaring(A, n // 2)
+    return half @ half @ A if n % 2 else half @ half
 
 
 @public

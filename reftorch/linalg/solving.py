@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
 from reftorch.base import errors, shapes
+from reftorch.compute.backend import quietly
 from reftorch.core.joint_rules import JointRule
 from reftorch.core.primitive import primitive, to_common_device
-from reftorch.core.tensor import Tensor
+from reftorch.core.tensor import Tensor, wrap
 from reftorch.dispatch.declare import operator, public
 from reftorch.dispatch.operands import check_same_dtype
 from reftorch.linalg.matrices import (
@@ -18,6 +21,8 @@ from reftorch.linalg.matrices import (
 )
 from reftorch.operators.joining import cat
 from reftorch.operators.reshaping import as_own
+
+LARGEST_BLOCK = 96  # of a triangle, for which a general solver's needless work costs little
 
 
 @primitive("linalg_inv_ex", A=lambda grad, out: -(out.mH @ grad @ out.mH), conjugate=False)
@@ -70,7 +75,9 @@ def _system(name: str, A: Tensor, B: Tensor, left: bool) -> tuple[Tensor, Tensor
         equation = "A @ X = B" if left else "X @ A = B"
         raise errors.shape(name, f"shapes {A._shape} and {B._shape} don't fit {equation}")
     batch = shapes.broadcast(name, A._shape[:-2], B._shape[:-2])
-    A, B = (x.expand(*batch, -1, -1) for x in to_common_device(name, (A, B)))
+    A, B = to_common_device(name, (A, B))
+    if A._shape[:-2] != B._shape[:-2]:
+        A, B = A.expand(*batch, -1, -1), B.expand(*batch, -1, -1)
     return (A, B) if left else (A.mT, B.mT)
 
 
@@ -86,18 +93,52 @@ def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     return as_own(X if left else X.mT)
 
 
-def _substitute(L: Tensor, B: Tensor) -> Tensor:
-    """Solve L @ X = B, reading only L's lower triangle.
+@quietly
+def _by_library(A: Tensor, B: Tensor, upper: bool) -> Tensor | None:
+    """Elimination finds nothing to do in an upper triangle, so a general solver just substitutes.
+
+    None if the device has no solver of its own, or if the solution is not finite.
+    """
+    backend, xp = A._backend, A._backend.xp
+    if not backend.has_values or not hasattr(xp, "linalg") or "linalg" in backend.fallbacks():
+        return None
+    U, right = A._array, B._array
+    if not upper:  # numbering rows and columns backward makes a lower triangle an upper one
+        U, right = xp.flip(U, axis=(-2, -1)), xp.flip(right, axis=-2)
+    try:
+        X = xp.linalg.solve(xp.triu(U), right)
+    except np.linalg.LinAlgError:
+        return None
+    if xp.any(~xp.isfinite(X)):
+        return None
+    return wrap(backend.store(X if upper else xp.flip(X, axis=-2), A._dtype), A._dtype, backend)
+
+
+def _triangular_rule(grads: Any, A: Tensor, out: Tensor, upper: bool) -> list[Tensor]:
+    grad_B = _substitute(A.mH, grads[0], not upper)
+    grad_A = -(grad_B @ out.mH)
+    return [grad_A.triu() if upper else grad_A.tril(), grad_B]
+
+
+@primitive("linalg_solve_triangular", joint_rule=JointRule(_triangular_rule, inputs=["A", "B"]))
+def _substitute(A: Tensor, B: Tensor, upper: bool) -> Tensor:
+    """The X with `A @ X == B`, reading only one triangle of A.
 
     [L11     ] [X1]   [B1]      The top half is a smaller system of its own. Once X1 is known,
     [L21  L22] [X2] = [B2]      so is the bottom half: L22 @ X2 = B2 - L21 @ X1.
+
+    For an upper triangle, the bottom half comes first.
     """
-    half = L.size(-1) // 2
-    if not half:
-        return B / L if L.size(-1) else L @ B
-    top = _substitute(L[..., :half, :half], B[..., :half, :])
-    rest = B[..., half:, :] - L[..., half:, :half] @ top
-    return cat([top, _substitute(L[..., half:, half:], rest)], -2)
+    size = A._shape[-1]
+    if size < 2:
+        return B / A if size else A @ B
+    if size <= LARGEST_BLOCK and (X := _by_library(A, B, upper)) is not None:
+        return X
+    top, bottom = slice(size // 2), slice(size // 2, None)
+    one, two = (bottom, top) if upper else (top, bottom)
+    X1 = _substitute(A[..., one, one], B[..., one, :], upper)
+    X2 = _substitute(A[..., two, two], B[..., two, :] - A[..., two, one] @ X1, upper)
+    return cat([X2, X1] if upper else [X1, X2], -2)
 
 
 @public
@@ -108,8 +149,5 @@ def solve_triangular(
     A, B = _system("linalg.solve_triangular", input, B, left)
     if unitriangular:
         A = A.masked_fill(identity_like(A) == 1, 1)
-    if upper == left:  # numbering rows and columns backward makes an upper triangle a lower one
-        X = _substitute(A.flip(-2, -1), B.flip(-2)).flip(-2)
-    else:
-        X = _substitute(A, B)
+    X = _substitute(A, B, upper == left)
     return X if left else as_own(X.mT)

@@ -51,24 +51,34 @@ def _eigh(A: Tensor, upper: bool) -> tuple[Tensor, Tensor]:
     return values, by_columns(vectors)
 
 
+@primitive("linalg_eigvalsh", decomposition=lambda A, upper: _eigh(A, upper)[0])
+def _eigvalsh(A: Tensor, upper: bool) -> Any:
+    """The eigenvalues alone. Their gradient needs the vectors."""
+    return extension("eigvalsh", (A.dtype.to_real(),), mirrored(A.mH if upper else A))
+
+
+def _reads_upper(A: Tensor, UPLO: str) -> bool:
+    check_square("linalg.eigh", A)
+    check_precise("linalg.eigh", A)
+    if UPLO not in ("L", "U", "l", "u"):
+        raise errors.runtime("linalg.eigh", f"UPLO is 'L' or 'U', not {UPLO!r}")
+    return UPLO in "Uu"
+
+
 @public
 def eigh(input: Tensor, UPLO: str = "L") -> Any:
     """The ascending eigenvalues of a symmetric or Hermitian matrix, and its eigenvectors.
 
     It reads the lower triangle, or the upper one with "U". Each vector's sign is arbitrary.
     """
-    check_square("linalg.eigh", input)
-    check_precise("linalg.eigh", input)
-    if UPLO not in ("L", "U", "l", "u"):
-        raise errors.runtime("linalg.eigh", f"UPLO is 'L' or 'U', not {UPLO!r}")
-    values, vectors = _eigh(input, UPLO in "Uu")
+    values, vectors = _eigh(input, _reads_upper(input, UPLO))
     return results.linalg_eigh(values, vectors)
 
 
 @public
 def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
     """The eigenvalues that `eigh` gives."""
-    values: Tensor = eigh(input, UPLO).eigenvalues
+    values: Tensor = _eigvalsh(input, _reads_upper(input, UPLO))
     return values
 
 

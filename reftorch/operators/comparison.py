@@ -8,8 +8,10 @@ import numpy as np
 from reftorch.base import dtypes, errors
 from reftorch.base.dtypes import NUMERIC, DType, Kind, Number
 from reftorch.base.promotion import BITWISE, COMPARISON, promote_types
-from reftorch.compute.formula import Array, Namespace
+from reftorch.base.shapes import Shape
+from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core.parts import join_parts, split_parts
+from reftorch.core.primitive import primitive
 from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import cast
 from reftorch.dispatch.declare import function, method, operator
@@ -109,10 +111,26 @@ def allclose(
     return bool(isclose(input, other, rtol, atol, equal_nan).all())
 
 
+@formula
+def _all_equal(xp: Namespace, a: Array, b: Array, *, axis: Shape) -> Array:
+    return xp.all(a == b, axis=axis, keepdims=True)
+
+
+@primitive("equal")
+def _equal(a: Tensor, b: Tensor) -> bool:
+    """Whether two tensors of one shape and dtype have the same values."""
+    backend, flags = a._backend, {"axis": tuple(range(len(a._shape)))}
+    same = backend.run(_all_equal, [a._array, b._array], a._dtype.computed_in, dtypes.bool_, flags)
+    return bool(backend.xp.reshape(same, ()))
+
+
 @operator()
 def equal(input: Tensor, other: Tensor) -> bool:
     """Whether two tensors have the same shape and the same values."""
-    return input._shape == other._shape and bool(eq(input, other).all())
+    if input._shape != other._shape:
+        return False
+    is_plain = input._dtype is other._dtype and not input._dtype.is_shell
+    return _equal(input, other) if is_plain else bool(eq(input, other).all())
 
 
 @method("__contains__")

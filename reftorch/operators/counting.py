@@ -4,11 +4,12 @@ import math
 from typing import Any
 
 from reftorch.base import dtypes, errors, shapes
+from reftorch.base.shapes import Shape
 from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core import transfer
 from reftorch.core.creation import filled, positions
-from reftorch.core.primitive import to_common_device
-from reftorch.core.tensor import Tensor
+from reftorch.core.primitive import primitive, to_common_device
+from reftorch.core.tensor import Tensor, wrap
 from reftorch.dispatch.declare import function, operator
 from reftorch.dispatch.evaluate import evaluate
 from reftorch.dispatch.operands import (
@@ -25,12 +26,15 @@ from reftorch.operators.joining import cat
 from reftorch.operators.searching import count_before
 from reftorch.operators.sorting import argsort
 
+# Up to so many test elements, or pairs, `isin` is quicker without sorting.
+FEW, FEW_PAIRS = 8, 2**15
+
 
 @operator()
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
     """How often each of 0, 1, 2, ... occurs, or the total weight that goes with it."""
-    if input.dtype not in dtypes.INTEGERS:
-        raise errors.dtype_not_implemented("bincount", input.dtype)
+    if input._dtype not in dtypes.INTEGERS:
+        raise errors.dtype_not_implemented("bincount", input._dtype)
     (minlength,) = shapes.new_shape("bincount", [minlength])
     problem = "expected a vector of integers, none of them negative"
     if input.ndim != 1:
@@ -71,10 +75,10 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
     if bins <= 0 or not -math.inf < low < high < math.inf:
         raise errors.runtime("histc", f"can't cut the range from {low} to {high} into {bins} bins")
     chosen = evaluate(
-        _bin, x, low, high, high - low, bins, dtype=dtypes.int64, compute=x.dtype.computed_in
+        _bin, x, low, high, high - low, bins, dtype=dtypes.int64, compute=x._dtype.computed_in
     )
     ones = filled(x._shape, 1, dtypes.int64, x._backend)
-    return transfer.cast(scatter_add(ones, [chosen], 0, (bins + 1,))[:bins], input.dtype)
+    return transfer.cast(scatter_add(ones, [chosen], 0, (bins + 1,))[:bins], input._dtype)
 
 
 @function()
@@ -92,16 +96,34 @@ def isin(
         raise errors.dtype("isin", "bools are not supported; use .int() first")
     dtype, backend = common_dtype(given), tensors[0]._backend
     wanted, known = (
-        x.detach().to(dtype) if isinstance(x, Tensor) else filled((), x, dtype, backend)
+        transfer.cast(x, dtype) if isinstance(x, Tensor) else filled((), x, dtype, backend)
         for x in given
     )
-    if not known.numel():
-        return filled(wanted._shape, invert, dtypes.bool_, backend)
+    check_real("isin", wanted)
+    found = _occurs(wanted, known)
+    return ~found if invert else found
+
+
+@formula
+def _any_equal(xp: Namespace, a: Array, b: Array, *, axis: Shape) -> Array:
+    return xp.any(a == b, axis=axis, keepdims=True)
+
+
+@primitive("isin")
+def _occurs(wanted: Tensor, known: Tensor) -> Tensor:
+    """Whether each wanted element is among the known ones."""
+    backend, xp, count = wanted._backend, wanted._backend.xp, known.numel()
+    if count <= FEW or count * wanted.numel() <= FEW_PAIRS:
+        operands = [xp.reshape(known._array, (count, *[1] * wanted.ndim)), wanted._array]
+        found = backend.run(
+            _any_equal, operands, known._dtype.computed_in, dtypes.bool_, {"axis": (0,)}
+        )
+        return wrap(xp.reshape(found, wanted._shape), dtypes.bool_, backend)
     line = known.flatten().sort().values
     # NaN is sorted last, so inf can stand in for it in the search.
-    keys = line.masked_fill(line.isnan(), math.inf) if dtype.is_floating_point else line
+    keys = line.masked_fill(line.isnan(), math.inf) if line._dtype.is_floating_point else line
     nearest = take(line, [count_before(keys[:-1], wanted, False)], 0, None)
-    return transfer.with_strides(nearest != wanted if invert else nearest == wanted, None)
+    return transfer.with_strides(nearest == wanted, None)
 
 
 def _starts_of_runs(rows: Tensor) -> Tensor:

@@ -1,13 +1,21 @@
 """Distances, covariance and correlation."""
 
+import math
 import warnings
 
-from reftorch.base import dtypes, errors, frames
+from reftorch.base import dtypes, errors, frames, shapes
+from reftorch.base.shapes import Shape
+from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core.parts import join_parts, split_parts
 from reftorch.core.tensor import Tensor
 from reftorch.dispatch.declare import function, operator
 from reftorch.dispatch.operands import check_same_dtype
+from reftorch.dispatch.pointwise import pointwise
 from reftorch.operators.checks import TRUE, require
+from reftorch.operators.joining import cat
+from reftorch.operators.reductions import reduce
+
+_LONG_ROW = 256
 
 # Up to how many points on either side the differences are formed one by one.
 _MOST_POINTS_WITHOUT_PRODUCT = {
@@ -43,15 +51,46 @@ def cdist(
     if p == 2 and max(x1._shape[-2], x2._shape[-2]) > _MOST_POINTS_WITHOUT_PRODUCT[compute_mode]:
         wide = x1.dtype.computed_in
         return _euclidean(x1.to(wide), x2.to(wide)).to(x1.dtype)
-    differences = x1.unsqueeze(-2) - x2.unsqueeze(-3)
-    return differences.norm(p, -1) if x1._shape[-1] else differences.sum(-1)
+    return _by_differences(x1, x2, p)
+
+
+@formula
+def _manhattan(xp: Namespace, a: Array, b: Array, *, axis: Shape) -> Array:
+    return xp.sum(xp.abs(a - b), axis=axis, keepdims=True)
+
+
+def _by_differences(a: Tensor, b: Tensor, p: float) -> Tensor:
+    """The differences are as many as the distances times the features, so few exist at once."""
+    (count, features), room = b._shape[-2:], a._backend.patch_bytes
+    # Whichever are more lie innermost, since a backend works along memory.
+    dim = -1 if features >= min(count, _LONG_ROW) else -2
+    a, b = a.unsqueeze(-3 - dim), (b if dim == -1 else b.mT.contiguous()).unsqueeze(-3)
+    whole = shapes.broadcast("cdist", a._shape, b._shape)
+    if p == 1 or not features:
+        axis = (len(whole) + dim,)
+        return reduce(_manhattan, a.expand(whole), b.expand(whole), axis=axis, keepdim=False)
+    size = math.prod(whole) * a._dtype.itemsize
+    if not room or size <= room:
+        return (a - b).norm(p, dim)
+    parts = a.split(max(whole[-3] * room // size, 1), -3)
+    return cat([(part - b).norm(p, dim) for part in parts], -2)
+
+
+def _sqrt_grad(xp: Namespace, grad: Array, out: Array) -> Array:
+    """At zero sqrt has no derivative, and 0 is taken for it."""
+    return xp.where(out == 0, 0.0, grad / (2 * xp.where(out == 0, 1.0, out)))
+
+
+@pointwise(grad=_sqrt_grad)
+def _clamped_sqrt(xp: Namespace, squared: Array) -> Array:
+    """`sqrt(max(squared, 0))`, for a square that rounding may have made negative."""
+    return xp.sqrt(xp.maximum(squared, 0.0))
 
 
 def _euclidean(a: Tensor, b: Tensor) -> Tensor:
     """|a - b|² = |a|² + |b|² - 2ab. It needs little memory, but loses digits for close points."""
-    squared = a.square().sum(-1).unsqueeze(-1) + b.square().sum(-1).unsqueeze(-2) - 2 * (a @ b.mT)
-    touching = squared <= 0  # where sqrt has no derivative, and 0 is taken for it
-    return squared.masked_fill(touching, 1.0).sqrt().masked_fill(touching, 0.0)
+    a_squared, b_squared = (a * a).sum(-1, keepdim=True), (b * b).sum(-1).unsqueeze(-2)
+    return _clamped_sqrt(a_squared + b_squared - (2 * a) @ b.mT)
 
 
 @operator()

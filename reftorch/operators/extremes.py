@@ -90,7 +90,7 @@ def amin(input: Tensor, dim: Dims = (), keepdim: bool = False) -> Tensor:
 
 
 def _arg(name: str, input: Tensor, dim: int | None, keepdim: bool) -> Tensor:
-    if input.dtype is dtypes.bool_:
+    if input._dtype is dtypes.bool_:
         raise errors.dtype(name, "bool tensors are not supported; use .int() first")
     if dim is None and input.numel() == 0:
         raise errors.index(name, "an empty tensor has no extreme")

@@ -30,7 +30,7 @@ from reftorch.operators.sorting import along, chosen, chosen_rule, ranked
 
 def _lines(name: str, input: Tensor, dim: int) -> tuple[Tensor, int]:
     """`input` and `dim`, once it is known that there is something to choose from."""
-    check_not_shell(name, input.dtype)
+    check_not_shell(name, input._dtype)
     check_real(name, input)
     x, dim = at_least_1d(input), wrap_dim(name, dim, input.ndim)
     check_not_empty(name, x, dim, (dim,))
@@ -38,8 +38,8 @@ def _lines(name: str, input: Tensor, dim: int) -> tuple[Tensor, int]:
 
 
 def _refuse_bools(name: str, input: Tensor) -> None:
-    if input.dtype is dtypes.bool_:
-        raise errors.dtype_not_implemented(name, input.dtype)
+    if input._dtype is dtypes.bool_:
+        raise errors.dtype_not_implemented(name, input._dtype)
 
 
 @operator(out=Out.STRICT)
@@ -67,8 +67,8 @@ def _median(x: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, Tensor]:
 def _median_of_all(x: Tensor, axis: Shape) -> Tensor:
     """The lower median of all the elements. Those that tie for it share the gradient equally."""
     if not x.numel():
-        lowest = math.nan if x.dtype.is_floating_point else dtypes.iinfo(x.dtype).min
-        return filled((), lowest, x.dtype, x._backend)
+        lowest = math.nan if x._dtype.is_floating_point else dtypes.iinfo(x._dtype).min
+        return filled((), lowest, x._dtype, x._backend)
     check_real("median", x)
     return _median(x if x.ndim == 1 else x.flatten(), 0, False)[0]
 
@@ -131,11 +131,11 @@ def quantile(
 
 
 def _fractions(input: Tensor, q: Operand) -> Tensor:
-    if input.dtype not in (dtypes.float32, dtypes.float64):
+    if input._dtype not in (dtypes.float32, dtypes.float64):
         raise errors.dtype("quantile", f"the dtype must be float32 or float64, not {input.dtype}")
     if not input.numel():
         raise errors.runtime("quantile", "an empty tensor has no quantiles")
-    fractions = q if isinstance(q, Tensor) else filled((), q, input.dtype, input._backend)
+    fractions = q if isinstance(q, Tensor) else filled((), q, input._dtype, input._backend)
     check_same_dtype("quantile", input, fractions)
     problem = "q must be a number or a vector, from 0 to 1"
     if fractions.ndim > 1:

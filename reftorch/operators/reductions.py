@@ -5,7 +5,8 @@ from typing import Any
 
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.dtypes import DType, Kind
-from reftorch.base.shapes import Dims, Shape, reduced_dims, reduced_shape
+from reftorch.base.shapes import Dims, Shape, reduced_dims, reduced_shape, remembered
+from reftorch.compute.backend import Flags
 from reftorch.compute.formula import Array, Formula, Namespace, formula, total
 from reftorch.core.bounds import with_bounds_of
 from reftorch.core.primitive import primitive
@@ -17,11 +18,37 @@ from reftorch.operators.creation import checked_dtype, in_dtype
 
 
 def reduce(
-    formula: Formula, x: Tensor, *others: Any, axis: Shape, keepdim: bool, **how: Any
+    formula: Formula,
+    x: Tensor,
+    *others: Tensor | float,
+    axis: Shape,
+    keepdim: bool,
+    dtype: DType | None = None,
+    compute: DType | None = None,
+    **flags: Any,
 ) -> Tensor:
-    """Evaluate a reducing formula, and drop the reduced dimensions unless `keepdim`."""
-    out: Tensor = evaluate(formula, x, *others, axis=axis, **how)
-    return out if keepdim else _with_shape(out, reduced_shape(x._shape, axis, keepdim=False))
+    """`evaluate` a reducing formula, and drop the reduced dimensions unless `keepdim`."""
+    flags["axis"], dtype = axis, dtype or x._dtype
+    shape = reduced_shape(x._shape, axis, keepdim)
+    return _reduction(formula, shape, dtype, compute or dtype.computed_in, flags, x, *others)
+
+
+def _in_steps(
+    formula: Formula, shape: Shape, dtype: DType, compute: DType, flags: Flags, *operands: Any
+) -> Tensor:
+    out: Tensor = evaluate(formula, *operands, dtype=dtype, compute=compute, **flags)
+    return out if out._shape == shape else _with_shape(out, shape)
+
+
+@primitive(decomposition=_in_steps)
+def _reduction(
+    formula: Formula, shape: Shape, dtype: DType, compute: DType, flags: Flags, *operands: Any
+) -> Tensor:
+    """Any reducing formula, as one call of the backend."""
+    backend = operands[0]._backend
+    arrays = [x._array if isinstance(x, Tensor) else x for x in operands]
+    out = backend.run(formula, arrays, compute, dtype, flags)
+    return wrap(out if out.shape == shape else backend.xp.reshape(out, shape), dtype, backend)
 
 
 def restore(reduced: Tensor, shape: Shape, axis: Shape) -> Tensor:
@@ -36,13 +63,14 @@ def _with_shape(x: Tensor, shape: Shape) -> Tensor:
     return with_bounds_of(out, [x])
 
 
+@remembered
 def count(shape: Shape, axis: Shape) -> int:
     return math.prod([shape[dim] for dim in axis])
 
 
 def accumulated(name: str, input: Tensor, dtype: DType | None) -> Tensor:
     """`input` in the dtype of its sum or product. Integers and bools add up as int64."""
-    default = input.dtype if input.dtype.is_inexact else dtypes.int64
+    default = input._dtype if input._dtype.is_inexact else dtypes.int64
     return in_dtype(name, input, dtype or default)
 
 
@@ -55,8 +83,8 @@ def cast_on_load(name: str, input: Tensor, dtype: DType | None) -> tuple[Tensor,
         return input, input._dtype if input._dtype.is_inexact else dtypes.int64
     check_not_shell(name, checked_dtype(name, dtype, input._dtype))
     # Integers wrap around alike, whether they are narrowed before or after.
-    is_integral = dtype.kind is Kind.INTEGER and not input.dtype.is_inexact
-    is_wide = dtype in (dtypes.float32, dtypes.float64) and not input.dtype.is_complex
+    is_integral = dtype.kind is Kind.INTEGER and not input._dtype.is_inexact
+    is_wide = dtype in (dtypes.float32, dtypes.float64) and not input._dtype.is_complex
     return input if is_integral or is_wide else in_dtype(name, input, dtype), dtype
 
 
@@ -136,7 +164,7 @@ def nansum(
 ) -> Tensor:
     """`sum`, with NaN counted as zero."""
     check_real("nansum", input)
-    numbers = input.masked_fill(input.isnan(), 0) if input.dtype.is_inexact else input
+    numbers = input.masked_fill(input.isnan(), 0) if input._dtype.is_inexact else input
     return sum(numbers, dim, keepdim, dtype=dtype)
 
 
@@ -146,7 +174,7 @@ def nanmean(
 ) -> Tensor:
     """The `mean` of the elements that are not NaN."""
     x, dtype = cast_on_load("nanmean", input, dtype)
-    if input.dtype.kind < Kind.FLOAT or dtype.kind < Kind.FLOAT:
+    if input._dtype.kind < Kind.FLOAT or dtype.kind < Kind.FLOAT:
         raise errors.dtype("nanmean", f"the dtype must be floating point, got {input.dtype}")
     total = nansum(x, dim, keepdim, dtype=dtype.computed_in)
     return (total / sum(~x.isnan(), dim, keepdim)).to(dtype)
@@ -160,8 +188,8 @@ def _truth(xp: Namespace, x: Array, *, axis: Shape, everywhere: bool) -> Array:
 def _holds(name: str, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     # Unlike in other reductions, an empty list of dimensions here means none.
     axis = () if dim in ((), []) else reduced_dims(name, dim, input.ndim)
-    dtype = dtypes.uint8 if input.dtype is dtypes.uint8 else dtypes.bool_
-    how = {"dtype": dtype, "compute": dtypes.bool_, "everywhere": name == "all"}
+    dtype = dtypes.uint8 if input._dtype is dtypes.uint8 else dtypes.bool_
+    how: dict[str, Any] = {"dtype": dtype, "compute": dtypes.bool_, "everywhere": name == "all"}
     truths = in_dtype(name, input, dtypes.bool_) if input._dtype.is_shell else input
     return reduce(_truth, truths, axis=axis, keepdim=keepdim, **how)
 
@@ -182,5 +210,5 @@ def any(input: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
 def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
     """The number of nonzero elements along `dim`, or in all."""
     if dim is None:
-        check_not_shell("count_nonzero", input.dtype)
+        check_not_shell("count_nonzero", input._dtype)
     return sum(input != 0, dim)

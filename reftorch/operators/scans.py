@@ -61,7 +61,7 @@ def _cumprod_rule(grad: Tensor, x: Tensor, dim: int) -> Tensor:
     if not x.ndim or x._shape[dim] < 2:
         return grad
     # In a 16-bit float, each step would double the error of `factor`.
-    grad, x = (transfer.cast(tensor, x.dtype.computed_in) for tensor in (grad, x))
+    grad, x = (transfer.cast(tensor, x._dtype.computed_in) for tensor in (grad, x))
     nest, factor, reach = grad, _shifted(x, dim, -1, 0.0), 1
     while reach < x._shape[dim]:
         nest = nest + factor * _shifted(nest, dim, -reach, 0.0)
@@ -119,19 +119,19 @@ def prod(
 
 
 def _by_doubling(x: Tensor, dim: int) -> Tensor:
-    running, size, reach = x.to(x.dtype.computed_in, copy=True), x._shape[dim], 1
+    running, size, reach = x.to(x._dtype.computed_in, copy=True), x._shape[dim], 1
     while reach < size:  # each step doubles how far back an element reaches
         done, later = running.split([reach, size - reach], dim)
         running = cat([done, later.logaddexp(running.narrow(dim, 0, size - reach))], dim)
         reach *= 2
-    return running.to(x.dtype)
+    return running.to(x._dtype)
 
 
 @primitive(decomposition=_by_doubling)
 def _logcumsumexp(x: Tensor, dim: int) -> Tensor:
     """`out[i] = log(exp(x[0]) + ... + exp(x[i]))`, along `dim`."""
     # The standard's logaddexp takes only real numbers.
-    return _by_doubling(x, dim) if x.dtype.is_complex else _scan("logaddexp", x, dim)
+    return _by_doubling(x, dim) if x._dtype.is_complex else _scan("logaddexp", x, dim)
 
 
 @operator()
@@ -201,7 +201,7 @@ def diff(
     for _ in range(min(n, x._shape[dim])):
         length = x._shape[dim] - 1
         later, earlier = x.narrow(dim, 1, length), x.narrow(dim, 0, length)
-        x = later != earlier if x.dtype is dtypes.bool_ else later - earlier
+        x = later != earlier if x._dtype is dtypes.bool_ else later - earlier
     return x
 
 
@@ -212,7 +212,7 @@ def trapezoid(
     """The integral of `y` by the trapezoidal rule, for samples at `x` or `dx` apart."""
     if x is not None and dx is not None:
         raise errors.argument("trapezoid", "give either x or dx")
-    if y.dtype is dtypes.bool_ or (x is not None and x.dtype is dtypes.bool_):
+    if y.dtype is dtypes.bool_ or (x is not None and x._dtype is dtypes.bool_):
         raise errors.dtype("trapezoid", "bool tensors are not supported; use .int() first")
     size, dim = y.size(dim), wrap_dim("trapezoid", dim, y.ndim)
     if not size:

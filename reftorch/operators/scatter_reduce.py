@@ -36,15 +36,15 @@ def scatter_reduce(
         operation = "maximum" if reduce == "amax" else "minimum"
         return _extremes(x, values, first, operation, include_self, *indices)
     if not include_self:
-        x = put(x, indices, first, filled((), int(reduce == "prod"), x.dtype, x._backend))
+        x = put(x, indices, first, filled((), int(reduce == "prod"), x._dtype, x._backend))
     if reduce == "prod":
         return _products(x, values, first, *indices)
-    sums = scatter_add(transfer.cast(values, x.dtype.computed_in), indices, first, x._shape) + x
+    sums = scatter_add(transfer.cast(values, x._dtype.computed_in), indices, first, x._shape) + x
     if reduce == "mean":
         counts = _counts(x, indices, first)
         counts = counts + 1 if include_self else counts.clamp(min=1)
-        sums = sums.div(counts, rounding_mode=None if x.dtype.is_inexact else "floor")
-    return transfer.with_strides(transfer.cast(sums, x.dtype), None)
+        sums = sums.div(counts, rounding_mode=None if x._dtype.is_inexact else "floor")
+    return transfer.with_strides(transfer.cast(sums, x._dtype), None)
 
 
 def _counts(x: Tensor, indices: Indices, first: int) -> Tensor:
@@ -125,5 +125,5 @@ def _extremes(
 ) -> Tensor:
     """Each place's maximum or minimum. Values that tie for it share the gradient equally."""
     if not include_self:
-        x = x.masked_fill(_counts(x, indices, first) > 0, _identity(operation, x.dtype))
+        x = x.masked_fill(_counts(x, indices, first) > 0, _identity(operation, x._dtype))
     return _combined(x, values, first, indices, operation)

@@ -30,17 +30,17 @@ from reftorch.operators.scatter_reduce import scatter_reduce as reduced_into
 
 def at_least_1d(x: Tensor) -> Tensor:
     """Operators that work along a dimension treat a 0-d tensor as a vector of one."""
-    return x if x.ndim else x.unsqueeze(0)
+    return x if x._shape else x.unsqueeze(0)
 
 
 def shaped_like(result: Tensor, like: Tensor) -> Tensor:
     """The reverse of `at_least_1d`, for a new result."""
-    return result if like.ndim else as_own(result.reshape(()))
+    return result if like._shape else as_own(result.reshape(()))
 
 
 def _index(name: str, x: Tensor, index: Tensor, only_long: bool = False) -> Tensor:
     allowed = (dtypes.int64,) if only_long else (dtypes.int64, dtypes.int32)
-    if index.dtype not in allowed:
+    if index._dtype not in allowed:
         raise errors.dtype(name, f"the index must be int64, not {index.dtype}")
     return transfer.to_device_of(name, x, index)
 
@@ -48,10 +48,10 @@ def _index(name: str, x: Tensor, index: Tensor, only_long: bool = False) -> Tens
 def _single_value(name: str, x: Tensor, value: Operand) -> Tensor:
     """A number or a 0-d tensor, as a tensor that can be written into `x`."""
     if isinstance(value, Tensor):
-        return cast_fill_value(name, value, x.dtype)
+        return cast_fill_value(name, value, x._dtype)
     value = as_number(name, value)
-    dtypes.check_fits(name, value, x.dtype)
-    return filled((), value, x.dtype, x._backend)
+    dtypes.check_fits(name, value, x._dtype)
+    return filled((), value, x._dtype, x._backend)
 
 
 # An index for every element: out[i][j] = x[index[i][j]][j], if `dim` is 0.
@@ -164,7 +164,7 @@ def scatter_reduce(
 def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Tensor:
     """`gather`, broadcasting in the other dimensions. Without `dim`, both are flattened."""
     name = "take_along_dim"
-    check_not_shell(name, input.dtype)
+    check_not_shell(name, input._dtype)
     indices = _index(name, input, indices, only_long=True)
     if dim is None:
         return gather(input.flatten(), 0, indices.flatten())
@@ -193,7 +193,7 @@ def _slice_index(
 
 def _slices(name: str, x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """`source`, once it is known to hold a slice of `x` for each index."""
-    check_not_shell(name, x.dtype)
+    check_not_shell(name, x._dtype)
     check_same_dtype(name, x, source)
     source, wanted = at_least_1d(source), replaced(x._shape, dim, index.numel())
     if source._shape != wanted:
@@ -206,8 +206,8 @@ def _slices(name: str, x: Tensor, dim: int, index: Tensor, source: Tensor) -> Te
 @operator(out=Out.STRICT)
 def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
     """The slices along `dim` that a vector of indices names."""
-    if input.ndim < 2 and input.dtype in dtypes.WIDE_UNSIGNED:  # PyTorch copies only whole rows
-        raise errors.shell_dtype("index_select", input.dtype)
+    if input.ndim < 2 and input._dtype in dtypes.WIDE_UNSIGNED:  # PyTorch copies only whole rows
+        raise errors.shell_dtype("index_select", input._dtype)
     x = at_least_1d(input)
     dim, index = _slice_index("index_select", x, dim, index)
     return shaped_like(primitives.take(x, [index], dim, None), input)
@@ -222,7 +222,7 @@ def index_add(
     dim, index = _slice_index("index_add", x, dim, index)
     values = _slices("index_add", x, dim, index, source)
     if alpha != 1:
-        values = values * number_in("index_add", alpha, x.dtype)
+        values = values * number_in("index_add", alpha, x._dtype)
     primitives.add_(x, [index], dim, values)
     return input
 
@@ -253,7 +253,7 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor
 @operator(out=Out.STRICT)
 def take(input: Tensor, index: Tensor) -> Tensor:
     """The elements at `index`, counting through `input` in row-major order."""
-    check_not_shell("take", input.dtype)
+    check_not_shell("take", input._dtype)
     index = _index("take", input, index, only_long=True)
     check_bounds("take", index, 0, input.numel(), from_end=True)
     return primitives.take(input.flatten(), [index], 0, None)
@@ -264,8 +264,8 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     """A vector of the elements where `mask` holds. The two broadcast together."""
     if mask.dtype is not dtypes.bool_:
         raise errors.dtype("masked_select", f"the mask must be a bool tensor, not {mask.dtype}")
-    if input.dtype in dtypes.WIDE_UNSIGNED:
-        raise errors.shell_dtype("masked_select", input.dtype)
+    if input._dtype in dtypes.WIDE_UNSIGNED:
+        raise errors.shell_dtype("masked_select", input._dtype)
     shape = shapes.broadcast("masked_select", input._shape, mask._shape)
     return input.expand(shape)[mask.expand(shape)]
 
@@ -276,7 +276,7 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     name = "masked_scatter"
     if mask.dtype is not dtypes.bool_:
         raise errors.dtype(name, f"the mask must be a bool tensor, not {mask.dtype}")
-    check_not_shell(name, input.dtype)
+    check_not_shell(name, input._dtype)
     check_same_dtype(name, input, source)
     shape = shapes.broadcast(name, input._shape, mask._shape)
     (places,) = true_positions(transfer.to_device_of(name, input, mask).expand(shape).flatten())

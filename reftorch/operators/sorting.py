@@ -108,7 +108,7 @@ def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: boo
     x, dim = at_least_1d(input), wrap_dim("topk", dim, input.ndim)
     if not 0 <= k <= x._shape[dim]:
         raise errors.runtime("topk", f"k = {k} is out of range for size {x._shape[dim]}")
-    if x.dtype is dtypes.bool_:
+    if x._dtype is dtypes.bool_:
         raise errors.dtype("topk", "bool tensors are not supported; use .int() first")
     ranks = range(k if input.ndim else 1)
     return results.topk(*ranked(x, dim, largest, ranks, input.ndim > 0, None))

@@ -17,7 +17,7 @@ from reftorch.operators.reductions import count, reduce, restore
 
 
 def _check_floating(name: str, x: Tensor) -> None:
-    if not x.dtype.is_inexact:
+    if not x._dtype.is_inexact:
         raise errors.dtype(name, f"the dtype must be floating point, got {x.dtype}; use .float()")
 
 
@@ -39,8 +39,9 @@ def _spread(
 
 
 def _spread_of(x: Tensor, axis: Shape, keepdim: bool, freedom: float, root: bool) -> Tensor:
-    dtype, size = x.dtype.to_real(), count(x._shape, axis)
-    how = {"dtype": dtype, "compute": x.dtype.computed_in, "root": root, "real": dtype is x.dtype}
+    dtype, size = x._dtype.to_real(), count(x._shape, axis)
+    how: dict[str, Any] = {"dtype": dtype, "compute": x._dtype.computed_in}
+    how |= {"root": root, "real": dtype is x._dtype}
     return reduce(_spread, x, size, freedom, axis=axis, keepdim=keepdim, **how)
 
 
@@ -170,11 +171,11 @@ def _logsumexp(x: Tensor, axis: Shape, keepdim: bool) -> Tensor:
     """`log(sum(exp(x)))`."""
     if not x.numel():
         return x.sum(axis, keepdim).log()
-    return reduce(_log_sum_exp, x, axis=axis, keepdim=keepdim, real=not x.dtype.is_complex)
+    return reduce(_log_sum_exp, x, axis=axis, keepdim=keepdim, real=not x._dtype.is_complex)
 
 
 @operator()
 def logsumexp(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
     """`log(sum(exp(input)))` along `dim`, without overflow."""
-    _, dtype = compute_and_result(INT_TO_FLOAT, input.dtype)
+    _, dtype = compute_and_result(INT_TO_FLOAT, input._dtype)
     return _logsumexp(cast(input, dtype), reduced_dims("logsumexp", dim, input.ndim), keepdim)

@@ -6,13 +6,27 @@ import pytest
 from oracle import agree, gradients, sample
 
 SHAPES = [((3000,), 0), ((9, 401), 1), ((401, 9), 0), ((3, 70, 300), 1), ((300, 33), 1)]
-KINDS = ["spread", "ties", "odd", "float64", "bfloat16", "int64", "int8", "uint8", "extremes"]
+KINDS = [
+    "spread",
+    "ties",
+    "odd",
+    "masked",
+    "float64",
+    "bfloat16",
+    "int64",
+    "int8",
+    "uint8",
+    "extremes",
+]
 
 
 def values(torch, shape, kind):
     rng = np.random.default_rng(0)
     if kind == "extremes":
         return torch.tensor(rng.integers(-(2**63), 2**63, shape))
+    if kind == "masked":
+        x = rng.standard_normal(shape)
+        return torch.tensor(np.where(x > 3, x, np.where(x < -3.3, np.nan, -np.inf)))
     if kind in ("spread", "ties", "odd"):
         x = rng.standard_normal(shape).astype("float32")
         x = x if kind == "spread" else x.round()  # with zeros of both signs
@@ -85,5 +99,41 @@ def test_scatter_reduce_in_several_blocks(reduce, include_self, is_expanded):
         index = torch.tensor(chosen).expand(-1, 32)
         out = x.scatter_reduce(0, index, src, reduce, include_self=include_self)
         return out, gradients(torch, out, x, src)
+
+    agree(program)
+
+
+@pytest.mark.parametrize("kind", ["ties", "odd", "int64"])
+@pytest.mark.parametrize("count", [3, 2000])
+def test_isin(kind, count):
+    def program(torch):
+        x = values(torch, (3000,), kind)
+        return torch.isin(x.view(30, 100).t(), x[:count]), torch.isin(x, x[:count], invert=True)
+
+    agree(program)
+
+
+@pytest.mark.parametrize("p", [1, 3, float("inf")])
+@pytest.mark.parametrize("shapes", [((2, 150, 9), (310, 9)), ((90, 700), (2, 11, 700))], ids=str)
+def test_cdist_in_parts(shapes, p):
+    def program(torch):
+        a, b = (sample(torch, *shape, dtype="float64", grad=True) for shape in shapes)
+        out = torch.cdist(a, b, p)
+        return torch.cdist(a.detach(), b.detach(), p), out, gradients(torch, out, a, b)
+
+    agree(program)
+
+
+@pytest.mark.parametrize("upper", [False, True])
+@pytest.mark.parametrize("is_singular", [False, True])
+def test_solve_triangular_in_blocks(upper, is_singular):
+    def program(torch):
+        A = sample(torch, 2, 201, 201, dtype="float64") / 50 + torch.eye(201)
+        B = sample(torch, 201, 3, dtype="float64", grad=True)
+        if is_singular:
+            A[:, 70, 70] = 0
+            return torch.linalg.solve_triangular(A, B, upper=upper).isfinite()
+        X = torch.linalg.solve_triangular(A.requires_grad_(), B, upper=upper)
+        return X, gradients(torch, X, A, B)
 
     agree(program)

@@ -30,8 +30,12 @@ def slogdet(A: MetaArray) -> tuple[MetaArray, MetaArray]:
     return det(A), real_valued(det(A))
 
 
+def eigvalsh(A: MetaArray) -> MetaArray:
+    return real_valued(_batch_of(A, A.shape[-1]))
+
+
 def eigh(A: MetaArray) -> tuple[MetaArray, MetaArray]:
-    return real_valued(_batch_of(A, A.shape[-1])), A
+    return eigvalsh(A), A
 
 
 def qr(A: MetaArray, *, mode: str = "reduced") -> tuple[MetaArray, MetaArray]:

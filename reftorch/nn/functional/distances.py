@@ -31,8 +31,10 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int | None = 1, eps: float = 
         raise errors.runtime(name, f"eps can't be negative, got {eps}")
     shape = shapes.broadcast(name, x1._shape, x2._shape)
     # In 16 bits, eps would round to zero.
-    a, b = (cast(x, dtype.computed_in).expand(shape) for x in (x1, x2))
-    a, b = (x / at_least(x.norm(2, dim, keepdim=True), eps) for x in (a, b))
+    a, b = (cast(x, dtype.computed_in) for x in (x1, x2))
+    if a._shape != b._shape:
+        a, b = a.expand(shape), b.expand(shape)
+    a, b = (x / at_least(x.norm(2, dim, True), eps) for x in (a, b))
     return cast((a * b).sum(dim), dtype)
 
 

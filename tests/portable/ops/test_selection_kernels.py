@@ -13,6 +13,8 @@ from expressions import check, each
     ties.scatter_reduce(1, index, ties, "amin"); (x * 1).scatter_reduce_(0, index, y, "amax")
     (x * 1).scatter_reduce_(0, index, y, "prod"); ties.cummax(1); ties.t().cummin(0)
     x.scatter_reduce(1, index[:1], ties[:1], "prod"); x.median(0, True); x.t().kthvalue(2, 0)
+    torch.linalg.cross(x[:, 1:], y[:1, :3]); x.cross(y, 0)
+    torch.linalg.solve_triangular(square + 4 * torch.eye(4), tall, upper=False)
 """)
 def test_values_and_derivatives(expression):
     check(expression)
@@ -33,7 +35,8 @@ def test_products_with_several_zeros(expression):
     torch.searchsorted(row.sort().values, odd); torch.searchsorted(odd[0].sort().values, x)
     torch.searchsorted(ties.sort().values, ties, right=True); torch.searchsorted(row[:0], x)
     torch.isin(odd, odd[0]); torch.isin(odd, odd[:2], invert=True); torch.isin(odd, odd[0, 0])
-    odd.histc(4, -2, 3)
+    odd.histc(4, -2, 3); torch.isin(odd, odd[:0]); torch.isin(odd.repeat(900, 1), odd)
+    torch.cdist(x, square, 1); torch.cdist(tall, x[:, :2], 1); x.equal(x * 1); odd.equal(odd)
 """)
 def test_values(expression):
     check(expression, order=0)
