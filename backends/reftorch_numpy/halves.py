@@ -1,7 +1,7 @@
 """Casts between float32 and the 16-bit floats.
 
-NumPy converts those one element at a time. Arithmetic on their bits runs on vectors, and gives
-the same results.
+NumPy converts those one element at a time. Arithmetic on their bits is several times quicker, and
+gives the same results.
 
     float32     s eeeeeeee fffffff ffffffffffffffff      exponent + 127
     bfloat16    s eeeeeeee fffffff                       exponent + 127
@@ -16,13 +16,13 @@ from typing import Any
 import numpy as np
 from numpy import float32, int16, int32, uint16, uint32
 
+from reftorch.base.layout import dimension_order
 from reftorch.compute.formula import Array
 
 # Up to so many elements, the calls below cost more than they save.
-LONGEST_PLAIN_CAST, LONGEST_PLAIN_ROUNDING, LONGEST_LOOK_UP = 2048, 8192, 8192
+LONGEST_PLAIN_CAST, LONGEST_PLAIN_BFLOAT16, LONGEST_LOOK_UP = 2048, 8192, 8192
 
 _SIGN16, _INFINITY16 = 0x8000, 0x7C00
-_EXPONENT32 = 0x7F800000
 _REBIAS = 2.0 ** (127 - 15)
 
 
@@ -32,8 +32,13 @@ def astype(x: Array, dtype: np.dtype[Any], out: Array | None = None) -> Array:
         if x.size <= LONGEST_PLAIN_CAST:
             return x.astype(dtype)
         out = np.empty_like(x, dtype)
-    is_worthwhile = x.size > LONGEST_PLAIN_CAST and x.shape == out.shape
-    (_cast_between(x.dtype, out.dtype) if is_worthwhile else _plain_cast)(out, x)
+    if x.size <= LONGEST_PLAIN_CAST or x.shape != out.shape:
+        _plain_cast(out, x)
+    elif out.flags.c_contiguous:
+        _cast_between(x.dtype, out.dtype)(out, x)
+    else:  # `take` goes in reading order, so make that the order in memory
+        order = dimension_order(out.strides)
+        _cast_between(x.dtype, out.dtype)(out.transpose(order), x.transpose(order))
     return out
 
 
@@ -65,7 +70,7 @@ def _from_bfloat16(out: Array, x: Array) -> None:
 
 def _to_bfloat16(out: Array, x: Array) -> None:
     """Add just under half a step, and 1 more to an odd number, so that a tie goes to the even."""
-    if x.size <= LONGEST_PLAIN_ROUNDING or math.isnan(_largest(x)):  # a NaN could carry over
+    if x.size <= LONGEST_PLAIN_BFLOAT16 or math.isnan(_largest(x)):  # a NaN could carry over
         return _plain_cast(out, x)
     bits = x.view(uint32)
     rounded = bits >> 16
@@ -103,26 +108,29 @@ def _every_float16() -> Array:
 
 
 def _to_float16(out: Array, x: Array) -> None:
-    """Let float32's own addition round: in `size + 2¹³ * power`, the last bit is float16's step.
+    """Let float32's own addition round. The sum's low 16 bits are the float16; see `_addends`."""
+    total = _addends().take(x.view(uint32) >> 23, mode="wrap")
+    total += x
+    if not math.isnan(_largest(total)):
+        out.view(uint16)[...] = total.view(uint32)
+    elif math.isnan(_largest(x)):
+        _plain_cast(out, x)
+    else:  # some are too large, and 65535 rounds to infinity as well
+        _to_float16(out, x.clip(-65535, 65535))
 
-    Here `power` is the power of two below `size`, or 2⁻¹⁴ for a subnormal. Then
 
-        steps = round(size / power * 1024)        code = (log2(power) + 14) * 1024 + steps
+@functools.cache
+def _addends() -> Array:
+    """One for each sign and exponent of a float32, or NaN where float16 has no such exponent.
+
+    Between 2ᵉ and 2ᵉ⁺¹, float16's numbers are steps of 2ᵉ⁻¹⁰ apart. Subnormals count as e = -14.
+
+        code = sign * 2¹⁵ + (e + 14) * 2¹⁰ + steps
+
+    Just above 2ᵉ⁺¹³, float32's numbers are as far apart. So adding x to one of them adds the
+    rounded steps to its bits, which already hold the other two terms.
     """
-    if x.size <= LONGEST_PLAIN_ROUNDING:
-        return _plain_cast(out, x)
-    size = np.abs(x)
-    if math.isnan(largest := _largest(size)):
-        return _plain_cast(out, x)
-    if largest > 2**16:  # which has infinity's code
-        size.clip(0, 2**16, out=size)
-    addend = size.view(uint32) & _EXPONENT32
-    addend.view(float32).clip(2**-14, 2**16, out=addend.view(float32))
-    # The second term lands in the sum's low 16 bits, where it will cancel the exponent's bias.
-    addend += (13 << 23) + (14 - 13 - 127) * 1024 % 2**16
-    size += addend.view(float32)
-    addend >>= 13
-    addend += size.view(uint32)
-    code = out.view(uint16)
-    code[...] = addend
-    code |= np.signbit(x) * uint16(_SIGN16)
+    sign, exponent = np.divmod(np.arange(512), 256)
+    e = np.maximum(exponent - 127, -14)
+    bits = (sign << 31) + ((e + 13 + 127) << 23) + (sign << 15) + ((e + 14) << 10)
+    return np.where(e > 15, math.nan, bits.astype(uint32).view(float32))

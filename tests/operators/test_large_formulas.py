@@ -114,6 +114,8 @@ def same_bits(ours, theirs):
 
 def of_kind(x, kind):
     """Infinities and NaNs each take a path of their own."""
+    if kind == "in range":
+        return x[x.abs() < 2**16]
     return x if kind == "and NaN" else x[x.isfinite() if kind == "finite" else ~x.isnan()]
 
 
@@ -128,7 +130,7 @@ def test_every_16_bit_pattern_widens_exactly(dtype, copies, kind):
     assert same_bits(widened(reftorch), widened(pytorch))
 
 
-@pytest.mark.parametrize("kind", ["finite", "and infinite", "and NaN"])
+@pytest.mark.parametrize("kind", ["in range", "and infinite", "and NaN"])
 @pytest.mark.parametrize("dtype", HALVES)
 def test_every_tie_and_its_neighbours_round_as_in_pytorch(dtype, kind):
     # The ties of both dtypes, subnormal ones too, have zeros in their last twelve bits.
