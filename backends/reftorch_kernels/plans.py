@@ -19,7 +19,8 @@ from reftorch_kernels.trace import Program
 # length bounds the rounding error of a sum, and leaves enough spans to keep a device busy.
 LONGEST_SPAN = 1024
 WIDEST = 16  # lanes, in OpenCL's vector types
-SHORT_SPAN, CACHED = 16, 128 * 1024  # a CPU's strided span, in arrays of over CACHED elements
+CACHED, WIDE = 128 * 1024, 128  # elements: of an array, and of a run of neighbouring rows
+NARROW_SPAN, WIDE_SPAN, SWEEP = 32, 64, 8  # steps across memory, in arrays too large for the cache
 
 
 class Plan(NamedTuple):
@@ -65,15 +66,15 @@ def plan_for(
     row_count = _count(rows, width if along == ROW else 1)
     step_count = _count(steps, width if along == STEP else 1)
 
-    streams = sum(layout.shape == shape for layout in inputs)
-    span = _span(device, along, team, math.prod(shape), streams)
+    span, sweep = _span_and_sweep(device, along, team, math.prod(shape), innermost)
+    unbroken = min(span, 2 * sweep)  # rows of up to so many steps are not worth cutting
     if in_spans:
         spans = max(1, -(-step_count // span))
         size = math.prod(outputs[0].shape)
         rows.insert(0, Loop(spans, (0,) * len(inputs) + (size,) * len(outputs)))
         outputs = [Layout((spans, *x.shape), (size, *x.strides)) for x in outputs]
         row_count *= spans
-    elif step_count > span:
+    elif step_count > unbroken:
         return None
     steps = steps if any(varies) else []
     is_array = tuple(layout is not None for layout in operands)
@@ -81,9 +82,9 @@ def plan_for(
     static = (program, spec, in_spans)
     declared = parameters(program, spec, device.index)
     kernel = device.kernel(formula_kernel, declared, static, team, program.name)
-    sizes = [span, step_count] if steps else []
+    sizes = [span, sweep, step_count] if steps else []
     sizes += [number for loop in (*rows, *steps) for number in (loop.size, *loop.strides)]
-    return Plan(kernel, outputs, row_count, width * min(step_count, span), sizes)
+    return Plan(kernel, outputs, row_count, width * min(step_count, unbroken), sizes)
 
 
 def _varies(operand: Shape, shape: Shape, axis: Shape) -> bool:
@@ -121,12 +122,12 @@ def _is_inlined(program: Program) -> bool:
     return called <= {("exp", dtypes.float32)} and dtypes.float64 not in program.dtypes
 
 
-def _span(device: Device, along: str, team: int, total: int, streams: int) -> int:
-    """How many steps of a row are reduced together. `streams` counts the whole-sized operands."""
+def _span_and_sweep(device: Device, along: str, team: int, total: int, run: int) -> tuple[int, int]:
+    """How many steps of a row are reduced together, and how many of those without a break."""
     if along == ROW and not device.is_gpu and total > CACHED:
-        # Each step is a jump in memory. With few of them, the next row finds the same cache lines.
-        return SHORT_SPAN if streams < 2 else SHORT_SPAN // 2
-    return LONGEST_SPAN * (team or 1)
+        # Each step across a wide array is a stream of reads, and the hardware follows only a few.
+        return (WIDE_SPAN, SWEEP) if run >= WIDE else (NARROW_SPAN, NARROW_SPAN)
+    return LONGEST_SPAN * (team or 1), LONGEST_SPAN * (team or 1)
 
 
 def _count(loops: Sequence[Loop], width: int) -> int:

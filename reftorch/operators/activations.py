@@ -214,7 +214,7 @@ def _softshrink(xp: Namespace, x: Array, lambd: Array) -> Array:
 def softmax_formula(xp: Namespace, x: Array, *, axis: Shape) -> Array:
     # Subtracting the largest changes nothing but keeps exp from overflowing.
     e = xp.exp(x - xp.max(x, axis=axis, keepdims=True))
-    return e / xp.sum(e, axis=axis, keepdims=True)
+    return e * (1 / xp.sum(e, axis=axis, keepdims=True))  # one division a row
 
 
 @formula

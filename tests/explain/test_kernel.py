@@ -81,7 +81,7 @@ def test_it_is_the_source_that_a_real_device_compiles():
 def test_it_quotes_the_formula_and_the_launch():
     source = explain.kernel(F.softmax, torch.ones(2, 3), dim=1, dialect=" CUDA ")
     assert type(source) is str  # CuPy takes no subclass
-    assert "//         return e / xp.sum(e, axis=axis, keepdims=True)" in source
+    assert "//         return e * (1 / xp.sum(e, axis=axis, keepdims=True))" in source
     assert "= expf(difference_" in source and "items=2" in source
 
 

@@ -79,6 +79,7 @@ def test_pointwise(backend, shape, other, order):
         ((900, 300), (1,), None),
         ((3, 70_001), (1,), None),
         ((5_001, 19), (0,), None),
+        ((1_003, 139), (0,), None),  # in sweeps, of which the last is short
         ((600, 501), (0, 1), (1, 0)),
         ((30, 18, 21, 23), (0, 2, 3), None),
         ((30, 18, 21, 23), (0, 2, 3), (0, 2, 3, 1)),

@@ -8,10 +8,14 @@
 "Rows" count through the dimensions that are kept, and "steps" through those that are reduced.
 The CPU variant keeps each `exp` in `out` for the last loop, since a row stays in the cache.
 A pointwise formula has only rows. Vectors lie along whichever of the two is innermost in memory.
+
+Where that is the rows, as in a sum down columns, each step is a jump in memory. So a CPU takes a
+long reduction in sweeps: a few steps of all its rows, and then the next few.
 """
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from reftorch.base import dtypes
@@ -59,7 +63,7 @@ def parameters(
         for i, operand in enumerate(program.operands)
     ]
     declared += [Parameter(f"out{i}", out.dtype, True) for i, out in enumerate(program.outputs)]
-    integers = ["span", "steps"] if spec.step_loops else []
+    integers = ["span", "sweep", "steps"] if spec.step_loops else []
     for kind, count in ((ROW, spec.row_loops), (STEP, spec.step_loops)):
         for loop in (f"{kind}{i}" for i in range(count)):
             integers += [f"{loop}_size", *[f"{a}_{loop}" for a in array_names(program, spec)]]
@@ -77,6 +81,8 @@ class _Writer:
     ) -> None:
         self.code, self.program, self.spec, self.in_spans = code, program, spec, in_spans
         self.width = spec.width
+        is_across_rows = spec.vectors_along == ROW and spec.step_loops > 0
+        self.sweeps = in_spans and code.group_size == 1 and is_across_rows
         self.arrays = array_names(program, spec)
         self.operands = {operand: i for i, operand in enumerate(program.operands)}
         self.varying = program.varying(x for x, i in self.operands.items() if spec.varies[i])
@@ -109,7 +115,8 @@ class _Writer:
             yield
         else:
             code.let("first_item", f"{code.work_id('global')} * share")
-            with self._walk(ROW, "item", "first_item", "min(first_item + share, items)"):
+            sweeps = code.loop("done", 0, "span", "sweep") if self.sweeps else nullcontext()
+            with sweeps, self._walk(ROW, "item", "first_item", "min(first_item + share, items)"):
                 yield
 
     @contextlib.contextmanager
@@ -118,8 +125,9 @@ class _Writer:
         needed = steps_to(wanted, self.row_names)
         self._compute([symbol for symbol in needed if symbol not in self.varying], self.row_names)
         first = f"{ROW}0 * span" if self.in_spans else "0"
+        first, length = (f"{first} + done", "sweep") if self.sweeps else (first, "span")
         start = f"{first} + member" if self.spec.team else first
-        with self._walk(STEP, "s", start, f"min({first} + span, steps)", self.spec.team or 1):
+        with self._walk(STEP, "s", start, f"min({first} + {length}, steps)", self.spec.team or 1):
             names = dict(self.row_names)
             if self.stashed is not None:
                 at, stride, count = self._access("out0", True)
@@ -245,6 +253,8 @@ class _Writer:
                 self._combine(reduction, total, code.swap_lanes(total, distance, width))
             if self.spec.team:
                 self._combine_team(reduction, total)
+            if self.sweeps:
+                self._combine_earlier_sweeps(reduction, total)
         self.row_names.update(totals)
 
     def _stash(self, names: Names) -> None:
@@ -268,6 +278,13 @@ class _Writer:
         combined = COMBINE[reduction.detail](a, b)
         self._compute([combined], names)
         self.code.assign(total, names[combined])
+
+    def _combine_earlier_sweeps(self, reduction: Symbol, total: str) -> None:
+        """The outputs of a kernel in spans are its reductions, and hold their totals so far."""
+        array = f"out{[id(out) for out in self.program.outputs].index(id(reduction))}"
+        at, stride, count = self._access(array, False)
+        with self.code.when("done > 0"):
+            self._combine(reduction, total, self.code.load(array, at, self.width, stride, count))
 
     def _combine_team(self, reduction: Symbol, total: str) -> None:
         """A tree reduction in shared memory, over the work-items that share a row."""
@@ -297,7 +314,7 @@ class _Writer:
         # All are computed before any is stored, since an output may overwrite an operand.
         self._compute([output for _, output in outputs], self.row_names)
         shared_row = self.spec.team and outputs
-        with self.code.when("member == 0") if shared_row else contextlib.nullcontext():
+        with self.code.when("member == 0") if shared_row else nullcontext():
             self._store(outputs, self.row_names)
 
     def _store(self, outputs: Sequence[tuple[int, Symbol]], names: Names) -> None:
