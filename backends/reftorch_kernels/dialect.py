@@ -8,7 +8,7 @@ all our languages spell alike. Whatever is done to an array's elements, integers
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
@@ -66,6 +66,11 @@ class Dialect(ABC):
         """An element of an array of indices, to compute addresses with."""
         value, dtype = self.load(array, at), self.dtypes[array]
         return value if dtype is self.index else self.cast(value, dtype, self.index)
+
+    def reader(self, name: str, array: str, start: Expression) -> Callable[[str], str]:
+        """Declare a place in an array, and return what loads the element at a distance from it."""
+        self.let(name, start)
+        return lambda distance: self.load(array, f"{name} + {distance}")
 
     def as_element(self, position: str, dtype: DType) -> str:
         """A position, to store in an array of indices."""

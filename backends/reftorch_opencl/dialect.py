@@ -1,6 +1,6 @@
 """Kernels in OpenCL C 1.2, which adds vectors and address spaces to C."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from reftorch.base import dtypes
 from reftorch.base.dtypes import DType
@@ -124,6 +124,12 @@ class OpenCLC(CFamily):
         self.line("barrier(CLK_LOCAL_MEM_FENCE);")
 
     # Memory
+
+    def reader(self, name: str, array: str, start: Expression) -> Callable[[str], str]:
+        """A pointer. Given many sums of positions, clang adds them in vectors, which is slower."""
+        element = C_TYPES[self.dtypes[array]]
+        self.line(f"__global const {element} *{name} = &{self._element(array, start)};")
+        return lambda distance: f"{name}[{distance}]"
 
     def load_four(self, name: str, array: str, at: Expression) -> list[str]:
         dtype = self.dtypes[array]

@@ -95,11 +95,11 @@ def _multiply(
 def cpu_convolution(code: Dialect, tile: Tile) -> None:
     """`cpu_matmul`, for an A that two tables describe."""
     with matmul_cpu.each_strip(code, tile):
-        for r in range(tile.rows):  # those past the edge repeat the last, and are never stored
-            start = code.load_position("row_at", f"min(row + {r}, m - 1)")
-            code.let(f"start{r}", f"a_start + {start}")
+        # Rows past the edge repeat the last, and are never stored.
+        starts = [code.load_position("row_at", f"min(row + {r}, m - 1)") for r in range(tile.rows)]
+        rows = [code.reader(f"start{r}", "a", f"a_start + {at}") for r, at in enumerate(starts)]
         column = code.load_position("column_at", "k_block + i")
-        matmul_cpu.multiply_strip(code, tile, lambda r: code.load("a", f"start{r} + {column}"))
+        matmul_cpu.multiply_strip(code, tile, lambda r: rows[r](column))
 
 
 def applies_to_image_grad(
@@ -128,7 +128,7 @@ def image_grad(grad: DeviceArray, weight: DeviceArray, window: Window, groups: i
         items=ceil(batch, together) * groups * ceil(n, tile.columns),
         cost=together * positions * window.taps * k,
         a=contiguous(channels_last(xp, grad)),
-        panels=matmul_cpu.packed(by_tap),
+        **matmul_cpu.panels_of(by_tap),
         c=out,
         pixel_at=device.upload(targets, device.index),
         m=batch * positions,
@@ -158,9 +158,9 @@ def cpu_image_grad(code: Dialect, tile: Tile) -> None:
         code.let("depth", "k")
         with code.loop("row", "top", "end", tile.rows), code.loop("tap", 0, "taps"):
             code.let("batch", "group * taps + tap")
-            for r in range(tile.rows):
-                code.let(f"start{r}", f"(min(row + {r}, m - 1) * groups + group) * k")
-            matmul_cpu.multiply_tile(code, tile, lambda r: code.load("a", f"start{r} + i"))
+            starts = [f"(min(row + {r}, m - 1) * groups + group) * k" for r in range(tile.rows)]
+            rows = [code.reader(f"start{r}", "a", at) for r, at in enumerate(starts)]
+            matmul_cpu.multiply_tile(code, tile, lambda r: rows[r]("i"))
             with code.loop("r", 0, f"min(row + {tile.rows}, end) - row"):
                 code.let("pixel", code.load_position("pixel_at", "(row + r - top) * taps + tap"))
                 with code.when("pixel >= 0"):

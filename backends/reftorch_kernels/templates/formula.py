@@ -146,17 +146,34 @@ class _Writer:
                 self._locate(kind, self._split(kind, index))
                 yield
             return
-        # Splitting takes divisions, so a CPU splits once and then runs along the innermost loop.
+        # Splitting takes divisions, so a CPU splits once, and then counts on like an odometer.
         with code.block(""):
             code.var(index, start)
             code.let(f"{index}_end", stop)
-            with code.repeat_while(f"{index} < {index}_end"):
-                first = self._split(kind, index, f"{kind}_first")[-1]
-                code.let(f"{kind}_run", f"min({index}_end - {index}, {self._size(kind)} - {first})")
-                with code.loop(loops[-1], first, f"{first} + {kind}_run"):
-                    self._locate(kind, loops)
-                    yield
-                code.assign(index, f"{index} + {kind}_run")
+            with code.when(f"{index} < {index}_end"):
+                *outer, first = [
+                    code.var(f"{loop}_next", place)
+                    for loop, place in zip(loops, self._split(kind, index, "_first"))
+                ]
+                with code.repeat_while(f"{index} < {index}_end"):
+                    run = f"min({index}_end - {index}, {self._size(kind)} - {first})"
+                    code.let(f"{kind}_run", run)
+                    for loop, place in zip(loops, outer):
+                        code.let(loop, place)
+                    with code.loop(loops[-1], first, f"{first} + {kind}_run"):
+                        self._locate(kind, loops)
+                        yield
+                    code.assign(index, f"{index} + {kind}_run")
+                    self._carry(loops)
+
+    def _carry(self, loops: Sequence[str]) -> None:
+        """The innermost of these loops has ended. It starts again, and the next one moves on."""
+        code, outer = self.code, loops[-2]
+        code.assign(f"{loops[-1]}_next", 0)
+        code.assign(f"{outer}_next", f"{outer}_next + 1")
+        if len(loops) > 2:
+            with code.when(f"{outer}_next == {outer}_size"):
+                self._carry(loops[:-1])
 
     def _loops(self, kind: str) -> list[str]:
         count = self.spec.row_loops if kind == ROW else self.spec.step_loops
@@ -170,12 +187,12 @@ class _Writer:
         size = f"{self._loops(kind)[-1]}_size"
         return f"(({size} + {self.width - 1}) / {self.width})" if self._in_vectors(kind) else size
 
-    def _split(self, kind: str, index: str, innermost: str = "") -> list[str]:
+    def _split(self, kind: str, index: str, suffix: str = "") -> list[str]:
         """Declare the coordinates for a flat `index`, and return their names."""
-        *outer, inner = self._loops(kind)
-        names = [*outer, innermost or inner]
+        *outer, _ = loops = self._loops(kind)
+        names = [loop + suffix for loop in loops]
         sizes: dict[str, str | int] = {names[-1]: self._size(kind)} if outer else {}
-        sizes |= {loop: f"{loop}_size" for loop in reversed(outer[1:])}
+        sizes |= {loop + suffix: f"{loop}_size" for loop in reversed(outer[1:])}
         split_index(self.code, index, sizes, names[0])
         return names
 

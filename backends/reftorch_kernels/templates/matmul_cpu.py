@@ -48,10 +48,18 @@ def prepare(a: DeviceArray, b: DeviceArray) -> tuple[DeviceArray, dict[str, Any]
     columns = ceil(ceil(n, ceil(n, BLOCK_COLUMNS)), tile.columns) * tile.columns
     c, arguments = result(a, b, ceil(m, rows) * ceil(n, columns), enough=8)
     cost = min(m, rows) * columns * k // 16
-    return c, {**arguments, "rows": rows, "columns": columns, "cost": cost, "panels": packed(b)}
+    return c, {**arguments, "rows": rows, "columns": columns, "cost": cost, **panels_of(b)}
 
 
-def packed(b: DeviceArray) -> DeviceArray:
+def panels_of(b: DeviceArray) -> dict[str, Any]:
+    """The arguments that say where the panels of B lie. A narrow B is as good as packed already."""
+    columns, (outer, inner, k, n) = tile_for(b).columns, b.shape
+    if outer * inner == 1 and b.layout.strides[2:] == (n, 1) and n in (columns, 2 * columns):
+        return {"panels": b, "panel_step": columns, "panel_row": n}
+    return {"panels": _packed(b), "panel_step": k * columns, "panel_row": columns}
+
+
+def _packed(b: DeviceArray) -> DeviceArray:
     device, tile, (outer, inner, k, n) = b.device, tile_for(b), b.shape
     panels = device.empty((outer * inner, ceil(n, tile.columns), k, tile.columns), b.dtype)
     items = outer * inner * panels.shape[1] * ceil(k, DEPTH)
@@ -141,10 +149,10 @@ def multiply_tile(code: Dialect, tile: Tile, element: Callable[[int], str]) -> N
     for r, half in cells:
         code.var(f"sum{r}_{half}", code.literal(0, dtype, width), dtype, width)
     code.let("panel_count", f"(n + {columns - 1}) / {columns}")
-    code.let("panel", f"((batch * panel_count + column / {columns}) * k + k_block) * {columns}")
+    code.let("panel", f"(batch * panel_count + column / {columns}) * panel_step")
     with code.loop("i", 0, "depth"):
         for half in range(2):
-            at = f"panel + i * {columns} + {half * width}"
+            at = f"panel + (k_block + i) * panel_row + {half * width}"
             code.let(f"b{half}", code.load("panels", at, width), dtype, width)
         for r in range(tile.rows):
             code.let(f"a{r}", code.spread(element(r), dtype, width), dtype, width)
