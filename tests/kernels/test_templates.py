@@ -33,6 +33,7 @@ def whole_numbers(shape, dtype="float32", seed=0):
         (13, matmul_blocks.DEPTH + 1, 33),
         (2 * matmul_cpu.BLOCK_ROWS + 1, 17, matmul_cpu.BLOCK_COLUMNS + 1),
         (65, 530, 63),
+        (7, matmul_blocks.DEPTH + 3, 64),  # two panels of the widest tile, read in place
         (3, 9000, 7),
     ],
 )

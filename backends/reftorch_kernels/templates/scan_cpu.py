@@ -46,7 +46,7 @@ def run(
         named |= zip(names, (x, *x.layout.strides))
     product, memory = contiguous(product, copy=True), contiguous(memory, copy=True)
     named |= {"c": product, "memory": memory, "results": results, "saved": saved}
-    named |= {"panels": matmul_cpu.packed(weight[None, None])}
+    named |= matmul_cpu.panels_of(weight[None, None])
     named |= {"length": length, "m": batch, "n": n, "k": k, "width": width}
     counts = tuple(x.shape[-1] // width for x in (product, *inputs))
     items, cost = ceil(batch, tile.rows), length * tile.rows * k * n // 16
