@@ -49,11 +49,11 @@ class NumpyFormulaNamespace(FormulaNamespace):
 
         Arithmetic on the bits is ten times faster, and as exact: `a ^ b ^ b` is `a`.
         """
-        size = max(getattr(condition, "size", 1), getattr(a, "size", 1))
-        if size <= LONGEST_PLAIN_WHERE and out is None:
+        size = getattr(condition, "size", 1)
+        if max(size, getattr(a, "size", 1)) <= LONGEST_PLAIN_WHERE and out is None:
             return np.where(condition, a, b)
         dtype, count = np.result_type(a, b), np.count_nonzero(condition)
-        if count in (0, condition.size):  # as in a test for NaN
+        if count in (0, size):  # as in a test for NaN
             chosen = np.asarray(a if count else b, dtype)
             if chosen.shape == np.broadcast(condition, a, b).shape:
                 return halves.astype(chosen, dtype, out)

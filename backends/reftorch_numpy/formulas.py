@@ -54,15 +54,15 @@ def run(
         arrays.append(x)
     if formula is identity and arrays[0].dtype is stored:  # a copy has nothing to widen
         working, is_loaded = stored, True
-    if not is_large:
-        if is_loaded:
-            outputs = formula.function(XP, *arrays, **flags)
-        else:
-            outputs = _call(formula, working, flags, arrays)
-    elif (pieces := blocks.Blocks(arrays, flags.get("axis", ()))).count == 1 and formula.is_sum:
+    if is_large:
+        pieces = blocks.Blocks(arrays, flags.get("axis", ()))
+        if pieces.count > 1 or not formula.is_sum:
+            return _in_blocks(formula, arrays, pieces, working, stored, flags, out or ())
         outputs = _sum(formula, working, flags, arrays)
+    elif is_loaded:
+        outputs = formula.function(XP, *arrays, **flags)
     else:
-        return _in_blocks(formula, arrays, pieces, working, stored, flags, out or ())
+        outputs = _call(formula, working, flags, arrays)
     if out is not None:
         _store(out, outputs)
         return tuple(out) if isinstance(outputs, tuple) else out[0]
@@ -95,7 +95,10 @@ def _store(out: Sequence[Array], outputs: Array) -> None:
         owners = [id(array if array.base is None else array.base) for array in out]
         pieces = [p if p.base is None and id(p) not in owners else _apart(p, out) for p in pieces]
     for whole, piece in zip(out, pieces):
-        whole[...] = piece
+        if whole.itemsize == 2:
+            halves.astype(piece, whole.dtype, whole)
+        else:
+            whole[...] = piece
 
 
 def _apart(piece: Array, arrays: Sequence[Array]) -> Array:
