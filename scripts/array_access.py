@@ -33,7 +33,16 @@ BACKEND_METHODS = {
     *("run", "run_uniform", "cast", "load", "store", "from_host", "to_host", "extension"),
     *("flatten", "read", "write", "put", "scatter_add", "matmul", "split_complex", "join_complex"),
     *("unfold", "fold", "convolve", "convolve_image_grad", "convolve_weight_grad", "scan"),
-    *("scatter_reduce", "accumulate", "argsort", "argmax", "resample"),
+    *(
+        "scatter_reduce",
+        "accumulate",
+        "argsort",
+        "argmax",
+        "index",
+        "index_put",
+        "index_add",
+        "resample",
+    ),
 }
 
 Place = tuple[str, int, str]  # of a function: its module, its first line and its name

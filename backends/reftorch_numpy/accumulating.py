@@ -27,6 +27,15 @@ def accumulate(ufunc: np.ufunc, x: Array, axis: int, wide: np.dtype[Any]) -> Arr
 def scatter(ufunc: np.ufunc, totals: Array, values: Array, index: Array) -> Array:
     """Combine `values[:, i]` into `totals[:, index[i]]`, in place. `totals` is contiguous."""
     outer, size, inner = totals.shape
+    if (
+        ufunc is np.add
+        and values.dtype == np.float32
+        and inner % 2 == 0
+        and values.flags.c_contiguous
+    ):
+        # As one complex number, two neighbours need only one address.
+        scatter(ufunc, totals.view(np.complex64), values.view(np.complex64), index)
+        return totals
     cells = totals.reshape(-1)
     if outer == inner == 1:
         ufunc.at(cells, index, values[0, :, 0])
@@ -34,15 +43,14 @@ def scatter(ufunc: np.ufunc, totals: Array, values: Array, index: Array) -> Arra
     # `at` is only fast on flat arrays. Their addresses are large, so they come in blocks.
     step = max(1, ADDRESSES_AT_ONCE // max(outer * inner, 1))
     for start in range(0, len(index), step):
-        rows = np.arange(outer)[:, None] * size + index[start : start + step]
-        addresses = rows[:, :, None] * inner + np.arange(inner)
+        rows = index[start : start + step].astype(np.int64, copy=False)
+        if outer != 1:
+            rows = np.arange(outer)[:, None] * size + rows
+        addresses = rows[..., None] * inner + np.arange(inner)
         ufunc.at(cells, addresses.ravel(), values[:, start : start + step].ravel())
     return totals
 
 
 def scatter_add(values: Array, index: Array, size: int) -> Array:
     outer, _, inner = values.shape
-    if values.dtype == np.float32 and inner % 2 == 0 and values.flags.c_contiguous:
-        # As one complex number, two neighbours need only one address.
-        return scatter_add(values.view(np.complex64), index, size).view(np.float32)
     return scatter(np.add, np.zeros((outer, size, inner), values.dtype), values, index)

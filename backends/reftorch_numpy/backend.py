@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 from numpy import array, ndarray
 
-from reftorch.base.dtypes import DType, Number
+from reftorch.base.dtypes import HALVES, DType, Number
 from reftorch.base.layout import Layout
-from reftorch.base.shapes import Shape
+from reftorch.base.shapes import Shape, remembered
 from reftorch.base.window import Window
 from reftorch.compute.accumulating import accumulator
 from reftorch.compute.backend import NO_FLAGS, Backend, Flags, HostArray, quietly
 from reftorch.compute.convolution import is_convolution_too
 from reftorch.compute.formula import Array, Formula, plus
+from reftorch.compute.indexing import Indices
 from reftorch.compute.resampling import Taps
 from reftorch.compute.scan import Scanned, Step
 from reftorch_numpy import (
@@ -22,6 +23,7 @@ from reftorch_numpy import (
     depthwise,
     formulas,
     half_products,
+    indexing,
     ordering,
     products,
     resampling,
@@ -40,6 +42,13 @@ _SETTINGS = contextvars.Context()
 _SETTINGS.run(np.seterr, all="ignore")
 _SETTINGS.run(np.setbufsize, 1024)  # with more, NumPy copies broadcast rows that it could just read
 
+# For each method, those whose references call it and whose versions here do not.
+_SHORTCUTS = {
+    "run": ("run_uniform", "matmul", "scan"),
+    "put": ("index_put", "index_add"),
+    "scatter_add": ("index_add",),
+}
+
 
 class NumpyBackend(Backend):
     patch_bytes = 2 * 1024 * 1024  # so that they are still in the cache for the product
@@ -52,8 +61,8 @@ class NumpyBackend(Backend):
         keep_freed_memory()
 
     def __init_subclass__(cls) -> None:
-        """A subclass with a `run` of its own must not be bypassed by this class's shortcuts."""
-        for shortcut in ("run_uniform", "matmul", "scan") if "run" in vars(cls) else ():
+        """A method that a subclass overrides must not be bypassed by this class's shortcuts."""
+        for shortcut in [name for method in vars(cls) for name in _SHORTCUTS.get(method, ())]:
             if getattr(cls, shortcut) is getattr(NumpyBackend, shortcut):
                 setattr(cls, shortcut, getattr(Backend, shortcut))
 
@@ -98,14 +107,13 @@ class NumpyBackend(Backend):
         return output if type(output) is ndarray else array(output)
 
     def flatten(self, array: Array) -> Array:
-        return np.ravel(array)
+        return array.ravel()
 
     def read(self, cells: Array, layout: Layout) -> Array:
-        if 0 in layout.shape:
-            return np.empty(layout.shape, cells.dtype)
-        size = cells.itemsize
-        strides = [stride * size for stride in layout.strides]
-        return np.ndarray(layout.shape, cells.dtype, cells, layout.offset * size, strides)
+        (shape, strides, offset), size = layout, cells.itemsize
+        if 0 in shape:
+            return np.empty(shape, cells.dtype)
+        return ndarray(shape, cells.dtype, cells, offset * size, _in_bytes(strides, size))
 
     def write(self, cells: Array, layout: Layout, values: Array) -> Array:
         cells = _writable(cells)
@@ -114,7 +122,39 @@ class NumpyBackend(Backend):
 
     def put(self, cells: Array, addresses: Array, values: Array) -> Array:
         cells = _writable(cells)
-        np.put(cells, addresses, values)
+        cells[addresses] = values
+        return cells
+
+    def index_take(self, cells: Array, layout: Layout, first: int, indices: Indices) -> Array:
+        key = indexing.key(first, indices)
+        return (
+            self.read(cells, layout)[key]
+            if key
+            else super().index_take(cells, layout, first, indices)
+        )
+
+    def index_put(
+        self, cells: Array, layout: Layout, first: int, indices: Indices, values: Array
+    ) -> Array:
+        if key := indexing.key(first, indices):
+            cells = _writable(cells)
+            self.read(cells, layout)[key] = values
+            return cells
+        return super().index_put(cells, layout, first, indices, values)
+
+    def index_add(
+        self,
+        cells: Array,
+        layout: Layout,
+        first: int,
+        indices: Indices,
+        values: Array,
+        dtype: DType,
+    ) -> Array:
+        if dtype in HALVES or not layout.is_contiguous():  # halves are rounded only once
+            return super().index_add(cells, layout, first, indices, values, dtype)
+        cells = _writable(cells)
+        _SETTINGS.copy().run(indexing.add, self, self.read(cells, layout), first, indices, values)
         return cells
 
     def scatter_add(self, values: Array, index: Array, size: int) -> Array:
@@ -210,6 +250,11 @@ class NumpyBackend(Backend):
     ) -> Array:
         out = _SETTINGS.copy().run(resampling.resample, array, axis, taps, transposed)
         return super().resample(array, axis, taps, dtype, transposed) if out is None else out
+
+
+@remembered
+def _in_bytes(strides: Shape, itemsize: int) -> Shape:
+    return tuple([stride * itemsize for stride in strides])
 
 
 def _writable(cells: Array) -> Array:

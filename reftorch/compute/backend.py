@@ -14,9 +14,18 @@ from reftorch.base.dtypes import DType, Number
 from reftorch.base.layout import Layout
 from reftorch.base.shapes import Shape
 from reftorch.base.window import Window
-from reftorch.compute import accumulating, addressing, convolution, ordering, resampling, special
+from reftorch.compute import (
+    accumulating,
+    addressing,
+    convolution,
+    indexing,
+    ordering,
+    resampling,
+    special,
+)
 from reftorch.compute.complex_numbers import complex_from
 from reftorch.compute.formula import Array, Formula, Namespace, identity, plus
+from reftorch.compute.indexing import Indices
 from reftorch.compute.resampling import Taps
 from reftorch.compute.scan import Scanned, Step, scan
 
@@ -201,6 +210,28 @@ class Backend:
     def put(self, cells: Array, addresses: Array, values: Array) -> Array:
         """`cells`, with `values[i]` at `addresses[i]`. At a repeated address the last one wins."""
         return addressing.put(self.xp, cells, addresses, values)
+
+    def index_take(self, cells: Array, layout: Layout, first: int, indices: Indices) -> Array:
+        """`x[:, ..., *indices]`, for the x at `layout`. `indexing.py` has the details."""
+        return indexing.index_take(self, cells, layout, first, indices)
+
+    def index_put(
+        self, cells: Array, layout: Layout, first: int, indices: Indices, values: Array
+    ) -> Array:
+        """`cells`, with `values` where `index_take` would read them. The last write wins."""
+        return indexing.index_put(self, cells, layout, first, indices, values)
+
+    def index_add(
+        self,
+        cells: Array,
+        layout: Layout,
+        first: int,
+        indices: Indices,
+        values: Array,
+        dtype: DType,
+    ) -> Array:
+        """`cells`, plus `values` where `index_take` would read them. Repeats add up."""
+        return indexing.index_add(self, cells, layout, first, indices, values, dtype)
 
     @quietly
     def scatter_add(self, values: Array, index: Array, size: int) -> Array:

@@ -87,7 +87,7 @@ class Primitive:
         PRIMITIVES[name] = self
         self.name, self.implementation = name, implementation
         self.rules, self.joint_rule, self.decomposition = rules or {}, joint_rule, decomposition
-        self.record = recording.record if rules else joint_rule.record if joint_rule else record
+        self.record = record or (recording.record if rules else joint_rule and joint_rule.record)
         needs = {name for rule in self.rules.get(Kind.FLOAT, ()) for name in rule.needs}
         self.saves_out = "out" in needs
         # Even a number counts, since PyTorch would have saved it as a tensor.
@@ -107,6 +107,7 @@ def primitive(
     *,
     joint_rule: JointRule | None = None,
     decomposition: Callable[..., Any] | None = None,
+    record: Recorder | None = None,
     conjugate: bool = True,
     new_gradients: bool = False,
     **rules: Callable[..., Any],
@@ -127,6 +128,7 @@ def primitive(
             rules_by_kind(parameters, rules, conjugate) if rules else None,
             joint_rule and joint_rule.bound_to(parameters),
             decomposition,
+            record,
         )
         declared.new_gradients, declared.uses_operators = new_gradients, True
         return cast(F, declared)

@@ -59,9 +59,6 @@ class Storage:
         if 0 not in layout.shape:
             self.replace(self.backend.write(self.cells(), layout, values))
 
-    def put(self, addresses: Array, values: Array) -> None:
-        self.replace(self.backend.put(self.cells(), addresses, values))
-
     def replace(self, array: Array) -> None:
         self.array, self.bounds = array, None
         self.generation += 1

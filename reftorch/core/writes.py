@@ -19,7 +19,7 @@ from reftorch.core.bounds import known_bounds
 from reftorch.core.creation import filled
 from reftorch.core.graph import Edge, Edges, Gradients, Node, with_edge
 from reftorch.core.primitive import Primitive, primitive
-from reftorch.core.record import gradient_edge, history, set_history, will_record
+from reftorch.core.record import gradient_edge, history, record, set_history, will_record
 from reftorch.core.regions import Region
 from reftorch.core.tensor import Tensor, alias, point_at, wrap
 from reftorch.core.transfer import array_as, clone
@@ -174,6 +174,16 @@ def store(destination: Tensor, array: Array, is_new: bool = True) -> None:
     else:
         storage.write(destination._layout, array)
     destination._counter.bump()
+
+
+def record_write(primitive: Primitive, args: tuple[Any, ...], destination: Tensor) -> None:
+    """How a primitive that writes to its first argument is recorded: as if its result were new."""
+    result = alias(destination)
+    record(primitive, args, result)
+    assert result._edge is not None
+    rewrite_history(destination, result._edge)
+    if destination._view is not None:  # `record` derived it from the base's old history
+        destination._view.derive(destination)
 
 
 def rewrite_history(destination: Tensor, edge: Edge) -> None:

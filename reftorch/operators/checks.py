@@ -37,15 +37,13 @@ def _all_within(
 @primitive()
 def check_values(x: Tensor, allowed: Ranges, error: Callable[[Any], Exception | None]) -> None:
     """Raise `error(value)`, unless that is None, for a value outside the one or two ranges."""
-    backend, known = x._backend, known_bounds(x)
+    backend = x._backend
     if 0 in x._shape or not backend.has_values:
-        return
-    if known is not None and all(_covers(allowed, *bounds) for bounds in known):
         return
     if backend is selection.host():
         if _covers(allowed, *_extremes(x._array)):
             return
-    elif _holds_on_device(x, allowed):
+    elif _is_known_to_hold(x, allowed) or _holds_on_device(x, allowed):
         return
     strays = _strays(backend.to_host(x._array), allowed)
     if strays.size:
@@ -55,15 +53,19 @@ def check_values(x: Tensor, allowed: Ranges, error: Callable[[Any], Exception | 
 
 
 def _extremes(values: HostArray) -> tuple[Any, Any]:
-    if values.size <= 64 and values.dtype.kind == "i":  # NumPy takes longer to start
-        listed = values.ravel().tolist()
-        return min(listed), max(listed)
+    if values.size <= 4096 and values.dtype.kind == "i":  # these start far sooner than `min` does
+        return values.item(values.argmin()), values.item(values.argmax())
     return values.min().item(), values.max().item()
 
 
 def _covers(allowed: Ranges, least: float, most: float) -> bool:
     (low, high), (low2, high2) = allowed[0], allowed[-1]
     return bool((low <= least and most <= high) or (low2 <= least and most <= high2))
+
+
+def _is_known_to_hold(x: Tensor, allowed: Ranges) -> bool:
+    known = known_bounds(x)
+    return known is not None and all(_covers(allowed, *bounds) for bounds in known)
 
 
 def _holds_on_device(x: Tensor, allowed: Ranges) -> bool:

@@ -237,11 +237,7 @@ def _without_masks(
 def _side_by_side(x: Tensor, indices: Indices) -> tuple[Tensor, list[Tensor], int]:
     """Check the indices. Indexed dimensions that aren't neighbours are moved to the front."""
     dims, chosen = list(indices), [index.positions for index in indices.values()]
-    try:
-        shape = shapes.broadcast_all("index", [index._shape for index in chosen])
-    except RuntimeError:
-        listed = ", ".join(str(index._shape) for index in chosen)
-        raise errors.index("index", f"indices of shapes {listed} can't be broadcast") from None
+    shape = chosen[0]._shape if len(chosen) == 1 else _broadcast_shape(chosen)
     for dim, (positions, original) in indices.items() if 0 not in shape else ():
         if original is not None:
             check_bounds("index", positions, original, x._shape[dim], from_end=True)
@@ -250,16 +246,33 @@ def _side_by_side(x: Tensor, indices: Indices) -> tuple[Tensor, list[Tensor], in
     return x.movedim(dims, tuple(range(len(dims)))), chosen, 0
 
 
+def _broadcast_shape(chosen: list[Tensor]) -> Shape:
+    try:
+        return shapes.broadcast_all("index", [index._shape for index in chosen])
+    except RuntimeError:
+        listed = ", ".join(str(index._shape) for index in chosen)
+        raise errors.index("index", f"indices of shapes {listed} can't be broadcast") from None
+
+
 def _result_strides(x: Tensor, chosen: list[Tensor], first: int) -> Shape | None:
+    for operand in (x, *chosen):
+        if operand._strides is not None:
+            return _agreed_strides(x._layout[:2], tuple([i._layout[:2] for i in chosen]), first)
+    return None
+
+
+@shapes.remembered
+def _agreed_strides(
+    x: tuple[Shape, Shape], chosen: tuple[tuple[Shape, Shape], ...], first: int
+) -> Shape:
     """The result keeps the dimension order of `x`, and then of the indices."""
-    if x._strides is None and all(index._strides is None for index in chosen):
-        return None
-    shape, last = gather.taken_shape(x._shape, chosen, first), first + len(chosen)
-    middle = shape[first : len(shape) - (x.ndim - last)]
-    layouts = [Layout(shape, (*x.stride()[:first], *[0] * len(middle), *x.stride()[last:]))]
-    padded = (*[1] * first, *middle, *[1] * (x.ndim - last))
+    (sizes, strides), last = x, first + len(chosen)
+    middle = shapes.broadcast_all("index", [shape for shape, _ in chosen])
+    shape = (*sizes[:first], *middle, *sizes[last:])
+    layouts = [Layout(shape, (*strides[:first], *[0] * len(middle), *strides[last:]))]
+    padded = (*[1] * first, *middle, *[1] * len(sizes[last:]))
     for index in chosen:
-        stretched = Layout(middle, broadcast_strides(index._layout, middle))
+        stretched = Layout(middle, broadcast_strides(Layout(*index), middle))
         layouts.append(Layout(padded, view_strides(stretched, padded) or ()))
     return pointwise_strides(shape, tuple(layouts))
 
@@ -275,8 +288,8 @@ def _fill_under_mask(x: Tensor, dim: int, mask: Tensor, value: Tensor) -> None:
 
 
 def _put(view: Tensor, indices: Indices, values: Tensor, accumulate: bool) -> None:
-    if view.dtype in dtypes.WIDE_UNSIGNED:
-        raise errors.shell_dtype("index_put_", view.dtype)
+    if view._dtype in dtypes.WIDE_UNSIGNED:
+        raise errors.shell_dtype("index_put_", view._dtype)
     writes.prepare("index_put_", view, values)
     dim, (last, _) = list(indices.items())[-1]
     if len(indices) == 1 and last._dtype in MASKS and values.numel() == 1 and not accumulate:
@@ -286,28 +299,28 @@ def _put(view: Tensor, indices: Indices, values: Tensor, accumulate: bool) -> No
         if view._strides is None or not view._layout.may_repeat_cells():
             return _fill_under_mask(view, dim, last, values)
     # A meta mask is taken to choose as many places as there are values.
-    trailing = view.ndim - dim - _dims_used(last)
-    count = values._shape[-trailing - 1] if values.ndim > trailing else 1
+    trailing = len(view._shape) - dim - _dims_used(last)
+    count = values._shape[-trailing - 1] if len(values._shape) > trailing else 1
     indices = _without_masks(view, indices, lambda mask: true_positions(mask, count))
     x, chosen, first = _side_by_side(view, indices)
     shape = gather.taken_shape(x._shape, chosen, first)
     values = _fitted_values("index_put_", values, shape)
-    if values.dtype is not x.dtype:
+    if values._dtype is not x._dtype:
         problem = f"the values are {values.dtype}, and must be {x.dtype} like the destination"
         raise errors.dtype("index_put_", problem)
     for source in (values, *chosen):
         writes.check_no_overlap("index_put_", x, source)
     values = transfer.move(values, x._backend)
     if accumulate:
-        writes.check_write("index_put_", x, [values])
-        gather.add_(x, chosen, first, values.expand(shape))
+        writes.check_own_cells("index_put_", x)
+        gather.add_(x, chosen, first, values)
     else:
         gather.put_(x, chosen, first, values)
 
 
 def _fitted_values(name: str, values: Tensor, shape: Shape) -> Tensor:
     """`values`, ready to broadcast to `shape`. Extra dimensions are fine if they have size 1."""
-    while values.ndim > len(shape) and values._shape[0] == 1:
+    while len(values._shape) > len(shape) and values._shape[0] == 1:
         values = values.squeeze(0)
     if not shapes.stretches_to(values._shape, shape):
         problem = f"values of shape {values._shape} can't be broadcast to the {shape} indexed"

@@ -9,6 +9,7 @@ from typing import Any
 
 from reftorch.base import dtypes
 from reftorch.base.dtypes import DType, Number
+from reftorch.compute.indexing import three_parts
 from reftorch.core import transfer
 from reftorch.core.creation import filled
 from reftorch.core.joint_rules import JointRule
@@ -22,7 +23,6 @@ from reftorch.operators.gather import (
     scatter_add,
     take,
     taken_shape,
-    three_parts,
 )
 
 REDUCTIONS = ("sum", "mean", "prod", "amax", "amin")
@@ -58,7 +58,7 @@ def _counts(x: Tensor, indices: Indices, first: int) -> Tensor:
 def _combined(x: Tensor, values: Tensor, first: int, indices: Indices, operation: str) -> Tensor:
     backend, xp, wide = x._backend, x._backend.xp, x._dtype.computed_in
     outer, size, inner = three_parts(x._shape, first, len(indices))
-    index = xp.reshape(flat_index(x._shape, indices, first), (-1,))
+    index = flat_index(x, x._shape, indices, first)
     start = xp.reshape(transfer.array_as(x, wide), (outer, size, inner))
     rows = xp.reshape(transfer.array_as(values, wide), (outer, index.shape[0], inner))
     out = xp.reshape(backend.scatter_reduce(start, rows, index, operation), x._shape)

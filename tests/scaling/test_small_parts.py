@@ -26,6 +26,13 @@ IDIOMS = [
     "x.scatter_(0, index, values)",
     "x.scatter_(0, index, 1.0, reduce='add')",
     "x.scatter_add_(0, index, values)",
+    # These are recorded.
+    "x.index_copy_(0, rows, learned)",
+    "x.index_add_(0, rows, learned)",
+    "x.index_fill_(0, rows, learned[0, 0, 0])",
+    "x.__setitem__(rows, learned)",
+    "x.__setitem__(5, learned[0])",
+    "x[:, :4].scatter_add_(0, index[:, :4], learned[:, :4])",
 ]
 
 
@@ -36,6 +43,7 @@ def ready(idiom, n):
     names = {
         "x": torch.zeros(n, 8, 16),
         "values": torch.ones(3, 8, 16),
+        "learned": torch.ones(3, 8, 16, requires_grad=True),
         "rows": rows,
         "index": index,
     }

@@ -29,6 +29,22 @@ def put(d: Draw) -> Call:
     return call(d.tensor([d.size + 3]), d.index([d.size], d.size + 3), d.tensor([d.size]))
 
 
+def by_index(d: Draw, writes: bool) -> Call:
+    d.size = max(d.size, 1)
+    cells, layout = _cells(d, overlapping=False)
+    if d.pick(False, True):
+        layout = Layout(layout.shape, (d.size, 1), layout.offset)
+        cells = d.tensor([layout.end + 2])
+    (rows, columns), count = layout.shape, d.pick(3, 1, 17)
+    first, sizes, shape = d.pick(
+        (0, [rows], [count, columns]), (1, [columns], [rows, count]), (0, [rows, columns], [count])
+    )
+    values = [d.tensor(shape)] if writes else []
+    return call(
+        cells, layout, first, *values, *[d.index([count], size, from_end=True) for size in sizes]
+    )
+
+
 def scatter_add(d: Draw) -> Call:
     size = d.pick(3, d.size + 1)
     return call(d.tensor([d.small(), d.size, d.pick(2, 1, 17)]), d.index([d.size], size), size)
@@ -100,6 +116,9 @@ declare("Backend.flatten", EXACT, lambda d: call(d.tensor()))
 declare("Backend.read", EXACT, lambda d: call(*_cells(d, overlapping=True)))
 declare("Backend.write", EXACT, write)
 declare("Backend.put", EXACT, put)
+declare("Backend.index_take", EXACT, lambda d: by_index(d, writes=False))
+declare("Backend.index_put", EXACT, lambda d: by_index(d, writes=True))
+declare("Backend.index_add", SERIAL, lambda d: by_index(d, writes=True))
 declare("Backend.scatter_add", SERIAL, scatter_add)
 declare(
     "Backend.scatter_reduce",
