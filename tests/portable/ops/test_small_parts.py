@@ -16,7 +16,7 @@ IDIOMS = """
     x.scatter_(0, index[:2], values[:2]); x.scatter_add_(0, index, values)
     x.scatter_add(0, index, values)
     x[2:].index_copy_(0, rows[:2], values[:2]); x[1:].index_fill_(0, rows, values[0, 0, 0])
-    x[:20].index_copy_(0, rows[:2], x[20:22]); x[1::2].index_put_((rows,), x[40:46:2], True)
+    x[:20].index_put_((rows[:2],), x[20:22]); x[1::2].index_put_((rows,), x[40:46:2], True)
     x[::2].scatter_add_(0, index[:, :2], values[:, :2]); x.index_add_(0, rows[:0], values[:0])
 """
 
