@@ -5,7 +5,7 @@ from typing import Any
 
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.shapes import Shape
-from reftorch.compute.formula import Array, Namespace, formula
+from reftorch.compute.formula import Array, Namespace, formula, formula_keeping
 from reftorch.core import transfer
 from reftorch.core.creation import filled, positions
 from reftorch.core.primitive import primitive, to_common_device
@@ -52,11 +52,12 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     return scatter_add(transfer.to_device_of("bincount", input, weights), [input], 0, (size,))
 
 
-@formula
+@formula_keeping("bins")
 def _bin(xp: Namespace, x: Array, low: Array, high: Array, width: Array, bins: Array) -> Array:
     """Values outside the range go to an extra bin."""
-    inside = xp.minimum((x - low) * bins / width, bins - 1)
-    return xp.where((x >= low) & (x <= high), inside, bins)
+    is_inside = (x >= low) & (x <= high)
+    place = xp.where(is_inside, (x - low) * xp.astype(bins, x.dtype) / width, 0.0)
+    return xp.where(is_inside, xp.minimum(xp.astype(place, bins.dtype), bins - 1), bins)
 
 
 @operator()

@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from reftorch.base import dtypes
+from reftorch.base import dtypes, errors
 from reftorch.base.dtypes import DType, Number
 from reftorch.compute.indexing import three_parts
 from reftorch.core import transfer
@@ -32,6 +32,8 @@ def scatter_reduce(
     x: Tensor, indices: Indices, first: int, values: Tensor, reduce: str, include_self: bool
 ) -> Tensor:
     """`x`, with the values reduced into it. Its own take no part there, unless `include_self`."""
+    if reduce == "mean" and x._dtype is dtypes.bool_:
+        raise errors.dtype_not_implemented("scatter_reduce", x._dtype)
     if reduce in ("amax", "amin"):
         operation = "maximum" if reduce == "amax" else "minimum"
         return _extremes(x, values, first, operation, include_self, *indices)
@@ -39,7 +41,8 @@ def scatter_reduce(
         x = put(x, indices, first, filled((), int(reduce == "prod"), x._dtype, x._backend))
     if reduce == "prod":
         return _products(x, values, first, *indices)
-    sums = scatter_add(transfer.cast(values, x._dtype.computed_in), indices, first, x._shape) + x
+    wide = x._dtype.computed_in if x._dtype.is_floating_point else x._dtype
+    sums = scatter_add(transfer.cast(values, wide), indices, first, x._shape) + x
     if reduce == "mean":
         counts = _counts(x, indices, first)
         counts = counts + 1 if include_self else counts.clamp(min=1)
@@ -125,5 +128,5 @@ def _extremes(
 ) -> Tensor:
     """Each place's maximum or minimum. Values that tie for it share the gradient equally."""
     if not include_self:
-        x = x.masked_fill(_counts(x, indices, first) > 0, _identity(operation, x._dtype))
+        x = put(x, indices, first, filled((), _identity(operation, x._dtype), x._dtype, x._backend))
     return _combined(x, values, first, indices, operation)

@@ -137,3 +137,15 @@ def test_solve_triangular_in_blocks(upper, is_singular):
         return X, gradients(torch, X, A, B)
 
     agree(program)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "int8", "int64"])
+@pytest.mark.parametrize("reduce", ["sum", "prod", "amax", "amin"])
+@pytest.mark.parametrize("include_self", [False, True])
+def test_scatter_reduce_of_more_values_than_a_byte_counts(dtype, reduce, include_self):
+    def program(torch):
+        x = torch.tensor([0, 1, 1, 0]).to(getattr(torch, dtype))
+        index, src = torch.tensor([0] * 256 + [1] * 3), torch.ones(259).to(x.dtype)
+        return x.scatter_reduce(0, index, src, reduce, include_self=include_self)
+
+    agree(program)

@@ -64,6 +64,12 @@ def addr(d: Draw) -> Call:
     return call(d.tensor(d.stretching_to(a.shape + b.shape)), a, b, beta=d.pick(2, 0), alpha=3)
 
 
+def far_apart(d: Draw) -> Call:
+    """Distances by way of a product, which would lose the digits of close points."""
+    a, b = (d.tensor([d.small(), d.upto(65)], palette="ordinary") for _ in range(2))
+    return call(a, b.with_values(b.values + 8), 2, "use_mm_for_euclid_dist")
+
+
 def rows(d: Draw) -> Call:
     """Two matrices whose rows are equally long."""
     m, k, n = sizes(d)
@@ -97,3 +103,5 @@ declare("addr", COMPOUND, addr)
 declare("inner", SERIAL, rows)
 declare("kron", EXACT, lambda d: call(d.tensor(), d.tensor([2, 3])))
 declare("cdist", COMPOUND, lambda d: call(*rows(d).args, d.pick(2, 1, 3)))
+declare("cdist:manhattan", COMPOUND, lambda d: call(*rows(d).args, 1), order=0)
+declare("cdist:product", COMPOUND, far_apart)
