@@ -38,7 +38,10 @@ def unfold(images: Array, window: Window, fill: Number, by_tap: bool) -> Array:
 
 
 def fold(patches: Array, window: Window) -> Array:
-    planar = _is_planar(patches, -3)
+    # Where a single copy does it all, the result may as well lie as a convolution's does.
+    planar = _is_planar(patches, -3) and (
+        patches.shape[-1] <= FEW_CHANNELS or not window.tiles_image
+    )
     canvas = _canvas(patches, window, planar)
     taps = taps_of(canvas, window, planar)
 

@@ -63,8 +63,10 @@ void store_{vector}(__global {scalar} *p, long stride, long count, {vector} v) {
 EXPONENTIAL = """\
 __attribute__((always_inline))
 float{width} exp_float{width}(float{width} x) {{
-    x = x < -104.0f ? -104.0f : x > 89.0f ? 89.0f : x;
-    float{width} rounded = x * 1.44269504f + 0x1.8p23f, n = rounded - 0x1.8p23f;
+    x = x < -104.0f ? -104.0f : x;
+    x = x > 89.0f ? 89.0f : x;
+    const float shift = 0x1.8p23f + 254;  // adding it rounds, and leaves n + 254 in the last bits
+    float{width} rounded = x * 1.44269504f + shift, n = rounded - shift;
     float{width} r = x - n * 0.693359375f + n * 2.12194440e-4f;  // log(2), in two parts
     float{width} p = 1.0f / 5040;
     p = p * r + 1.0f / 720;
@@ -73,9 +75,9 @@ float{width} exp_float{width}(float{width} x) {{
     p = p * r + 1.0f / 6;
     p = p * r + 0.5f;
     p = p * (r * r) + r + 1.0f;
-    // 2^n may be out of range where the result isn't, so it comes in two halves.
-    int{width} power = as_int{width}(rounded) - 0x4b400000, low = power >> 1;
-    return p * as_float{width}((low + 127) << 23) * as_float{width}((power - low + 127) << 23);
+    // 2^n may be out of range where the result isn't, so it is two factors, each biased by 127.
+    uint{width} both = as_uint{width}(rounded), low = both >> 1;
+    return p * as_float{width}(low << 23) * as_float{width}((both - low) << 23);
 }}
 """
 # If one lane of a vector is huge, PoCL's sin, cos and tan get the small lanes wrong.

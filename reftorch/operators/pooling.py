@@ -88,7 +88,7 @@ def _winning_tap(
     """The first tap with the largest value or, as in PyTorch, the last with a NaN."""
     # The highest score wins, so ties count down and NaNs count up. 0 is a tap that has lost.
     tie, nan = xp.where(tap < 0, 0, middle - tap), middle + 1 + tap
-    scores = xp.where(x == best, tie, 0) + xp.where(xp.isnan(x), nan, 0)
+    scores = xp.astype(x == best, tap.dtype) * tie + xp.astype(xp.isnan(x), tap.dtype) * nan
     score = xp.max(scores, axis=axis, keepdims=True)
     return xp.maximum(middle - score, score - middle - 1)
 

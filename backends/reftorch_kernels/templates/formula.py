@@ -254,15 +254,7 @@ class _Writer:
             for reduction in group:
                 term = names[reduction.inputs[0]]
                 if across_lanes:
-                    valid = code.let(
-                        self._new_name("valid"),
-                        code.first_lanes("lanes", width),
-                        dtypes.bool_,
-                        width,
-                    )
-                    term = code.apply(
-                        "where", [valid, term, starts[reduction]], reduction.dtype, width
-                    )
+                    term = self._within_row(term, starts[reduction], reduction.dtype)
                 self._combine(reduction, totals[reduction], term)
             self._stash(names)
         for reduction, total in totals.items():
@@ -273,6 +265,15 @@ class _Writer:
             if self.sweeps:
                 self._combine_earlier_sweeps(reduction, total)
         self.row_names.update(totals)
+
+    def _within_row(self, term: str, neutral: str, dtype: DType) -> str:
+        """A row's last vector may be short. Its spare lanes must not count."""
+        code, width = self.code, self.width
+        kept = code.var(self._new_name("kept"), term, dtype, width)
+        with code.when(f"lanes < {width}"):
+            valid = code.let("valid", code.first_lanes("lanes", width), dtypes.bool_, width)
+            code.assign(kept, code.apply("where", [valid, kept, neutral], dtype, width))
+        return kept
 
     def _stash(self, names: Names) -> None:
         """Store an `exp` in the first output, so that the last loop need not compute it again."""
