@@ -1,5 +1,7 @@
 """Reading and writing by index with NumPy's own indexing, which needs no element's address."""
 
+import functools
+
 import numpy as np
 
 from reftorch.compute.backend import Backend
@@ -8,17 +10,27 @@ from reftorch.compute.indexing import Indices, flat_index, three_parts
 from reftorch_numpy.accumulating import scatter
 
 ALL = slice(None)
+FEW = 1024  # elements, for which an index in every dimension costs less than their addresses
 
 
 def key(first: int, indices: Indices) -> tuple[Array, ...] | None:
-    """NumPy's spelling of the indices. It has none for "each element's own place"."""
+    """NumPy's spelling of the indices, or None where addresses are quicker."""
     arrays = []
-    for index in indices:
+    for dim, index in enumerate(indices):
         if index is None:
-            return None
+            (given,) = [other for other in indices if other is not None]
+            if given.size > FEW:
+                return None
+            index = _own_places(given.shape[dim], given.ndim - dim)
         # NumPy goes through an index in its memory order, and the last write must win.
         arrays.append(np.ascontiguousarray(index) if index.ndim > 1 else index)
     return (*(ALL,) * first, *arrays, ...)
+
+
+@functools.lru_cache(maxsize=64)
+def _own_places(size: int, ndim: int) -> Array:
+    """0, 1, 2, ... along the first of `ndim` dimensions."""
+    return np.arange(size).reshape(size, *[1] * (ndim - 1))
 
 
 def add(backend: Backend, x: Array, first: int, indices: Indices, values: Array) -> None:

@@ -53,7 +53,7 @@ def _set_grad(self: Tensor, grad: Tensor | None = None) -> None:
     if grad is not None:
         if not isinstance(grad, Tensor):
             raise errors.wrong_type("grad", "a gradient", "a Tensor or None", grad)
-        if grad is self or (grad._shape, grad.dtype) != (self._shape, self.dtype):
+        if grad is self or (grad._shape, grad._dtype) != (self._shape, self._dtype):
             wanted = f"another tensor of shape {self._shape} and {self.dtype}"
             raise errors.autograd(f"grad must be {wanted}; got {grad._shape} and {grad.dtype}")
         grad = transfer.to_device_of("grad", self, grad)
@@ -70,9 +70,9 @@ def _get_data(self: Tensor) -> Tensor:
 def _set_data(self: Tensor, data: Tensor) -> None:
     if not isinstance(data, Tensor):
         raise errors.wrong_type("data", "the new data", "a Tensor", data)
-    if self.requires_grad and not data.dtype.is_inexact:
+    if not data._dtype.is_inexact and self.requires_grad:
         raise errors.autograd(f"a tensor that requires grad can't hold {data.dtype} data")
-    if (data._shape, data.dtype, data._backend) != (self._shape, self.dtype, self._backend):
+    if (data._shape, data._dtype, data._backend) != (self._shape, self._dtype, self._backend):
         self._accumulator = None  # an older graph's gradients must not mix with a newer one's
     point_at(self, data)
 

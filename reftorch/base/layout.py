@@ -59,9 +59,9 @@ class Layout(NamedTuple):
 
     def overlaps(self, other: "Layout") -> bool:
         """Whether two layouts surely share cells. As in PyTorch, one with gaps is not examined."""
-        if 0 in self.shape or 0 in other.shape or not (self.is_dense() and other.is_dense()):
+        if self.offset >= other.end or other.offset >= self.end:
             return False
-        return self.offset < other.end and other.offset < self.end
+        return 0 not in self.shape + other.shape and self.is_dense() and other.is_dense()
 
 
 @remembered

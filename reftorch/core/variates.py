@@ -33,7 +33,8 @@ def integers(generator: Generator, count: int, low: int, span: int, long: bool) 
     """From `low` up to but excluding `low + span`."""
     bits = long_words(generator, count).astype(np.uint64) if long else words(generator, count)
     if span < 2**64:
-        bits -= bits // span * span  # NumPy divides with vectors, but has none for %
+        bits %= span
+    if span < 2**64 and low:
         bits += low % 2**64
     return bits.view(np.int64)
 

@@ -67,10 +67,9 @@ def check_own_cells(operator: str, destination: Tensor) -> None:
 
 def check_no_partial_overlap(operator: str, destination: Tensor, source: Tensor) -> None:
     """An element may be computed from its own old value, but not from another that is written."""
-    if destination._storage is source._memory:
-        a, b = source._layout, destination._layout
-        if (a.offset, a.end, a.strides) != (b.offset, b.end, b.strides):
-            check_no_overlap(operator, destination, source)
+    a, b = source._layout, destination._layout
+    if a != b and a.overlaps(b) and (a.offset, a.end, a.strides) != (b.offset, b.end, b.strides):
+        check_no_overlap(operator, destination, source)
 
 
 def check_no_overlap(operator: str, destination: Tensor, source: Tensor) -> None:
@@ -86,8 +85,9 @@ def check_write(operator: str, destination: Tensor, sources: Sequence[object]) -
     """Refuse a write that would be ambiguous or lose a gradient. Returns whether it is recorded."""
     is_recorded = prepare(operator, destination, *sources)
     check_own_cells(operator, destination)
+    storage = destination._storage
     for source in sources:
-        if isinstance(source, Tensor):
+        if isinstance(source, Tensor) and source._memory is storage:
             check_no_partial_overlap(operator, destination, source)
     return is_recorded
 
@@ -106,7 +106,8 @@ def _assign(destination: Tensor, result: Tensor, is_new: bool = True) -> Tensor:
     is_packed = result._edge is not None and not isinstance(result._edge.node.saved, (list, tuple))
     bounds = known_bounds(result) if result._memory and _is_whole(destination) else None
     store(destination, result._array, is_new and not is_packed)
-    destination._storage.bounds = bounds
+    if bounds is not None:
+        destination._storage.bounds = bounds
     return destination
 
 
@@ -167,13 +168,13 @@ def _is_whole(tensor: Tensor) -> bool:
 
 def store(destination: Tensor, array: Array, is_new: bool = True) -> None:
     """Change `destination`'s values, and count the write."""
-    storage = destination._storage
+    storage = destination._memory or destination._storage
     if is_new and _is_whole(destination):
         storage.replace(array)
         destination._cached, destination._generation = array, storage.generation
     else:
         storage.write(destination._layout, array)
-    destination._counter.bump()
+    (destination._writes or destination._counter).bump()
 
 
 def record_write(primitive: Primitive, args: tuple[Any, ...], destination: Tensor) -> None:

@@ -29,7 +29,7 @@ from reftorch.dispatch.outputs import Out, call_with_out
 F = TypeVar("F", bound=Callable[..., Any])
 Form = tuple[type | frozenset[type] | str, ...]
 LONGEST_FORM = 16  # that is remembered, since `*args` allows endless ones
-SEQUENCES = (tuple, list, Size)
+SEQUENCES = {tuple, list, Size}
 
 
 def public(
@@ -114,7 +114,7 @@ class _Entry:
 def _looking_inside(args: Sequence[Any], kwargs: dict[str, Any]) -> Form:
     """The form of a call, in which a sequence counts as the types of its elements."""
     form: list[Any] = []
-    for x in (*args, *kwargs.values()):
+    for x in (*args, *kwargs.values()) if kwargs else args:
         form.append(frozenset(map(type, x)) if type(x) in SEQUENCES else type(x))
     return (*form[: len(args)], *kwargs, *form[len(args) :]) if kwargs else tuple(form)
 

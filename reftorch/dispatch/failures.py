@@ -48,7 +48,7 @@ def note_missing_history(operator: str, result: Any, arguments: Sequence[Any]) -
     for x in arguments:
         if type(x) is list and x:
             x = x[0]
-        if type(x) is not int and isinstance(x, Tensor):
+        if isinstance(x, Tensor):
             if x._requires_grad:
                 cut = operator if grad_mode.is_enabled else NO_GRAD
                 break

@@ -1,7 +1,7 @@
 """Making tensors: from data, or from a shape and a pattern."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from reftorch.dispatch.operands import (
     as_operand,
     check_no_wraparound,
     check_not_shell,
-    common_dtype,
+    dtype_and_rank,
 )
 from reftorch.operators import host
 
@@ -54,7 +54,9 @@ def vector_from_host(
     return filled((length,), 0, dtype, backend)
 
 
-def _check_layout(operator: str, layout: object) -> None:
+def _check_options(operator: str, layout: object, unknown: Collection[str] = ()) -> None:
+    if unknown:
+        raise errors.argument(operator, f"unexpected keyword argument {next(iter(unknown))!r}")
     if layout is not None and not isinstance(layout, TensorLayout):
         raise errors.wrong_type(operator, "layout", "torch.strided", layout)
 
@@ -111,11 +113,9 @@ def constant(
     **unknown: Any,
 ) -> Tensor:
     """`value` everywhere, for a call spelt `f(2, 3)`, `f((2, 3))` or `f(size=(2, 3))`."""
-    if unknown:
-        raise errors.argument(name, f"unexpected keyword argument {next(iter(unknown))!r}")
+    _check_options(name, layout, unknown)
     if bool(sizes) == (size is not None):
         raise errors.argument(name, "one size is required; () gives a 0-d tensor")
-    _check_layout(name, layout)
     shape, dtype = (
         shapes.new_shape(name, sizes or [size]),
         checked_dtype(name, dtype, dtypes.get_default_dtype()),
@@ -157,10 +157,27 @@ def full_like(
     memory_format: MemoryFormat = preserve_format,
 ) -> Tensor:
     """`full`, with the shape, dimension order, dtype and device of `input`."""
-    _check_layout("full_like", layout)
     value = as_number("full_like", fill_value)
-    dtype = checked_dtype("full_like", dtype, input._dtype)
-    dtypes.check_fits("full_like", value, dtype)
+    dtypes.check_fits("full_like", value, checked_dtype("full_like", dtype, input._dtype))
+    options = (dtype, layout, device, requires_grad, pin_memory, memory_format)
+    return constant_like("full_like", input, value, *options)
+
+
+def constant_like(
+    name: str,
+    input: Tensor,
+    value: Number,
+    /,
+    dtype: DType | None = None,
+    layout: TensorLayout | None = None,
+    device: DeviceLike | None = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+    memory_format: MemoryFormat = preserve_format,
+    **unknown: Any,
+) -> Tensor:
+    _check_options(name, layout, unknown)
+    dtype = checked_dtype(name, dtype, input._dtype)
     backend = input._backend if device is None else backend_for(device)
     plain = input._strides is None and memory_format is preserve_format
     strides = None if plain else strides_like(input._layout, memory_format)
@@ -211,19 +228,19 @@ def empty(*size: Sizes, **options: Any) -> Tensor:
 @function()
 def empty_like(input: Tensor, **options: Any) -> Tensor:
     """`empty`, with the shape, dimension order, dtype and device of `input`."""
-    return full_like(input, 0, **options)
+    return constant_like("empty_like", input, 0, **options)
 
 
 @function()
 def zeros_like(input: Tensor, **options: Any) -> Tensor:
     """Zeros, with the shape, dimension order, dtype and device of `input`."""
-    return full_like(input, 0, **options)
+    return constant_like("zeros_like", input, 0, **options)
 
 
 @function()
 def ones_like(input: Tensor, **options: Any) -> Tensor:
     """Ones, with the shape, dimension order, dtype and device of `input`."""
-    return full_like(input, 1, **options)
+    return constant_like("ones_like", input, 1, **options)
 
 
 @method()
@@ -257,7 +274,7 @@ def arange(
     pin_memory: bool = False,
 ) -> Tensor:
     """Numbers from `start` up to but excluding `end`, `step` apart. One argument is the end."""
-    _check_layout("arange", layout)
+    _check_options("arange", layout)
     given = (0, start, step) if end is None else (0 if start is None else start, end, step)
     start, end, step = [as_number("arange", number) for number in given]
     whole = not isinstance(start + end + step, float)
@@ -294,7 +311,7 @@ def linspace(
     pin_memory: bool = False,
 ) -> Tensor:
     """`steps` evenly spaced numbers, from `start` to `end` inclusive."""
-    _check_layout("linspace", layout)
+    _check_options("linspace", layout)
     dtype = _spacing_dtype("linspace", start, end, dtype)
     out = _evenly_spaced("linspace", start, end, steps, dtype, backend_for(device))
     return as_leaf(out, requires_grad)
@@ -314,7 +331,7 @@ def logspace(
     pin_memory: bool = False,
 ) -> Tensor:
     """`base` to the power of each of `linspace(start, end, steps)`."""
-    _check_layout("logspace", layout)
+    _check_options("logspace", layout)
     dtype = _spacing_dtype("logspace", start, end, dtype)
     out = _evenly_spaced("logspace", start, end, steps, dtype, backend_for(device), float(base))
     return as_leaf(out, requires_grad)
@@ -322,7 +339,7 @@ def logspace(
 
 def _spacing_dtype(name: str, start: Operand, end: Operand, dtype: DType | None) -> DType:
     default = dtypes.get_default_dtype()
-    if not common_dtype([as_operand(name, start), as_operand(name, end)]).is_complex:
+    if not any(dtype_and_rank(as_operand(name, bound))[0].is_complex for bound in (start, end)):
         return checked_dtype(name, dtype, default)
     dtype = checked_dtype(name, dtype, default.to_complex())
     if not dtype.is_complex:
@@ -354,7 +371,7 @@ def _evenly_spaced(
             first, last = int(first), int(last)
         for bound in (first, last) if base is None else ():
             check_no_wraparound(name, bound, dtype)
-        spaced = np.arange(steps) * ((last - first) / max(steps - 1, 1)) + first
+        spaced = np.arange(float(steps)) * ((last - first) / max(steps - 1, 1)) + first
         spaced[-1:] = last if steps > 1 else first
         return spaced if base is None else base**spaced
 
@@ -373,7 +390,7 @@ def eye(
     pin_memory: bool = False,
 ) -> Tensor:
     """An n by m matrix with ones on its diagonal."""
-    _check_layout("eye", layout)
+    _check_options("eye", layout)
     n, m = shapes.new_shape("eye", [n, n if m is None else m])
     dtype = checked_dtype("eye", dtype, dtypes.get_default_dtype())
     if dtype in dtypes.WIDE_UNSIGNED:

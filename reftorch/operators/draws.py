@@ -44,7 +44,9 @@ def _uploaded(drawn: HostArray, like: Tensor) -> Tensor:
         return from_host(drawn.reshape(like._shape), like._dtype, like._backend)
     order = _memory_order(like)
     values = drawn.reshape([like._shape[dim] for dim in order])
-    return from_host(values.transpose(shapes.inverse_permutation(order)), like.dtype, like._backend)
+    return from_host(
+        values.transpose(shapes.inverse_permutation(order)), like._dtype, like._backend
+    )
 
 
 def _memory_order(tensor: Tensor) -> Shape:
@@ -58,7 +60,7 @@ def _on_device(
     backend, xp, order = like._backend, like._backend.xp, _memory_order(like)
     compute = dtypes.float64 if dtype is dtypes.float64 else dtypes.float32
     key = variates.key(generator)
-    drawn = threefry.draw(backend, formula, like.numel(), key, parameters, compute, dtype)
+    drawn = threefry.draw(backend, formula, math.prod(like._shape), key, parameters, compute, dtype)
     values = xp.reshape(drawn, tuple([like._shape[dim] for dim in order]))
     return wrap(xp.permute_dims(values, shapes.inverse_permutation(order)), dtype, backend)
 
@@ -70,7 +72,7 @@ def uniform(like: Tensor, low: float, high: float, generator: Generator) -> Tens
     if draws_on_device():
         drawn = _on_device(threefry.uniform, like, dtype, generator, low, high)
         return drawn.masked_fill(drawn >= float(rounded(np.array(high), dtype)), low)
-    unit = variates.uniforms(generator, like.numel(), dtype)
+    unit = variates.uniforms(generator, math.prod(like._shape), dtype)
     if low == 0 and high == 1 and dtype not in dtypes.HALVES:
         return _uploaded(unit, like)
     start, end = unit.dtype.type(low), unit.dtype.type(high)
@@ -83,11 +85,11 @@ def uniform(like: Tensor, low: float, high: float, generator: Generator) -> Tens
 def normal(like: Tensor, mean: float, std: float, generator: Generator) -> Tensor:
     """Normal, with this mean and standard deviation."""
     if draws_on_device():
-        return _on_device(threefry.normal, like, like.dtype, generator, mean, std)
-    if like.numel() >= variates.NORMAL_BLOCK and like.is_contiguous():
-        standard = variates.normals_in_blocks(generator, like.numel(), like.dtype)
+        return _on_device(threefry.normal, like, like._dtype, generator, mean, std)
+    if math.prod(like._shape) >= variates.NORMAL_BLOCK and like._layout.is_contiguous():
+        standard = variates.normals_in_blocks(generator, math.prod(like._shape), like._dtype)
     else:
-        standard = variates.normals_in_pairs(generator, like.numel())
+        standard = variates.normals_in_pairs(generator, math.prod(like._shape))
     if mean == 0 and std == 1:
         return _uploaded(standard, like)
     with np.errstate(all="ignore"):
@@ -102,30 +104,30 @@ def bernoulli(like: Tensor, p: Any, generator: Generator) -> Tensor:
             heads = _on_device(threefry.uniform, like, dtypes.float32, generator, 0, 1) < p
         else:
             heads = _on_device(threefry.bernoulli, like, dtypes.bool_, generator, p)
-        return transfer.cast(heads, like.dtype)
+        return transfer.cast(heads, like._dtype)
     precision = dtypes.float64
     if isinstance(p, Tensor):
         p, precision = to_host(p).transpose(_memory_order(like)).ravel(), p.dtype
-    return _uploaded(variates.uniforms(generator, like.numel(), precision) < p, like)
+    return _uploaded(variates.uniforms(generator, math.prod(like._shape), precision) < p, like)
 
 
 @sampler
 def exponential(like: Tensor, rate: float, generator: Generator) -> Tensor:
     """Exponential, with this rate."""
-    return _uploaded(variates.exponentials(generator, like.numel()) / rate, like)
+    return _uploaded(variates.exponentials(generator, math.prod(like._shape)) / rate, like)
 
 
 @sampler
 def randint(like: Tensor, low: int, high: int, long: bool, generator: Generator) -> Tensor:
     """Uniform integers from `low` up to but excluding `high`, of 64 random bits each if `long`."""
-    drawn = variates.integers(generator, like.numel(), low, high - low, long)
+    drawn = variates.integers(generator, math.prod(like._shape), low, high - low, long)
     return _uploaded(drawn, like)
 
 
 @sampler
 def randperm(like: Tensor, generator: Generator) -> Tensor:
     """A random permutation of 0, 1, 2, ..."""
-    return _uploaded(variates.permutation(generator, like.numel()), like)
+    return _uploaded(variates.permutation(generator, math.prod(like._shape)), like)
 
 
 @sampler

@@ -101,11 +101,12 @@ def _plain(data: Any, found: set[DType]) -> Any:
         return data
     if isinstance(data, (str, bytes)):
         raise errors.argument("tensor", f"a tensor holds numbers, not text such as {data[:20]!r}")
-    if not isinstance(data, Sequence):
+    if type(data) is not list and not isinstance(data, Sequence):
         raise errors.runtime("tensor", f"could not infer the dtype of {type(data).__name__}")
     kinds = set(map(type, data))
     if kinds <= {bool, int, float, complex}:  # a row of plain numbers needs no visit to each
-        found.update(dtypes.dtype_of_number(kind()) for kind in kinds)
+        for kind in kinds:
+            found.add(dtypes.dtype_of_number(kind()))
         return data
     return [_plain(element, found) for element in data]
 

@@ -28,11 +28,11 @@ def copy_(self: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
     """Overwrite this tensor with `src`, which may have any dtype and device, and broadcasts."""
     if not isinstance(src, Tensor):
         return fill_(self, src)
-    if self._storage is src._memory and src._layout == self._layout:
+    if self._offset == src._offset and self._storage is src._memory and src._layout == self._layout:
         writes.prepare("copy_", self, src)  # onto itself, even if it is expanded
     else:
         writes.check_write("copy_", self, [src])
-    if not shapes.stretches_to(src._shape, self._shape):
+    if src._shape != self._shape and not shapes.stretches_to(src._shape, self._shape):
         raise errors.shape("copy_", f"shape {src._shape} can't be broadcast to {self._shape}")
     transfer.warn_of_lost_imaginary_part(src._dtype, self._dtype)
     return _overwrite(self, src)

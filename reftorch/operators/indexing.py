@@ -165,6 +165,8 @@ def _items(x: Tensor, key: Any, keep_tensors: bool = False) -> Sequence[Any]:
         key = tuple(key)
     if not isinstance(key, tuple):
         return (_item(x, key, keep_tensors),)
+    if BASIC.issuperset(map(type, key)):
+        return key
     return [item if type(item) in BASIC else _item(x, item, keep_tensors) for item in key]
 
 
