@@ -53,6 +53,19 @@ class CudaC(CFamily):
         self.dtypes[name] = dtype
         self.line(f"{'__shared__ ' if shared else ''}{C_TYPES[dtype]} {name}[{size}];")
 
+    def shared_vectors(self, name: str, dtype: DType, size: int) -> None:
+        self.dtypes[name] = dtype
+        lanes = f"{self._type(dtype)} x, y, z, w;"
+        self.line(f"struct alignas({4 * dtype.itemsize}) {name}_vector {{ {lanes} }};")
+        self.line(f"__shared__ {name}_vector {name}[{size}];")
+
+    def load_vector(self, name: str, array: str, at: Expression) -> list[str]:
+        self.line(f"const {array}_vector {name} = {array}[{at}];")
+        return [f"{name}.{lane}" for lane in "xyzw"]
+
+    def store_vector(self, array: str, at: Expression, lanes: Sequence[str]) -> None:
+        self.assign(f"{array}[{at}]", f"{array}_vector{{{', '.join(lanes)}}}")
+
     def barrier(self) -> None:
         self.line("__syncthreads();")
 

@@ -26,6 +26,7 @@ class CupyDriver(Driver):
     kernel_variants = ("gpu",)
     vector_width = 1
     largest_group = 1024
+    shared_bytes = 48 * 2**10  # the most that a CUDA kernel may declare
 
     def __init__(self, cupy: Any, index: int) -> None:
         self.cupy = cupy

@@ -95,19 +95,19 @@ class CFamily(Dialect):
             found += [None, np.int64] if parameter.is_array else [scalar]
         return found
 
-    def let(self, name: str, value: Expression, dtype: DType = INDEX, width: int = 1) -> str:
-        self.line(f"const {self._type(dtype, width)} {name} = {value};")
+    def let(self, name: str, value: Expression, dtype: DType | None = None, width: int = 1) -> str:
+        self.line(f"const {self._type(dtype or self.index, width)} {name} = {value};")
         return name
 
-    def var(self, name: str, value: Expression, dtype: DType = INDEX, width: int = 1) -> str:
-        self.line(f"{self._type(dtype, width)} {name} = {value};")
+    def var(self, name: str, value: Expression, dtype: DType | None = None, width: int = 1) -> str:
+        self.line(f"{self._type(dtype or self.index, width)} {name} = {value};")
         return name
 
     def loop(
         self, name: str, start: Expression, stop: Expression, step: Expression = 1
     ) -> AbstractContextManager[None]:
         # Hoist the bound, so that a call such as min() runs only once.
-        first = f"{self._type(INDEX)} {name} = {start}, {name}_end = {stop}"
+        first = f"{self._type(self.index)} {name} = {start}, {name}_end = {stop}"
         return self.block(f"for ({first}; {name} < {name}_end; {name} += {step})")
 
     # Memory

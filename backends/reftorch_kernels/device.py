@@ -70,13 +70,15 @@ class Device:
         static: tuple[Hashable, ...] = (),
         team: int = 0,
         name: str = "",
+        index_dtype: DType | None = None,
     ) -> Kernel:
         """`template(code, *static)`, compiled on first use."""
-        key = (template, parameters, static, team)
+        key = (template, parameters, static, team, index_dtype)
         if key not in self._kernels:
             size = team or (GPU_GROUP if self.is_gpu else 1)
             share = [Parameter(count, self.index, False) for count in ("items", "share")]
             code = self.driver.dialect(name or template.__name__, (*share, *parameters), size)
+            code.index = index_dtype or self.index
             template(code, *static)
             self._kernels[key] = Kernel(self.driver.compile(code), size, bool(team))
         return self._kernels[key]
@@ -103,9 +105,13 @@ class Device:
         items: int,
         cost: int,
         team: int = 0,
+        index_dtype: DType | None = None,
         **named: Any,
     ) -> None:
-        """Compile and start a kernel whose parameters are the `named` arrays and integers."""
+        """Compile and start a kernel whose parameters are the `named` arrays and integers.
+
+        The integers and the kernel's positions are of `index_dtype`, if not of the device's own.
+        """
         kinds: list[Any] = []
         arguments: list[Any] = []
         for value in named.values():
@@ -116,17 +122,21 @@ class Device:
                 kinds.append(type(value))
                 arguments.append(value)
         if items:
-            key = (template, static, team, *named, *kinds)
+            key = (template, static, team, index_dtype, *named, *kinds)
             if key not in self._by_arguments:
-                parameters = tuple(map(self._parameter, named, named.values()))
-                self._by_arguments[key] = self.kernel(template, parameters, static, team)
+                index = index_dtype or self.index
+                parameters = tuple([_parameter(*pair, index) for pair in named.items()])
+                self._by_arguments[key] = self.kernel(
+                    template, parameters, static, team, index_dtype=index
+                )
             self.start(self._by_arguments[key], items, cost, arguments)
 
-    def _parameter(self, name: str, value: Any) -> Parameter:
-        if isinstance(value, DeviceArray):
-            return Parameter(name, value.dtype, True)
-        is_element = isinstance(value, np.generic)
-        return Parameter(name, dtypes.named(value.dtype.name) if is_element else self.index, False)
+
+def _parameter(name: str, value: Any, index: DType) -> Parameter:
+    if isinstance(value, DeviceArray):
+        return Parameter(name, value.dtype, True)
+    is_element = isinstance(value, np.generic)
+    return Parameter(name, dtypes.named(value.dtype.name) if is_element else index, False)
 
 
 def each_item(code: Dialect) -> AbstractContextManager[None]:

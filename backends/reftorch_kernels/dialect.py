@@ -28,7 +28,7 @@ class Parameter(NamedTuple):
 class Dialect(ABC):
     """The source of one kernel, growing line by line."""
 
-    index = INDEX  # a dialect with another type for positions makes it the default of let and var
+    index = INDEX  # this kernel's type for positions, which is the default of `let` and `var`
     suffix = ""  # for the names that it declares, if it is to share a file with other kernels
 
     def __init__(self, name: str, parameters: Sequence[Parameter], group_size: int) -> None:
@@ -89,16 +89,27 @@ class Dialect(ABC):
         """This work-item's number: "global", "local" within its group, or its "group"'s."""
 
     @abstractmethod
-    def let(self, name: str, value: Expression, dtype: DType = INDEX, width: int = 1) -> str:
+    def let(self, name: str, value: Expression, dtype: DType | None = None, width: int = 1) -> str:
         """Declare a constant, and return its name."""
 
     @abstractmethod
-    def var(self, name: str, value: Expression, dtype: DType = INDEX, width: int = 1) -> str:
+    def var(self, name: str, value: Expression, dtype: DType | None = None, width: int = 1) -> str:
         """Declare a variable, and return its name."""
 
     @abstractmethod
     def scratch(self, name: str, dtype: DType, size: int, shared: bool = False) -> None:
         """Declare an array of this work-item's own, or one that its group shares."""
+
+    @abstractmethod
+    def shared_vectors(self, name: str, dtype: DType, size: int) -> None:
+        """Declare a shared array of vectors of four numbers, which are read and written whole."""
+
+    @abstractmethod
+    def load_vector(self, name: str, array: str, at: Expression) -> list[str]:
+        """Read one of the `shared_vectors` into `name`, and return each lane as a scalar."""
+
+    @abstractmethod
+    def store_vector(self, array: str, at: Expression, lanes: Sequence[str]) -> None: ...
 
     @abstractmethod
     def loop(

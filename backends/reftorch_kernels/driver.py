@@ -20,6 +20,7 @@ class Driver(ABC):
     is_gpu: bool
     vector_width: int  # float32 lanes in one of the device's registers
     largest_group: int  # work-items in a work-group
+    shared_bytes = 16 * 2**10  # of a work-group's shared memory; WebGPU promises this much
     lacks: tuple[DType, ...] = ()  # dtypes that it can hold but has no arithmetic for
     kernel_variants: tuple[str, ...] = ("cpu", "gpu")  # those that its dialect can spell
     largest_buffer: int | None = None  # bytes, if that is little enough to work around

@@ -122,6 +122,17 @@ class OpenCLC(CFamily):
         aligned = "" if shared else " __attribute__((aligned(64)))"
         self.line(f"{self._scratch[name]} {C_TYPES[dtype]} {name}[{size}]{aligned};")
 
+    def shared_vectors(self, name: str, dtype: DType, size: int) -> None:
+        self.dtypes[name] = dtype
+        self.line(f"__local {self._type(dtype, 4)} {name}[{size}];")
+
+    def load_vector(self, name: str, array: str, at: Expression) -> list[str]:
+        self.let(name, f"{array}[{at}]", self.dtypes[array], 4)
+        return [f"{name}.{lane}" for lane in "xyzw"]
+
+    def store_vector(self, array: str, at: Expression, lanes: Sequence[str]) -> None:
+        self.assign(f"{array}[{at}]", self.spread(", ".join(lanes), self.dtypes[array], 4))
+
     def barrier(self) -> None:
         self.line("barrier(CLK_LOCAL_MEM_FENCE);")
 

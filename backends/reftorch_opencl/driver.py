@@ -45,6 +45,7 @@ class OpenCLDriver(Driver):
         self.description = devices.describe(device)
         self.is_gpu = devices.is_gpu(cl, device)
         self.largest_group = device.max_work_group_size
+        self.shared_bytes = device.local_mem_size
         self.lacks = () if "cl_khr_fp64" in device.extensions else (dtypes.float64,)
         self.context = cl.Context([device])
         self.queue = cl.CommandQueue(self.context)

@@ -80,6 +80,10 @@ def _stored_type(dtype: DType) -> str:
     return "i32" if dtype is dtypes.bool_ else _type(dtype)
 
 
+def _vector_type(dtype: DType) -> str:
+    return "array<Long, 4>" if dtype is dtypes.int64 else f"vec4<{_type(dtype)}>"
+
+
 def _unpacked(stored: str, dtype: DType) -> str:
     return f"bool({stored})" if dtype is dtypes.bool_ else stored
 
@@ -140,14 +144,14 @@ class WGSL(Dialect):
     def work_id(self, kind: str) -> str:
         return f"{kind}_id"
 
-    def let(self, name: str, value: Expression, dtype: DType = index, width: int = 1) -> str:
+    def let(self, name: str, value: Expression, dtype: DType | None = None, width: int = 1) -> str:
         self._names.add(name)
-        self.line(f"let {name}: {_type(dtype)} = {value};")
+        self.line(f"let {name}: {_type(dtype or self.index)} = {value};")
         return name
 
-    def var(self, name: str, value: Expression, dtype: DType = index, width: int = 1) -> str:
+    def var(self, name: str, value: Expression, dtype: DType | None = None, width: int = 1) -> str:
         self._names.add(name)
-        self.line(f"var {name}: {_type(dtype)} = {value};")
+        self.line(f"var {name}: {_type(dtype or self.index)} = {value};")
         return name
 
     def scratch(self, name: str, dtype: DType, size: int, shared: bool = False) -> None:
@@ -156,6 +160,19 @@ class WGSL(Dialect):
         self.dtypes[name] = dtype
         space = "workgroup" if shared else "private"
         self._arrays[name] = f"var<{space}> {name}: array<{_stored_type(dtype)}, {size}>;"
+
+    def shared_vectors(self, name: str, dtype: DType, size: int) -> None:
+        self._names.add(name)
+        self.dtypes[name] = dtype
+        self._arrays[name] = f"var<workgroup> {name}: array<{_vector_type(dtype)}, {size}>;"
+
+    def load_vector(self, name: str, array: str, at: Expression) -> list[str]:
+        self._names.add(name)
+        self.line(f"let {name} = {array}[{at}];")
+        return [f"{name}[{lane}]" for lane in range(4)]
+
+    def store_vector(self, array: str, at: Expression, lanes: Sequence[str]) -> None:
+        self.assign(f"{array}[{at}]", f"{_vector_type(self.dtypes[array])}({', '.join(lanes)})")
 
     def loop(
         self, name: str, start: Expression, stop: Expression, step: Expression = 1

@@ -60,6 +60,7 @@ class WebGPUDriver(Driver):
         self.largest_group = min(
             limits["max-compute-invocations-per-workgroup"], limits["max-compute-workgroup-size-x"]
         )
+        self.shared_bytes = limits["max-compute-workgroup-storage-size"]
         if "llvmpipe" in self.description:
             self.longest_loop = LLVMPIPE_ITERATIONS
         largest = min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"], 2**31)
