@@ -11,10 +11,11 @@ import numpy as np
 
 from reftorch.base import dtypes, errors
 from reftorch.compute.backend import HostArray
+from reftorch_kernels import cache
 from reftorch_kernels.dialect import Dialect
 from reftorch_kernels.driver import Buffer, Compiled, Driver
 from reftorch_kernels.pool import Block, Pool
-from reftorch_opencl import cache, devices
+from reftorch_opencl import devices
 from reftorch_opencl.dialect import OpenCLC
 
 # How many launches the host may be ahead of the device. Each holds on to memory while it waits.
@@ -161,11 +162,12 @@ class OpenCLDriver(Driver):
         key = "\n".join([self.description, device.version, *self._options, source])
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
-            if binary := cache.load(key):
+            if binary := cache.load("opencl", key):
                 with contextlib.suppress(cl.Error):
                     return cl.Program(self.context, [device], [binary]).build(self._options)
             program = cl.Program(self.context, source).build(self._options, cache_dir=False)
-        cache.save(key, program.get_info(cl.program_info.BINARIES)[0])
+        with contextlib.suppress(OSError):
+            cache.save("opencl", key, program.get_info(cl.program_info.BINARIES)[0])
         return program
 
     def _make_room(self, size: int) -> None:

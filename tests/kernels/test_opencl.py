@@ -74,14 +74,14 @@ def test_two_processes_may_fill_the_cache_at_once(tmp_path):
     # Each waits for the other before every write, so that they really do collide.
     program = f"""
         import os, pathlib, time
-        from reftorch_opencl import cache
+        from reftorch_kernels import cache
         save, meeting = cache.save, pathlib.Path({str(tmp_path)!r})
-        def save_together(key, binary):
-            name = cache._path(key).name
+        def save_together(folder, key, binary):
+            name = cache.path_of(folder, key).name
             (meeting / f"{{name}}.{{os.getpid()}}").touch()
             while len(list(meeting.glob(f"{{name}}.*"))) < 2:
                 time.sleep(0.001)
-            save(key, binary)
+            save(folder, key, binary)
         cache.save = save_together
         {ADD}
     """
