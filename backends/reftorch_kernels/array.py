@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ from reftorch.base import dtypes
 from reftorch.base.dtypes import DType, Number
 from reftorch.base.layout import Layout
 from reftorch.base.shapes import Shape
+from reftorch.compute import selection
 from reftorch.compute.formula import Namespace
 from reftorch_kernels.driver import Buffer
 from reftorch_kernels.operators import Operators
@@ -19,6 +21,17 @@ if TYPE_CHECKING:
     from reftorch_kernels.device import Device
 
 _SAME_SIZE = {1: dtypes.uint8, 2: dtypes.int16, 4: dtypes.int32, 8: dtypes.int64}
+
+
+@functools.cache
+def numpy_dtype(dtype: DType) -> np.dtype[Any]:
+    """NumPy knows bfloat16 only once the host's backend has imported it."""
+    return np.dtype(selection.host().native(dtype) if dtype is dtypes.bfloat16 else dtype.name)
+
+
+def as_plain_numbers(host: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """The same memory for a driver. Python's buffer protocol has no bfloat16."""
+    return host.view(np.uint16) if host.dtype.kind == "V" else host
 
 
 class DeviceArray(Operators):
@@ -56,12 +69,17 @@ class DeviceArray(Operators):
 
     def bits(self) -> DeviceArray:
         """The same memory as integers, so that one data-moving kernel serves several dtypes."""
-        return DeviceArray(self.device, self.buffer, _SAME_SIZE[self._stored.itemsize], self.layout)
+        return DeviceArray(self.device, self.buffer, self._bits, self.layout)
 
     def bits_of(self, value: Number) -> Any:
         """What `bits` shows of an element that is `value`, as a NumPy scalar."""
-        element = np.array(value, self.dtype.name).astype(self._stored.name)
-        return element.view(_SAME_SIZE[element.itemsize].name)[()]
+        element = np.array(value, numpy_dtype(self.dtype)).astype(numpy_dtype(self._stored))
+        return element.view(self._bits.name)[()]
+
+    @property
+    def _bits(self) -> DType:
+        # Not int16, which a device may store in more than two bytes.
+        return dtypes.uint16 if self.dtype in dtypes.HALVES else _SAME_SIZE[self._stored.itemsize]
 
     @property
     def _stored(self) -> DType:
@@ -86,10 +104,11 @@ class DeviceArray(Operators):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         packed = self.device.xp.contiguous(self)
-        host = np.empty(self.shape, self._stored.name)
+        host = np.empty(self.shape, numpy_dtype(self._stored))
         if host.size:
-            self.device.driver.download(packed.buffer, packed.layout.offset * host.itemsize, host)
-        return host.astype(self.dtype.name if dtype is None else dtype, copy=False)
+            offset = packed.layout.offset * host.itemsize
+            self.device.driver.download(packed.buffer, offset, as_plain_numbers(host))
+        return host.astype(numpy_dtype(self.dtype) if dtype is None else dtype, copy=False)
 
     def __bool__(self) -> bool:
         return bool(self.__array__().item())

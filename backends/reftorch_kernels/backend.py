@@ -10,16 +10,17 @@ from reftorch.base.layout import Layout
 from reftorch.base.window import Window
 from reftorch.compute import selection
 from reftorch.compute.backend import NO_FLAGS, Backend, Flags, HostArray
-from reftorch.compute.formula import Array, Formula
+from reftorch.compute.formula import Array, Formula, identity, plus
 from reftorch.compute.scan import Scanned, Step
 from reftorch_kernels import formulas
+from reftorch_kernels.array import DeviceArray
 from reftorch_kernels.device import Device
 from reftorch_kernels.driver import Driver
 from reftorch_kernels.fallback import declared, lacking, on_host
 from reftorch_kernels.manipulation import by_parts, contiguous, join_complex, reshape
 from reftorch_kernels.namespace import DeviceNamespace
 from reftorch_kernels.scan import scan
-from reftorch_kernels.templates import convolution_cpu, indexing, windows
+from reftorch_kernels.templates import convolution_cpu, indexing, matmul, windows
 
 # The most that a convolution unfolds at once. A GPU needs more work to keep it busy.
 CPU_PATCH_BYTES, GPU_PATCH_BYTES = 8 * 2**20, 256 * 2**20
@@ -34,7 +35,7 @@ class KernelBackend(Backend):
         self.device = Device(name, driver, kernel_variant)
         self.device.xp = DeviceNamespace(self.device)
         super().__init__(name, self.device.xp, index)
-        self.is_gpu = driver.is_gpu
+        self.is_gpu, self.emulated = driver.is_gpu, self.device.emulated
         room = GPU_PATCH_BYTES if driver.is_gpu else CPU_PATCH_BYTES
         self.patch_bytes = min(room, driver.largest_buffer or room)
         if dtypes.float64 in driver.lacks:
@@ -88,6 +89,9 @@ class KernelBackend(Backend):
     def cast(self, array: Array, source: DType, target: DType) -> Array:
         if source.is_complex and target is source:
             return contiguous(array, copy=True)
+        if array.dtype in dtypes.HALVES and target is source:  # widening could change a NaN's bits
+            bits = self.run(identity, [array.bits()], dtypes.uint16, dtypes.uint16)
+            return DeviceArray(self.device, bits.buffer, target, bits.layout)
         return super().cast(array, source, target)
 
     def flatten(self, array: Array) -> Array:
@@ -118,6 +122,14 @@ class KernelBackend(Backend):
                 self.device, "float64", selection.host().scatter_add, values, index, size
             )
         return indexing.scatter_add(contiguous(values), contiguous(index), size)
+
+    def matmul(self, a: Array, b: Array, dtype: DType, bias: Array | None = None) -> Array:
+        if a.dtype not in dtypes.HALVES:
+            return super().matmul(a, b, dtype, bias)
+        product, wide = matmul.matmul(a, b), dtype.computed_in
+        if bias is None:
+            return product
+        return self.run(plus, [product, bias], wide, wide, out=[product])
 
     def scan(
         self,

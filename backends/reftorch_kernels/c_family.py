@@ -1,6 +1,7 @@
 """What OpenCL C, CUDA and HIP spell alike: C's statements, and its expressions on scalars.
 
-A bool is an unsigned char in memory, and an int that is 0 or 1 in a variable.
+A bool is an unsigned char in memory, and an int that is 0 or 1 in a variable. A 16-bit float is
+an unsigned short in memory, and a float in a variable.
 """
 
 import math
@@ -14,7 +15,8 @@ import numpy as np
 
 from reftorch.base import dtypes
 from reftorch.base.dtypes import DType, Number
-from reftorch_kernels.dialect import INDEX, Dialect, Expression, Parameter
+from reftorch_kernels import c_halves
+from reftorch_kernels.dialect import INDEX, Dialect, Expression, Parameter, widened
 from reftorch_kernels.symbols import MATH
 
 SIGNS = {
@@ -42,7 +44,7 @@ MAY_OVERFLOW = ("add", "subtract", "multiply", "bitwise_left_shift")
 
 def held(dtype: DType) -> DType:
     """The dtype of a variable that holds `dtype`."""
-    return dtypes.int32 if dtype is dtypes.bool_ else dtype
+    return dtypes.int32 if dtype is dtypes.bool_ else widened(dtype)
 
 
 class CFamily(Dialect):
@@ -55,6 +57,7 @@ class CFamily(Dialect):
         super().__init__(name, parameters, group_size)
         self.entry_point = "run_" + re.sub(r"\W", "", name, flags=re.ASCII).strip("_")
         self._written: set[str] = set()
+        self._helpers: dict[str, None] = {}  # definitions that it needs, in the order of first use
 
     # What each language spells in its own way
 
@@ -71,6 +74,10 @@ class CFamily(Dialect):
     def _function(self, name: str, dtype: DType) -> str:
         return name
 
+    def _bit_words(self, width: int) -> dict[str, str]:
+        """The words that `c_halves` leaves open. Only a dialect that `has_halves` needs them."""
+        raise NotImplementedError
+
     # The kernel and its statements
 
     def _kernel(self, prefix: str) -> str:
@@ -79,7 +86,7 @@ class CFamily(Dialect):
         return "\n".join([f"{prefix} {name}(", f"{declared})", "{", *self.lines, "}"])
 
     def _parameter(self, parameter: Parameter) -> str:
-        name, scalar = parameter.name, self.types[parameter.dtype]
+        name, scalar = parameter.name, self.types[self.in_memory(parameter.name)]
         if not parameter.is_array:
             return f"const {scalar} {name}"
         const = "" if name in self._written else "const "
@@ -91,7 +98,7 @@ class CFamily(Dialect):
         """The NumPy type of each argument of a launch, and None for each buffer."""
         found: list[type[np.generic] | None] = []
         for parameter in self.parameters:
-            scalar = np.dtype(parameter.dtype.name.replace("bool", "uint8")).type
+            scalar = np.dtype(self.dtypes[parameter.name].name.replace("bool", "uint8")).type
             found += [None, np.int64] if parameter.is_array else [scalar]
         return found
 
@@ -120,8 +127,7 @@ class CFamily(Dialect):
         stride: Expression = 1,
         count: Expression | None = None,
     ) -> str:
-        value = self._read(array, at, width, stride, count)
-        return self._convert(value, "int", width) if self.dtypes[array] is dtypes.bool_ else value
+        return self._unpacked(array, self._read(array, at, width, stride, count), width)
 
     def store(
         self,
@@ -133,9 +139,29 @@ class CFamily(Dialect):
         count: Expression | None = None,
     ) -> None:
         self._written.add(array)
+        self._write(array, at, self._packed(array, value, width), width, stride, count)
+
+    def _unpacked(self, array: str, stored: str, width: int = 1) -> str:
+        """What is in an array's memory, as a variable holds it."""
+        if half := self.halves.get(array):
+            widen = self._conversion(f"widen_{half.name}", c_halves.WIDEN[half], width)
+            return f"{widen}({self._convert(stored, self._bit_words(1)['uint'], width)})"
+        return self._convert(stored, "int", width) if self.dtypes[array] is dtypes.bool_ else stored
+
+    def _packed(self, array: str, value: str, width: int) -> str:
+        """The reverse of `_unpacked`."""
+        if half := self.halves.get(array):
+            narrow = self._conversion(f"round_to_{half.name}", c_halves.NARROW[half], width)
+            return self._convert(f"{narrow}({value})", self.types[dtypes.uint16], width)
         if self.dtypes[array] is dtypes.bool_:
-            value = self._convert(value, self.types[dtypes.bool_], width)
-        self._write(array, at, value, width, stride, count)
+            return self._convert(value, self.types[dtypes.bool_], width)
+        return value
+
+    def _conversion(self, name: str, definition: str, width: int) -> str:
+        """Define one of `c_halves`' functions, and return its name."""
+        name = name if width == 1 else f"{name}x{width}"
+        self._helpers[definition.format(name=name, **self._bit_words(width))] = None
+        return name
 
     def _element(self, array: str, at: Expression) -> str:
         is_parameter = any(parameter.name == array for parameter in self.parameters)
@@ -180,7 +206,9 @@ class CFamily(Dialect):
     def cast(self, value: str, source: DType, target: DType, width: int = 1) -> str:
         if target is dtypes.bool_:
             return self.apply("not_equal", [value, self.literal(0, source, width)], source, width)
-        return self._convert(value, self.types[target], width)
+        if widened(source) is widened(target):
+            return value
+        return self._convert(value, self.types[widened(target)], width)
 
     def choose(self, condition: str, if_true: Expression, if_false: Expression) -> str:
         return f"({condition} ? {if_true} : {if_false})"

@@ -20,7 +20,7 @@ from reftorch.base.layout import Layout, contiguous
 from reftorch.base.shapes import Shape
 from reftorch.compute.backend import HostArray
 from reftorch.compute.formula import Namespace
-from reftorch_kernels.array import DeviceArray
+from reftorch_kernels.array import DeviceArray, as_plain_numbers, numpy_dtype
 from reftorch_kernels.dialect import Dialect, Parameter
 from reftorch_kernels.driver import Compiled, Driver
 
@@ -45,6 +45,7 @@ class Device:
         self.is_gpu = _wants_gpu_variant(name, kernel_variant, driver)
         self.width = 1 if self.is_gpu else driver.vector_width
         self.index = driver.dialect.index
+        self.emulated = () if driver.has_halves and driver.dialect.has_halves else dtypes.HALVES
         self._kernels: dict[Hashable, Kernel] = {}
         self._by_arguments: dict[Hashable, Kernel] = {}  # a quicker index of those of `launch`
 
@@ -59,8 +60,10 @@ class Device:
         return DeviceArray(self, self.driver.allocate(size), dtype, layout)
 
     def upload(self, host: HostArray, dtype: DType) -> DeviceArray:
-        values = np.asarray(host, dtype.name, order="C")
-        packed = values.astype(self.driver.stored_as(dtype).name, copy=False)
+        values = np.asarray(host, numpy_dtype(dtype), order="C")
+        packed = as_plain_numbers(
+            values.astype(numpy_dtype(self.driver.stored_as(dtype)), copy=False)
+        )
         return DeviceArray(self, self.driver.upload(packed), dtype, contiguous(packed.shape))
 
     def kernel(

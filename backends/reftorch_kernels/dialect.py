@@ -4,6 +4,9 @@ A template says what to do, by calling these methods. A dialect spells it. Expre
 templates write out only the arithmetic and comparisons of positions, `&&`, `min` and `max`, which
 all our languages spell alike. Whatever is done to an array's elements, integers too, goes through
 `apply` and `cast`. A value of `width` lanes is a vector, and of width 1 a scalar.
+
+float16 and bfloat16 exist only in memory. A template sees such an array as one of float32: `load`
+widens its elements, and `store` rounds them.
 """
 
 import contextlib
@@ -25,17 +28,26 @@ class Parameter(NamedTuple):
     is_array: bool
 
 
+def widened(dtype: DType) -> DType:
+    """The dtype that a kernel sees an element as."""
+    return dtype.computed_in if dtype in dtypes.HALVES else dtype
+
+
 class Dialect(ABC):
     """The source of one kernel, growing line by line."""
 
     index = INDEX  # this kernel's type for positions, which is the default of `let` and `var`
     suffix = ""  # for the names that it declares, if it is to share a file with other kernels
+    has_halves = False  # whether it loads and stores 16-bit floats, and has uint16 for their bits
 
     def __init__(self, name: str, parameters: Sequence[Parameter], group_size: int) -> None:
         self.name = name
-        self.parameters = parameters
+        self.parameters = [
+            p if p.is_array else p._replace(dtype=widened(p.dtype)) for p in parameters
+        ]
         self.group_size = group_size
-        self.dtypes = {parameter.name: parameter.dtype for parameter in parameters}
+        self.dtypes = {p.name: widened(p.dtype) for p in parameters}
+        self.halves = {p.name: p.dtype for p in self.parameters if p.dtype in dtypes.HALVES}
         self.lines: list[str] = []
         self._depth = 1
 
@@ -61,6 +73,10 @@ class Dialect(ABC):
 
     def repeat_while(self, condition: str) -> AbstractContextManager[None]:
         return self.block(f"while ({condition})")
+
+    def in_memory(self, array: str) -> DType:
+        """The dtype of an array's elements before they are loaded."""
+        return dtypes.uint16 if array in self.halves else self.dtypes[array]
 
     def load_position(self, array: str, at: Expression) -> str:
         """An element of an array of indices, to compute addresses with."""

@@ -22,6 +22,7 @@ class Driver(ABC):
     largest_group: int  # work-items in a work-group
     shared_bytes = 16 * 2**10  # of a work-group's shared memory; WebGPU promises this much
     lacks: tuple[DType, ...] = ()  # dtypes that it can hold but has no arithmetic for
+    has_halves = False  # whether 16-bit floats take two bytes, and not a float32's four
     kernel_variants: tuple[str, ...] = ("cpu", "gpu")  # those that its dialect can spell
     largest_buffer: int | None = None  # bytes, if that is little enough to work around
     longest_loop: int | None = None  # the most loop iterations that one work-item may run

@@ -37,6 +37,7 @@ class DryDriver(Driver):
 
     def __init__(self, real: type[Driver]) -> None:
         self.dialect, self.lacks, self.stored_as = real.dialect, real.lacks, real.stored_as  # type: ignore[method-assign]
+        self.has_halves = real.has_halves
         self.first_launches: dict[Dialect, Launch] = {}
         self.formula: Formula | None = None  # the one that is running
         self._launches = 0

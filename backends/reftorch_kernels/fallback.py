@@ -82,4 +82,4 @@ def _uploaded(device: Device, result: Any) -> Any:
         parts = [_uploaded(device, part) for part in result]
         return getattr(result, "_make", tuple)(parts)  # a named tuple stays one
     dtype = dtypes.named(result.dtype.name)
-    return device.upload(result, dtypes.float32 if dtype in dtypes.HALVES else dtype)
+    return device.upload(result, dtypes.float32 if dtype in device.emulated else dtype)

@@ -93,7 +93,7 @@ def _prepare(
         return Fallback("complex", result)
     # Which axes are reduced decides the loops and not the program, so any axes stand for all.
     static = tuple([(name, (0,) if name == "axis" and v else v) for name, v in flags])
-    program, is_tuple = trace(formula, kinds, compute, result, static)
+    program, is_tuple = trace(formula, kinds, compute, result, static, device.emulated)
     if not program.dtypes.isdisjoint(device.driver.lacks):
         return Fallback("float64", result or program.outputs[0].dtype)
     axis, count = dict(flags)["axis"] if program.reduces else (), []

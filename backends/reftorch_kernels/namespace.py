@@ -39,6 +39,8 @@ class DeviceNamespace(DTypeNames):
     def __init__(self, device: Device) -> None:
         super().__init__()
         self._device = device
+        if not device.emulated:
+            self.float16, self.bfloat16 = dtypes.HALVES
         self.fft, self.linalg = HostExtension(device, "fft"), HostExtension(device, "linalg")
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
@@ -108,7 +110,9 @@ class DeviceNamespace(DTypeNames):
             return on_host(self._device, reason, np.matmul, a, b)
         if b.ndim == 1:
             return self.matmul(a, b[:, None])[..., 0]
-        return self.matmul(a[None, :], b)[..., 0, :] if a.ndim == 1 else matmul.matmul(a, b)
+        if a.ndim == 1:
+            return self.matmul(a[None, :], b)[..., 0, :]
+        return self.astype(matmul.matmul(a, b), a.dtype, copy=False)
 
     def take(self, x: Array, indices: Array, *, axis: int = 0) -> Array:
         index = contiguous(self.astype(indices, dtypes.int64, copy=False))

@@ -8,6 +8,7 @@ from reftorch.base import dtypes
 from reftorch.base.dtypes import DType
 from reftorch.compute import special
 from reftorch.compute.formula import Formula
+from reftorch_kernels.dialect import widened
 from reftorch_kernels.symbols import COUNT, SYMBOLS, Symbol, cast
 
 
@@ -64,34 +65,37 @@ def trace(
     compute: DType,
     result: DType | None,
     flags: tuple[tuple[str, Any], ...],
+    emulated: tuple[DType, ...] = (),
 ) -> tuple[Program, bool]:
     """The program, and whether the formula returns a tuple.
 
-    A program that uses `COUNT` has it as one more operand, after the formula's.
+    A program that uses `COUNT` has it as one more operand, after the formula's. Only its
+    operands and outputs may be 16-bit floats, and an `emulated` one is a rounded float32.
     """
     operands = [Symbol("operand", dtype) for dtype in operand_dtypes]
-    loaded = [x if i in formula.kept else cast(x, compute) for i, x in enumerate(operands)]
+    loaded = [
+        cast(x, widened(x.dtype if i in formula.kept else compute)) for i, x in enumerate(operands)
+    ]
     returned = formula.function(SYMBOLS, *loaded, **dict(flags))
     is_tuple = isinstance(returned, tuple)
-    outputs = [_stored(output, result) for output in (returned if is_tuple else [returned])]
+    outputs = []
+    for output in returned if is_tuple else [returned]:
+        dtype = result or (compute if output.dtype is widened(compute) else output.dtype)
+        output = cast(output, widened(dtype))
+        outputs.append(_rounded(output, dtype) if dtype in emulated else cast(output, dtype))
     if COUNT in set(steps_to(outputs, ())):
         operands.append(COUNT)
     return Program(formula.name, operands, outputs), is_tuple
 
 
-def _stored(output: Symbol, dtype: DType | None) -> Symbol:
-    if dtype in dtypes.HALVES:
-        x = cast(output, dtypes.float32)
-        rounded: Symbol = (
-            _to_bfloat16(x) if dtype is dtypes.bfloat16 else special.round_to(SYMBOLS, x, dtype)
-        )
-        return rounded
-    return cast(output, dtype or output.dtype)
-
-
-def _to_bfloat16(x: Any) -> Any:
-    """Near 0 the gap between neighbours is subnormal, which GPUs take for 0. So lift x first."""
-    xp = SYMBOLS
-    is_small = (xp.abs(x) < 1) & (xp.abs(x) >= dtypes.finfo(dtypes.float32).tiny)
-    lift = xp.where(is_small, 2.0**64, xp.ones_like(x))
-    return xp.where(x == 0, x, special.round_to(xp, x * lift, dtypes.bfloat16) / lift)
+def _rounded(x: Any, dtype: DType) -> Any:
+    """The nearest float32 that a 16-bit `dtype` can hold, even if the device flushes subnormals."""
+    xp, size = SYMBOLS, SYMBOLS.abs(x)
+    if dtype is dtypes.float16:
+        return special.round_to(xp, x, dtype)
+    # Near 0 the gap between neighbouring bfloat16s is subnormal. So lift x first.
+    lift = xp.where(size < 1, 2.0**64, xp.ones_like(x))
+    normal = special.round_to(xp, x * lift, dtype) / lift
+    # Floats just above 2^-110 are as far apart as bfloat16's subnormals, so this sum rounds.
+    subnormal = xp.copysign(size + 2.0**-110 - 2.0**-110, x)
+    return xp.where(size < dtypes.finfo(dtype).tiny, subnormal, normal)

@@ -13,6 +13,7 @@ C_TYPES = {
     dtypes.uint8: "uchar",
     dtypes.int8: "char",
     dtypes.int16: "short",
+    dtypes.uint16: "ushort",
     dtypes.int32: "int",
     dtypes.int64: "long",
     dtypes.float32: "float",
@@ -80,6 +81,15 @@ float{width} exp_float{width}(float{width} x) {{
     return p * as_float{width}(low << 23) * as_float{width}((both - low) << 23);
 }}
 """
+# x86 widens float16 in one instruction, which a matmul's inner loop needs. vload_half is a call.
+WIDEN_FLOAT16 = """\
+#if defined(__F16C__) && __clang_major__ >= 15
+typedef _Float16 float16x{width} __attribute__((ext_vector_type({width})));
+#define WIDEN_FLOAT16x{width}(bits) CONVERT(float{width}, __builtin_astype(bits, float16x{width}))
+#else
+#define WIDEN_FLOAT16x{width}(bits) {portable}
+#endif
+"""
 # If one lane of a vector is huge, PoCL's sin, cos and tan get the small lanes wrong.
 TRIGONOMETRY = """\
 {vector} lanewise_{function}_{vector}({vector} x) {{
@@ -99,10 +109,10 @@ class OpenCLC(CFamily):
     types = C_TYPES
     global_space = "__global "
     infinity, nan = "INFINITY", "NAN"
+    has_halves = True
 
     def __init__(self, name: str, parameters: Sequence[Parameter], group_size: int) -> None:
         super().__init__(name, parameters, group_size)
-        self._helpers: dict[str, None] = {}  # in the order of first use
         self._scratch: dict[str, str] = {}  # each array's address space
 
     def source(self) -> str:
@@ -140,22 +150,22 @@ class OpenCLC(CFamily):
 
     def reader(self, name: str, array: str, start: Expression) -> Callable[[str], str]:
         """A pointer. Given many sums of positions, clang adds them in vectors, which is slower."""
-        element = C_TYPES[self.dtypes[array]]
+        element = C_TYPES[self.in_memory(array)]
         self.line(f"__global const {element} *{name} = &{self._element(array, start)};")
-        return lambda distance: f"{name}[{distance}]"
+        return lambda distance: self._unpacked(array, f"{name}[{distance}]")
 
     def load_four(self, name: str, array: str, at: Expression) -> list[str]:
-        dtype = self.dtypes[array]
+        dtype = self.in_memory(array)
         pointer = f"(__global const {self._type(dtype, 4)} *)&{self._element(array, at)}"
         self.let(name, f"*{pointer}", dtype, 4)
-        return [f"{name}.s{lane}" for lane in range(4)]
+        return [self._unpacked(array, f"{name}.s{lane}") for lane in range(4)]
 
     def _read(
         self, array: str, at: Expression, width: int, stride: Expression, count: Expression | None
     ) -> str:
         if width == 1 or count is None:
             return self._whole(array, at, width)
-        vector = self._access(self.dtypes[array], width)
+        vector = self._access(array, width)
         return f"load_{vector}(&{self._element(array, at)}, {stride}, {count})"
 
     def _write(
@@ -170,8 +180,15 @@ class OpenCLC(CFamily):
         if width == 1 or count is None:
             self.assign(self._whole(array, at, width), value)
         else:
-            vector = self._access(self.dtypes[array], width)
+            vector = self._access(array, width)
             self.line(f"store_{vector}(&{self._element(array, at)}, {stride}, {count}, {value});")
+
+    def _unpacked(self, array: str, stored: str, width: int = 1) -> str:
+        if width == 1 or self.halves.get(array) is not dtypes.float16:
+            return super()._unpacked(array, stored, width)
+        portable = super()._unpacked(array, "bits", width)
+        self._helpers[WIDEN_FLOAT16.format(width=width, portable=portable)] = None
+        return f"WIDEN_FLOAT16x{width}({stored})"
 
     def _whole(self, array: str, at: Expression, width: int) -> str:
         """A scalar or a whole vector in memory, to read or to assign to."""
@@ -179,9 +196,10 @@ class OpenCLC(CFamily):
         if width == 1:
             return element
         space = self._scratch.get(array, "__global")
-        return f"*({space} unaligned_{self._access(self.dtypes[array], width)} *)&{element}"
+        return f"*({space} unaligned_{self._access(array, width)} *)&{element}"
 
-    def _access(self, dtype: DType, width: int) -> str:
+    def _access(self, array: str, width: int) -> str:
+        dtype = self.in_memory(array)
         scalar, vector = C_TYPES[dtype], _vector(C_TYPES[dtype], width)
         helpers = VECTOR_ACCESS.format(
             scalar=scalar, vector=vector, width=width, size=dtype.itemsize
@@ -218,6 +236,11 @@ class OpenCLC(CFamily):
         signed = self._type(dtype, width)
         unsigned = f" {sign} ".join(f"as_u{signed}({x})" for x in operands)
         return f"as_{signed}({unsigned})"
+
+    def _bit_words(self, width: int) -> dict[str, str]:
+        types = {scalar: _vector(scalar, width) for scalar in ("float", "uint")}
+        casts = {f"as_{scalar}": f"as_{vector}" for scalar, vector in types.items()}
+        return {"inline": "__attribute__((always_inline))", **types, **casts}
 
     def _type(self, dtype: DType, width: int = 1) -> str:
         return _vector(super()._type(dtype), width)

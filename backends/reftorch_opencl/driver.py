@@ -39,6 +39,7 @@ __kernel void vector_width(__global int *lanes) {
 
 class OpenCLDriver(Driver):
     dialect = OpenCLC
+    has_halves = True
 
     def __init__(self, cl: Any, device: Any) -> None:
         self.cl = cl

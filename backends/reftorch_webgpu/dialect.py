@@ -2,6 +2,9 @@
 
 The small integers are an i32, wrapped into their own range after each operation. A bool is an i32
 in memory. An int64 is a pair of words. Positions are 32 bits wide, since no buffer is larger.
+
+Two 16-bit floats share a word of memory, and two work-items may write one each. So a kernel that
+writes such an array declares its words atomic, and changes only the bits of its own element.
 """
 
 import math
@@ -13,7 +16,7 @@ import numpy as np
 
 from reftorch.base import dtypes, errors
 from reftorch.base.dtypes import DType, Number
-from reftorch_kernels.dialect import Dialect, Expression, Parameter
+from reftorch_kernels.dialect import Dialect, Expression, Parameter, widened
 from reftorch_kernels.symbols import TESTS
 from reftorch_webgpu import library
 
@@ -22,6 +25,7 @@ FAMILIES = {dtypes.int64: "long", dtypes.float32: "float"}  # the rest are "int"
 WRAPPED = {
     dtypes.uint8: "({} & 255)",
     dtypes.int8: "extractBits({}, 0u, 8u)",
+    dtypes.uint16: "({} & 65535)",
     dtypes.int16: "extractBits({}, 0u, 16u)",
 }
 # The primitives that are operators, for the dtypes that have no function in the library.
@@ -73,7 +77,7 @@ fn main(
 
 
 def _type(dtype: DType) -> str:
-    return TYPES.get(dtype, "i32")
+    return TYPES.get(widened(dtype), "i32")
 
 
 def _stored_type(dtype: DType) -> str:
@@ -94,6 +98,7 @@ def _wrapped(value: str, dtype: DType) -> str:
 
 class WGSL(Dialect):
     index = dtypes.int32
+    has_halves = True
 
     def __init__(self, name: str, parameters: Sequence[Parameter], group_size: int) -> None:
         super().__init__(name, parameters, group_size)
@@ -102,14 +107,16 @@ class WGSL(Dialect):
         self._fields: list[str] = []
         self._arrays: dict[str, str] = {}  # each one's declaration
         self._in_fours: set[str] = set()
-        for parameter in parameters:
+        self._atomic: set[str] = set()
+        for parameter in self.parameters:
             self._receive(*parameter)
 
     def _receive(self, name: str, dtype: DType, is_array: bool) -> None:
         if is_array:
             # Read-only bindings would stop an output from sharing an operand's buffer.
             binding = f"@group(0) @binding({len(self._arrays) + 1}) var<storage, read_write>"
-            self._arrays[name] = f"{binding} {name}: array<{_stored_type(dtype)}>;"
+            element = "u32" if self._in_pairs(name) else _stored_type(dtype)
+            self._arrays[name] = f"{binding} {name}: array<{element}>;"
             self._receive(f"{name}_offset", self.index, False)
         elif dtype is dtypes.int64:  # in two fields, which need no padding
             self._fields += [f"{name}_low: u32", f"{name}_high: u32"]
@@ -123,13 +130,19 @@ class WGSL(Dialect):
             fields="\n".join(f"    {field}," for field in self._fields),
             arrays=self._renamed([*self._arrays.values()]),
             group_size=self.group_size,
-            body=self._renamed(self.lines),
+            body=self._renamed([self._with_atomic_loads(line) for line in self.lines]),
         )
         if self.suffix:
             arrays = [f"{name}_" for name in self._arrays]
             declared = "|".join(["Arguments", "arguments", "main", *arrays])
             kernel = re.sub(rf"\b({declared})\b", lambda name: name[0] + self.suffix, kernel)
         return "\n\n".join([*library.needed_by(kernel), kernel])
+
+    def _with_atomic_loads(self, line: str) -> str:
+        """Only now is it known which of the arrays that were read are also written."""
+        for array in self._atomic:
+            line = line.replace(f"*(&{array}[", f"atomicLoad(&{array}[")
+        return line
 
     def _renamed(self, lines: Sequence[str]) -> str:
         """WGSL reserves many plain words, such as `target`. None of them ends in an underscore."""
@@ -193,6 +206,9 @@ class WGSL(Dialect):
         stride: Expression = 1,
         count: Expression | None = None,
     ) -> str:
+        if self._in_pairs(array):
+            position = f"{array}_offset + {at}"
+            return self._from_bits(array, f"half_of(*(&{array}[({position}) / 2]), {position})")
         return _unpacked(self._element(array, at), self.dtypes[array])
 
     def store(
@@ -204,8 +220,30 @@ class WGSL(Dialect):
         stride: Expression = 1,
         count: Expression | None = None,
     ) -> None:
-        is_bool = self.dtypes[array] is dtypes.bool_
-        self.assign(self._element(array, at), f"i32({value})" if is_bool else value)
+        if self._in_pairs(array):
+            self._store_half_word(array, at, value)
+        else:
+            is_bool = self.dtypes[array] is dtypes.bool_
+            self.assign(self._element(array, at), f"i32({value})" if is_bool else value)
+
+    def _in_pairs(self, array: str) -> bool:
+        return self.in_memory(array) is dtypes.uint16 and array not in self._scratch
+
+    def _from_bits(self, array: str, bits: str) -> str:
+        half = self.halves.get(array)
+        return f"widen_{half.name}({bits})" if half else f"i32({bits})"
+
+    def _store_half_word(self, array: str, at: Expression, value: str) -> None:
+        self._atomic.add(array)
+        self._arrays[array] = self._arrays[array].replace("array<u32>", "array<atomic<u32>>")
+        half = self.halves.get(array)
+        bits = f"round_to_{half.name}({value})" if half else f"u32({value})"
+        with self.block(""):
+            position = self.let("stored_at", f"{array}_offset + {at}")
+            word, shift = f"&{array}[{position} / 2]", f"half_shift({position})"
+            self.line(f"let stored_bits = {bits} << {shift};")
+            self.line(f"atomicAnd({word}, ~(0xffffu << {shift}));")
+            self.line(f"atomicOr({word}, stored_bits);")
 
     def load_four(self, name: str, array: str, at: Expression) -> list[str]:
         """WGSL casts no pointers, so the array is declared as one of vectors.
@@ -215,8 +253,12 @@ class WGSL(Dialect):
         dtype = self.dtypes[array]
         if dtype is dtypes.int64:  # which is a vector itself
             return [self.load(array, f"{at} + {lane}") for lane in range(4)]
-        self._in_fours.add(array)
         self._names.add(name)
+        if self._in_pairs(array):
+            low, high = (f"*(&{array}[({array}_offset + {at}) / 2 + {i}])" for i in range(2))
+            self.line(f"let {name} = vec2({low}, {high});")
+            return [self._from_bits(array, f"half_of({name}[{i // 2}], {i})") for i in range(4)]
+        self._in_fours.add(array)
         scalar = _stored_type(dtype)
         vectors = f"array<vec4<{scalar}>>"
         self._arrays[array] = self._arrays[array].replace(f"array<{scalar}>", vectors)
@@ -254,6 +296,7 @@ class WGSL(Dialect):
         raise errors.unsupported("webgpu", "its kernels have no vectors")
 
     def cast(self, value: str, source: DType, target: DType, width: int = 1) -> str:
+        source, target = widened(source), widened(target)
         if source is target:
             return value
         if target is dtypes.bool_:

@@ -46,6 +46,7 @@ class Dispatch(NamedTuple):
 
 class WebGPUDriver(Driver):
     dialect = WGSL
+    has_halves = True
     kernel_variants = ("gpu",)
     vector_width = 1
     largest_buffer: int
@@ -83,13 +84,14 @@ class WebGPUDriver(Driver):
 
     @staticmethod
     def stored_as(dtype: DType) -> DType:
-        return dtypes.int32 if dtype.itemsize < 4 else dtype
+        in_pairs = dtype in (*dtypes.HALVES, dtypes.uint16)
+        return dtypes.int32 if dtype.itemsize < 4 and not in_pairs else dtype
 
     def departures(self) -> dict[str, str]:
         found = {
             "largest tensor": f"a tensor, or an operator's working array, can have at most "
             f"{self.largest_buffer:,} bytes; a larger one raises OutOfMemoryError",
-            "small dtypes": "bool and the 8- and 16-bit dtypes take 4 bytes an element",
+            "small dtypes": "bool and the 8- and 16-bit integers take 4 bytes an element",
             "running totals": "cumsum and cumprod of float32 accumulate in float32, not float64",
         }
         if self.is_gpu:
@@ -137,7 +139,7 @@ class WebGPUDriver(Driver):
                 self._submit()
             if host.size:
                 try:
-                    self.device.queue.write_buffer(block.buffer, 0, _bytes_of(host))
+                    self.device.queue.write_buffer(block.buffer, 0, _whole_words(host))
                 except self.wgpu.GPUError as error:
                     raise self._out_of_memory(host.nbytes) from error
             self._queued_bytes += host.nbytes
@@ -146,11 +148,12 @@ class WebGPUDriver(Driver):
 
     def download(self, buffer: Buffer, offset: int, host: HostArray) -> None:
         with self._locked():
+            extra = offset % 4  # copies move whole words
             try:
-                data = self._read(buffer.buffer, offset, host.nbytes)
+                data = self._read(buffer.buffer, offset - extra, (extra + host.nbytes + 3) // 4 * 4)
             except self.wgpu.GPUOutOfMemoryError as error:
                 raise self._out_of_memory(host.nbytes) from error
-            _bytes_of(host)[:] = data
+            _bytes_of(host)[:] = data[extra : extra + host.nbytes]
 
     @uninterrupted
     def _new_buffer(self, size: int) -> Any:
@@ -281,3 +284,8 @@ class WebGPUDriver(Driver):
 
 def _bytes_of(host: HostArray) -> HostArray:
     return host.reshape(-1).view(np.uint8)
+
+
+def _whole_words(host: HostArray) -> HostArray:
+    missing = -host.nbytes % 4
+    return np.pad(_bytes_of(host), (0, missing)) if missing else _bytes_of(host)

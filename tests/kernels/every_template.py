@@ -37,6 +37,9 @@ def exercise(backend):
         return xp.asarray(random.standard_normal(shape).astype(np.float32))
 
     x = floats(5, 37)
+    for half in dtypes.HALVES:
+        halves = backend.cast(floats(13, 21), F32, half)
+        backend.matmul(halves[:, 1:], halves[1:, :-1].mT, half)
     for other in (x, floats(37), floats(5, 1), floats(37, 5).mT, 2.0):
         backend.run(mixed, [x, other], F32, dtypes.float16)
     for rows in (x, floats(3, 150), floats(3, 5, 7)):

@@ -12,6 +12,7 @@ from reftorch.base import shapes
 from reftorch.compute.formula import Array, Namespace, sum_formula, total
 from reftorch_kernels import formulas
 from reftorch_kernels.array import DeviceArray
+from reftorch_kernels.dialect import widened
 from reftorch_kernels.manipulation import contiguous, reshape
 from reftorch_kernels.templates import matmul_cpu, matmul_gpu
 
@@ -19,11 +20,11 @@ WORTH_A_KERNEL = 2**16  # the multiplications that justify compiling a special c
 
 
 def matmul(a: DeviceArray, b: DeviceArray) -> DeviceArray:
-    """The product of stacks of matrices, of one dtype."""
+    """The product of stacks of matrices, of one dtype. That of 16-bit floats is float32."""
     device, (m, k), n = a.device, a.shape[-2:], b.shape[-1]
     batch = shapes.broadcast("matmul", a.shape[:-2], b.shape[:-2])
     if 0 in (k, m, n, *batch):
-        zeros: DeviceArray = device.xp.zeros((*batch, m, n), dtype=a.dtype)
+        zeros: DeviceArray = device.xp.zeros((*batch, m, n), dtype=widened(a.dtype))
         return zeros
     is_large = math.prod(batch) * m * k * n >= WORTH_A_KERNEL and a.dtype.is_floating_point
     if is_large and 1 in (m, k, n):
@@ -43,7 +44,7 @@ def dot_products(xp: Namespace, a: Array, b: Array, *, axis: shapes.Shape) -> Ar
 def _without_tiles(a: DeviceArray, b: DeviceArray) -> DeviceArray:
     """With a single row or column, a tile would be nearly empty."""
     operands, axis = [a[..., None], b[..., None, :, :]], (max(a.ndim, b.ndim) - 1,)
-    sums = formulas.run(a.device, dot_products, operands, a.dtype, None, {"axis": axis})
+    sums = formulas.run(a.device, dot_products, operands, widened(a.dtype), None, {"axis": axis})
     product: DeviceArray = sums[..., 0, :]
     return product
 

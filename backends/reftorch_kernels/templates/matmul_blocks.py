@@ -4,7 +4,7 @@ from typing import Any
 
 from reftorch_kernels.array import DeviceArray
 from reftorch_kernels.device import split_index
-from reftorch_kernels.dialect import Dialect
+from reftorch_kernels.dialect import Dialect, widened
 
 DEPTH = 512  # the CPU takes K in blocks this deep, so that a strip of A stays in the cache
 
@@ -27,7 +27,7 @@ def result(
     span = max(2, ceil(k, DEPTH * ceil(enough, outer * inner * blocks))) * DEPTH
     if iterations := a.device.driver.longest_loop:  # a step along K takes fewer than three
         span = min(span, iterations // 3)
-    c = a.device.empty((ceil(k, span), outer * inner, m, n), a.dtype)
+    c = a.device.empty((ceil(k, span), outer * inner, m, n), widened(a.dtype))
     sizes = {"batches": outer * inner, "inners": inner, "m": m, "n": n, "k": k, "span": span}
     return c, {
         "items": c.shape[0] * c.shape[1] * blocks,
