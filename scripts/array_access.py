@@ -30,7 +30,18 @@ EXEMPT = {
 ARRAY_ATTRIBUTES = {"_array", "_cached", "xp", "formula_xp"}
 STORAGE_MEMBERS = {"array", "cells", "read", "write", "put", "replace"}
 BACKEND_METHODS = {
-    *("run", "run_uniform", "cast", "load", "store", "from_host", "to_host", "extension"),
+    *(
+        "run",
+        "run_uniform",
+        "run_each",
+        "sum_of_squares",
+        "cast",
+        "load",
+        "store",
+        "from_host",
+        "to_host",
+        "extension",
+    ),
     *("flatten", "read", "write", "put", "scatter_add", "matmul", "split_complex", "join_complex"),
     *("unfold", "fold", "convolve", "convolve_image_grad", "convolve_weight_grad", "scan"),
     *(

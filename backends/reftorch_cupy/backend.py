@@ -79,6 +79,29 @@ class CupyBackend(Backend):
         arrays = tuple([taken[id(x)] if id(x) in taken else self._cupys(x) for x in each])
         return arrays if isinstance(outputs, tuple) else arrays[0]
 
+    def run_each(
+        self,
+        formula: Formula,
+        calls: Sequence[Sequence[Array | Number]],
+        compute: DType,
+        result: DType,
+        flags: Flags,
+        outs: Sequence[Sequence[Array]],
+    ) -> list[Array]:
+        if compute.is_complex:
+            return super().run_each(formula, calls, compute, result, flags, outs)
+        # The kernels know an operand that is also an offer by its identity.
+        arrays = [x for each in (*calls, *outs) for x in each if not isinstance(x, (int, float))]
+        views = {id(x): self._ours(x) for x in arrays}
+        operands, offers = (
+            [[views.get(id(x), x) for x in row] for row in rows] for rows in (calls, outs)
+        )
+        self.kernels.run_each(formula, operands, compute, result, flags, offers)
+        return [tuple(out) for out in outs]  # since they take every offer of a pointwise formula
+
+    def sum_of_squares(self, arrays: Sequence[Array], dtype: DType) -> Array:
+        return self._cupys(self.kernels.sum_of_squares([self._ours(x) for x in arrays], dtype))
+
     def flatten(self, array: Array) -> Array:
         return self._cupys(self.kernels.flatten(self._ours(array)))
 

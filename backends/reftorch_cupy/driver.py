@@ -27,6 +27,7 @@ class CupyDriver(Driver):
     vector_width = 1
     largest_group = 1024
     shared_bytes = 48 * 2**10  # the most that a CUDA kernel may declare
+    most_arrays = 64
 
     def __init__(self, cupy: Any, index: int) -> None:
         self.cupy = cupy

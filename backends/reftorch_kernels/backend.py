@@ -20,7 +20,7 @@ from reftorch_kernels.fallback import declared, lacking, on_host
 from reftorch_kernels.manipulation import by_parts, contiguous, join_complex, reshape
 from reftorch_kernels.namespace import DeviceNamespace
 from reftorch_kernels.scan import scan
-from reftorch_kernels.templates import convolution_cpu, indexing, matmul, windows
+from reftorch_kernels.templates import convolution_cpu, foreach, indexing, matmul, windows
 
 # The most that a convolution unfolds at once. A GPU needs more work to keep it busy.
 CPU_PATCH_BYTES, GPU_PATCH_BYTES = 8 * 2**20, 256 * 2**20
@@ -70,7 +70,7 @@ class KernelBackend(Backend):
         self.device.driver.synchronize()
 
     def from_host(self, host: HostArray, dtype: DType) -> Array:
-        return self.device.upload(host, self.held_as(dtype))
+        return self.xp.from_host(host, self.held_as(dtype))
 
     def to_host(self, array: Array) -> HostArray:
         return np.asarray(array)
@@ -85,6 +85,25 @@ class KernelBackend(Backend):
         out: Sequence[Array] | None = None,
     ) -> Array:
         return formulas.run(self.device, formula, operands, compute, result, flags, out)
+
+    def run_each(
+        self,
+        formula: Formula,
+        calls: Sequence[Sequence[Array | Number]],
+        compute: DType,
+        result: DType,
+        flags: Flags,
+        outs: Sequence[Sequence[Array]],
+    ) -> list[Array]:
+        if self.device.is_gpu and not lacking(self.device, compute) and len(calls) > 1:
+            return foreach.run_each(self.device, formula, calls, compute, result, flags, outs)
+        return super().run_each(formula, calls, compute, result, flags, outs)
+
+    def sum_of_squares(self, arrays: Sequence[Array], dtype: DType) -> Array:
+        if self.device.is_gpu and not lacking(self.device, dtype):
+            dense = [x if x.layout.is_dense() else contiguous(x) for x in arrays]
+            return foreach.sum_of_squares(self.device, dense, dtype)
+        return super().sum_of_squares(arrays, dtype)
 
     def cast(self, array: Array, source: DType, target: DType) -> Array:
         if source.is_complex and target is source:

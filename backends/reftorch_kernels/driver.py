@@ -25,6 +25,7 @@ class Driver(ABC):
     has_halves = False  # whether 16-bit floats take two bytes, and not a float32's four
     kernel_variants: tuple[str, ...] = ("cpu", "gpu")  # those that its dialect can spell
     largest_buffer: int | None = None  # bytes, if that is little enough to work around
+    most_arrays: int = 8  # that a kernel can take, beside a number for each and some twenty more
     longest_loop: int | None = None  # the most loop iterations that one work-item may run
 
     @staticmethod

@@ -10,6 +10,7 @@ from reftorch.base import dtypes, shapes
 from reftorch.base.dtypes import DType, Number
 from reftorch.base.promotion import promote_types
 from reftorch.base.shapes import Shape, replaced
+from reftorch.compute.backend import HostArray
 from reftorch.compute.formula import Array, Formula, Namespace, identity
 from reftorch_kernels import formulas, manipulation
 from reftorch_kernels.array import DeviceArray
@@ -18,6 +19,7 @@ from reftorch_kernels.fallback import HostExtension, lacking, on_host
 from reftorch_kernels.manipulation import around, by_parts, contiguous, moveaxis, reshape
 from reftorch_kernels.symbols import COMBINE, SYMBOLS, DTypeNames
 from reftorch_kernels.templates import indexing, matmul, sorting
+from reftorch_kernels.templates.arange import arange
 
 
 @functools.cache
@@ -73,10 +75,16 @@ class DeviceNamespace(DTypeNames):
         if isinstance(data, DeviceArray):
             return self.astype(data, dtype or data.dtype, copy=False)
         host = np.asarray(data)
-        return self._device.upload(host, dtype or dtypes.named(host.dtype.name))
+        return self.from_host(host, dtype or dtypes.named(host.dtype.name))
 
-    def arange(self, *bounds: Number, dtype: DType | None = None) -> Array:
-        return self.asarray(np.arange(*bounds), dtype=dtype)
+    def from_host(self, host: HostArray, dtype: DType) -> Array:
+        """On a GPU, a single number travels as a kernel's argument. Not the standard's."""
+        if self._device.is_gpu and host.size == 1 and not dtype.is_complex:
+            return self.full(host.shape, np.asarray(host, dtype.name).item(), dtype=dtype)
+        return self._device.upload(host, dtype)
+
+    def arange(self, *bounds: int, dtype: DType | None = None) -> Array:
+        return self.astype(arange(self._device, range(*bounds)), dtype or dtypes.int64, copy=False)
 
     def full(self, shape: Sequence[int], fill_value: Number, *, dtype: DType) -> Array:
         out = self._device.empty(tuple(shape), dtype)

@@ -40,6 +40,7 @@ __kernel void vector_width(__global int *lanes) {
 class OpenCLDriver(Driver):
     dialect = OpenCLC
     has_halves = True
+    most_arrays = 36  # at 24 bytes each, within the 1,024 that every device allows for arguments
 
     def __init__(self, cl: Any, device: Any) -> None:
         self.cl = cl

@@ -62,6 +62,8 @@ class WebGPUDriver(Driver):
             limits["max-compute-invocations-per-workgroup"], limits["max-compute-workgroup-size-x"]
         )
         self.shared_bytes = limits["max-compute-workgroup-storage-size"]
+        # Metal counts the arguments and a table of sizes among its buffers.
+        self.most_arrays = min(limits["max-storage-buffers-per-shader-stage"] - 2, 64)
         if "llvmpipe" in self.description:
             self.longest_loop = LLVMPIPE_ITERATIONS
         largest = min(limits["max-storage-buffer-binding-size"], limits["max-buffer-size"], 2**31)

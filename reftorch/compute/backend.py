@@ -24,7 +24,7 @@ from reftorch.compute import (
     special,
 )
 from reftorch.compute.complex_numbers import complex_from
-from reftorch.compute.formula import Array, Formula, Namespace, identity, plus
+from reftorch.compute.formula import Array, Formula, Namespace, identity, plus, squares, total
 from reftorch.compute.indexing import Indices
 from reftorch.compute.resampling import Taps
 from reftorch.compute.scan import Scanned, Step, scan
@@ -165,6 +165,26 @@ class Backend:
     ) -> Array:
         """`run` for a pointwise formula whose arrays and result all have one real float dtype."""
         return self.run(formula, operands, dtype.computed_in, dtype)
+
+    def run_each(
+        self,
+        formula: Formula,
+        calls: Sequence[Sequence[Array | Number]],
+        compute: DType,
+        result: DType,
+        flags: Flags,
+        outs: Sequence[Sequence[Array]],
+    ) -> list[Array]:
+        """`run` a pointwise formula on each list of operands, with its offer, in any order."""
+        return [self.run(formula, x, compute, result, flags, out) for x, out in zip(calls, outs)]
+
+    def sum_of_squares(self, arrays: Sequence[Array], dtype: DType) -> Array:
+        """One 0-d sum over all the elements of real arrays, computed in `dtype`."""
+        sums = [
+            self.run(squares, [x], dtype, dtype, {"axis": tuple(range(x.ndim))}) for x in arrays
+        ]
+        joined = self.xp.concat([self.xp.reshape(each, (1,)) for each in sums])
+        return self.xp.reshape(self.run(total, [joined], dtype, dtype, {"axis": (0,)}), ())
 
     def load(self, operand: Array | Number, dtype: DType | None) -> Array:
         """An operand as an array of `dtype`, or of its own dtype if that is None."""

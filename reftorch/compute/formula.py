@@ -78,6 +78,11 @@ def total(xp: Namespace, x: Array, *, axis: tuple[int, ...]) -> Array:
     return xp.sum(x, axis=axis, keepdims=True)
 
 
+@sum_formula
+def squares(xp: Namespace, x: Array, *, axis: tuple[int, ...]) -> Array:
+    return xp.sum(x * x, axis=axis, keepdims=True)
+
+
 @formula
 def plus(xp: Namespace, x: Array, y: Array) -> Array:
     return x + y

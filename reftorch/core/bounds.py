@@ -7,7 +7,7 @@ that share its memory can be written to unseen.
 
 from collections.abc import Sequence
 
-from reftorch.base.dtypes import INTEGERS
+from reftorch.base.dtypes import INTEGERS, DType, iinfo
 from reftorch.compute import selection
 from reftorch.compute.backend import HostArray
 from reftorch.core.storage import Ranges
@@ -37,14 +37,15 @@ def with_bounds_of(new: Tensor, sources: Sequence[Tensor]) -> Tensor:
     ranges: set[tuple[float, float]] = set()
     for source in sources:
         known = known_bounds(source)
-        if known is None or (source._dtype is not new._dtype and not _widens(source, new)):
+        if known is None or (source._dtype is not new._dtype and not _holds(new._dtype, known)):
             return new
         ranges.update(known)
     return with_bounds(new, _joined(ranges))
 
 
-def _widens(source: Tensor, new: Tensor) -> bool:
-    return new._dtype.is_signed and new._dtype.itemsize > source._dtype.itemsize
+def _holds(dtype: DType, ranges: Ranges) -> bool:
+    limits = iinfo(dtype)
+    return all(limits.min <= low and high <= limits.max for low, high in ranges)
 
 
 def _joined(ranges: set[tuple[float, float]]) -> Ranges:

@@ -32,12 +32,17 @@ def filled(
 
 
 @primitive("arange")
+def progression(start: int, step: int, shape: Shape, dtype: DType, backend: Backend) -> Tensor:
+    """Integers `step` apart, in reading order."""
+    xp, stop = backend.xp, start + math.prod(shape) * step
+    values = xp.arange(start, stop, step, dtype=backend.native(dtype))
+    out = wrap(values if len(shape) == 1 else xp.reshape(values, shape), dtype, backend)
+    return with_bounds(out, ((start, stop - step) if step > 0 else (stop - step, start),))
+
+
 def positions(shape: Shape, dims: Shape, backend: Backend, dtype: DType = dtypes.int64) -> Tensor:
     """0, 1, 2, ... through some dimensions of `shape`, ready to broadcast along the others."""
-    xp, sizes = backend.xp, _only_along(shape, dims)
-    count = math.prod(sizes)
-    out = wrap(xp.reshape(xp.arange(count, dtype=backend.native(dtype)), sizes), dtype, backend)
-    return with_bounds(out, ((0, count - 1),))
+    return progression(0, 1, _only_along(shape, dims), dtype, backend)
 
 
 @remembered

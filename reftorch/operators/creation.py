@@ -12,7 +12,7 @@ from reftorch.base.layout import Layout, contiguous
 from reftorch.base.memory_format import MemoryFormat, TensorLayout, preserve_format, strides_like
 from reftorch.compute.backend import Backend, HostArray, quietly
 from reftorch.core import transfer, writes
-from reftorch.core.creation import filled, from_host, positions
+from reftorch.core.creation import filled, from_host, progression
 from reftorch.core.device import DeviceLike, backend_for, device_of
 from reftorch.core.tensor import Tensor, alias
 from reftorch.dispatch.declare import Out, function, method
@@ -292,9 +292,12 @@ def arange(
     if not dtype.is_floating_point:
         start, step = int(start), int(step)
     backend = backend_for(device)
-    if start == 0 and step == 1 and dtype is dtypes.int64:
-        return as_leaf(positions((count,), (0,), backend), requires_grad)
-    out = vector_from_host(lambda: start + np.arange(count) * step, count, dtype, backend)
+    if start % 1 == step % 1 == 0 and 0 < abs(count * step) < 2**53 - abs(start):
+        out = transfer.cast(
+            progression(int(start), int(step), (count,), dtypes.int64, backend), dtype
+        )
+    else:  # which needs float64, and a device may lack that
+        out = vector_from_host(lambda: start + np.arange(count) * step, count, dtype, backend)
     return as_leaf(out, requires_grad)
 
 

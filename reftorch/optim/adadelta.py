@@ -3,6 +3,7 @@
 from reftorch.base import errors
 from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core.tensor import Tensor
+from reftorch.operators.updates import Update
 from reftorch.optim.optimizer import Group, Params
 from reftorch.optim.parameterwise import (
     Parameterwise,
@@ -72,9 +73,9 @@ class Adadelta(Parameterwise):
         }
         super().__init__(params, defaults, "lr", "eps", "weight_decay")
 
-    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
+    def _update(self, param: Tensor, grad: Tensor, group: Group) -> Update:
         state, rho = self.state[param], number(group["rho"])
         count_step(state)
         squares = [buffer(state, param, "square_avg"), buffer(state, param, "acc_delta")]
         lr, eps = number(group["lr"]), number(group["eps"])
-        descend(adadelta, group, param, grad, squares, lr, rho, 1 - rho, eps)
+        return descend(adadelta, group, param, grad, squares, lr, rho, 1 - rho, eps)

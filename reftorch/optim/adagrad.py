@@ -3,6 +3,7 @@
 from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core.tensor import Tensor
 from reftorch.operators.creation import full_like
+from reftorch.operators.updates import Update
 from reftorch.optim.optimizer import Group, Params
 from reftorch.optim.parameterwise import (
     Parameterwise,
@@ -78,10 +79,10 @@ class Adagrad(Parameterwise):
             start = complex(start, start)
         self.state[param].update(step=host_scalar(0), sum=full_like(param, start))
 
-    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
+    def _update(self, param: Tensor, grad: Tensor, group: Group) -> Update:
         state = self.state[param]
         if not state:
             self._start(param)
         lr = number(group["lr"]) / (1 + (count_step(state) - 1) * number(group["lr_decay"]))
         total = buffer(state, param, "sum")
-        descend(adagrad, group, param, grad, [total], lr, number(group["eps"]))
+        return descend(adagrad, group, param, grad, [total], lr, number(group["eps"]))

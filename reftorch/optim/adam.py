@@ -4,6 +4,7 @@ import math
 
 from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core.tensor import Tensor
+from reftorch.operators.updates import Update
 from reftorch.optim.optimizer import Group, Params
 from reftorch.optim.parameterwise import (
     Parameterwise,
@@ -85,7 +86,7 @@ class Adam(Parameterwise):
         }
         super().__init__(params, defaults, "lr", "eps", "weight_decay")
 
-    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
+    def _update(self, param: Tensor, grad: Tensor, group: Group) -> Update:
         state, amsgrad = self.state[param], bool(group["amsgrad"])
         step = count_step(state)
         mean, square = buffer(state, param, "exp_avg"), buffer(state, param, "exp_avg_sq")
@@ -99,4 +100,4 @@ class Adam(Parameterwise):
         eps = number(group["eps"]) * root_correction
         numbers = (1 - beta1, 1 - beta2, beta2, step_size, eps)
         flags = {"decoupled": bool(group["decoupled_weight_decay"]), "amsgrad": amsgrad}
-        descend(adam, group, param, grad, [mean, square, peak], *numbers, **flags)
+        return descend(adam, group, param, grad, [mean, square, peak], *numbers, **flags)

@@ -2,6 +2,7 @@
 
 from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core.tensor import Tensor
+from reftorch.operators.updates import Update
 from reftorch.optim.optimizer import Group, Params
 from reftorch.optim.parameterwise import (
     Parameterwise,
@@ -68,9 +69,9 @@ class Adamax(Parameterwise):
         }
         super().__init__(params, defaults, "lr", "eps", "weight_decay")
 
-    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
+    def _update(self, param: Tensor, grad: Tensor, group: Group) -> Update:
         state, (beta1, beta2) = self.state[param], map(number, group["betas"])
         step_size = number(group["lr"]) / (1 - beta1 ** count_step(state))
         moments = [buffer(state, param, "exp_avg"), buffer(state, param, "exp_inf")]
         eps = number(group["eps"])
-        descend(adamax, group, param, grad, moments, 1 - beta1, beta2, step_size, eps)
+        return descend(adamax, group, param, grad, moments, 1 - beta1, beta2, step_size, eps)

@@ -2,6 +2,7 @@
 
 from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core.tensor import Tensor
+from reftorch.operators.updates import Update
 from reftorch.optim.optimizer import Group, Params
 from reftorch.optim.parameterwise import (
     Parameterwise,
@@ -80,7 +81,7 @@ class NAdam(Parameterwise):
         }
         super().__init__(params, defaults, "lr", "eps", "weight_decay", "momentum_decay")
 
-    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
+    def _update(self, param: Tensor, grad: Tensor, group: Group) -> Update:
         state, lr = self.state[param], number(group["lr"])
         step, (beta1, beta2) = count_step(state), map(number, group["betas"])
 
@@ -97,4 +98,4 @@ class NAdam(Parameterwise):
         moments = [buffer(state, param, "exp_avg"), buffer(state, param, "exp_avg_sq")]
         eps, decoupled = number(group["eps"]), bool(group["decoupled_weight_decay"])
         numbers = (1 - beta1, 1 - beta2, beta2, grad_step, mean_step, 1 - beta2**step, eps)
-        descend(nadam, group, param, grad, moments, *numbers, decoupled=decoupled)
+        return descend(nadam, group, param, grad, moments, *numbers, decoupled=decoupled)

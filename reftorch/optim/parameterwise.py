@@ -14,7 +14,7 @@ from reftorch.dispatch.interception import intercept
 from reftorch.dispatch.operands import as_number
 from reftorch.operators.complex_parts import view_as_real
 from reftorch.operators.creation import tensor, zeros_like
-from reftorch.operators.updates import increment, update
+from reftorch.operators.updates import Update, increment, update, update_all
 from reftorch.optim.optimizer import Group, Optimizer, Params, State
 
 
@@ -46,13 +46,17 @@ class Parameterwise(Optimizer):
         if closure is not None:
             with enable_grad():
                 loss = closure()
-        for group in self.param_groups:
-            for param in group["params"]:
-                if param._grad is not None:
-                    self._update(param, param._grad, group)
+        updates = []
+        try:
+            for group in self.param_groups:
+                for param in group["params"]:
+                    if param._grad is not None:
+                        updates.append(self._update(param, param._grad, group))
+        finally:  # those that have been counted in the state are made, even if a later one fails
+            _make(updates)
         return loss
 
-    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
+    def _update(self, param: Tensor, grad: Tensor, group: Group) -> Update:
         raise NotImplementedError
 
 
@@ -85,8 +89,8 @@ def descend(
     state: Sequence[Tensor | None],
     *numbers: float,
     **flags: bool,
-) -> None:
-    """Run `formula(xp, param, grad, *state, *numbers, decay, **flags)`.
+) -> Update:
+    """The update `formula(xp, param, grad, *state, *numbers, decay, **flags)`.
 
     It returns the new parameter and the new state, less any part that is None. `decay` and the
     flags for `downhill` come from the group.
@@ -104,11 +108,15 @@ def descend(
         given.append(0.0 if part is None else part)
         if part is not None:
             written.append(part)
-    if modes.waiting:  # to them, it is a call like any other
-        args = (written, formula, *given, *numbers, decay)
-        intercept(Call(formula.name, update, args, flags, _run_update), overridable=False)
-    else:
-        update(written, formula, *given, *numbers, decay, **flags)
+    return written, formula, (*given, *numbers, decay), flags
+
+
+def _make(updates: list[Update]) -> None:
+    if not modes.waiting:
+        return update_all(updates)
+    for written, formula, given, flags in updates:  # to the modes, each is a call like any other
+        args = (written, formula, *given)
+        intercept(Call(formula.name, update, args, dict(flags), _run_update), overridable=False)
 
 
 def _run_update(args: Sequence[Any], flags: dict[str, Any]) -> None:

@@ -4,6 +4,7 @@ import math
 
 from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core.tensor import Tensor
+from reftorch.operators.updates import Update
 from reftorch.optim.optimizer import Group, Params
 from reftorch.optim.parameterwise import (
     Parameterwise,
@@ -79,7 +80,7 @@ class RAdam(Parameterwise):
         }
         super().__init__(params, defaults, "lr", "eps", "weight_decay")
 
-    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
+    def _update(self, param: Tensor, grad: Tensor, group: Group) -> Update:
         state = self.state[param]
         step, (beta1, beta2) = count_step(state), map(number, group["betas"])
         step_size = number(group["lr"]) / (1 - beta1**step)
@@ -97,4 +98,4 @@ class RAdam(Parameterwise):
         moments = [buffer(state, param, "exp_avg"), buffer(state, param, "exp_avg_sq")]
         eps, decoupled = number(group["eps"]), bool(group["decoupled_weight_decay"])
         numbers = (1 - beta1, 1 - beta2, beta2, step_size, float(adapts), eps)
-        descend(radam, group, param, grad, moments, *numbers, decoupled=decoupled)
+        return descend(radam, group, param, grad, moments, *numbers, decoupled=decoupled)

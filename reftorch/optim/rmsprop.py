@@ -2,6 +2,7 @@
 
 from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core.tensor import Tensor
+from reftorch.operators.updates import Update
 from reftorch.optim.optimizer import Group, Params
 from reftorch.optim.parameterwise import (
     Parameterwise,
@@ -84,7 +85,7 @@ class RMSprop(Parameterwise):
         }
         super().__init__(params, defaults, "lr", "eps", "momentum", "weight_decay", "alpha")
 
-    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
+    def _update(self, param: Tensor, grad: Tensor, group: Group) -> Update:
         state, alpha, momentum = (
             self.state[param],
             number(group["alpha"]),
@@ -96,4 +97,4 @@ class RMSprop(Parameterwise):
         mean = buffer(state, param, "grad_avg") if group["centered"] else None
         numbers = (number(group["lr"]), alpha, 1 - alpha, momentum, number(group["eps"]))
         flags = {"has_momentum": velocity is not None, "centered": mean is not None}
-        descend(rmsprop, group, param, grad, [square, velocity, mean], *numbers, **flags)
+        return descend(rmsprop, group, param, grad, [square, velocity, mean], *numbers, **flags)

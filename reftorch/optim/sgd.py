@@ -3,6 +3,7 @@
 from reftorch.base import errors
 from reftorch.compute.formula import Array, Namespace, formula
 from reftorch.core.tensor import Tensor
+from reftorch.operators.updates import Update
 from reftorch.optim.optimizer import Group, Params
 from reftorch.optim.parameterwise import (
     Parameterwise,
@@ -75,7 +76,7 @@ class SGD(Parameterwise):
         }
         super().__init__(params, defaults, "lr", "momentum", "weight_decay")
 
-    def _update(self, param: Tensor, grad: Tensor, group: Group) -> None:
+    def _update(self, param: Tensor, grad: Tensor, group: Group) -> Update:
         momentum, gain, velocity = number(group["momentum"]), 1 - number(group["dampening"]), None
         if momentum:
             state = self.state[param]
@@ -83,4 +84,6 @@ class SGD(Parameterwise):
                 gain = 1.0  # the velocity starts as the first gradient, undamped
             velocity = buffer(state, param, "momentum_buffer")
         flags = {"has_momentum": momentum != 0, "nesterov": bool(group["nesterov"])}
-        descend(sgd, group, param, grad, [velocity], number(group["lr"]), momentum, gain, **flags)
+        return descend(
+            sgd, group, param, grad, [velocity], number(group["lr"]), momentum, gain, **flags
+        )

@@ -235,6 +235,13 @@ def test_training_follows_pytorch(network, optimizer):
     np.testing.assert_allclose(ours, theirs, rtol=0, atol=1e-4)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_many_parameters_in_one_launch(dtype):
+    listed = runpy.run_path(str(TESTS / "portable" / "optim" / "test_many_parameters.py"))
+    listed["test_clipping"](dtype, 0.5)
+    listed["test_steps"]("AdamW", {})
+
+
 def test_complex_numbers_and_transforms_are_cupys_own():
     def program(device):
         x = torch.tensor(floats(3, 4, 2), device=device, requires_grad=True)

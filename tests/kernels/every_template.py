@@ -61,6 +61,9 @@ def exercise(backend):
         xp.cumulative_sum(x, axis=axis)
         xp.argsort(x, axis=axis, descending=axis == 0)
     xp.nonzero(x > 0)
+    many = [[floats(size), floats(size)] for size in (3, 0, 70, 1, 5) * 4]
+    backend.run_each(mixed, many, F32, F32, {}, [each[:1] for each in many])
+    backend.sum_of_squares([each for pair in many for each in pair], F32)
     backend.put(floats(5), index, floats(7))
     window = Window((5, 4), (3, 4), (3, 2), (2, 1), (1, 1), (1, 2))
     for channels in (1, 19):

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 
 SCRIPT = Path(__file__).with_name("every_template.py")
 CPU_ONLY = {"pack_panels", "cpu_matmul", "cpu_convolution", "cpu_image_grad", "cpu_scan"}
-ONLY_IN = dict.fromkeys(CPU_ONLY, "cpu") | {"gpu_matmul": "gpu"}
+ONLY_IN = dict.fromkeys(CPU_ONLY, "cpu") | {"gpu_matmul": "gpu", "foreach": "gpu", "squares": "gpu"}
 
 
 def under_oclgrind(folder, *arguments):
@@ -27,7 +27,9 @@ def under_oclgrind(folder, *arguments):
 
 def all_templates():
     """The functions that the package hands to a device to be compiled."""
-    launch = re.compile(r"(?:device\.launch\(|device\.kernel\(|launch_rows\(\s*[\w.]+,)\s*(\w+),")
+    launch = re.compile(
+        r"(?:device\.launch\(|device\.kernel\(|(?:launch_rows|launch_slots)\(\s*[\w.]+,)\s*(\w+),"
+    )
     sources = Path(reftorch_kernels.__file__).parent.rglob("*.py")
     return {name for path in sources for name in launch.findall(path.read_text())} - {"template"}
 

@@ -163,3 +163,13 @@ def parameter_and_gradients(d: Draw) -> Call:
 for _name in "SGD Adam AdamW Adadelta Adagrad Adamax NAdam RAdam RMSprop".split():  # noqa: SIM905
     _code = _STEPS % (_name, "momentum=0.5" if _name == "SGD" else "eps=0.01")
     declare(f"optim.{_name}", COMPOUND, parameter_and_gradients, code=_code, order=0, only=FLOATS)
+
+
+# A backend gets these parameters together, in `run_each` and `sum_of_squares`.
+_MANY = """parameters = [a.clone(), a.flatten()[1:].clone(), a.flatten()[:1].clone()]
+for each, grad in zip(parameters, [b, c.flatten()[1:], c.flatten()[:1]]):
+    each.grad = grad.clone()
+torch.nn.utils.clip_grad_norm_(parameters, 0.5)
+torch.optim.SGD(parameters, lr=0.125, momentum=0.5).step()
+result = torch.cat([each.flatten() for each in parameters])"""
+declare("optim.SGD:many", COMPOUND, parameter_and_gradients, code=_MANY, order=0, only=FLOATS)
