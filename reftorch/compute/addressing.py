@@ -36,7 +36,7 @@ def _steps(xp: Namespace, start: int, count: int, stride: int) -> Array:
 
 def addresses_along(xp: Namespace, index: Array, axis: int, strides: Shape) -> Array:
     """The cell of each element of `index`, if its value stands in for its place along `axis`."""
-    steps = index if strides[axis] == 1 else index * strides[axis]
+    steps = index if strides[axis] == 1 else xp.multiply(index, strides[axis])
     lines = replaced(index.shape, axis, 1)
     if math.prod(lines) == 1:
         return steps

@@ -218,6 +218,10 @@ def test_operators_that_use_cupys_functions():
         x[[0, 0], 1:3] = x[2:, :2] * 2
         found = [*x.sort(1, descending=True), x.cumsum(0), x.cumprod(1), (x > 0).nonzero()]
         found += [torch.cat([x, x.flip(0)]), torch.stack([x, x.new_full((4, 6), 2)]), x[x > 0]]
+        holed, index = x.masked_fill(x > 1, float("nan")), x.argsort(0) % 3
+        found += [*holed.topk(2, 0), *holed.median(1), *x.mode(), *x.cummin(1), x.argmax(0)]
+        found += [x.abs().logcumsumexp(0), torch.searchsorted(x.sort().values, x)]
+        found += [x.scatter_reduce(0, index, x, how) for how in ("amax", "prod")]
         return [*found, x[1, 2], x[:0].sum(0)]
 
     for ours, right in zip(program("cuda"), program("cpu"), strict=True):

@@ -24,9 +24,11 @@ GPUS = [
     {"name": b"Stand-in B", "major": 9, "minor": 0},
 ]
 FUNCTIONS = """
-    arange argsort broadcast_to concatenate cumprod cumsum expand_dims flip full matmul nonzero
-    ones reshape searchsorted stack swapaxes take transpose where zeros zeros_like conj exp
+    arange argsort broadcast_to concatenate cumprod cumsum expand_dims flip full nonzero any
+    ones reshape searchsorted stack swapaxes take transpose where zeros zeros_like
 """
+# These are objects that take any arguments.
+UFUNCS = "matmul conj exp isnan multiply maximum minimum logaddexp"
 TRANSFORMS = "fftn ifftn rfft irfft"
 OPERATORS = "add sub mul floordiv mod and or eq ne lt le gt ge getitem"
 REAL_ARRAY = cupy.ndarray
@@ -156,6 +158,12 @@ class ndarray:
     def astype(self, dtype, copy=True):
         return on_device(np.ndarray.astype, self, dtype, copy=copy)
 
+    def __bool__(self):
+        return bool(on_host(self))
+
+    def __rsub__(self, other):
+        return on_device(operator.sub, other, self)
+
     def __dlpack_device__(self):
         return 2, self.data.mem.device_id
 
@@ -218,8 +226,7 @@ def from_numpy(name, ours=np, real=cupy):
             ndarray(args[0], kwargs["dtype"])
         return on_device(getattr(ours, name), *args, **kwargs)
 
-    # These are objects that take any arguments.
-    return function if name in ("matmul", "conj", "exp") else like(getattr(real, name))(function)
+    return function if name in UFUNCS.split() else like(getattr(real, name))(function)
 
 
 class RawKernel:
@@ -254,7 +261,7 @@ def install():
         )
         assert hasattr(REAL_ARRAY, f"__{name}__")
         setattr(ndarray, f"__{name}__", method)
-    for name in FUNCTIONS.split():
+    for name in [*FUNCTIONS.split(), *UFUNCS.split()]:
         replace(cupy, name, from_numpy(name))
     for name in TRANSFORMS.split():
         replace(cupy.fft, name, from_numpy(name, np.fft, cupy.fft))
