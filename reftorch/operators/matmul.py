@@ -165,9 +165,8 @@ def inner(input: Tensor, other: Tensor) -> Tensor:
         return input * other
     if input._shape[-1] != other._shape[-1]:
         raise errors.shape("inner", f"shapes {input._shape} and {other._shape} must end alike")
-    if len(other._shape) == 1:
-        return matmul(input, other)
-    columns = other.reshape(math.prod(other._shape[:-1]), other._shape[-1]).T
+    *batch, terms = other._shape
+    columns = other.reshape(math.prod(batch), terms).T if batch else other
     return as_own(matmul(input, columns).reshape(input._shape[:-1] + other._shape[:-1]))
 
 
