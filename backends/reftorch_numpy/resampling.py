@@ -4,6 +4,7 @@ NumPy gathers an element in the time that BLAS takes for dozens of multiplicatio
 write the weights out as a matrix, zeros and all, and to multiply by the band that they lie in.
 """
 
+import contextlib
 import functools
 from typing import Any, NamedTuple
 
@@ -14,6 +15,8 @@ from reftorch.base.shapes import inverse_permutation, replaced
 from reftorch.compute.formula import Array
 from reftorch.compute.resampling import Taps, around
 from reftorch_numpy import products
+from reftorch_numpy.blocks import LARGE
+from reftorch_numpy.parallel import in_parallel
 
 BLOCK = 32  # rows of the matrix that are multiplied together
 SMALL = 2**12  # elements, up to which a trick is not worth its own cost
@@ -25,6 +28,7 @@ FEWEST_LINES = 16  # that repay the time to read a long band
 class Block(NamedTuple):
     """Some rows of the matrix, without the columns on either side that hold only zeros."""
 
+    rows: slice
     columns: slice
     weights: Array
 
@@ -47,20 +51,31 @@ def resample(array: Array, axis: int, taps: Taps, transposed: bool) -> Array | N
     band = _band(taps, transposed, exact.dtype)
     if band is None:
         return None
-    out = _multiplied(exact, axis, band)
+    out = _multiplied(exact, axis, band, taps.old if transposed else taps.new)
+    if exact is not array:
+        return out.astype(array.dtype)
     # The matrix's zeros would turn an infinite pixel's neighbours into NaN.
-    smaller = exact if exact.size < out.size else out
-    return out.astype(array.dtype, copy=False) if np.isfinite(smaller).all() else None
+    return out if np.isfinite(array if array.size < out.size else out).all() else None
 
 
-def _multiplied(array: Array, axis: int, band: list[Block]) -> Array:
-    lines = array.reshape(around(array.shape, axis))
-    if lines.shape[2] == 1:
-        parts = [products.matmul(lines[:, columns, 0], weights.T) for columns, weights in band]
-    else:
-        parts = [products.matmul(weights, lines[:, columns]) for columns, weights in band]
-    out = parts[0] if len(parts) == 1 else np.concat(parts, axis=1)
-    return out.reshape(replaced(array.shape, axis, out.shape[1]))
+def _multiplied(array: Array, axis: int, band: list[Block], height: int) -> Array:
+    outer, length, inner = around(array.shape, axis)
+    lines, out = array.reshape(outer, length, inner), np.empty((outer, height, inner), array.dtype)
+
+    def multiply(block: Block) -> None:
+        rows, columns, weights = block
+        if inner == 1:
+            np.matmul(lines[:, columns, 0], weights.T, out[:, rows, 0])
+        else:
+            np.matmul(weights, lines[:, columns], out[:, rows])
+
+    with products.blas_on_one_thread() if array.size > SMALL else contextlib.nullcontext():
+        if max(array.size, out.size) > LARGE:
+            in_parallel(multiply, band)
+        else:
+            for block in band:
+                multiply(block)
+    return out.reshape(replaced(array.shape, axis, height))
 
 
 @functools.lru_cache(maxsize=32)
@@ -82,7 +97,11 @@ def _band(taps: Taps, transposed: bool, dtype: np.dtype[Any]) -> list[Block] | N
     matrix = cells.astype(dtype).reshape(height, width)
     # In Fortran's order, since BLAS is quickest with a right-hand operand that isn't transposed.
     return [
-        Block(slice(left, left + width), np.asfortranarray(matrix[top : top + step]))
+        Block(
+            slice(top, top + step),
+            slice(left, left + width),
+            np.asfortranarray(matrix[top : top + step]),
+        )
         for top, left in zip(range(0, height, step), lefts.tolist())
     ]
 
@@ -90,25 +109,23 @@ def _band(taps: Taps, transposed: bool, dtype: np.dtype[Any]) -> list[Block] | N
 def _copied(array: Array, axis: int, taps: Taps) -> Array:
     """`take` copies an element at a time along the last axis. But padding leaves a row whole."""
     (pixels,) = taps.pixels
-    if array.size <= SMALL or axis < array.ndim - 1 or taps.new <= taps.old:
-        return array.take(pixels, axis)
-    start = _start_of_whole_row(taps)
+    is_worth_it = array.size > SMALL and axis == array.ndim - 1 and taps.new > taps.old
+    start = _start_of_whole_row(taps) if is_worth_it else None
     if start is None:
         return array.take(pixels, axis)
-    out = np.empty((*array.shape[:-1], taps.new), array.dtype)
-    out[..., start : start + taps.old] = array
-    margins = np.r_[:start, start + taps.old : taps.new]
-    if len(margins) > BLOCK // 2:
-        out[..., margins] = array[..., pixels[margins]]
+    out, stop = np.empty((*array.shape[:-1], taps.new), array.dtype), start + taps.old
+    out[..., start:stop] = array
+    if taps.new - taps.old > BLOCK // 2:
+        out[..., :start], out[..., stop:] = array[..., pixels[:start]], array[..., pixels[stop:]]
         return out
-    for place in margins:  # which keeps NumPy's inner loop long
+    for place in (*range(start), *range(stop, taps.new)):  # which keeps NumPy's inner loop long
         out[..., place] = array[..., pixels[place]]
     return out
 
 
 def _start_of_whole_row(taps: Taps) -> int | None:
     """Where the old pixels lie in order in the middle of the new ones, if they do."""
-    (pixels,) = taps.pixels
-    start = taps.new // 2 - int(pixels[taps.new // 2])
+    (pixels,), middle = taps.pixels, taps.new // 2
+    start = middle - int(pixels[middle])
     is_whole = start >= 0 and np.array_equal(pixels[start : start + taps.old], np.arange(taps.old))
     return start if is_whole else None

@@ -11,7 +11,7 @@ from typing import Any
 from reftorch.base import dtypes
 from reftorch.base.dtypes import Number
 from reftorch.base.memory_format import image_strides
-from reftorch.base.shapes import Shape
+from reftorch.base.shapes import Shape, inverse_permutation, remembered
 from reftorch.base.window import Window
 from reftorch.compute.backend import Backend
 from reftorch.compute.formula import Array, Namespace, formula, formula_keeping, total
@@ -26,6 +26,7 @@ from reftorch.operators.reductions import restore
 from reftorch.operators.unfold import fold, rearranged, unfold
 
 LONG_ROW = 16  # of neighbouring taps
+SMALL = 1024  # elements, up to which unfolding costs more than it saves
 
 
 def _patch_shape(leading: Shape, window: Window) -> Shape:
@@ -37,30 +38,37 @@ def _tap_dims(window: Window) -> Shape:
     return tuple(range(1, len(window.kernel) + 1))
 
 
-def _is_read_in_place(window: Window, backend: Backend) -> bool:
-    """Windows that tile the image are just a reshaping of it.
+def _is_read_in_place(x: Tensor, window: Window) -> bool:
+    """Windows that tile the image are just a reshaping of it. `x` is the images or their patches.
 
     A compiled formula reads that quickly. Whole-array steps need long runs, which unfolding makes.
     """
     has_long_runs = window.kernel[-1] >= LONG_ROW or window.kernel == window.image
-    return window.tiles_image and (backend.compiles or has_long_runs)
+    is_quick = x._backend.compiles or has_long_runs or math.prod(x._shape) <= SMALL
+    return is_quick and window.tiles_image
+
+
+@remembered
+def _as_tiles(shape: Shape, window: Window) -> tuple[Shape, Shape, Shape]:
+    """How images of this shape are rearranged into patches."""
+    split = (*shape[:2], *itertools.chain(*zip(window.output, window.kernel)))
+    order = (0, *range(3, len(split), 2), 1, *range(2, len(split), 2))
+    return split, order, _patch_shape(shape, window)
 
 
 def _patches(x: Tensor, window: Window, fill: Number) -> Tensor:
-    if not _is_read_in_place(window, x._backend):
-        return unfold(x, window, fill)
-    split = (*x._shape[:2], *itertools.chain(*zip(window.output, window.kernel)))
-    order = (0, *range(3, len(split), 2), 1, *range(2, len(split), 2))
-    return rearranged(x, split, order, _patch_shape(x._shape, window), None)
+    if _is_read_in_place(x, window):
+        return rearranged(x, *_as_tiles(x._shape, window), None)
+    return unfold(x, window, fill)
 
 
 def _images(patches: Tensor, window: Window) -> Tensor:
     """The transpose of `_patches`."""
-    if not _is_read_in_place(window, patches._backend):
+    if not _is_read_in_place(patches, window):
         return fold(patches, window)
-    shape, channel = patches._shape, len(window.kernel) + 1
-    order = (0, channel, *[dim for tap in _tap_dims(window) for dim in (channel + tap, tap)])
-    return rearranged(patches, shape, order, (shape[0], shape[channel], *window.image), None)
+    shape = (patches._shape[0], patches._shape[len(window.kernel) + 1], *window.image)
+    back = inverse_permutation(_as_tiles(shape, window)[1])
+    return rearranged(patches, patches._shape, back, shape, None)
 
 
 def _per_window(pooled: Tensor, window: Window) -> Tensor:
@@ -101,7 +109,7 @@ def _to_winner(xp: Namespace, grad: Array, winner: Array, tap: Array, like: Arra
 
 def _max_rule(grads: Any, x: Tensor, winners: Tensor, window: Window) -> list[Tensor]:
     grad, winners = _per_window(grads[0], window), _per_window(winners, window)
-    like = _patches(x, window, 0) if _is_read_in_place(window, x._backend) else 0
+    like = _patches(x, window, 0) if _is_read_in_place(x, window) else 0
     taps = _tap_numbers(window, x._backend)
     return [_images(evaluate(_to_winner, grad, winners, taps, like), window)]
 

@@ -6,6 +6,7 @@ image is first spread out until they lie side by side and are equally long:
     5 pixels to 3     [a b] [b c d] [d e]     becomes     a b b | b c d | d e e
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -57,11 +58,8 @@ def _rows(name: str, x: Tensor, output_size: OutputSize) -> list[Row]:
 def _averages(x: Tensor, rows: Sequence[Row]) -> Tensor:
     if all(row.new == 1 for row in rows):
         return x.mean(tuple(range(2, x.ndim)), keepdim=True)
-    tables, areas = [], np.ones((), np.int64)
-    for dim, row in enumerate(rows, start=2):
-        sums, _, lengths = taps.adaptive(row)
-        tables.append((dim, sums))
-        areas = areas[..., None] * lengths
+    tables = [(dim, taps.adaptive(row)[0]) for dim, row in enumerate(rows, start=2)]
+    areas = functools.reduce(np.multiply.outer, [taps.adaptive(row)[2] for row in rows])
     return averaged(resample(cast(x, x._dtype.computed_in), tables), areas, x._dtype)
 
 

@@ -15,12 +15,13 @@ def like_image(temporary: Tensor, image: Tensor) -> Tensor:
 
 def batched(name: str, input: Tensor, ndim: int) -> Tensor:
     """`input` as (batch, channels, *image), where an image has `ndim` dimensions."""
-    if input.ndim not in (ndim + 1, ndim + 2) or 0 in input._shape[-ndim - 1 :]:
+    leading = len(input._shape) - ndim
+    if leading not in (1, 2) or 0 in input._shape[-ndim - 1 :]:
         wanted = f"{ndim + 1} dimensions that are not empty, or {ndim + 2} with a batch"
         raise errors.shape(name, f"the input needs {wanted}; got shape {input._shape}")
-    return input if input.ndim == ndim + 2 else input.unsqueeze(0)
+    return input if leading == 2 else input.unsqueeze(0)
 
 
 def unbatched(out: Tensor, input: Tensor) -> Tensor:
     """A new result, without the dimension that `batched` may have added to `input`."""
-    return out if out.ndim == input.ndim else as_own(out.squeeze(0))
+    return out if len(out._shape) == len(input._shape) else as_own(out.squeeze(0))

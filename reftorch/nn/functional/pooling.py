@@ -35,16 +35,16 @@ def _window(
     dilation: Sizes,
     ceil_mode: bool,
 ) -> Window:
-    ndim = x.ndim - 2
+    ndim = len(x._shape) - 2
     kernel = per_dim(name, "kernel_size", kernel_size, ndim)
     steps = (
         kernel if stride is None or stride in ((), []) else per_dim(name, "stride", stride, ndim)
     )
     margins = per_dim(name, "padding", padding, ndim)
-    if any(margin > size // 2 for margin, size in zip(margins, kernel)):
+    if any(margins) and any(margin > size // 2 for margin, size in zip(margins, kernel)):
         raise errors.runtime(name, f"padding {margins} is more than half the kernel {kernel}")
     gaps = per_dim(name, "dilation", dilation, ndim)
-    return slide(name, x._shape[2:], kernel, steps, margins, gaps, ceil_mode=ceil_mode)
+    return slide(name, x._shape[2:], kernel, steps, margins, gaps, None, ceil_mode)
 
 
 def _declare_max(ndim: int) -> Callable[..., Any]:
@@ -105,7 +105,7 @@ def _declare_average(ndim: int) -> Callable[..., Tensor]:
         divisor_override: float | None = None,
     ) -> Tensor:
         """Each window's average. Padding counts as zeros, or else not at all."""
-        if input.dtype is not dtypes.int64:  # narrower integers would wrap around in the sum
+        if input._dtype is not dtypes.int64:  # narrower integers would wrap around in the sum
             check_floating(name, input)
         if divisor_override == 0:
             raise errors.runtime(name, "divisor_override can't be zero")
