@@ -10,9 +10,10 @@ from reftorch.base.layout import Layout
 from reftorch.base.window import Window
 from reftorch.compute import selection
 from reftorch.compute.backend import NO_FLAGS, Backend, Flags, HostArray
+from reftorch.compute.convolution import is_depthwise
 from reftorch.compute.formula import Array, Formula
 from reftorch.compute.scan import Scanned, Step
-from reftorch_kernels import formulas
+from reftorch_kernels import depthwise, formulas
 from reftorch_kernels.device import Device
 from reftorch_kernels.driver import Driver
 from reftorch_kernels.fallback import declared, lacking, on_host
@@ -153,6 +154,8 @@ class KernelBackend(Backend):
     def convolve(self, images: Array, weight: Array, window: Window, groups: int) -> Array:
         if convolution_cpu.applies(images, weight, weight.shape[0], groups):
             return convolution_cpu.convolve(images, weight, window, groups)
+        if is_depthwise(images, weight.shape[0], groups):
+            return depthwise.convolve(images, weight, window)
         return super().convolve(images, weight, window, groups)
 
     def convolve_image_grad(self, grad: Array, weight: Array, window: Window, groups: int) -> Array:
@@ -165,4 +168,6 @@ class KernelBackend(Backend):
     ) -> Array:
         if convolution_cpu.applies(grad, images, grad.shape[1], groups):
             return convolution_cpu.weight_grad(grad, images, window, groups)
+        if is_depthwise(images, grad.shape[1], groups):
+            return depthwise.weight_grad(grad, images, window)
         return super().convolve_weight_grad(grad, images, window, groups)

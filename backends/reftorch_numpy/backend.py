@@ -13,7 +13,6 @@ from reftorch.base.shapes import Shape, remembered
 from reftorch.base.window import Window
 from reftorch.compute.accumulating import accumulator
 from reftorch.compute.backend import NO_FLAGS, Backend, Flags, HostArray, quietly
-from reftorch.compute.convolution import is_convolution_too
 from reftorch.compute.formula import Array, Formula, plus
 from reftorch.compute.indexing import Indices
 from reftorch.compute.resampling import Taps
@@ -226,22 +225,15 @@ class NumpyBackend(Backend):
         return windows.fold(patches, window)
 
     def convolve(self, images: Array, weight: Array, window: Window, groups: int) -> Array:
-        if depthwise.applies(images.shape[1], len(weight), groups, images):
+        if depthwise.applies(images, len(weight), groups):
             return depthwise.convolve(images, weight, window)
         return super().convolve(images, weight, window, groups)
-
-    @quietly
-    def convolve_image_grad(self, grad: Array, weight: Array, window: Window, groups: int) -> Array:
-        is_depthwise = depthwise.applies(groups * weight.shape[1], len(weight), groups, grad)
-        if is_depthwise and not is_convolution_too(weight, window, groups):
-            return depthwise.image_grad(grad, weight, window)
-        return super().convolve_image_grad(grad, weight, window, groups)
 
     @quietly
     def convolve_weight_grad(
         self, grad: Array, images: Array, window: Window, groups: int
     ) -> Array:
-        if depthwise.applies(images.shape[1], grad.shape[1], groups, images):
+        if depthwise.applies(images, grad.shape[1], groups):
             return depthwise.weight_grad(grad, images, window)
         return super().convolve_weight_grad(grad, images, window, groups)
 

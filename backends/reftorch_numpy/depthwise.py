@@ -9,7 +9,7 @@ import functools
 import numpy as np
 
 from reftorch.base.window import Window
-from reftorch.compute.convolution import FEW_CHANNELS
+from reftorch.compute.convolution import FEW_CHANNELS, is_depthwise
 from reftorch.compute.formula import Array
 from reftorch_numpy import windows
 from reftorch_numpy.parallel import in_parallel
@@ -17,8 +17,8 @@ from reftorch_numpy.parallel import in_parallel
 LONGEST_RUN = 2**15  # elements
 
 
-def applies(channels: int, filters: int, groups: int, array: Array) -> bool:
-    return channels == filters == groups > FEW_CHANNELS and array.size > 0
+def applies(images: Array, filters: int, groups: int) -> bool:
+    return is_depthwise(images, filters, groups) and groups > FEW_CHANNELS
 
 
 def convolve(images: Array, weight: Array, window: Window) -> Array:
@@ -45,19 +45,6 @@ def weight_grad(grad: Array, images: Array, window: Window) -> Array:
 
     sums = functools.reduce(np.add, in_parallel(of_part, windows.parts_of(grads)))
     return np.moveaxis(sums.reshape(*window.kernel, copies, -1).sum(-2), -1, 0)[:, None]
-
-
-def image_grad(grad: Array, weight: Array, window: Window) -> Array:
-    grads, filters = np.moveaxis(grad, 1, -1), weight.reshape(len(weight), -1).T
-    # The shares lie a tap at a time, as `fold` reads them.
-    by_tap = np.ascontiguousarray(filters).reshape(window.taps, *[1] * (grad.ndim - 1), -1)
-    out = np.empty((len(grad), *window.image, len(weight)), grad.dtype)
-
-    def of_part(part: slice) -> None:
-        out[part] = windows.fold(np.moveaxis(by_tap * _packed(grads[part]), 0, -2), window)
-
-    in_parallel(of_part, windows.parts_of(out))
-    return np.moveaxis(out, -1, 1)
 
 
 def _pixels_in_a_run(images: Array, window: Window) -> int:

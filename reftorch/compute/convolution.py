@@ -71,8 +71,10 @@ def convolve(backend: Backend, images: Array, weight: Array, window: Window, gro
 
 def image_grad(backend: Backend, grad: Array, weight: Array, window: Window, groups: int) -> Array:
     xp, channels = backend.xp, weight.shape[1]
-    if is_convolution_too(weight, window, groups):
+    if _is_convolution_too(weight, window, groups):
         return backend.convolve(grad, _flipped(xp, weight, groups), _reversed(window), groups)
+    if channels == 1 and is_depthwise(grad, groups, groups):
+        return _depthwise_image_grad(backend, grad, weight, window)
     filters = filter_columns(xp, weight, groups)
 
     def of_part(part: slice) -> Array:
@@ -90,7 +92,25 @@ def image_grad(backend: Backend, grad: Array, weight: Array, window: Window, gro
     return _joined(xp, list(backend.map_parts(of_part, parts)))
 
 
-def is_convolution_too(weight: Array, window: Window, groups: int) -> bool:
+def is_depthwise(images: Array, filters: int, groups: int) -> bool:
+    """Whether each of several channels has a single filter, which sees no other channel."""
+    return bool(images.shape[1] == filters == groups > 1 and 0 not in images.shape)
+
+
+def _depthwise_image_grad(backend: Backend, grad: Array, weight: Array, window: Window) -> Array:
+    """With one filter for a group, the matrix product is an elementwise one."""
+    xp, channels, ndim = backend.xp, weight.shape[0], grad.ndim
+    by_tap = xp.reshape(xp.matrix_transpose(xp.reshape(weight, (channels, window.taps))), (-1,))
+    filters = xp.reshape(by_tap, (window.taps, *[1] * (ndim - 1), channels))
+
+    def of_part(part: slice) -> Array:
+        shares = filters * channels_last(xp, grad[part, ...])
+        return backend.fold(xp.permute_dims(shares, (*range(1, ndim), 0, ndim)), window)
+
+    return _joined(xp, list(backend.map_parts(of_part, _parts(backend, grad, channels, window))))
+
+
+def _is_convolution_too(weight: Array, window: Window, groups: int) -> bool:
     """Without a stride, the gradient for the images is the output's convolved with flipped filters.
 
     Unfolding is quicker than folding, unless there are many more filters than channels.

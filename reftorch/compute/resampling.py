@@ -35,7 +35,7 @@ class Taps:
 
 
 @sum_formula
-def _weighted_sum(xp: Namespace, x: Array, weight: Array, *, axis: Shape) -> Array:
+def weighted_sum(xp: Namespace, x: Array, weight: Array, *, axis: Shape) -> Array:
     return xp.sum(x * weight, axis=axis, keepdims=True)
 
 
@@ -51,7 +51,7 @@ def resample(backend: Backend, array: Array, axis: int, taps: Taps, dtype: DType
     if taps.weights is not None:
         by_tap = xp.reshape(seen, (outer, *taps.pixels.shape, inner))
         weights = backend.from_host(taps.weights[..., None], dtype)
-        seen = backend.run(_weighted_sum, [by_tap, weights], dtype, dtype, {"axis": (1,)})
+        seen = backend.run(weighted_sum, [by_tap, weights], dtype, dtype, {"axis": (1,)})
     return xp.reshape(seen, replaced(array.shape, axis, taps.new))
 
 

@@ -56,10 +56,12 @@ def _as_tiles(shape: Shape, window: Window) -> tuple[Shape, Shape, Shape]:
     return split, order, _patch_shape(shape, window)
 
 
+def _tiles(x: Tensor, window: Window) -> Tensor:
+    return rearranged(x, *_as_tiles(x._shape, window), None)
+
+
 def _patches(x: Tensor, window: Window, fill: Number) -> Tensor:
-    if _is_read_in_place(x, window):
-        return rearranged(x, *_as_tiles(x._shape, window), None)
-    return unfold(x, window, fill)
+    return _tiles(x, window) if _is_read_in_place(x, window) else unfold(x, window, fill)
 
 
 def _images(patches: Tensor, window: Window) -> Tensor:
@@ -109,7 +111,7 @@ def _to_winner(xp: Namespace, grad: Array, winner: Array, tap: Array, like: Arra
 
 def _max_rule(grads: Any, x: Tensor, winners: Tensor, window: Window) -> list[Tensor]:
     grad, winners = _per_window(grads[0], window), _per_window(winners, window)
-    like = _patches(x, window, 0) if _is_read_in_place(x, window) else 0
+    like = _tiles(x, window) if _is_read_in_place(x, window) else 0
     taps = _tap_numbers(window, x._backend)
     return [_images(evaluate(_to_winner, grad, winners, taps, like), window)]
 
@@ -177,5 +179,7 @@ def _sum_rule(grad: Tensor, window: Window) -> Tensor:
 @primitive(x=_sum_rule)
 def sum_pool(x: Tensor, window: Window) -> Tensor:
     """Each window's sum. Padding counts as zero."""
-    patches, flags = _patches(x, window, 0)._array, {"axis": _tap_dims(window)}
-    return _pooled(x._backend.run(total, [patches], x._dtype, x._dtype, flags), x, window)
+    # A plain sum is quick even in short runs.
+    patches = _tiles(x, window) if window.tiles_image else unfold(x, window, 0)
+    flags = {"axis": _tap_dims(window)}
+    return _pooled(x._backend.run(total, [patches._array], x._dtype, x._dtype, flags), x, window)

@@ -62,7 +62,7 @@ def _unfolded(
     images: DeviceArray, window: Window, groups: int
 ) -> tuple[DeviceArray, HostArray, HostArray]:
     """The padded pixels, and where the rows and the columns of one group's matrix lie in them."""
-    pixels = _padded(channels_last(images.device.xp, images), window)
+    pixels = padded(channels_last(images.device.xp, images), window)
     batch_step, *steps, _ = pixels.layout.strides
     sliding, within = window.strides_over(steps)
     positions = Layout((images.shape[0], *window.output), (batch_step, *sliding))
@@ -70,13 +70,13 @@ def _unfolded(
     return pixels, addresses(np, positions), addresses(np, taps)
 
 
-def _padded(images: DeviceArray, window: Window) -> DeviceArray:
+def padded(images: DeviceArray, window: Window) -> DeviceArray:
     if not window.sees_padding:
         return contiguous(images)
     shape = (images.shape[0], *window.padded, images.shape[-1])
-    padded: DeviceArray = images.device.xp.zeros(shape, dtype=images.dtype)
-    copy_into(padded[(slice(None), *window.interior, slice(None))], images)
-    return padded
+    canvas: DeviceArray = images.device.xp.zeros(shape, dtype=images.dtype)
+    copy_into(canvas[(slice(None), *window.interior, slice(None))], images)
+    return canvas
 
 
 def _multiply(
