@@ -20,6 +20,8 @@ from reftorch.operators.matmul import narrowed
 from reftorch.operators.reductions import _with_shape, count
 from reftorch.operators.updates import update
 
+Standardizer = Callable[..., tuple[Tensor, Tensor, Tensor]]
+
 
 class Statistics(NamedTuple):
     """How the statistics come from x. If not `centered`, the mean is taken to be zero."""
@@ -161,26 +163,25 @@ def _rule(
     how: Statistics,
     needed: list[bool],
 ) -> list[Tensor | None]:
-    grad, axis, shape = grads[0], how.axis, how.affine_shape
-    spans_batch = how.spans_batch(len(x._shape))
+    grad, axis, spans_batch = grads[0], how.axis, how.spans_batch(len(x._shape))
     if axis is not None:
         mean, rstd = _saved_statistics(x, mean, rstd, how)
-    x_grad, sums, affine_grads = None, (), [None, None]
+    x_grad, sums = None, ()
     if needed[1] or needed[2] or spans_batch:
-        repeats = axis if spans_batch else stretched_dims(shape, x._shape)
+        repeats = axis if spans_batch else stretched_dims(how.affine_shape, x._shape)
         sums = evaluate(_affine_grads, grad, x, mean, rstd, dtype=rstd._dtype, axis=repeats)
-        affine_grads = [_with_shape(part, how.parameter_shape) for part in sums]
-    if needed[0]:
-        scale = 1.0 if weight is None else _with_shape(weight, shape)
-        if axis is None:
-            x_grad = evaluate(_x_grad_at_fixed_statistics, grad, rstd, scale)
-        elif spans_batch:
-            operands = (grad, x, mean, rstd, scale, count(x._shape, axis))
+    scale = 1.0 if weight is None else _with_shape(weight, how.affine_shape)
+    if needed[0] and axis is None:
+        x_grad = evaluate(_x_grad_at_fixed_statistics, grad, rstd, scale)
+    elif needed[0] and axis is not None:
+        operands = (grad, x, mean, rstd, scale, count(x._shape, axis))
+        if spans_batch:
             x_grad = evaluate(_x_grad_from_sums, *operands, *sums)
         else:
-            operands = (grad, x, mean, rstd, scale, count(x._shape, axis))
             x_grad = evaluate(_x_grad, *operands, axis=axis, centered=how.centered)
-    return [x_grad, *affine_grads]
+    if not (needed[1] or needed[2]):
+        return [x_grad, None, None]
+    return [x_grad, *[_with_shape(part, how.parameter_shape) for part in sums]]
 
 
 def _forward(x: Tensor, affine: list[Array], given: list[Array], how: Statistics) -> Any:
@@ -188,7 +189,7 @@ def _forward(x: Tensor, affine: list[Array], given: list[Array], how: Statistics
     backend, array, wide, axis = x._backend, x._array, x._dtype.computed_in, how.axis
     n = 1.0 if axis is None else float(count(x._shape, axis))
     if axis is None:
-        sums = given  # as those of a single sample
+        sums = given  # a mean and a variance are sums over a count of one
     elif how.spans_batch(len(x._shape)):
         sum = backend.run(total, [array], wide, wide, {"axis": axis})
         sums = [sum, backend.run(_squared_distance, [array, sum, n], wide, wide, {"axis": axis})]
@@ -196,12 +197,8 @@ def _forward(x: Tensor, affine: list[Array], given: list[Array], how: Statistics
         flags = {"axis": axis, "centered": how.centered}
         return backend.run(_normalized, [array, *affine, n, how.eps], wide, wide, flags)
     mean, rstd, variance = backend.run(_moments, [*sums, n, how.eps], wide, wide)
-    return (
-        backend.run(_standardized, [array, mean, rstd, *affine], wide, wide),
-        mean,
-        rstd,
-        variance,
-    )
+    out = backend.run(_standardized, [array, mean, rstd, *affine], wide, wide)
+    return out, mean, rstd, variance
 
 
 @formula
@@ -217,7 +214,7 @@ def _track(running: Running, mean: Tensor, variance: Tensor, n: int) -> None:
             update([old], _moving_average, old, average, factor, running.momentum)
 
 
-def _standardizer(name: str) -> Callable[..., Any]:
+def _standardizer(name: str, keeps_channels_last: bool = False) -> Standardizer:
     """Declare the primitive, under the name of one of its uses."""
     rule = JointRule(_rule, ["x", "weight", "bias"], ["out", "mean", "rstd"], ["mean", "rstd"])
 
@@ -241,14 +238,13 @@ def _standardizer(name: str) -> Callable[..., Any]:
         mean, rstd, variance = [wrap(array, wide, backend) for array in moments]
         if running is not None and how.axis is not None and 0 not in x._shape:
             _track(running, mean, variance, count(x._shape, how.axis))
-        keeps_format = x._strides and name == "native_batch_norm"
-        strides = image_strides(x._shape, x._layout) if keeps_format else None
+        strides = image_strides(x._shape, x._layout) if keeps_channels_last and x._strides else None
         return narrowed(out, x, strides), mean, rstd
 
     return standardize
 
 
-batch_norm = _standardizer("native_batch_norm")
+batch_norm = _standardizer("native_batch_norm", keeps_channels_last=True)
 instance_norm = _standardizer("instance_norm")
 layer_norm = _standardizer("native_layer_norm")
 group_norm = _standardizer("native_group_norm")

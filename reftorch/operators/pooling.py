@@ -169,7 +169,8 @@ def _pixels_of(winners: Tensor, window: Window) -> Tensor:
     places = winners.long() * math.prod(window.output) + positions(
         winners._shape, image_dims, backend
     )
-    return take(_pixels_seen(window, backend).flatten(), [places], 0, None)
+    pixels = _pixels_seen(window, backend)
+    return take(pixels.flatten(), [places], 0, None)
 
 
 def _sum_rule(grad: Tensor, window: Window) -> Tensor:

@@ -1,7 +1,6 @@
 """The normalisations: which dimensions each one covers, and what it checks."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from reftorch.base import dtypes, errors, shapes
 from reftorch.base.shapes import Dims, Shape
@@ -11,7 +10,7 @@ from reftorch.dispatch.operands import check_floating, check_real
 from reftorch.nn.functional.layout import like_image
 from reftorch.nn.functional.reduction import check_constant
 from reftorch.operators import normalization as primitives
-from reftorch.operators.normalization import Running, Statistics
+from reftorch.operators.normalization import Running, Standardizer, Statistics
 from reftorch.operators.reductions import count
 from reftorch.operators.reshaping import as_own
 
@@ -79,14 +78,14 @@ def instance_norm(
 
 def _by_channel(
     name: str,
-    primitive: Callable[..., Any],
+    primitive: Standardizer,
     x: Tensor,
     weight: Tensor | None,
     bias: Tensor | None,
     running: Running,
     axis: Shape | None,
     eps: float,
-) -> Any:
+) -> Tensor:
     """With the statistics along `axis` or, if that is None, with the running ones."""
     channels, (mean, variance, _) = _channels(name, x), running
     _check(name, x, (channels,), weight=weight, bias=bias, running_mean=mean, running_var=variance)

@@ -74,7 +74,8 @@ max_pool1d, max_pool2d, max_pool3d = _declare_max(1), _declare_max(2), _declare_
 
 def averaged(sums: Tensor, areas: HostArray | float, dtype: DType) -> Tensor:
     """Each window's sum over its area, as `dtype`. The areas are a number if all are equal."""
-    divisor = from_host(areas, sums._dtype, sums._backend) if type(areas) is np.ndarray else areas
+    backend = sums._backend
+    divisor = from_host(areas, sums._dtype, backend) if isinstance(areas, np.ndarray) else areas
     is_whole = not dtype.is_floating_point
     return cast(sums.div(divisor, rounding_mode="trunc") if is_whole else sums / divisor, dtype)
 
