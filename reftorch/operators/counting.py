@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from reftorch.base import dtypes, errors, shapes
+from reftorch.base.dtypes import DType
 from reftorch.base.shapes import Shape
 from reftorch.compute.formula import Array, Namespace, formula, formula_keeping
 from reftorch.core import transfer
@@ -30,6 +31,15 @@ from reftorch.operators.sorting import argsort
 FEW, FEW_PAIRS = 8, 2**15
 
 
+@primitive("bincount")
+def _tally(index: Tensor, size: int, dtype: DType) -> Tensor:
+    """How often each integer below `size` occurs. `size` itself may occur, and is not counted."""
+    backend, xp, int64 = index._backend, index._backend.xp, dtypes.int64
+    ones = xp.full((1, index._shape[0], 1), 1, dtype=xp.int64)
+    counts = backend.scatter_add(ones, transfer.array_as(index, int64), size + 1)
+    return wrap(backend.cast(counts[0, :size, 0], int64, dtype), dtype, backend)
+
+
 @operator()
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
     """How often each of 0, 1, 2, ... occurs, or the total weight that goes with it."""
@@ -42,13 +52,13 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     require(input, NOT_NEGATIVE, "bincount", problem)
     if not input.numel():
         return input.new_zeros(minlength, dtype=dtypes.int64)
-    if weights is None:
-        weights = filled(input._shape, 1, dtypes.int64, input._backend)
-    elif weights._shape != input._shape:
-        raise errors.shape("bincount", f"got weights of shape {weights._shape} for {input._shape}")
-    elif weights.dtype is not dtypes.float32:
-        weights = weights.double()
     size = max(int(input.max()) + 1, minlength)
+    if weights is None:
+        return _tally(input, size, dtypes.int64)
+    if weights._shape != input._shape:
+        raise errors.shape("bincount", f"got weights of shape {weights._shape} for {input._shape}")
+    if weights.dtype is not dtypes.float32:
+        weights = weights.double()
     return scatter_add(transfer.to_device_of("bincount", input, weights), [input], 0, (size,))
 
 
@@ -78,8 +88,7 @@ def histc(input: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Ten
     chosen = evaluate(
         _bin, x, low, high, high - low, bins, dtype=dtypes.int64, compute=x._dtype.computed_in
     )
-    ones = filled(x._shape, 1, dtypes.int64, x._backend)
-    return transfer.cast(scatter_add(ones, [chosen], 0, (bins + 1,))[:bins], input._dtype)
+    return _tally(chosen, bins, input._dtype)
 
 
 @function()
