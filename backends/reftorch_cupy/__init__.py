@@ -1,4 +1,4 @@
-"""The backend for NVIDIA's and AMD's GPUs: CuPy's arrays, and our kernels in CUDA and HIP."""
+"""The backend for NVIDIA's and AMD's GPUs: CuPy's memory, and our kernels in CUDA and HIP."""
 
 import os
 

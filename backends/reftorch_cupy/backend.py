@@ -1,63 +1,33 @@
-"""CuPy's arrays, with our kernels wherever CuPy would need many launches, or atomic operations."""
+"""The shared kernels in CuPy's memory, with CuPy's own functions for what they lack."""
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from reftorch.base.dtypes import DType, Number
 from reftorch.base.layout import Layout
-from reftorch.base.window import Window
-from reftorch.compute.backend import NO_FLAGS, Backend, Flags, HostArray
-from reftorch.compute.formula import Array, Formula, Namespace
-from reftorch_cupy import devices
+from reftorch.compute.backend import NO_FLAGS, Backend, Flags
+from reftorch.compute.formula import Array, Formula, Namespace, plus
+from reftorch_cupy import blas
 from reftorch_cupy.driver import CupyDriver
-from reftorch_cupy.namespace import CupyNamespace
-from reftorch_cupy.views import Views
-from reftorch_kernels.array import DeviceArray
+from reftorch_cupy.namespace import CupyNamespace, has_complex
+from reftorch_cupy.views import call_cupy
 from reftorch_kernels.backend import KernelBackend
 from reftorch_kernels.manipulation import contiguous
 
 MATMULS = ("blas", "ours")
 
 
-class CupyBackend(Backend):
-    compiles = True
-    is_gpu = True
-
+class CupyBackend(KernelBackend):
     def __init__(self, driver: CupyDriver, xp: Namespace, matmul: str) -> None:
-        self.driver = driver
-        self.kernels = KernelBackend("cupy", driver.index, driver, "gpu")
-        views = Views(driver.cupy, self.kernels.device)
-        self._ours, self._cupys, self._plain_xp = views.ours, views.cupys, xp
-        super().__init__("cupy", CupyNamespace(xp, driver, views, matmul == "blas"), driver.index)
+        super().__init__("cupy", driver.index, driver, "gpu")
+        self.driver, self._uses_blas = driver, matmul == "blas"
+        self.xp = self.device.xp = CupyNamespace(self.device, xp, self._uses_blas)
+        self._plain = Backend("cupy", xp)  # which runs a formula with CuPy's own functions
 
-    def describe(self) -> str:
-        return self.driver.description
-
-    def departures(self) -> dict[str, str]:
-        return {"subnormal numbers": "arithmetic takes a float32 below 1.2e-38 for zero"}
+    def fallbacks(self) -> dict[str, str]:
+        return {}
 
     def shapes(self) -> dict[str, Backend]:
-        return {matmul: CupyBackend(self.driver, self._plain_xp, matmul) for matmul in MATMULS}
-
-    def device_count(self) -> int:
-        return devices.count(self.driver.cupy)
-
-    def memory(self) -> tuple[int, int]:
-        in_use = self.driver.in_use
-        return in_use, max(in_use, self.driver.peak)
-
-    def reset_peak(self) -> None:
-        self.driver.peak = self.driver.in_use
-
-    def synchronize(self) -> None:
-        self.driver.synchronize()
-
-    def from_host(self, host: HostArray, dtype: DType) -> Array:
-        return self.driver.upload(np.asarray(host, self.held_as(dtype).name, order="C"))
-
-    def to_host(self, array: Array) -> HostArray:
-        return np.asarray(self._ours(array))
+        return {matmul: CupyBackend(self.driver, self._plain.xp, matmul) for matmul in MATMULS}
 
     def run(
         self,
@@ -68,68 +38,26 @@ class CupyBackend(Backend):
         flags: Flags = NO_FLAGS,
         out: Sequence[Array] | None = None,
     ) -> Array:
-        values = [x if isinstance(x, (int, float, complex)) else self._ours(x) for x in operands]
-        kinds = (compute, result, *[x.dtype for x in values if isinstance(x, DeviceArray)])
-        if any(kind.is_complex for kind in kinds):  # our kernels have none, but CuPy's own do
-            return self.driver.call(super().run, formula, operands, compute, result, flags)
-        offered = None if out is None else [self._ours(x) for x in out]
-        outputs = self.kernels.run(formula, values, compute, result, flags, offered)
-        taken = {id(view): array for view, array in zip(offered or (), out or ())}
-        each = outputs if isinstance(outputs, tuple) else (outputs,)
-        arrays = tuple([taken[id(x)] if id(x) in taken else self._cupys(x) for x in each])
-        return arrays if isinstance(outputs, tuple) else arrays[0]
+        if not (compute.is_complex or result.is_complex or has_complex(operands)):
+            return super().run(formula, operands, compute, result, flags, out)
 
-    def run_each(
-        self,
-        formula: Formula,
-        calls: Sequence[Sequence[Array | Number]],
-        compute: DType,
-        result: DType,
-        flags: Flags,
-        outs: Sequence[Sequence[Array]],
-    ) -> list[Array]:
-        if compute.is_complex:
-            return super().run_each(formula, calls, compute, result, flags, outs)
-        # The kernels know an operand that is also an offer by its identity.
-        arrays = [x for each in (*calls, *outs) for x in each if not isinstance(x, (int, float))]
-        views = {id(x): self._ours(x) for x in arrays}
-        operands, offers = (
-            [[views.get(id(x), x) for x in row] for row in rows] for rows in (calls, outs)
-        )
-        self.kernels.run_each(formula, operands, compute, result, flags, offers)
-        return [tuple(out) for out in outs]  # since they take every offer of a pointwise formula
+        def evaluate(*arrays: Array) -> Array:
+            return self._plain.run(formula, arrays, compute, result, flags)
 
-    def sum_of_squares(self, arrays: Sequence[Array], dtype: DType) -> Array:
-        return self._cupys(self.kernels.sum_of_squares([self._ours(x) for x in arrays], dtype))
-
-    def flatten(self, array: Array) -> Array:
-        return self._cupys(self.kernels.flatten(self._ours(array)))
-
-    def read(self, cells: Array, layout: Layout) -> Array:
-        return self._cupys(self._ours(cells).view(*layout))
+        outputs = call_cupy(self.device, evaluate, *operands)
+        if isinstance(outputs, tuple):  # a 16-bit result comes back as float32
+            return tuple(self.xp.astype(x, result, copy=False) for x in outputs)
+        return self.xp.astype(outputs, result, copy=False)
 
     def write(self, cells: Array, layout: Layout, values: Array) -> Array:
-        source = self._ours(values)
-        if self.driver.cupy.may_share_memory(cells, values):
-            source = contiguous(source, copy=True)
-        self.kernels.write(self._ours(cells), layout, source)
-        return cells
+        if cells.buffer.is_shared and values.buffer.is_shared:  # DLPack may give one memory twice
+            values = contiguous(values, copy=True)
+        return super().write(cells, layout, values)
 
-    def put(self, cells: Array, addresses: Array, values: Array) -> Array:
-        self.kernels.put(self._ours(cells), self._ours(addresses), self._ours(values))
-        return cells
-
-    def scatter_add(self, values: Array, index: Array, size: int) -> Array:
-        return self._cupys(self.kernels.scatter_add(self._ours(values), self._ours(index), size))
-
-    def split_complex(self, array: Array) -> Array:
-        return self._cupys(self.kernels.split_complex(self._ours(array)))
-
-    def join_complex(self, parts: Array) -> Array:
-        return self._cupys(self.kernels.join_complex(self._ours(parts)))
-
-    def unfold(self, images: Array, window: Window, fill: Number, by_tap: bool = False) -> Array:
-        return self._cupys(self.kernels.unfold(self._ours(images), window, fill))
-
-    def fold(self, patches: Array, window: Window) -> Array:
-        return self._cupys(self.kernels.fold(self._ours(patches), window))
+    def matmul(self, a: Array, b: Array, dtype: DType, bias: Array | None = None) -> Array:
+        if not blas.applies(a, b, self._uses_blas):
+            return super().matmul(a, b, dtype, bias)
+        product, wide = blas.matmul(a, b), dtype.computed_in
+        if bias is None:
+            return product
+        return self.run(plus, [product, bias], wide, wide, out=[product])

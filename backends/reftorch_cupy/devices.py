@@ -3,6 +3,7 @@
 import functools
 import importlib
 import os
+import shutil
 from typing import Any
 
 from reftorch.base import errors
@@ -10,6 +11,7 @@ from reftorch_cupy import wheels
 
 NO_DEVICE = 100  # the status with which both CUDA and HIP say that the driver sees no GPU
 OLDEST_FOR_CUDA_13 = (7, 5)  # a compute capability
+AMPERE = 8  # the major one that brought bfloat16 and TF32
 
 
 @functools.cache
@@ -62,10 +64,19 @@ def check(cupy: Any, index: int) -> None:
     if is_old and not runtime.is_hip and runtime.runtimeGetVersion() >= 13000:
         cause = f"CUDA 13 can't compile for {properties['name'].decode()}"
         raise errors.backend(f"cupy:{index}", cause, wheels.install(wheels.CUDA_12))
+    if runtime.is_hip and not shutil.which("hipcc"):
+        cause = "hipcc is not on the PATH, and CuPy asks it where ROCm's headers are"
+        raise errors.backend("cupy", cause, f"add {wheels.rocm_home() / 'bin'} to the PATH")
     try:
         cupy.cuda.nvrtc.getVersion()
     except (ImportError, RuntimeError) as error:
         raise unusable("the run-time compiler can't be loaded", error) from error
+
+
+def has_bfloat16_and_tf32(cupy: Any, index: int) -> bool:
+    """Whether its BLAS multiplies in them. CuPy passes neither on to hipBLAS."""
+    runtime = cupy.cuda.runtime
+    return not runtime.is_hip and runtime.getDeviceProperties(index)["major"] >= AMPERE
 
 
 def describe(cupy: Any, index: int) -> str:

@@ -16,6 +16,7 @@ C_TYPES = {
     dtypes.uint8: "unsigned char",
     dtypes.int8: "signed char",
     dtypes.int16: "short",
+    dtypes.uint16: "unsigned short",
     dtypes.int32: "int",
     dtypes.int64: "long long",  # on Windows a long has 32 bits
     dtypes.float32: "float",
@@ -36,15 +37,23 @@ ROUND_PRODUCTS = """\
 #endif
 """
 ROUNDED_PRODUCT = {dtypes.float32: "__fmul_rn", dtypes.float64: "__dmul_rn"}
+BIT_WORDS = {
+    "inline": "__device__ inline",
+    "float": "float",
+    "uint": "unsigned",
+    "as_float": "__uint_as_float",
+    "as_uint": "__float_as_uint",
+}
 
 
 class CudaC(CFamily):
     types = C_TYPES
     infinity, nan = "__int_as_float(0x7f800000)", "__int_as_float(0x7fc00000)"
+    has_halves = True
 
     def source(self) -> str:
         prefix = f'extern "C" __global__ void __launch_bounds__({self.group_size})'
-        return f"{ROUND_PRODUCTS}\n{self._kernel(prefix)}\n"
+        return "\n".join([ROUND_PRODUCTS, *self._helpers, self._kernel(prefix), ""])
 
     def work_id(self, kind: str) -> str:
         return WORK_IDS[kind]
@@ -71,14 +80,14 @@ class CudaC(CFamily):
 
     def starts_four(self, array: str, at: Expression) -> str:
         # CuPy's views start anywhere, so only the address can tell.
-        size = 4 * self.dtypes[array].itemsize
+        size = 4 * self.in_memory(array).itemsize
         return f"(unsigned long long)&{self._element(array, at)} % {size} == 0"
 
     def load_four(self, name: str, array: str, at: Expression) -> list[str]:
-        dtype = self.dtypes[array]
+        dtype = self.in_memory(array)
         self.line(f"struct alignas({4 * dtype.itemsize}) Four {{ {C_TYPES[dtype]} lanes[4]; }};")
         self.line(f"const Four {name} = *(const Four *)&{self._element(array, at)};")
-        return [f"{name}.lanes[{lane}]" for lane in range(4)]
+        return [self._unpacked(array, f"{name}.lanes[{lane}]") for lane in range(4)]
 
     def first_lanes(self, count: str, width: int) -> str:
         raise AssertionError("kernels of the GPU variant have no vectors")
@@ -98,6 +107,9 @@ class CudaC(CFamily):
 
     def _function(self, name: str, dtype: DType) -> str:
         return f"{name}f" if dtype is dtypes.float32 else name
+
+    def _bit_words(self, width: int) -> dict[str, str]:
+        return BIT_WORDS
 
     def _wrapping(self, sign: str, operands: Sequence[str], dtype: DType, width: int) -> str:
         signed = self._type(dtype)

@@ -1,5 +1,7 @@
-"""The `Driver` on CuPy. A buffer is a CuPy array, of which only the address is used."""
+"""The `Driver` on CuPy. Its pool has the memory, and it compiles and launches our kernels."""
 
+import threading
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -20,8 +22,19 @@ class Compiled(NamedTuple):
     argument_types: list[type[np.generic] | None]
 
 
+class Memory:
+    """A buffer: a CuPy array, of which only the address is used."""
+
+    __slots__ = ("__weakref__", "array", "is_shared")
+
+    def __init__(self, array: Any, is_shared: bool = False) -> None:
+        self.array = array
+        self.is_shared = is_shared  # with another library
+
+
 class CupyDriver(Driver):
     dialect = CudaC
+    has_halves = True
     is_gpu = True
     kernel_variants = ("gpu",)
     vector_width = 1
@@ -33,16 +46,23 @@ class CupyDriver(Driver):
         self.cupy = cupy
         self.index = index
         self.description = devices.describe(cupy, index)
-        self.peak = 0  # of `in_use`
+        self.has_bfloat16_and_tf32 = devices.has_bfloat16_and_tf32(cupy, index)
         self._device = cupy.cuda.Device(index)
-        self._pool = cupy.get_default_memory_pool()
         self._compiled: dict[str, Compiled] = {}
+        # We keep count, since the pool's `used_bytes` may walk through all its allocations.
+        self._counting = threading.RLock()
+        self._sizes: dict[weakref.ref[Memory], int] = {}
+        self._freed: list[weakref.ref[Memory]] = []
+        self._in_use = self._peak = 0
+
+    def departures(self) -> dict[str, str]:
+        return {"subnormal numbers": "arithmetic takes a float32 below 1.2e-38 for zero"}
+
+    def device_count(self) -> int:
+        return devices.count(self.cupy)
 
     def enter(self) -> None:
-        """Make this the thread's current device, which is where CuPy does all its work.
-
-        It stays current, so that Python's operators on the arrays that follow run there too.
-        """
+        """Make this the thread's current device, which is where CuPy does all its work."""
         devices.check_process()
         self._device.use()
 
@@ -50,29 +70,41 @@ class CupyDriver(Driver):
         """A function of CuPy that may allocate, on this device and with our errors."""
         self.enter()
         try:
-            result = function(*args, **kwargs)
+            return function(*args, **kwargs)
         except self.cupy.cuda.memory.OutOfMemoryError as error:
             raise errors.OutOfMemoryError(f"cupy:{self.index}: out of memory: {error}") from error
         except ImportError as error:  # CuPy loads libraries such as cuBLAS on first use
             raise devices.unusable("a library that CuPy needs is missing", error) from error
-        self.peak = max(self.peak, self._pool.used_bytes())
-        return result
 
-    @property
-    def in_use(self) -> int:
-        """The bytes of this device's pool that are in arrays."""
-        self.enter()
-        return int(self._pool.used_bytes())
+    def memory(self) -> tuple[int, int]:
+        with self._counting:
+            while self._freed:
+                self._in_use -= self._sizes.pop(self._freed.pop())
+            return self._in_use, self._peak
+
+    def reset_peak(self) -> None:
+        self._peak = self.memory()[0]
+
+    def counted(self, array: Any) -> Memory:
+        """A new CuPy array as a buffer, which counts as in use while it lives."""
+        memory = Memory(array)
+        with self._counting:  # the callback is C, which can't swallow a Ctrl-C
+            self._sizes[weakref.ref(memory, self._freed.append)] = array.nbytes
+            self._in_use += array.nbytes
+            self._peak = max(self.memory())
+        return memory
 
     def allocate(self, size: int) -> Buffer:
-        return self.call(self.cupy.empty, size, dtype=np.uint8)
+        return self.counted(self.call(self.cupy.empty, size, dtype=np.uint8))
 
     def upload(self, host: HostArray) -> Buffer:
-        return self.call(self.cupy.array, host)
+        # As bytes, since CuPy fills a 0-d array by value, and takes -0.0 for 0.
+        return self.counted(self.call(self.cupy.array, host.reshape(-1).view(np.uint8)))
 
     def download(self, buffer: Buffer, offset: int, host: HostArray) -> None:
         self.enter()
-        host[...] = self.cupy.ndarray(host.shape, host.dtype, memptr=buffer.data + offset).get()
+        start = buffer.array.data + offset
+        host[...] = self.cupy.ndarray(host.shape, host.dtype, memptr=start).get()
 
     def compile(self, code: Dialect) -> Compiled:
         """CuPy compiles at the first launch, and keeps the binary on disk."""
@@ -90,7 +122,7 @@ class CupyDriver(Driver):
             raise errors.unsupported(f"cupy:{self.index}", problem)
         # CuPy never looks at the kernel's parameters. It passes each number in the type it has.
         pairs = zip(kernel.argument_types, arguments)
-        exact = tuple([value if kind is None else kind(value) for kind, value in pairs])
+        exact = tuple([value.array if kind is None else kind(value) for kind, value in pairs])
         self.enter()
         kernel.function((groups,), (size,), exact)
 

@@ -1,33 +1,51 @@
-"""One memory seen in two ways: as CuPy's array, and as the array that our kernels take."""
+"""One memory seen in two ways: as CuPy's array, and as the array that our kernels take.
 
+CuPy counts strides in bytes, and an array's address is that of its first element.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from reftorch.base import dtypes
+from reftorch.base.dtypes import DType
 from reftorch.base.layout import Layout
-from reftorch.compute.formula import Array
+from reftorch_cupy.driver import CupyDriver, Memory
 from reftorch_kernels.array import DeviceArray
 from reftorch_kernels.device import Device
+from reftorch_kernels.dialect import widened
 
-_OURS = {np.dtype(name): x for name, x in dtypes.BY_NAME.items() if x not in dtypes.HALVES}
+
+def driver_of(device: Device) -> CupyDriver:
+    assert isinstance(device.driver, CupyDriver)
+    return device.driver
 
 
-class Views:
-    """CuPy counts strides in bytes, and an array's address is that of its first element."""
+def as_cupy(x: DeviceArray, dtype: DType) -> Any:
+    (shape, strides, offset), size = x.layout, dtype.itemsize
+    # An empty buffer has a null address, which CuPy allows no offset from.
+    start = x.buffer.array.data + (0 if 0 in shape else offset * size)
+    steps = tuple([stride * size for stride in strides])
+    return driver_of(x.device).cupy.ndarray(shape, dtype.name, memptr=start, strides=steps)
 
-    def __init__(self, cupy: Any, device: Device) -> None:
-        self._cupy = cupy
-        self._device = device
 
-    def ours(self, array: Array) -> DeviceArray:
-        size = array.itemsize
-        layout = Layout(array.shape, tuple([stride // size for stride in array.strides]))
-        return DeviceArray(self._device, array, _OURS[array.dtype], layout)
+def from_cupy(device: Device, array: Any, dtype: DType, is_shared: bool = False) -> DeviceArray:
+    layout = Layout(array.shape, tuple([stride // dtype.itemsize for stride in array.strides]))
+    memory = Memory(array, is_shared) if is_shared else driver_of(device).counted(array)
+    return DeviceArray(device, memory, dtype, layout)
 
-    def cupys(self, array: DeviceArray) -> Array:
-        (shape, strides, offset), size = array.layout, array.dtype.itemsize
-        # An empty buffer has a null address, which CuPy allows no offset from.
-        start = array.buffer.data + (0 if 0 in shape else offset * size)
-        steps = tuple([stride * size for stride in strides])
-        return self._cupy.ndarray(shape, array.dtype.name, memptr=start, strides=steps)
+
+def call_cupy(device: Device, function: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    """A function of CuPy that gives new arrays, on ours. It sees 16-bit floats as float32."""
+
+    def theirs(x: DeviceArray) -> Any:
+        dtype = widened(x.dtype)
+        return as_cupy(device.xp.astype(x, dtype, copy=False), dtype)
+
+    def ours(array: Any) -> DeviceArray:
+        return from_cupy(device, array, dtypes.named(array.dtype.name))
+
+    arrays = [theirs(x) if isinstance(x, DeviceArray) else x for x in args]
+    result = driver_of(device).call(function, *arrays, **options)
+    if isinstance(result, tuple):
+        return getattr(result, "_make", tuple)(map(ours, result))  # a named tuple stays one
+    return ours(result)

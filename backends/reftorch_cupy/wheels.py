@@ -20,11 +20,14 @@ def cuda_driver() -> tuple[int, int] | None:
     return None if failed else (version.value // 1000, version.value % 1000 // 10)
 
 
+def rocm_home() -> Path:
+    return Path(os.environ.get("ROCM_HOME") or os.environ.get("ROCM_PATH") or "/opt/rocm")
+
+
 def rocm() -> str | None:
     """The version of AMD's ROCm, if it is installed."""
-    home = os.environ.get("ROCM_HOME") or os.environ.get("ROCM_PATH") or "/opt/rocm"
     try:
-        return (Path(home) / ".info" / "version").read_text().strip().partition("-")[0]
+        return (rocm_home() / ".info" / "version").read_text().strip().partition("-")[0]
     except OSError:
         return None
 

@@ -190,6 +190,7 @@ class CFamily(Dialect):
             # C parses -2**63 as the negation of 2**63, which overflows.
             text = f"({value + 1} - 1)" if value == -(2**63) else str(int(value))
             return self.spread(f"({self._type(dtype)}){text}", dtype, width)
+        dtype = widened(dtype)
         with np.errstate(all="ignore"):
             number = np.dtype(dtype.name).type(value)
         if math.isfinite(number):

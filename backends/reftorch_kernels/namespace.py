@@ -13,7 +13,7 @@ from reftorch.base.shapes import Shape, replaced
 from reftorch.compute.backend import HostArray
 from reftorch.compute.formula import Array, Formula, Namespace, identity
 from reftorch_kernels import formulas, manipulation
-from reftorch_kernels.array import DeviceArray
+from reftorch_kernels.array import DeviceArray, numpy_dtype
 from reftorch_kernels.device import Device
 from reftorch_kernels.fallback import HostExtension, lacking, on_host
 from reftorch_kernels.manipulation import around, by_parts, contiguous, moveaxis, reshape
@@ -43,6 +43,8 @@ class DeviceNamespace(DTypeNames):
         self._device = device
         if not device.emulated:
             self.float16, self.bfloat16 = dtypes.HALVES
+        self.fft: Namespace
+        self.linalg: Namespace
         self.fft, self.linalg = HostExtension(device, "fft"), HostExtension(device, "linalg")
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
@@ -80,7 +82,7 @@ class DeviceNamespace(DTypeNames):
     def from_host(self, host: HostArray, dtype: DType) -> Array:
         """On a GPU, a single number travels as a kernel's argument. Not the standard's."""
         if self._device.is_gpu and host.size == 1 and not dtype.is_complex:
-            return self.full(host.shape, np.asarray(host, dtype.name).item(), dtype=dtype)
+            return self.full(host.shape, np.asarray(host, numpy_dtype(dtype)).item(), dtype=dtype)
         return self._device.upload(host, dtype)
 
     def arange(self, *bounds: int, dtype: DType | None = None) -> Array:

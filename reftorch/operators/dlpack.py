@@ -1,5 +1,6 @@
 """DLPack, by which array libraries share memory: the cpu's, and through CuPy a GPU's."""
 
+import ctypes
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,12 @@ from reftorch.compute.backend import Backend, HostArray
 from reftorch.core import transfer
 from reftorch.core.device import DeviceLike, backend_for
 from reftorch.core.primitive import primitive
-from reftorch.core.tensor import Tensor, attach, wrap
+from reftorch.core.tensor import Tensor, attach, set_layout, wrap
 from reftorch.dispatch.declare import function
 from reftorch.operators.host import (
     NOT_IN_NUMPY,
     dtype_of_array,
     from_numpy,
-    over_memory,
     shared_array,
     to_host,
 )
@@ -26,6 +26,8 @@ HOST = (1, 0)  # DLPack's device type and index for the cpu
 HOST_TYPES = (1, 3, 11)  # ordinary memory, and what CUDA and ROCm have pinned
 GPU_TYPES = (2, 10, 13)  # CUDA's memory, ROCm's, and CUDA's managed memory
 GPU_BACKEND = "cupy"
+# For each name of a capsule, how many bytes into its struct the device lies.
+DEVICE_OFFSETS = {b"dltensor": 8, b"dltensor_versioned": 40}
 
 
 @attach("__dlpack_device__")
@@ -33,7 +35,8 @@ def _dlpack_device(self: Tensor) -> tuple[int, int]:
     """Where an export lies. A device that can't share its memory exports a copy on the cpu."""
     if self._backend.device_type != GPU_BACKEND:
         return HOST
-    kind, index = shared_array(self).__dlpack_device__()
+    _check_dtype(self)
+    kind, index = _cupy_array(self).__dlpack_device__()
     return kind, index
 
 
@@ -49,27 +52,32 @@ def _dlpack(
     """A capsule for another library's `from_dlpack`."""
     if self.requires_grad:
         raise BufferError("__dlpack__: the tensor requires grad; export tensor.detach()")
-    if self.dtype in NOT_IN_NUMPY:
-        raise BufferError(f"__dlpack__: {self.dtype.name} can't be exported; export tensor.float()")
+    _check_dtype(self)
     backend = self._backend
-    stays_on_gpu = backend.device_type == GPU_BACKEND and dl_device != HOST
-    if backend is selection.host() or (stays_on_gpu and self.dtype not in backend.emulated):
+    if backend.device_type == GPU_BACKEND and dl_device != HOST:
+        # CuPy refuses to make the copy itself.
+        array, copy = _cupy_array(transfer.copy(self, self.dtype, backend) if copy else self), None
+    elif backend is selection.host():
         array = shared_array(self)
     elif copy is False:
         raise BufferError(f"__dlpack__: exporting this {self.dtype} from {backend} takes a copy")
-    elif stays_on_gpu:
-        array, copy = _as_float16(self), None
     else:
         array, copy = to_host(self), None
-    if not stays_on_gpu and stream == -1:  # "don't wait", and the cpu never does
+    if isinstance(array, np.ndarray) and stream == -1:  # "don't wait", and the cpu never does
         stream = None
     return array.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
 
 
-@primitive("export_float16")
-def _as_float16(x: Tensor) -> Any:
-    """A copy with two bytes an element, from a backend that holds it in four."""
-    return x._backend.xp.astype(x._array, x._backend.xp.float16)
+def _check_dtype(x: Tensor) -> None:
+    if x.dtype in NOT_IN_NUMPY:
+        raise BufferError(f"__dlpack__: {x.dtype.name} can't be exported; export tensor.float()")
+
+
+@primitive("export_to_cupy")
+def _cupy_array(x: Tensor) -> Any:
+    """The tensor's own memory as a CuPy array, through which others may write to it unseen."""
+    x._storage.bounds = None
+    return x._backend.xp.share_with_cupy(x._storage.read(x._layout), x._dtype)
 
 
 @function()
@@ -119,32 +127,56 @@ def from_dlpack(
 @primitive("from_dlpack")
 def _imported(source: Any) -> tuple[Tensor, bool]:
     """A tensor on the source's device, and whether it has the source's memory."""
-    if type(source).__name__ == "PyCapsule":
-        return _imported(np.asarray(_Writable(np.from_dlpack(_Capsule(source)))))
     backend = _backend_of(source)
     name = str(getattr(source, "dtype", "")).rpartition(".")[2]
     if name in [dtype.name for dtype in NOT_IN_NUMPY]:
         raise BufferError(f"from_dlpack: {name} can't be imported; convert it to float32 first")
-    array = backend.xp.from_dlpack(source)
+    if backend is not selection.host():
+        return _from_cupy(backend.xp.import_to_cupy(source), backend)
+    if _is_capsule(source):
+        array = np.asarray(_Writable(np.from_dlpack(_Capsule(source))))
+    else:
+        array = np.from_dlpack(source)
+    runs_backward = any(stride < 0 for stride in array.strides)
+    return from_numpy(array.copy("K") if runs_backward else array), not runs_backward
+
+
+@primitive("import_from_cupy")
+def _from_cupy(array: Any, backend: Backend) -> tuple[Tensor, bool]:
+    """`from_dlpack`, once CuPy has the array."""
     dtype = dtype_of_array("from_dlpack", array)
-    if dtype in backend.emulated or any(stride < 0 for stride in array.strides):
-        copied = backend.xp.astype(array, backend.native(dtype.stored_as), copy=True)
-        return wrap(copied, dtype, backend), False
-    if backend is selection.host():
-        return from_numpy(array), True
-    layout = Layout(array.shape, tuple(stride // array.itemsize for stride in array.strides))
-    if dtype.is_shell:
-        array = array.view(dtype.stored_as.name)
-    # On a GPU, a read starts from the array's first element, whatever its shape.
-    return over_memory(
-        backend.read(array, Layout((layout.end,), (1,))), layout, dtype, backend
-    ), True
+    ours = backend.xp.share_from_cupy(array, dtype.stored_as)
+    if any(stride < 0 for stride in array.strides):
+        return wrap(backend.cast(ours, dtype.stored_as, dtype.stored_as), dtype, backend), False
+    tensor = wrap(backend.read(ours, Layout((ours.layout.end,), (1,))), dtype, backend)
+    tensor._storage.cells()  # from now on writes go into this memory, and never replace it
+    set_layout(tensor, ours.layout)
+    return tensor, True
+
+
+def _is_capsule(source: Any) -> bool:
+    return type(source).__name__ == "PyCapsule"
+
+
+def _device_in(capsule: Any) -> tuple[int, int]:
+    """The device type and index in a capsule, which has no method to ask."""
+    python, function = ctypes.pythonapi, ctypes.PYFUNCTYPE
+    name_of = function(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", python))
+    pointer_of = function(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", python)
+    )
+    name = name_of(capsule)
+    if name not in DEVICE_OFFSETS:
+        raise errors.runtime("from_dlpack", "the capsule is not DLPack's, or has been used already")
+    address = pointer_of(capsule, name) + DEVICE_OFFSETS[name]
+    kind, index = (ctypes.c_int32 * 2).from_address(address)
+    return kind, index
 
 
 def _backend_of(source: Any) -> Backend:
-    if not hasattr(source, "__dlpack_device__"):
+    if not _is_capsule(source) and not hasattr(source, "__dlpack_device__"):
         raise errors.wrong_type("from_dlpack", "the argument", "an array with __dlpack__", source)
-    kind, index = source.__dlpack_device__()
+    kind, index = _device_in(source) if _is_capsule(source) else source.__dlpack_device__()
     if kind in HOST_TYPES:
         return selection.host()
     if kind in GPU_TYPES:

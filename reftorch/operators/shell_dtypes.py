@@ -17,10 +17,10 @@ from reftorch.dispatch.shell_operands import widened
 
 # These only move elements, or convert them by `casting.cast`, and so they run as they are.
 _TAKING_BITS = """
-    alias as_strided assign cat clone constant_pad_nd copy detach diagonal embedding expand flip
-    index index_put_ permute randint rearranged resample select set_ shared_array slice split
-    squeeze stack t to_copy to_host transpose unbind unfold unsafe_view unsqueeze view view_dtype
-    with_strides with_zero_gradient
+    alias as_strided assign cat clone constant_pad_nd copy detach diagonal embedding expand
+    export_to_cupy flip index index_put_ permute randint rearranged resample select set_
+    shared_array slice split squeeze stack t to_copy to_host transpose unbind unfold unsafe_view
+    unsqueeze view view_dtype with_strides with_zero_gradient
 """
 
 

@@ -4,6 +4,7 @@ import gc
 import os
 import re
 import runpy
+import shutil
 import threading
 from pathlib import Path
 
@@ -40,7 +41,9 @@ def check(compute, *hosts, backend=GPU, tolerance=1e-5):
 
     def results(b):
         outputs = compute(b, *[b.from_host(x, dtypes.named(x.dtype.name)) for x in hosts])
-        return [b.to_host(x) for x in (outputs if isinstance(outputs, tuple) else [outputs])]
+        found = [b.to_host(x) for x in (outputs if isinstance(outputs, tuple) else [outputs])]
+        # The reference holds 16-bit floats as float32.
+        return [x.astype(np.float32) if x.dtype.name.endswith("float16") else x for x in found]
 
     for ours, right in zip(results(backend), results(REFERENCE), strict=True):
         if right.dtype.kind == "f":
@@ -147,10 +150,10 @@ def test_reductions(shape, axis, span, monkeypatch):
     )
 
 
-# The other templates, and CuPy's own functions
+# The other templates, BLAS, and CuPy's own functions
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64", "int64", "int8"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "int64", "int8"])
 @pytest.mark.parametrize(
     "shapes",
     [((65, 19), (67, 19)), ((2, 1, 3, 5), (4, 2, 5)), ((2, 1030), (3, 1030)), ((2, 0), (3, 0))],
@@ -168,7 +171,7 @@ def test_who_multiplies(monkeypatch):
     def uses_blas(backend, dtype):
         x, _ = backend.from_host(np.ones((2, 2)), dtype), cupy_standin.calls.clear()
         assert backend.to_host(backend.xp.matmul(x, x)).tolist() == [[2, 2], [2, 2]]
-        return "matmul" in cupy_standin.calls
+        return "sgemmStridedBatched" in cupy_standin.calls
 
     assert uses_blas(GPU, F32) and not uses_blas(GPU, dtypes.int64)
     assert not uses_blas(fresh(monkeypatch, " Ours "), F32)
@@ -178,6 +181,132 @@ def test_who_multiplies(monkeypatch):
     }
     with pytest.raises(torch.BackendError, match="blas or ours"):
         fresh(monkeypatch, "cutlass")
+
+
+def whole_numbers(*shape, dtype=F32, device="cupy"):
+    return torch.tensor((floats(*shape) * 2).round(), dtype=dtype, device=device)
+
+
+def peak_of(compute):
+    """Its result, and the most bytes that it had at once."""
+    gc.collect()
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    return compute(), torch.cuda.max_memory_allocated() - before
+
+
+LAYOUTS = {  # of two operands, made by `x(*shape)`, that BLAS can read in place
+    "plain": lambda x: (x(5, 7), x(7, 3)),
+    "transposed": lambda x: (x(7, 5).T, x(3, 7).T),
+    "sliced": lambda x: (x(6, 9)[1:, 1:8], x(4, 9)[1:, 2:].T),
+    "vectors": lambda x: (x(7, 3)[:, 1][None], x(7, 2)[:, 1:]),
+    "broadcast": lambda x: (x(4, 1, 5, 7), x(3, 7, 2)),
+    "heads": lambda x: (x(4, 5, 3, 7).transpose(1, 2), x(4, 6, 3, 7).permute(0, 2, 3, 1)),
+}
+
+
+@pytest.mark.parametrize("dtype", [*dtypes.FLOATS, dtypes.complex64], ids=str)
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_blas_reads_its_operands_where_they_lie(layout, dtype):
+    a, b = LAYOUTS[layout](lambda *shape: whole_numbers(*shape, dtype=dtype))
+    arrays, _ = (a._array, b._array), cupy_standin.calls.clear()
+    product, peak = peak_of(lambda: GPU.matmul(*arrays, dtype))
+    right = a.cpu().to(dtype.computed_in) @ b.cpu().to(dtype.computed_in)
+    assert peak == right.nbytes and 0 < len(cupy_standin.calls) <= 3
+    np.testing.assert_array_equal(GPU.to_host(product), right.numpy(), strict=True)
+
+
+def test_what_blas_cannot_read_is_copied():
+    def products(device):
+        def x(*shape):
+            return whole_numbers(*shape, device=device)
+
+        pairs = [(x(10, 14)[::2, ::2], x(7, 1).expand(7, 3)), (x(1, 7).expand(5, 7), x(7, 3))]
+        pairs += [(x(40, 1, 2, 3), x(35, 3, 2)), (x(2, 1, 4, 2, 3), x(3, 1, 3, 2))]
+        return [(a @ b).tolist() for a, b in [*pairs, (x(2, 0), x(0, 3))]]
+
+    assert products("cupy") == products("cpu")
+
+
+def test_tf32_is_used_only_when_the_program_asks(monkeypatch):
+    def is_exact():
+        x = torch.full((2, 2), 1 + 2**-12)
+        return (x @ torch.eye(2)).equal(x)
+
+    monkeypatch.setenv("CUPY_TF32", "1")
+    assert is_exact()
+    for setting, value in [("allow_tf32", True), ("fp32_precision", "tf32")]:
+        with monkeypatch.context() as patch:
+            patch.setattr(torch.backends.cuda.matmul, setting, value)
+            assert not is_exact()
+    torch.set_float32_matmul_precision("high")
+    was_exact = is_exact()
+    torch.set_float32_matmul_precision("highest")
+    assert not was_exact and is_exact()
+
+
+@pytest.mark.parametrize("gpu", ["turing", "amd"])
+def test_blas_is_not_asked_for_what_it_lacks(gpu, monkeypatch):
+    if gpu == "amd":
+        monkeypatch.setattr(cupy.cuda.runtime, "is_hip", True)
+        monkeypatch.setattr(shutil, "which", lambda name: name)
+    else:
+        monkeypatch.setitem(cupy_standin.GPUS[0], "major", 7)
+        monkeypatch.setitem(cupy_standin.GPUS[0], "minor", 5)
+    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
+    backend, used = reftorch_cupy.create(0), {}
+    for dtype in (*dtypes.HALVES, F32):
+        x, _ = backend.from_host(np.ones((2, 2)), dtype), cupy_standin.calls.clear()
+        assert backend.to_host(backend.matmul(x, x, dtype)).tolist() == [[2, 2], [2, 2]]
+        used[dtype.name] = [*cupy_standin.calls]
+    assert used == {
+        "float16": ["gemmStridedBatchedEx"],
+        "bfloat16": [],
+        "float32": ["sgemmStridedBatched"],
+    }
+
+
+def test_a_convolution_unfolds_part_of_its_batch_at_a_time(monkeypatch):
+    images, weight = whole_numbers(16, 8, 12, 12), whole_numbers(2, 8, 3, 3)
+    unfolded = 16 * 10 * 10 * 9 * 8 * 4
+    assert GPU.patch_bytes <= 256 * 2**20
+    monkeypatch.setattr(GPU, "patch_bytes", unfolded // 8)
+    out, peak = peak_of(lambda: torch.conv2d(images, weight))
+    assert peak < unfolded / 2 and out.cpu().equal(torch.conv2d(images.cpu(), weight.cpu()))
+
+
+def test_a_failed_factorisation_is_an_error():
+    good, singular = torch.tensor([[4.0, 2], [2, 2]]), torch.tensor([[1.0, 2], [2, 4]])
+    assert torch.linalg.cholesky(good).tolist() == [[2, 0], [1, 1]]
+    with pytest.raises(torch.linalg.LinAlgError, match="positive-definite"):
+        torch.linalg.cholesky(-good)
+    with pytest.raises(torch.linalg.LinAlgError, match="singular"):
+        torch.linalg.solve(singular, good)
+    cupy.linalg.cholesky(cupy.from_dlpack(-good))  # CuPy's own setting is as it was
+
+
+def test_an_upload_keeps_the_sign_of_zero():
+    assert torch.tensor(-0.0).signbit().item() and not np.signbit(cupy.array(-0.0).get())
+
+
+HALVES_TESTS = runpy.run_path(str(TESTS / "kernels" / "test_halves.py"))
+
+
+@pytest.mark.parametrize("name", ["float16", "bfloat16"])
+@pytest.mark.parametrize(
+    "test",
+    [
+        "every_pattern_is_widened_exactly",
+        "every_pattern_survives_copies",
+        "ties_go_to_even",
+        "writes_to_views_leave_their_neighbours_alone",
+        "indexing_and_sorting",
+        "a_model_takes_two_bytes_a_weight_even_while_it_runs",
+        "saving",
+    ],
+)
+def test_halves(test, name):
+    HALVES_TESTS[f"test_{test}"]("cupy:0", name)
 
 
 def test_scatters_and_windows():
@@ -190,7 +319,7 @@ def test_scatters_and_windows():
         check(lambda b, x: b.fold(x, window), floats(2, 3, 4, 6, channels))
 
 
-def test_the_templates_for_which_cupy_has_its_own():
+def test_gathers_scans_and_sorts():
     def use(backend, x, index):
         xp = backend.xp
         return (
@@ -200,7 +329,7 @@ def test_the_templates_for_which_cupy_has_its_own():
             *xp.nonzero(x > 0),
         )
 
-    check(use, floats(5, 37), np.array([4, 0, 4]), backend=GPU.kernels)
+    check(use, floats(5, 37), np.array([4, 0, 4]))
 
 
 def test_strided_reads_and_writes():
@@ -212,7 +341,7 @@ def test_strided_reads_and_writes():
     check(lambda b, x: b.read(x, Layout((0, 3), (3, 1), 2)), floats(0))
 
 
-def test_operators_that_use_cupys_functions():
+def test_operators_with_named_kernels():
     def program(device):
         x = torch.tensor(floats(4, 6), device=device)
         x[[0, 0], 1:3] = x[2:, :2] * 2
@@ -222,11 +351,19 @@ def test_operators_that_use_cupys_functions():
         found += [*holed.topk(2, 0), *holed.median(1), *x.mode(), *x.cummin(1), x.argmax(0)]
         found += [x.abs().logcumsumexp(0), torch.searchsorted(x.sort().values, x)]
         found += [x.scatter_reduce(0, index, x, how) for how in ("amax", "prod")]
+        found += [x.index_add(0, index[0], x.T[:, :1].expand(6, 6))]
+        found += [torch.nn.functional.interpolate(x.abs()[None], size=9, mode="linear")]
         return [*found, x[1, 2], x[:0].sum(0)]
 
     for ours, right in zip(program("cuda"), program("cpu"), strict=True):
         assert ours.device.type == "cupy"
         np.testing.assert_allclose(ours.numpy(), right.numpy(), rtol=1e-6, strict=True)
+
+
+def test_a_recurrent_layer():
+    layer, x = torch.nn.GRU(3, 4), torch.tensor(floats(5, 2, 3))
+    ours = layer(x)[0].detach().numpy()
+    np.testing.assert_allclose(ours, layer.cpu()(x.cpu())[0].detach().numpy(), atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -283,10 +420,16 @@ def test_each_missing_barrier_is_noticed(template, barrier, monkeypatch):
 
 
 def test_the_standin_refuses_what_cupy_lacks():
-    with pytest.raises(TypeError, match="stable"):
-        cupy.argsort(cupy.zeros((2,), dtype=float), stable_sort=True)
+    with pytest.raises(TypeError, match="initial"):
+        cupy.sum(cupy.array([1.0]), initial=0)
     with pytest.raises(TypeError, match="pointer"):
         cupy.ndarray((2,), float, pointer=None)
+    with pytest.raises(BufferError, match="copy=True"):
+        cupy.array([1.0]).__dlpack__(copy=True)
+    with pytest.raises(TypeError, match="CPU arrays"):
+        cupy.from_dlpack(np.ones(1))
+    with pytest.raises((BufferError, RuntimeError), match="device"):
+        np.from_dlpack(cupy.array([1.0]))
     with pytest.raises(AttributeError):
         cupy_standin.replace(cupy, "no_such_function", print)
 
@@ -333,7 +476,8 @@ def test_set_device():
     assert torch.ones(1)._backend is GPU
 
 
-def test_memory_figures():
+def test_memory_figures(monkeypatch):
+    monkeypatch.delattr(cupy, "get_default_memory_pool")  # whose count may walk every allocation
     gc.collect()
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
@@ -351,6 +495,14 @@ def test_running_out_of_memory_leaves_the_device_usable():
         with pytest.raises(torch.OutOfMemoryError, match="cupy:0: out of memory"):
             allocate()
     assert torch.ones(3).sum().item() == 3
+
+
+def test_indexed_assignment_runs_out_of_memory_with_our_error(monkeypatch):
+    x, values, index = torch.zeros(100, 100), torch.ones(100, 100), torch.arange(100)
+    gc.collect()
+    monkeypatch.setattr(cupy_standin, "CAPACITY", cupy_standin.Memory.used[0] + 60_000)
+    with pytest.raises(torch.OutOfMemoryError, match="cupy:0: out of memory"):
+        x[index] = values
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -388,8 +540,17 @@ def test_a_gpu_that_cannot_be_used(name, function, words, monkeypatch):
         reftorch_cupy.create(0)
 
 
+def test_rocm_needs_hipcc_on_the_path(monkeypatch, tmp_path):
+    monkeypatch.setattr(cupy.cuda.runtime, "is_hip", True)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("ROCM_HOME", "/rocm")
+    with pytest.raises(torch.BackendError, match=r"(?s)hipcc.*add /rocm/bin to the PATH"):
+        reftorch_cupy.create(0)
+
+
 def test_a_missing_blas_is_explained(monkeypatch):
-    monkeypatch.setattr(cupy, "matmul", raises(ImportError("libcublas.so.13: not found")))
+    monkeypatch.delitem(vars(cupy.cuda), "cublas")
+    monkeypatch.setattr(cupy.cuda, "__getattr__", raises(ImportError("libcublas.so.13: not found")))
     with pytest.raises(torch.BackendError, match=r"(?s)libcublas.*fix:"):
         torch.ones(2, 2) @ torch.ones(2, 2)
 
@@ -406,15 +567,36 @@ def test_dlpack_shares_the_devices_memory():
     assert np.from_dlpack(x, device="cpu").tolist() == x.tolist()
 
 
-def test_dlpack_copies_float16_which_is_held_as_float32():
-    x = torch.tensor([0.5, 2], dtype=torch.float16)
-    exported = cupy.from_dlpack(x)
-    back = torch.from_dlpack(exported)
-    assert (exported.dtype, back.dtype, (back + x).tolist()) == (np.float16, x.dtype, [1, 4])
-    with pytest.raises(BufferError, match="takes a copy"):
-        x.__dlpack__(copy=False)
-    with pytest.raises(ValueError, match="copy=False"):
-        torch.from_dlpack(exported, copy=False)
+@pytest.mark.parametrize("version", [None, (1, 0)])
+def test_a_capsule_comes_back_to_its_device(version):
+    x = torch.zeros(5, device="cuda:1")
+    capsule = x[1:].__dlpack__(max_version=version) if version else torch.to_dlpack(x[1:])
+    back = torch.from_dlpack(capsule)
+    x[:4] = torch.arange(4.0, device="cuda:1")
+    back[:] = x[:4]  # the two overlap
+    assert back.device == x.device and x.tolist() == [0, 0, 1, 2, 3]
+    with pytest.raises(RuntimeError, match="used already"):
+        torch.from_dlpack(capsule)
+
+
+def test_dlpack_copies_on_the_device():
+    x = torch.arange(3.0)
+    backward = cupy.from_dlpack(x)[::-1]
+    copies = [torch.from_dlpack(x.__dlpack__(copy=True)), torch.from_dlpack(backward)]
+    x.zero_()
+    assert [(y.device, y.tolist()) for y in copies] == [
+        (x.device, [0, 1, 2]),
+        (x.device, [2, 1, 0]),
+    ]
+
+
+def test_dlpack_shares_float16():
+    x = torch.tensor([0.5, 2, 3], dtype=torch.float16)
+    exported = cupy.from_dlpack(x[1:])
+    torch.from_dlpack(exported, copy=False).mul_(2)
+    assert (exported.dtype, x.tolist()) == (np.float16, [0.5, 4, 6])
+    with pytest.raises(BufferError, match="bfloat16"):
+        cupy.from_dlpack(x.bfloat16())
 
 
 def test_dlpack_shares_uint16_which_is_held_as_int16():
@@ -453,7 +635,8 @@ def test_clang_compiles_every_kernel_for_amd():
     renamed = [
         source.replace(f"{name}(", f"{name}_{i}(") for i, (source, name) in enumerate(kernels)
     ]
-    assert compilers.clang_for_amd("\n".join(renamed)).count(".amdhsa_kernel ") == len(kernels)
+    paragraphs = dict.fromkeys("\n".join(renamed).split("\n\n"))  # each helper once
+    assert compilers.clang_for_amd("\n\n".join(paragraphs)).count(".amdhsa_kernel ") == len(kernels)
 
 
 def test_matmul_loads_four_floats_in_one_instruction():

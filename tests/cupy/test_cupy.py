@@ -69,15 +69,20 @@ def test_real_cupy_arrays_have_the_addresses_and_strides_that_we_assume():
     """Real arrays can describe memory that doesn't exist, as long as nothing reads it."""
     program = """if True:
         import cupy
-        from reftorch_cupy.views import Views
+        from types import SimpleNamespace
+        from reftorch import float32
+        from reftorch_cupy.driver import CupyDriver
+        from reftorch_cupy.views import as_cupy, from_cupy
+        device = SimpleNamespace(driver=object.__new__(CupyDriver))
+        device.driver.cupy = cupy
+        ours = lambda array: from_cupy(device, array, float32, is_shared=True)
         memory = cupy.cuda.UnownedMemory(4096, 400, None, 0)
         cells = cupy.ndarray((100,), "float32", cupy.cuda.MemoryPointer(memory, 0))
-        views = Views(cupy, None)
-        array = views.cupys(views.ours(cells).view((3, 4), (-1, 10), 7))
+        array = as_cupy(ours(cells).view((3, 4), (-1, 10), 7), float32)
         assert (array.data.ptr, array.strides, array.dtype) == (4124, (-4, 40), "float32")
-        assert array.data.mem is memory and cupy.may_share_memory(array, cells)
-        assert views.ours(array.T).layout == ((4, 3), (10, -1), 0)
-        assert views.cupys(views.ours(array)[1, 2]).data.ptr == 4124 - 4 + 80
+        assert array.data.mem is memory
+        assert ours(array.T).layout == ((4, 3), (10, -1), 0)
+        assert as_cupy(ours(array)[1, 2], float32).data.ptr == 4124 - 4 + 80
     """
     done = python("-c", program)
     assert done.returncode == 0, done.stderr

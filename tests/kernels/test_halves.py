@@ -135,14 +135,21 @@ def test_a_model_takes_two_bytes_a_weight_even_while_it_runs(device, name):
         assert torch.cuda.max_memory_allocated(device) - before < 3.5 * weight
 
 
-def test_saving_and_dlpack(device, name):
+def test_saving(device, name):
     x, file = every_value(torch, name).to(device)[1:], io.BytesIO()
     torch.save(x, file)
     for library in (torch, pytorch):
         loaded = library.load(io.BytesIO(file.getvalue()), map_location="cpu")
         np.testing.assert_array_equal(bits(loaded), PATTERNS[1:])
+
+
+def test_dlpack_exports_only_float16(device, name):
+    x = every_value(torch, name).to(device)[1:]
     if name == "float16":
         np.testing.assert_array_equal(bits(pytorch.from_dlpack(x)), PATTERNS[1:])
+    else:
+        with pytest.raises(BufferError, match="bfloat16"):
+            pytorch.from_dlpack(x)
 
 
 def emulating(flushes):

@@ -1,9 +1,9 @@
-"""The settings of CUDA's matrix products and attention kernels. They change nothing."""
+"""The settings of CUDA's matrix products and attention kernels. Only TF32's have an effect."""
 
 import contextlib
-from dataclasses import dataclass
 
 from reftorch.base.names import explain_missing
+from reftorch.compute.precision import matmul
 from reftorch.core.device import has_accelerator as is_built
 
 __all__ = [
@@ -15,18 +15,6 @@ __all__ = [
     "matmul",
     "sdp_kernel",
 ]
-
-
-@dataclass(slots=True)
-class _Matmul:
-    allow_tf32: bool = False
-    allow_fp16_accumulation: bool = False
-    allow_fp16_reduced_precision_reduction: bool = True
-    allow_bf16_reduced_precision_reduction: bool = True
-    fp32_precision: str = "none"
-
-
-matmul = _Matmul()
 
 
 def _allow_attention_kernel(enabled: bool) -> None:

@@ -24,7 +24,7 @@ _settings = _Settings()
 
 
 def set_float32_matmul_precision(precision: str) -> None:
-    """A hint, which is remembered. Matrix products always have full float32 precision."""
+    """Anything but "highest" lets cuBLAS multiply in TF32. Other devices ignore it."""
     name = "set_float32_matmul_precision"
     if not isinstance(precision, str):
         raise errors.runtime(name, f"precision must be a string, not {type(precision).__name__}")

@@ -13,6 +13,8 @@ struct Index { unsigned x; };
 #define blockIdx (Index{__builtin_amdgcn_workgroup_id_x()})
 #define blockDim (Index{__builtin_amdgcn_workgroup_size_x()})
 __device__ inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
+__device__ inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+__device__ inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 __device__ inline void __syncthreads() {
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
     __builtin_amdgcn_s_barrier();

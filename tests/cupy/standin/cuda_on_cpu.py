@@ -14,6 +14,7 @@ SCALARS = {
     "unsigned char": np.uint8,
     "signed char": np.int8,
     "short": np.int16,
+    "unsigned short": np.uint16,
     "int": np.int32,
     "long long": np.int64,
     "float": np.float32,

@@ -7,13 +7,19 @@ usable only while their device is current.
 """
 
 import ast
+import collections
 import ctypes
 import functools
 import inspect
 import operator
+import sys
 import threading
+import weakref
+from typing import ClassVar
 
+import cupyx
 import numpy as np
+from cublas_standin import Cublas
 from cuda_on_cpu import Kernel
 
 import cupy
@@ -23,14 +29,12 @@ GPUS = [
     {"name": b"Stand-in A", "major": 8, "minor": 0},
     {"name": b"Stand-in B", "major": 9, "minor": 0},
 ]
-FUNCTIONS = """
-    arange argsort broadcast_to concatenate cumprod cumsum expand_dims flip full nonzero any
-    ones reshape searchsorted stack swapaxes take transpose where zeros zeros_like
-"""
-# These are objects that take any arguments.
-UFUNCS = "matmul conj exp isnan multiply maximum minimum logaddexp"
+FUNCTIONS = "cumprod cumsum full_like mean ones_like prod real imag sum where zeros_like"
 TRANSFORMS = "fftn ifftn rfft irfft"
-OPERATORS = "add sub mul floordiv mod and or eq ne lt le gt ge getitem"
+FACTORISATIONS = "cholesky det eigh eigvalsh inv qr slogdet solve svd"
+ARITHMETIC = "add sub mul truediv pow and or"  # which have reflected forms
+OPERATORS = "eq ne lt le gt ge getitem neg invert abs"
+HOST, CUDA = 1, 2  # DLPack's device types
 REAL_ARRAY = cupy.ndarray
 calls = []  # the names of the replaced functions, in the order of their use
 
@@ -89,27 +93,46 @@ class Device:
         current.device = self._previous
 
 
-class MemoryPool:
-    _used = [0] * len(GPUS)
+def cublas_handle():
+    return 1000 + current.device
 
-    def used_bytes(self):
-        return self._used[current.device]
+
+def bytes_at(address, size):
+    return np.frombuffer((ctypes.c_uint8 * size).from_address(address), np.uint8)
 
 
 class Memory:
     """An allocation on the current device. New memory holds junk, and an empty one is null."""
 
+    used: ClassVar = collections.Counter()  # bytes, on each device
+    alive: ClassVar = weakref.WeakSet()
+
     def __init__(self, size):
         self.size, self.device_id = 0, current.device
-        used = MemoryPool._used[self.device_id]
-        if used + size > CAPACITY:
-            raise cupy.cuda.memory.OutOfMemoryError(size, used, 0)
+        if self.used[self.device_id] + size > CAPACITY:
+            raise cupy.cuda.memory.OutOfMemoryError(size, self.used[self.device_id], 0)
         self.size, self.bytes = size, np.full(size, 0xCD, np.uint8)
         self.ptr = self.bytes.ctypes.data if size else 0
-        MemoryPool._used[self.device_id] += size
+        self.used[self.device_id] += size
+        self.alive.add(self)
 
-    def __del__(self, used=MemoryPool._used):
-        used[self.device_id] -= self.size
+    def __del__(self):
+        self.used[self.device_id] -= self.size
+
+    @classmethod
+    def containing(cls, address):
+        mine = (memory for memory in cls.alive if memory.device_id == current.device)
+        return next(memory for memory in mine if 0 <= address - memory.ptr < memory.bytes.size)
+
+
+class ImportedMemory(Memory):
+    """The memory of a DLPack capsule, which NumPy has opened as `host`."""
+
+    def __init__(self, host, device_id):
+        self.ptr, end = np.lib.array_utils.byte_bounds(host)
+        self.size, self.device_id, self._owner = 0, device_id, host
+        self.bytes = bytes_at(self.ptr, end - self.ptr)
+        self.alive.add(self)
 
 
 class MemoryPointer:
@@ -125,6 +148,9 @@ class ndarray:
     @like(REAL_ARRAY)
     def __init__(self, shape, dtype=float, memptr=None, strides=None):
         shape, dtype = (shape,) if isinstance(shape, int) else shape, np.dtype(dtype)
+        if strides is not None and memptr is None:
+            raise ValueError("strides need a memptr")
+        assert dtype.kind != "V", "CuPy has bfloat16 only with some versions of CUDA"
         self.data = memptr or MemoryPointer(Memory(int(np.prod(shape)) * dtype.itemsize), 0)
         memory, offset = self.data.mem.bytes, self.data.ptr - self.data.mem.ptr
         if 0 in shape:
@@ -133,7 +159,7 @@ class ndarray:
             self._host = np.ndarray(shape, dtype, memory, offset, strides)
 
     def __getattr__(self, name):
-        if name not in ("shape", "strides", "dtype", "itemsize", "ndim", "size"):
+        if name not in ("shape", "strides", "dtype", "itemsize", "ndim", "size", "nbytes"):
             raise AttributeError(name)
         assert hasattr(REAL_ARRAY, name)
         return getattr(self._host, name)
@@ -149,28 +175,50 @@ class ndarray:
     def copy(self):
         return on_device(np.ndarray.copy, self)
 
-    @like(REAL_ARRAY.view)
-    def view(self, dtype):
-        assert np.dtype(dtype).itemsize == self.itemsize
-        return ndarray(self.shape, dtype, self.data, self.strides)
-
     @like(REAL_ARRAY.astype)
     def astype(self, dtype, copy=True):
         return on_device(np.ndarray.astype, self, dtype, copy=copy)
 
-    def __bool__(self):
-        return bool(on_host(self))
-
-    def __rsub__(self, other):
-        return on_device(operator.sub, other, self)
-
     def __dlpack_device__(self):
-        return 2, self.data.mem.device_id
+        return CUDA, self.data.mem.device_id
 
     @like(REAL_ARRAY.__dlpack__)
     def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
-        """Not a capsule, since one that claimed to be on a GPU could go nowhere."""
-        return self.copy() if copy else self
+        """NumPy's capsule, relabelled as a GPU's."""
+        if dl_device not in (None, self.__dlpack_device__()):
+            raise BufferError("unsupported device requested")
+        if copy:
+            raise BufferError("copy=True only supported for copy to CPU.")
+        if not (stream is None or (isinstance(stream, int) and stream >= -1)):
+            raise ValueError(f"{stream} is not a stream")
+        capsule = on_host(self).__dlpack__(max_version=max_version)
+        device_field(capsule)[:] = self.__dlpack_device__()
+        return capsule
+
+
+class DLTensor(ctypes.Structure):
+    _fields_ = (("data", ctypes.c_void_p), ("device", ctypes.c_int32 * 2))
+
+
+class VersionedDLTensor(ctypes.Structure):
+    _fields_ = (
+        ("version", ctypes.c_uint32 * 2),
+        ("context", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        *DLTensor._fields_,
+    )
+
+
+def device_field(capsule):
+    name = repr(capsule).split('"')[1]
+    prototype = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    address = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name.encode())
+    return (
+        {"dltensor": DLTensor, "dltensor_versioned": VersionedDLTensor}[name]
+        .from_address(address)
+        .device
+    )
 
 
 def on_host(value, seen=None):
@@ -190,43 +238,56 @@ def on_device(function, *args, **kwargs):
     seen = []
     result = function(*on_host(args, seen), **kwargs)
     if isinstance(result, tuple):
-        return tuple(array(part) for part in result)
+        return tuple(new_array(part) for part in result)
     for memory in seen:
         if np.may_share_memory(result, memory.bytes):
             start = MemoryPointer(memory, result.ctypes.data - memory.ptr)
             return ndarray(result.shape, result.dtype, start, result.strides)
-    return array(result)
+    return new_array(result)
 
 
-def array(obj, dtype=None):
-    host = np.asarray(obj, dtype)
+def new_array(values):
+    host = np.asarray(values)
     new = ndarray(host.shape, host.dtype)
     new._host[...] = host
     return new
+
+
+def array(obj, dtype=None):
+    """CuPy fills a 0-d array by value, and with zero bytes if that equals 0."""
+    host = np.asarray(obj, dtype)
+    return new_array(np.zeros_like(host) if host.ndim == 0 and host == 0 else host)
 
 
 def asarray(a, dtype=None):
     return on_device(np.asarray, a, dtype) if isinstance(a, ndarray) else array(a, dtype)
 
 
-def may_share_memory(a, b):
-    return a.data.mem is b.data.mem and np.may_share_memory(a._host, b._host)
-
-
 def from_dlpack(source):
-    exported = source.__dlpack__(stream=1, max_version=(1, 0))
-    assert isinstance(exported, ndarray)
-    return exported
+    is_capsule = type(source).__name__ == "PyCapsule"
+    capsule = source if is_capsule else source.__dlpack__(max_version=(1, 0))
+    kind, device_id = device_field(capsule)
+    if kind != CUDA:
+        raise TypeError("CPU arrays cannot be directly imported to CuPy")
+    device_field(capsule)[:] = HOST, 0
+    host = np.from_dlpack(type("Holder", (), {"__dlpack__": lambda self, **options: capsule})())
+    memory = ImportedMemory(host, device_id)
+    start = MemoryPointer(memory, host.ctypes.data - memory.ptr)
+    return ndarray(host.shape, host.dtype, start, host.strides)
 
 
 def from_numpy(name, ours=np, real=cupy):
     def function(*args, **kwargs):
         calls.append(name)
-        if name in ("zeros", "ones", "full"):  # run out of the device's memory, not the host's
-            ndarray(args[0], kwargs["dtype"])
-        return on_device(getattr(ours, name), *args, **kwargs)
+        try:
+            return on_device(getattr(ours, name), *args, **kwargs)
+        except np.linalg.LinAlgError:
+            if cupyx.geterr()["linalg"] == "raise":
+                raise
+            return args[-1].copy()  # as far as cuSOLVER got, which looks like a result
 
-    return function if name in UFUNCS.split() else like(getattr(real, name))(function)
+    is_ufunc = isinstance(getattr(real, name), cupy.ufunc)  # which takes any arguments
+    return function if is_ufunc else like(getattr(real, name))(function)
 
 
 class RawKernel:
@@ -254,24 +315,34 @@ def replace(owner, name, new):
     setattr(owner, name, new)
 
 
+def add_operator(name, function):
+    assert hasattr(REAL_ARRAY, f"__{name}__")
+    setattr(ndarray, f"__{name}__", lambda *operands: on_device(function, *operands))
+
+
+def reflected(function):
+    return lambda x, y: function(y, x)
+
+
 def install():
-    for name in OPERATORS.split():
-        method = functools.partialmethod(
-            lambda x, f, y: on_device(f, x, y), getattr(operator, f"__{name}__")
-        )
-        assert hasattr(REAL_ARRAY, f"__{name}__")
-        setattr(ndarray, f"__{name}__", method)
-    for name in [*FUNCTIONS.split(), *UFUNCS.split()]:
+    for name in [*ARITHMETIC.split(), *OPERATORS.split()]:
+        add_operator(name, getattr(operator, f"__{name}__"))
+    for name in ARITHMETIC.split():
+        add_operator(f"r{name}", reflected(getattr(operator, f"__{name}__")))
+    ufuncs = [n for n, f in vars(cupy).items() if isinstance(f, cupy.ufunc) and hasattr(np, n)]
+    for name in [*FUNCTIONS.split(), *ufuncs]:
         replace(cupy, name, from_numpy(name))
     for name in TRANSFORMS.split():
         replace(cupy.fft, name, from_numpy(name, np.fft, cupy.fft))
-    for function in (array, asarray, may_share_memory, from_dlpack):
+    for name in FACTORISATIONS.split():
+        replace(cupy.linalg, name, from_numpy(name, np.linalg, cupy.linalg))
+    for function in (array, asarray, from_dlpack):
         replace(cupy, function.__name__, like(getattr(cupy, function.__name__))(function))
+    cupy.cuda.cublas = Cublas(sys.modules[__name__])
+    replace(cupy.cuda.device, "get_cublas_handle", cublas_handle)
     replace(cupy, "empty", like(cupy.empty)(lambda shape, dtype: ndarray(shape, dtype)))
     replace(cupy, "ndarray", ndarray)
     replace(cupy, "RawKernel", RawKernel)
-    replace(cupy, "get_default_memory_pool", lambda: MemoryPool())
-    replace(cupy.cuda, "MemoryPool", MemoryPool)
     replace(cupy.cuda, "Device", Device)
     replace(cupy.cuda.runtime, "getDeviceCount", lambda: len(GPUS))
     replace(cupy.cuda.runtime, "getDeviceProperties", lambda index: GPUS[index])

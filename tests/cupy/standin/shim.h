@@ -1,5 +1,6 @@
 // As much of CUDA as our kernels use. Without system headers, they compile several times faster.
 #define __global__
+#define __device__
 #define __shared__ static
 #define __launch_bounds__(threads)
 
@@ -20,5 +21,7 @@ TWO(atan2) TWO(copysign) TWO(fmod) TWO(hypot) TWO(nextafter) TWO(pow)
 static inline float __fmul_rn(float a, float b) { return a * b; }
 static inline double __dmul_rn(double a, double b) { return a * b; }
 static inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
+static inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+static inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 template <class T> static inline T min(T a, T b) { return a < b ? a : b; }
 template <class T> static inline T max(T a, T b) { return a > b ? a : b; }
