@@ -116,16 +116,21 @@ class Dialect(ABC):
     def scratch(self, name: str, dtype: DType, size: int, shared: bool = False) -> None:
         """Declare an array of this work-item's own, or one that its group shares."""
 
-    @abstractmethod
     def shared_vectors(self, name: str, dtype: DType, size: int) -> None:
-        """Declare a shared array of vectors of four numbers, which are read and written whole."""
+        """Declare a shared array of vectors of four numbers, which are read and written whole.
 
-    @abstractmethod
+        This and the next two methods use scalars, unless a dialect has something better.
+        """
+        self.scratch(name, dtype, 4 * size, shared=True)
+
     def load_vector(self, name: str, array: str, at: Expression) -> list[str]:
         """Read one of the `shared_vectors` into `name`, and return each lane as a scalar."""
+        lanes = [self.load(array, f"({at}) * 4 + {lane}") for lane in range(4)]
+        return [self.let(f"{name}_{n}", lane, self.dtypes[array]) for n, lane in enumerate(lanes)]
 
-    @abstractmethod
-    def store_vector(self, array: str, at: Expression, lanes: Sequence[str]) -> None: ...
+    def store_vector(self, array: str, at: Expression, lanes: Sequence[str]) -> None:
+        for n, lane in enumerate(lanes):
+            self.store(array, f"({at}) * 4 + {n}", lane)
 
     @abstractmethod
     def loop(
