@@ -86,7 +86,9 @@ class DeviceNamespace(DTypeNames):
         return self._device.upload(host, dtype)
 
     def arange(self, *bounds: int, dtype: DType | None = None) -> Array:
-        return self.astype(arange(self._device, range(*bounds)), dtype or dtypes.int64, copy=False)
+        dtype = dtype or dtypes.int64
+        counted_in = dtypes.int64 if lacking(self._device, dtype) else dtype
+        return self.astype(arange(self._device, range(*bounds), counted_in), dtype, copy=False)
 
     def full(self, shape: Sequence[int], fill_value: Number, *, dtype: DType) -> Array:
         out = self._device.empty(tuple(shape), dtype)
