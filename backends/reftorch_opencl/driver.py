@@ -14,7 +14,7 @@ from reftorch.compute.backend import HostArray
 from reftorch_kernels.dialect import Dialect
 from reftorch_kernels.driver import Buffer, Compiled, Driver
 from reftorch_kernels.pool import Block, Pool
-from reftorch_opencl import cache, devices
+from reftorch_opencl import cache, devices, huge_pages
 from reftorch_opencl.dialect import OpenCLC
 
 # How many launches the host may be ahead of the device. Each holds on to memory while it waits.
@@ -49,7 +49,7 @@ class OpenCLDriver(Driver):
         self.context = cl.Context([device])
         self.queue = cl.CommandQueue(self.context)
         # The queue runs in order, so a buffer can be reused while earlier kernels still read it.
-        self.pool = Pool(cl.tools.ImmediateAllocator(self.queue), device.max_mem_alloc_size)
+        self.pool = Pool(huge_pages.allocator(cl, self.queue), device.max_mem_alloc_size)
         self._allocating = threading.RLock()
         self.peak = 0  # of `in_use`
         self._uploaded = 0  # bytes in buffers that are not the pool's

@@ -188,3 +188,19 @@ def test_fallback_can_be_forbidden(without_float64, monkeypatch):
     assert np.asarray(moved).tolist() == [1, 1, 3, 3]
     with pytest.raises(reftorch.BackendError, match="REFTORCH_FALLBACK=error"):
         without_float64.run(halved, [cells], dtypes.float64, dtypes.float64)
+
+
+@pytest.mark.skipif(
+    not os.path.exists("/sys/kernel/mm/transparent_hugepage"), reason="a feature of Linux"
+)
+def test_large_buffers_of_a_cpu_ask_for_huge_pages():
+    program = """
+        import reftorch as torch
+        def advised():
+            return sum(" hg" in line for line in open("/proc/self/smaps") if "VmFlags" in line)
+        torch.ones(4).sum().item()
+        before = advised()
+        x = torch.ones(2**24)
+        print(advised() > before, x.sum().item())
+    """
+    assert python(program).stdout == f"True {2.0**24}\n"
