@@ -24,7 +24,7 @@ def losses(device):
     torch.manual_seed(0)
     tokens, labels = torch.randint(5, (8, 2, 6)).to(device), torch.randint(3, (8,)).to(device)
     model = nn.Sequential(
-        nn.Embedding(5, 6), nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3), nn.ReLU(), nn.MaxPool2d(2),
+        nn.Embedding(5, 6), nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3), nn.ReLU(), nn.MaxPool2d(3, 1),
         nn.Flatten(), nn.Linear(12, 3),
     ).to(device)
     model[0].weight.data[0, ::2] = 0.5
