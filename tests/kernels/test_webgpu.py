@@ -150,11 +150,12 @@ def test_a_kernel_with_too_many_arrays_is_refused(fresh):
 
 
 def test_a_window_is_computed_whole_or_refused():
-    def pooled(side):
-        images = torch.ones(1, 1, side, side, device="webgpu")
+    def pooled(side, spare=1):
+        images = torch.ones(1, 1, side + spare, side, device="webgpu")
         return torch.nn.functional.avg_pool2d(images, side).item()
 
     assert pooled(240) == 1
+    assert pooled(260, spare=0) == 1  # windows that tile the image are not unfolded
     if selection.load("webgpu").device.driver.longest_loop:
         with pytest.raises(NotImplementedError, match="too large"):
             pooled(260)
