@@ -1,4 +1,4 @@
-"""`reftorch doctor`, `reftorch report` and REFTORCH_BACKEND=auto, with plug-ins that misbehave."""
+"""`reftorch doctor` and REFTORCH_BACKEND=auto, with plug-ins that misbehave."""
 
 import json
 import os
@@ -138,18 +138,3 @@ def test_auto_agrees_with_the_doctor_about_the_real_backends():
 def test_auto_takes_no_index():
     done = run("-c", "import reftorch; reftorch.ones(1)", REFTORCH_BACKEND="auto:1")
     assert "leave the index out" in done.stderr
-
-
-@pytest.mark.slow
-def test_a_report_keeps_what_finished(tmp_path):
-    page = tmp_path / "report.md"
-    options = ["-k", "no_such_test", "--workloads", "small", "--rounds", 1, "--seconds", 0]
-    done = run("-m", "reftorch", "report", "--output", page, *options, REFTORCH_BACKEND="numpy")
-    text = page.read_text()
-    assert done.returncode == 1 and "did not finish (status 2)" in text and "no test ran" in text
-    assert "| device | NumPy " in text and "| small-operators" in text
-
-
-def test_a_report_with_nowhere_to_go_is_refused_at_once(tmp_path, capsys):
-    assert main(["report", "--output", str(tmp_path / "missing" / "report.md")]) == 2
-    assert "cannot write" in capsys.readouterr().err

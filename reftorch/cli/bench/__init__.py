@@ -6,8 +6,8 @@ import statistics
 from typing import Any
 
 from reftorch.cli.bench import idioms
-from reftorch.cli.bench.processes import STARTS, measure
-from reftorch.cli.bench.rows import Row, agree, libraries_beside, shown_ratio, timed_row
+from reftorch.cli.bench.processes import STARTS, find_peer_gpu, measure
+from reftorch.cli.bench.rows import Row, agree, is_installed, shown_ratio, timed_row
 from reftorch.cli.bench.workloads import WORKLOADS
 from reftorch.compute import selection
 from reftorch.compute.threads import get_num_threads
@@ -22,14 +22,16 @@ _HEADING = (
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     names = f"workloads, or beginnings of their names (default: all of {', '.join(NAMES)})"
     names += f"; or {IDIOMS}, for many lines of everyday code"
-    parser.add_argument("workloads", nargs="*", type=_matching, metavar="NAME", help=names)
+    parser.add_argument("workloads", nargs="*", type=matching, metavar="NAME", help=names)
     parser.add_argument("--rounds", type=_rounds, default=3, help="processes for each library")
     parser.add_argument("--seconds", type=float, default=1.0, help="time to measure in each")
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
 
 
-def _matching(start: str) -> list[str]:
-    names = [start] if start in (*NAMES, IDIOMS) else [n for n in NAMES if n.startswith(start)]
+def matching(start: str) -> list[str]:
+    if start in (*NAMES, IDIOMS):
+        return [start]
+    names = [name for name in NAMES if name.startswith(start)]
     if not names:
         raise argparse.ArgumentTypeError(f"{start!r} is none of {', '.join(NAMES)}, {IDIOMS}")
     return names
@@ -41,21 +43,31 @@ def _rounds(text: str) -> int:
     return int(text)
 
 
+def chosen_names(matches: list[list[str]], is_gpu: bool) -> list[str]:
+    """What to run, given the names that each argument matched."""
+    too_large = [] if is_gpu else [name for name, each in WORKLOADS.items() if each.needs_gpu]
+    return [
+        n for names in matches or [NAMES] for n in names if len(names) == 1 or n not in too_large
+    ]
+
+
 def run(arguments: argparse.Namespace) -> int:
     backend = selection.chosen()
     device, threads = f"{backend}: {backend.describe()}", get_num_threads()
-    names = [name for names in arguments.workloads for name in names] or NAMES
+    names = chosen_names(arguments.workloads, backend.is_gpu)
+    gpu = find_peer_gpu(backend.describe()) if backend.is_gpu and is_installed("torch") else None
     workloads = [name for name in names if name != IDIOMS]
 
     def show(*lines: str) -> None:
         if not arguments.json:
             print(*lines, sep="\n", flush=True)
 
-    show(*([f"{device}, {threads} threads", _HEADING] if workloads else [device]))
+    place = f"; PyTorch runs workloads on {gpu[1]}" if gpu else ""
+    show(*([f"{device}, {threads} threads{place}", _HEADING] if workloads else [device]))
     rows: list[Row] = []
-    report = {"device": device, "threads": threads, "results": rows}
+    report = {"device": device, "threads": threads, "peer_gpu": gpu and gpu[1], "results": rows}
     for name in workloads:
-        rows.append(compare(name, arguments.rounds, arguments.seconds))
+        rows.append(compare(name, arguments.rounds, arguments.seconds, gpu and gpu[0]))
         show(_line(rows[-1]))
     if IDIOMS in names:
         compared = idioms.compare(arguments.rounds, arguments.seconds)
@@ -67,24 +79,30 @@ def run(arguments: argparse.Namespace) -> int:
     return 1 if any(row.get("agrees") is False for row in rows) else 0
 
 
-def compare(name: str, rounds: int, seconds: float) -> Row:
+def compare(name: str, rounds: int, seconds: float, gpu: str | None = None) -> Row:
     """Run the two libraries in turn, so that a change in the machine's speed affects both.
 
-    `agrees` is None where there is nothing to compare, and so is a peak that is unknown.
+    On a `gpu` of PyTorch's the peer is always PyTorch, whose matmul is the vendor's. `agrees` is
+    None where there is nothing to compare, and so is a peak that is unknown.
     """
-    peer = WORKLOADS[name].peer if name in WORKLOADS else "torch"
-    libraries = libraries_beside(peer)
-    runs = [[measure(name, library, seconds) for library in libraries] for _ in range(rounds)]
+    on_cpu = WORKLOADS[name].peer if name in WORKLOADS else "torch"
+    peer, device = ("torch", gpu) if gpu and name in WORKLOADS else (on_cpu, "cpu")
+    runs = [
+        [measure(name, "reftorch", seconds)]
+        + ([measure(name, peer, seconds, device)] if is_installed(peer) else [])
+        for _ in range(rounds)
+    ]
     row = timed_row(
         name, peer, [[statistics.median(run["times"]) for run in pair] for pair in runs]
     )
-    row["peak_mib"] = _peak([pair[0] for pair in runs])
+    row |= {"peer_device": device, "peak_mib": _peak([pair[0] for pair in runs])}
     if name in WORKLOADS and WORKLOADS[name].tokens:
         row["tokens"] = WORKLOADS[name].tokens
-    if len(libraries) == 1:
+    if not is_installed(peer):
         return row
+    right = runs[0][1] if device == "cpu" else measure(name, on_cpu, 0)
     peak = _peak([pair[1] for pair in runs])
-    return row | {"peer_peak_mib": peak, "agrees": _agree(name, *runs[0])}
+    return row | {"peer_peak_mib": peak, "agrees": _agree(name, runs[0][0], right)}
 
 
 def _peak(runs: list[Any]) -> float | None:

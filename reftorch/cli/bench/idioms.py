@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from reftorch.cli.bench.processes import measure_idioms
-from reftorch.cli.bench.rows import Row, agree, libraries_beside, shown_ratio, timed_row
+from reftorch.cli.bench.rows import Row, agree, is_installed, shown_ratio, timed_row
 
 SHARE = 1 / 25  # of `--seconds`, for each idiom
 BFLOAT16_STEP = 2**-7  # by which its results may round apart
 
 
 def compare(rounds: int, seconds: float) -> list[Row]:
-    libraries = libraries_beside("torch")
+    libraries = ["reftorch", "torch"] if is_installed("torch") else ["reftorch"]
     runs = [measure_idioms(libraries, SHARE * seconds) for _ in range(rounds)]
     return [_row(results) for results in zip(*runs)]
 

@@ -33,11 +33,14 @@ print('{{"times": [%r]}}' % (time.perf_counter() - start))
 """
 
 
-def measure(name: str, library: str, seconds: float) -> Any:
-    """The `times` in seconds; and for a workload a `sample` of its result, and its `peak` bytes."""
+def measure(name: str, library: str, seconds: float, device: str = "cpu") -> Any:
+    """The `times` in seconds; and for a workload a `sample` of its result, and its `peak` bytes.
+
+    `device` is where PyTorch runs a workload.
+    """
     if name in WORKLOADS:
         settings = {"REFTORCH_RNG": WORKLOADS[name].random_stream}
-        return _python(settings, *WORKER, name, library, str(seconds))
+        return _python(settings, *WORKER, name, library, str(seconds), device)
     with tempfile.TemporaryDirectory() as folder:
         if name == "import":
             # Both libraries get compiled bytecode, whether or not they were installed with it.
@@ -49,6 +52,11 @@ def measure(name: str, library: str, seconds: float) -> Any:
         if not name.endswith("cold"):
             _python(settings, *arguments)  # which fills the folder
         return _python(settings, *arguments)
+
+
+def find_peer_gpu(description: str) -> Any:
+    """PyTorch's device and its name, if it can use the GPU that has this description."""
+    return _python({}, "-m", "reftorch.cli.bench.peer_gpu", description)
 
 
 def measure_idioms(libraries: list[str], seconds: float) -> Any:

@@ -11,8 +11,8 @@ Row = dict[str, Any]
 VERDICTS = {True: "", False: "  THE RESULTS DIFFER", None: "  results not compared"}
 
 
-def libraries_beside(peer: str) -> list[str]:
-    return ["reftorch", peer] if importlib.util.find_spec(peer) else ["reftorch"]
+def is_installed(library: str) -> bool:
+    return importlib.util.find_spec(library) is not None
 
 
 def timed_row(name: str, peer: str, rounds: Sequence[Sequence[float]]) -> Row:

@@ -28,7 +28,11 @@ def steady_steps(workload: str, library: Any, seconds: float) -> dict[str, Any]:
     step = _prepare(workload, library)
     for _ in range(WARM_UP_STEPS - 1):
         step()
-    sample = sample_of(step())
+    result = step()
+    if library is not reftorch and _is_on_gpu(result):  # which has a random stream of its own
+        return {"times": _times(step, seconds)}
+    sample = sample_of(result)
+    del result
     return {"sample": sample, "times": _times(step, seconds), "peak": _peak(library, idle)}
 
 
@@ -58,9 +62,15 @@ def _prepare(workload: str, library: Any) -> Step:
         result = unfinished()
         if library is reftorch:
             selection.chosen().synchronize()
+        elif _is_on_gpu(result):
+            getattr(library, result.device.type).synchronize()
         return result
 
     return step
+
+
+def _is_on_gpu(result: Any) -> bool:
+    return not isinstance(result, np.ndarray) and result.device.type != "cpu"
 
 
 def sample_of(result: Any) -> list[float]:
@@ -93,9 +103,11 @@ def _resident(field: str) -> int | None:
     return 1024 * int(found[1]) if found else None
 
 
-def main(workload: str, library_name: str, length: str) -> None:
-    """`length` is the seconds to measure for, or "first"."""
+def main(workload: str, library_name: str, length: str, device: str = "cpu") -> None:
+    """`length` is the seconds to measure for, or "first". `device` is for PyTorch."""
     library = importlib.import_module(library_name)
+    if device != "cpu":
+        library.set_default_device(device)
     if length == "first":
         print(json.dumps(first_step(workload, library)))
     else:

@@ -20,6 +20,7 @@ class Workload(NamedTuple):
     prepare: Callable[[Any], Step]
     peer: str = "torch"
     random_stream: str = "host"  # for REFTORCH_RNG. Only "host" draws PyTorch's numbers
+    needs_gpu: bool = False  # without one, it runs only when it is named in full
     tokens: int = 0  # that a step generates
 
 
@@ -150,6 +151,7 @@ WORKLOADS = {
     "matmul-1001x1037x1019": _product(1001, 1037, 1019),
     "matmul-1024-aT": _product(1024, 1024, 1024, transposed="a"),
     "matmul-1024-bT": _product(1024, 1024, 1024, transposed="b"),
+    "matmul-4096": _product(4096, 4096, 4096)._replace(needs_gpu=True),
     "gelu": Workload(gelu),
     "softmax": Workload(softmax),
     "layer-norm": Workload(layer_norm),
