@@ -9,11 +9,31 @@ from reftorch.base.dtypes import FLOAT8, DType
 from reftorch.compute.backend import HostArray
 from reftorch.core import writes
 from reftorch.core.tensor import Tensor
+from reftorch.distributed import job
 from reftorch.operators.host import from_numpy, to_host
+
+MOST_BEFORE_MPI_4 = 2**31 - 1  # elements, since counts were C's int
 
 
 def described(operator: str, tensor: Tensor) -> str:
-    """The dtype and shape as text, on which ranks must agree. Devices and strides may differ."""
+    """The dtype and shape of what one rank passes, as text, on which ranks must agree.
+
+    Devices and strides may differ.
+    """
+    description = _dtype_and_shape(operator, tensor)
+    check_count(operator, tensor.numel(), "elements")
+    return description
+
+
+def check_count(operator: str, count: int, unit: str) -> None:
+    """Open MPI 5 implements MPI 3, and would only say MPI_ERR_ARG."""
+    if count > MOST_BEFORE_MPI_4 and job.mpi().Get_version() < (4, 0):
+        problem = f"this MPI library passes at most {MOST_BEFORE_MPI_4:,} {unit}, not {count:,}"
+        hint = "pass it in parts, or use a library that implements MPI 4, such as MPICH"
+        raise errors.unsupported(operator, problem, hint)
+
+
+def _dtype_and_shape(operator: str, tensor: Tensor) -> str:
     if not isinstance(tensor, Tensor):
         raise errors.wrong_type(operator, "what is sent or received", "a Tensor", tensor)
     return f"{tensor.dtype} of shape {tensor._shape}"
@@ -66,6 +86,6 @@ def check_one_for_each(
 
 def check_joined(operator: str, whole: Tensor, part: Tensor, ranks: int) -> None:
     """`whole` must have room for a `part` from each rank."""
-    got, each = described(operator, whole), described(operator, part)
+    got, each = _dtype_and_shape(operator, whole), described(operator, part)
     if whole.dtype is not part.dtype or whole.numel() != ranks * part.numel():
         raise errors.shape(operator, f"{got} does not consist of {ranks} times {each}")

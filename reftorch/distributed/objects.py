@@ -9,6 +9,7 @@ import numpy as np
 from reftorch.base import errors
 from reftorch.base.frames import entry_point
 from reftorch.core.device import DeviceLike
+from reftorch.distributed import buffers
 from reftorch.distributed.agreement import collective, taking_part
 from reftorch.distributed.groups import GroupLike, ProcessGroup, root_rank
 
@@ -18,6 +19,7 @@ def from_each(group: ProcessGroup, operator: str, value: Any, details: str = "")
     data, sizes = pickle.dumps(value), np.empty(group.size(), np.int64)
     size = np.array([len(data)], np.int64)
     collective(group, operator, details, partial(group.comm.Iallgather, size, sizes))
+    buffers.check_count(operator, int(sizes.sum()), "bytes")
     joined = np.empty(sizes.sum(), np.uint8)
     transfer = partial(group.comm.Iallgatherv, data, [joined, sizes.tolist()])
     collective(group, operator, details, transfer)

@@ -26,6 +26,10 @@ def test_collectives():
     assert_checks_pass(jobs.nproc, 3, "collectives.py")
 
 
+def test_more_elements_than_mpi_can_count_are_refused_and_the_group_stays_usable():
+    assert output(jobs.run(jobs.nproc(2, "counts.py"))).split() == ["32.0", "32.0"]
+
+
 def test_collectives_on_opencl():
     assert_checks_pass(jobs.nproc, 3, "collectives.py", ["check_tensors_on_a_device"], "opencl")
 
