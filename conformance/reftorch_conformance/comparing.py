@@ -17,13 +17,13 @@ from reftorch.base import dtypes
 from reftorch.base.dtypes import DType
 from reftorch_conformance import tolerances
 from reftorch_conformance.case import Case, Data
+from reftorch_conformance.flushing import SUBNORMAL, flushed, run_flushing, with_flushed_inputs
 from reftorch_conformance.running import WEIGHTS, Outcome, Value, run
 from reftorch_conformance.tolerances import Tolerance
 from reftorch_conformance.values import Values, rounded
 
 # An answer's sensitivity is measured by moving the inputs a few times, by this share of their size.
 NUDGES, NUDGE, NUDGE_MARGIN = 4, 2.0**-42, 8
-SUBNORMAL = dtypes.finfo(dtypes.float32).tiny  # all below this is subnormal
 JUMP = 2.0**-14  # a change this large is a discontinuity
 
 
@@ -52,6 +52,12 @@ def departure(case: Case, standard: Standard, actual: Outcome) -> Departure | No
     return _Oracle(case, standard).judge(actual)
 
 
+class _Verdict(NamedTuple):
+    expected: Values
+    wrong: Values
+    room: Values | None = None
+
+
 class _Oracle:
     def __init__(self, case: Case, standard: Standard) -> None:
         self.case, self.standard = case, standard
@@ -73,16 +79,49 @@ class _Oracle:
         return None
 
     def _compare(self, label: str, plain: Value, actual: Value) -> Departure | None:
-        got, dtype = actual.values, plain.dtype
+        got = actual.values
         if label.endswith("_cells"):
             before = self.case.inputs[label.removesuffix("_cells")].recipe()[0]
             if before.tobytes() == plain.values.tobytes():  # the case only reads this input
                 return _first(label, before, got, ~same(before, got, signed_zero=True))
+        expected, wrong, room = self._verdict(label, plain, got)
+        if self.standard.flushes and wrong.any():
+            wrong = wrong & ~self._explained_by_flushing(label, plain, got, room)
+        return _first(label, expected, got, wrong, room)
+
+    def _explained_by_flushing(
+        self, label: str, plain: Value, got: Values, room: Values | None
+    ) -> Values:
+        """Where `got` is right for flushed inputs, or for a formula whose steps are flushed."""
+        seen = flushed(got) if plain.dtype.computed_in is dtypes.float32 else got
+        explained = np.zeros(got.shape, bool)
+        for oracle in self.on_flushed_inputs:
+            other = oracle.plain.values.get(label)
+            if isinstance(other, Value) and describe(other) == describe(plain):
+                explained |= ~oracle._verdict(label, other, seen).wrong
+        if room is not None and self._tolerance(label).same_dtype == "range":
+            # A step that vanishes turns an infinity into NaN. It must never do so to a number.
+            may_be = ~np.isnan(got) | np.isinf(plain.values)
+            explained |= may_be & near(self._values(self.stepwise, label, plain), got, room)
+        return explained
+
+    @functools.cached_property
+    def on_flushed_inputs(self) -> list["_Oracle"]:
+        return [_Oracle(case, self.standard) for case in with_flushed_inputs(self.case)]
+
+    @functools.cached_property
+    def stepwise(self) -> Outcome:
+        return run_flushing(self.case)
+
+    def _tolerance(self, label: str) -> Tolerance:
         tolerance = self.standard.tolerance
         if label.endswith(".grad"):
             tolerance = tolerances.of_gradient(tolerance, self.standard.elementwise)
         longest = max([n for x in self.case.inputs.values() for n in x.shape], default=0)
-        tolerance = tolerances.for_length(tolerance, longest)
+        return tolerances.for_length(tolerance, longest)
+
+    def _verdict(self, label: str, plain: Value, got: Values) -> _Verdict:
+        dtype, tolerance = plain.dtype, self._tolerance(label)
         exact = self._values(self.exact, label, plain)
         nearest = rounded(exact, dtype)
         wrong = ~same(nearest, got, tolerance.signed_zero)
@@ -91,7 +130,7 @@ class _Oracle:
         if self.standard.flushes and dtype.computed_in is dtypes.float32:
             wrong &= ~((np.abs(exact) < SUBNORMAL) & (got == 0))
         if not wrong.any() or not dtype.is_floating_point or not tolerance.steps:
-            return _first(label, nearest, got, wrong)
+            return _Verdict(nearest, wrong)
 
         terms = self._terms(label, tolerance, exact)
         room = tolerances.allowed(tolerance, exact, terms, dtype)
@@ -104,7 +143,7 @@ class _Oracle:
         if wrong.any() and tolerance.terms != "none":
             room = room + NUDGE_MARGIN * self._sensitivity(label, tolerance, plain, exact, terms)
             wrong &= ~near(exact, got, room)
-        return _first(label, nearest, got, wrong, room)
+        return _Verdict(nearest, wrong, room)
 
     @functools.cached_property
     def exact(self) -> Outcome:

@@ -4,15 +4,13 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
 from reftorch.base import dtypes
 from reftorch.base.dtypes import DType
 from reftorch.compute import selection
 from reftorch.compute.backend import Backend
 from reftorch_conformance import blame, scripts, shrinking
 from reftorch_conformance.case import Case
-from reftorch_conformance.comparing import SUBNORMAL, Departure, Standard, departure
+from reftorch_conformance.comparing import Departure, Standard, departure
 from reftorch_conformance.findings import Finding
 from reftorch_conformance.running import Outcome, run
 
@@ -40,14 +38,6 @@ class Target:
         """Whether the backend declares that it flushes subnormal float32 numbers to zero."""
         return "subnormal numbers" in self.backend.departures()
 
-    def fair(self, case: Case) -> Case:
-        """`case`, without the subnormal inputs that such a backend can't tell from zero."""
-        for name, x in case.inputs.items() if self.flushes else ():
-            if x.dtype.computed_in is dtypes.float32:
-                flushed = np.where(np.abs(x.values) < SUBNORMAL, np.copysign(0, x.values), x.values)
-                case = case.with_input(name, x.with_values(flushed))
-        return case
-
     @contextlib.contextmanager
     def device(self) -> Iterator[str]:
         """The name of the device, which for now means this very backend."""
@@ -59,7 +49,7 @@ class Target:
             return run(case, device)
 
     def departure(self, case: Case, standard: Standard) -> Departure | None:
-        case, standard = self.fair(case), standard._replace(flushes=self.flushes)
+        standard = standard._replace(flushes=self.flushes)
         actual = self.run(case)
         if actual.error and actual.error[1] in self._refusals():
             return None

@@ -137,3 +137,29 @@ def test_pytorch_can_be_recorded_again():
     stored_case, stored = recorded._decode(recorded._encode(case, live))
     assert stored_case.code == case.code
     assert np.array_equal(stored.values["a.grad"].values, live.values["a.grad"].values)
+
+
+TINY = 2.0**-126
+
+
+@pytest.mark.parametrize(
+    ("code", "x", "tolerance", "passing", "failing"),
+    [
+        ("a * 2.0**100", TINY / 4, tolerances.EXACT, [2.0**-28, 0.0], [np.nan, 2.0**-29]),
+        ("a.log2()", TINY / 4, tolerances.ELEMENTARY, [-128.0, -np.inf], [np.nan, 0.0]),
+        ("a / 4", TINY, tolerances.QUOTIENT, [TINY / 4, 0.0], [np.nan, TINY]),
+        ("a / 4 * 8", TINY, tolerances.POINTWISE, [2 * TINY, 0.0], [np.nan, TINY]),
+        ("(a / 4) / (a / 4)", TINY, tolerances.POINTWISE, [1.0], [np.nan, 0.0]),
+    ],
+)
+def test_a_device_that_flushes_may_give_either_answer_but_not_nan(
+    code, x, tolerance, passing, failing
+):
+    case = Case(f"result = {code}", {"a": Data(np.array([x]), dtypes.float32)})
+
+    def passes(answer, flushes=True):
+        values = run(case, "cpu").values | {"result": Value(np.array([answer]), dtypes.float32)}
+        return departure(case, Standard(tolerance, flushes=flushes), Outcome(values)) is None
+
+    assert all(map(passes, passing)) and not any(map(passes, failing))
+    assert [passes(answer, flushes=False) for answer in passing[1:]] in ([], [False])
