@@ -6,7 +6,7 @@ JOBS ?= 2
 
 # The longest come first, so that the jobs end together.
 SUITES := test-main test-opencl conformance-opencl test-planted test-kernels test-webgpu \
-	conformance-webgpu test-strict conformance-strict conformance-numpy
+	conformance-unkind conformance-webgpu test-strict conformance-strict conformance-numpy
 
 .PHONY: demo test quick lint declarations site system-packages
 .DELETE_ON_ERROR:
@@ -48,6 +48,10 @@ test-webgpu: export REFTORCH_BACKEND = webgpu
 test-webgpu: .venv/has-test
 	REFTORCH_FALLBACK=error $(PYTEST) tests/portable/test_training.py
 	REFTORCH_FALLBACK=warn $(PYTEST) tests/portable --ignore tests/portable/test_training.py
+
+# WebGPU with a real GPU's arithmetic: flushed, fused, and dividing by reciprocals.
+conformance-unkind: .venv/has-test
+	$(BIN)/python tests/kernels/unkind.py conformance --backend webgpu:0
 
 conformance-%: .venv/has-test
 	$(BIN)/reftorch conformance --backend $*

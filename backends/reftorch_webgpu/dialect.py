@@ -313,6 +313,11 @@ class WGSL(Dialect):
     def choose(self, condition: str, if_true: Expression, if_false: Expression) -> str:
         return f"select({if_false}, {if_true}, {condition})"
 
+    def multiply_add(self, a: str, b: str, c: str, dtype: DType) -> str:
+        if dtype is dtypes.float32:
+            return f"({a} * {b} + {c})"
+        return super().multiply_add(a, b, c, dtype)
+
     def apply(self, operation: str, operands: Sequence[str], dtype: DType, width: int = 1) -> str:
         if operation == "where":
             return self.choose(*operands)

@@ -71,7 +71,7 @@ fn float_atan2(y: f32, x: f32) -> f32 {
     if (!ordered(x, y)) { return nan(); }
     let small = from_bits(min(magnitude(x), magnitude(y)));
     let large = from_bits(max(magnitude(x), magnitude(y)));
-    let slope = select(small / large, 1.0, is_infinite(small));
+    let slope = select(float_divide(small, large), 1.0, is_infinite(small));
     var angle = arctangent(select(slope, 0.0, is_zero(small)));
     if (magnitude(y) > magnitude(x)) { angle = PI / 2 - angle; }
     if (float_signbit(x)) { angle = PI - angle; }

@@ -17,8 +17,12 @@ fn infinity() -> f32 { return from_bits(INFINITY); }
 
 fn nan() -> f32 { return from_bits(0x7fc00000u); }
 
+// Metal's fast maths may see that a test of plain bits is for NaN, infinity or -0, and drop it.
+fn hidden_bits(x: f32) -> u32 { return bits(x) ^ unknown_zero; }
+
 // Floats of one sign are in the same order as their bits, with NaN above infinity.
-fn magnitude(x: f32) -> u32 { return bits(x) & ~SIGN; }
+// If the device's arithmetic takes subnormals for zero, then the product makes the tests do so too.
+fn magnitude(x: f32) -> u32 { return hidden_bits(x * hidden(1.0)) & ~SIGN; }
 
 fn is_zero(x: f32) -> bool { return magnitude(x) == 0u; }
 
@@ -28,18 +32,21 @@ fn is_infinite(x: f32) -> bool { return magnitude(x) == INFINITY; }
 
 fn float_isnan(x: f32) -> bool { return magnitude(x) > INFINITY; }
 
-fn float_signbit(x: f32) -> bool { return bits(x) >= SIGN; }
+fn float_signbit(x: f32) -> bool { return hidden_bits(x) >= SIGN; }
 
-fn float_negative(x: f32) -> f32 { return bitcast<f32>(bits(x) ^ SIGN); }
+fn float_negative(x: f32) -> f32 { return bitcast<f32>(hidden_bits(x) ^ SIGN); }
 
 fn float_fabs(x: f32) -> f32 { return bitcast<f32>(magnitude(x)); }
 
-fn float_copysign(x: f32, y: f32) -> f32 { return bitcast<f32>(magnitude(x) | (bits(y) & SIGN)); }
+fn float_copysign(x: f32, y: f32) -> f32 {
+    return bitcast<f32>(magnitude(x) | (hidden_bits(y) & SIGN));
+}
 
 // The two are hidden in different ways, or x - x would be 0 even for infinity.
-fn float_subtract(x: f32, y: f32) -> f32 {
-    return hidden(x) - bitcast<f32>(bits(y) ^ unknown_zero);
-}
+fn float_subtract(x: f32, y: f32) -> f32 { return hidden(x) - bitcast<f32>(hidden_bits(y)); }
+
+// A GPU would fuse the product with a later sum, and skip its rounding.
+fn float_multiply(x: f32, y: f32) -> f32 { return hidden(x * y); }
 
 // An integer that sorts as x does, and is the same for both zeros.
 fn rank(x: f32) -> i32 { return select(i32(magnitude(x)), -i32(magnitude(x)), float_signbit(x)); }
@@ -86,7 +93,7 @@ fn float_nextafter(x: f32, y: f32) -> f32 {
 
 // A finite x has the size mantissa(x) * 2^exponent(x), where both are integers.
 fn mantissa(x: f32) -> u32 {
-    return (bits(x) & 0x7fffffu) | select(0u, 0x800000u, magnitude(x) >= 0x800000u);
+    return (magnitude(x) & 0x7fffffu) | select(0u, 0x800000u, magnitude(x) >= 0x800000u);
 }
 
 fn exponent(x: f32) -> i32 { return max(i32(magnitude(x) >> 23u), 1) - 150; }
@@ -95,6 +102,21 @@ fn exponent(x: f32) -> i32 { return max(i32(magnitude(x) >> 23u), 1) - 150; }
 fn scaled(x: f32, n: i32) -> f32 {
     let first = n >> 1u;
     return hidden(x * from_bits(u32(first + 127) << 23u)) * from_bits(u32(n - first + 127) << 23u);
+}
+
+// A GPU divides as x * (1 / y). So x / x can be below 1, and the reciprocal of a large y is flushed
+// to zero. Dividing the mantissas keeps in range, and the exact remainder corrects the last bits.
+fn float_divide(x: f32, y: f32) -> f32 {
+    let a = select(x, f32(mantissa(x)), is_finite(x));
+    let b = select(y, f32(mantissa(y)), is_finite(y));
+    let q = a / b;
+    // a - q * b. Both terms overflow 32 bits, but their difference doesn't.
+    let shift = u32(exponent(a) - exponent(b) - exponent(q));
+    let rest = bitcast<i32>((mantissa(a) << shift) - mantissa(q) * mantissa(b));
+    let digits = f32(mantissa(q)) + f32(rest) / f32(mantissa(b));
+    let size = scaled(hidden(digits), clamp(exponent(q) + exponent(x) - exponent(y), -252, 252));
+    let sign = bitcast<f32>(hidden_bits(x) ^ bits(y));
+    return float_copysign(select(q, size, is_finite(q) & !is_zero(q)), sign);
 }
 
 // Long division of the mantissas, eight bits at a time, which is exact.
