@@ -36,7 +36,8 @@ class KernelBackend(Backend):
         self.device = Device(name, driver, kernel_variant)
         self.device.xp = DeviceNamespace(self.device)
         super().__init__(name, self.device.xp, index)
-        self.is_gpu, self.emulated = driver.is_gpu, self.device.emulated
+        self.is_gpu, self.is_integrated = driver.is_gpu, driver.is_integrated
+        self.emulated = self.device.emulated
         room = GPU_PATCH_BYTES if driver.is_gpu else CPU_PATCH_BYTES
         self.patch_bytes = min(room, driver.largest_buffer or room)
         if dtypes.float64 in driver.lacks:

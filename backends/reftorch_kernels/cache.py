@@ -1,4 +1,4 @@
-"""Compiled programs and tuned choices on disk. A file that is missing or damaged only costs time."""
+"""Compiled programs and tuned choices on disk. A missing or damaged file only costs time."""
 
 import hashlib
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 _DIGEST_SIZE = hashlib.sha256().digest_size
 
 
-def _root() -> Path:
+def root() -> Path:
     if chosen := os.environ.get("REFTORCH_CACHE_DIR"):
         return Path(chosen).expanduser()
     variable = "LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME"
@@ -17,7 +17,7 @@ def _root() -> Path:
 
 
 def path_of(folder: str, key: str) -> Path:
-    return _root() / folder / hashlib.sha256(key.encode()).hexdigest()
+    return root() / folder / hashlib.sha256(key.encode()).hexdigest()
 
 
 def load(folder: str, key: str) -> bytes | None:

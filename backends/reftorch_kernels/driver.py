@@ -18,6 +18,7 @@ class Driver(ABC):
     description: str
     dialect: type[Dialect]
     is_gpu: bool
+    is_integrated = False
     vector_width: int  # float32 lanes in one of the device's registers
     largest_group: int  # work-items in a work-group
     shared_bytes = 16 * 2**10  # of a work-group's shared memory; WebGPU promises this much

@@ -1,9 +1,16 @@
-"""A caching allocator. A new buffer costs page faults, and on WebGPU new bind groups too."""
+"""A caching allocator. A new buffer costs page faults, and on WebGPU new bind groups too.
+
+Of the idle buffers of one size, the oldest is lent first. The choice then depends on which are
+idle, and not on the order of their return. So each step of a training loop gets the same buffers as
+an earlier one, and can use the same bind groups.
+"""
 
 import collections
 import functools
+import itertools
 import weakref
 from collections.abc import Callable
+from heapq import heappop, heappush
 from typing import Any
 
 SMALLEST = 256  # bytes; binding an empty buffer would abort the process
@@ -25,21 +32,22 @@ class Pool:
     def __init__(self, create: Callable[[int], Any], largest: int) -> None:
         self._create, self._largest = create, largest
         # Keeps every buffer alive, or the garbage collector could finalize one with its block.
-        self._owned: set[Any] = set()
-        self._free: dict[int, list[Any]] = collections.defaultdict(list)
-        self._loans: dict[weakref.ref[Block], tuple[Any, int, int]] = {}  # buffer, size, capacity
+        self._owned: dict[int, Any] = {}
+        self._numbers = itertools.count()  # of buffers, in the order of their making
+        self._free: dict[int, list[int]] = collections.defaultdict(list)  # a heap for each capacity
+        self._loans: dict[weakref.ref[Block], tuple[int, int, int]] = {}  # number, size, capacity
         self._returned: collections.deque[weakref.ref[Block]] = collections.deque()
         self.lent = 0  # bytes, as the arrays asked for them, when blocks were last collected
         self.peak = self._earlier_peak = 0  # since and before `reset_peak`
-        self.idle = 0
+        self.held = self.idle = 0  # the capacity of all the buffers, and of those not on loan
 
     def take(self, size: int) -> Block:
         block = self.reuse(size)
         if block is None:
-            capacity = min(_rounded_up(size), self._largest)
-            buffer = self._create(capacity)
-            self._owned.add(buffer)
-            block = self._lend(buffer, size, capacity)
+            capacity, number = min(_rounded_up(size), self._largest), next(self._numbers)
+            self._owned[number] = self._create(capacity)
+            self.held += capacity
+            block = self._lend(number, size, capacity)
         return block
 
     def reuse(self, size: int) -> Block | None:
@@ -52,16 +60,16 @@ class Pool:
                 return None
             capacity = min(_rounded_up(capacity + 1), self._largest)
         self.idle -= capacity
-        return self._lend(self._free[capacity].pop(), size, capacity)
+        return self._lend(heappop(self._free[capacity]), size, capacity)
 
-    def _lend(self, buffer: Any, size: int, capacity: int) -> Block:
+    def _lend(self, number: int, size: int, capacity: int) -> Block:
         self.lent += size
         if self.lent > self.peak:
             self.peak = self.lent
-        block = Block(buffer)
+        block = Block(self._owned[number])
         # The callback can run at any moment and on any thread, so it takes no lock. It is C, since
         # Python would swallow a Ctrl-C that landed in a `__del__`.
-        self._loans[weakref.ref(block, self._returned.append)] = buffer, size, capacity
+        self._loans[weakref.ref(block, self._returned.append)] = number, size, capacity
         return block
 
     def in_use(self) -> int:
@@ -77,14 +85,15 @@ class Pool:
 
     def release_idle(self) -> None:
         self._collect()
-        self._owned.difference_update(*self._free.values())
+        idle = set[int]().union(*self._free.values())
         self._free.clear()
-        self.idle = 0
+        self._owned = {n: buffer for n, buffer in self._owned.items() if n not in idle}
+        self.held, self.idle = self.held - self.idle, 0
 
     def _collect(self) -> None:
         while self._returned:
-            buffer, size, capacity = self._loans.pop(self._returned.popleft())
-            self._free[capacity].append(buffer)
+            number, size, capacity = self._loans.pop(self._returned.popleft())
+            heappush(self._free[capacity], number)
             self.lent -= size
             self.idle += capacity
 

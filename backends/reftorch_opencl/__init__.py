@@ -8,8 +8,9 @@ from reftorch_opencl.driver import OpenCLDriver
 
 def create(index: int | None, kernel_variant: str | None = None) -> KernelBackend:
     cl = devices.import_pyopencl()
-    driver = OpenCLDriver(cl, devices.choose(cl, index or 0))
-    return KernelBackend("opencl", index or 0, driver, kernel_variant)
+    index = devices.preferred(cl) if index is None else index
+    driver = OpenCLDriver(cl, devices.choose(cl, index))
+    return KernelBackend("opencl", index, driver, kernel_variant)
 
 
 def create_dry(kernel_variant: str) -> DryBackend:

@@ -9,6 +9,8 @@ from typing import Any
 
 from reftorch.base import errors
 from reftorch.compute.threads import get_num_threads
+from reftorch_kernels.cards import count_cards
+from reftorch_opencl import pocl_cache
 
 POCL = "Portable Computing Language"
 
@@ -29,6 +31,8 @@ def import_pyopencl() -> Any:
     # PoCL would otherwise compile each kernel again for the first launch, and for large ones.
     os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
     os.environ.setdefault("POCL_MAX_PTHREAD_COUNT", str(get_num_threads()))
+    # PyOpenCL's cache is a database that stops every later run once it is damaged.
+    os.environ.setdefault("PYOPENCL_NO_CACHE", "1")
     try:
         importlib.import_module("pyopencl.tools")
     except ImportError as error:
@@ -40,6 +44,11 @@ def import_pyopencl() -> Any:
 def available(cl: Any) -> list[Any]:
     """Every device of every platform, GPUs first."""
     check_process()
+    with pocl_cache.private():
+        return sorted(_listed(cl), key=lambda device: not is_gpu(cl, device))
+
+
+def _listed(cl: Any) -> list[Any]:
     try:
         platforms = cl.get_platforms()
     except cl.Error:  # which is how the loader says that there are none
@@ -50,12 +59,33 @@ def available(cl: Any) -> list[Any]:
             found += platform.get_devices()
         except cl.Error:
             continue
-    return sorted(found, key=lambda device: not is_gpu(cl, device))
+    return found
+
+
+def count(cl: Any) -> int:
+    """The GPUs, which several platforms may list; or if there is none, the other devices."""
+    found = available(cl)
+    gpus = [device for device in found if is_gpu(cl, device)]
+    cards = count_cards(((x.vendor_id, is_integrated(cl, x)), x.platform) for x in gpus)
+    return cards or len(found)
+
+
+def preferred(cl: Any) -> int:
+    """The index of the discrete GPU with the most memory. Without one, it is 0."""
+    gibibytes = [
+        round(x.global_mem_size / 2**30) if is_gpu(cl, x) and not is_integrated(cl, x) else -1
+        for x in available(cl)
+    ]
+    return gibibytes.index(max(gibibytes)) if gibibytes else 0
 
 
 def is_gpu(cl: Any, device: Any) -> bool:
     """A simulator claims to be of every type at once."""
     return bool(device.type & cl.device_type.GPU) and not device.type & cl.device_type.CPU
+
+
+def is_integrated(cl: Any, device: Any) -> bool:
+    return is_gpu(cl, device) and bool(device.host_unified_memory)
 
 
 def choose(cl: Any, index: int) -> Any:

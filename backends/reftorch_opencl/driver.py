@@ -4,7 +4,7 @@ import contextlib
 import threading
 import warnings
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,12 @@ from reftorch_kernels.driver import Buffer, Compiled, Driver
 from reftorch_kernels.pool import Block, Pool
 from reftorch_opencl import devices
 from reftorch_opencl.dialect import OpenCLC
+from reftorch_opencl.gpu_dialects import CorrectedDivisionOpenCLC, GpuOpenCLC
 
 # How many launches the host may be ahead of the device. Each holds on to memory while it waits.
 LONGEST_QUEUE = 1024
 LARGEST_QUEUE = 64 * 2**20  # and how many uploaded bytes
+NO_MEMORY = ("MEM_OBJECT_ALLOCATION_FAILURE", "OUT_OF_RESOURCES", "OUT_OF_HOST_MEMORY")
 
 # The compiler is asked, not the device. On CPUs newer than itself, PoCL reports 16 lanes but
 # compiles for 8, and a call such as exp(float16) then crashes the process.
@@ -38,7 +40,7 @@ __kernel void vector_width(__global int *lanes) {
 
 
 class OpenCLDriver(Driver):
-    dialect = OpenCLC
+    dialect: type[OpenCLC] = OpenCLC
     has_halves = True
     most_arrays = 36  # at 24 bytes each, within the 1,024 that every device allows for arguments
 
@@ -47,6 +49,7 @@ class OpenCLDriver(Driver):
         self.device = device
         self.description = devices.describe(device)
         self.is_gpu = devices.is_gpu(cl, device)
+        self.is_integrated = devices.is_integrated(cl, device)
         self.largest_group = device.max_work_group_size
         self.shared_bytes = device.local_mem_size
         self.lacks = () if "cl_khr_fp64" in device.extensions else (dtypes.float64,)
@@ -61,12 +64,17 @@ class OpenCLDriver(Driver):
         self._freed: list[weakref.ref[Any]] = []
         self._upload_type = type("Upload", (cl.Buffer,), {})  # which allows weak references
         self._options = ["-cl-std=CL1.2", "-w"]
-        if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+        can_round = device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
+        if can_round:
             self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+        if self.is_gpu:
+            self.dialect = GpuOpenCLC if can_round else CorrectedDivisionOpenCLC
         self._largest_buffer, self._memory = device.max_mem_alloc_size, device.global_mem_size
         self._compiled: dict[str, Compiled] = {}
         self._launching = threading.Lock()  # a kernel's arguments are shared between threads
-        self._queued = self._queued_bytes = 0
+        self._queued: list[Any] = []  # an event for each launch that isn't known to have run
+        self._queued_bytes = 0
+        self._failure: Exception | None = None  # of work on the device
         self.vector_width = 4 if self.is_gpu else self._ask_vector_width()
 
     @property
@@ -83,7 +91,7 @@ class OpenCLDriver(Driver):
         return {"subnormal numbers": "arithmetic may take a float32 below 1.2e-38 for zero"}
 
     def device_count(self) -> int:
-        return len(devices.available(self.cl))
+        return devices.count(self.cl)
 
     def reset_peak(self) -> None:
         self.peak = self.in_use
@@ -99,11 +107,8 @@ class OpenCLDriver(Driver):
                     self.peak = max(self.peak, self.in_use)
                 return block
         self._make_room(size)
-        try:
-            with self._allocating:
-                return self.pool.take(size)
-        except self.cl.Error as error:
-            raise self._out_of_memory(size) from error
+        with self._allocating:
+            return self._needing_memory(size, lambda: self.pool.take(size))
 
     def upload(self, host: HostArray) -> Buffer:
         if not host.size:
@@ -114,19 +119,18 @@ class OpenCLDriver(Driver):
         self._queued_bytes += host.nbytes
         # Unlike a copy through the queue, this doesn't wait for the work before it.
         flags = self.cl.mem_flags.READ_WRITE | self.cl.mem_flags.COPY_HOST_PTR
-        try:
-            buffer = self._upload_type(self.context, flags, hostbuf=host)
-        except self.cl.Error as error:
-            raise self._out_of_memory(host.nbytes) from error
+        buffer = self._needing_memory(
+            host.nbytes, lambda: self._upload_type(self.context, flags, hostbuf=host)
+        )
         with self._allocating:  # as in the pool, the callback is C, which can't swallow a Ctrl-C
             self._uploads[weakref.ref(buffer, self._freed.append)] = host.nbytes
             self._uploaded += host.nbytes
         return buffer
 
     def download(self, buffer: Buffer, offset: int, host: HostArray) -> None:
-        devices.check_process()
-        self.cl.enqueue_copy(self.queue, host, _handle(buffer), src_offset=offset)
-        self._queued = self._queued_bytes = 0
+        self._wait(
+            lambda: self.cl.enqueue_copy(self.queue, host, _handle(buffer), src_offset=offset)
+        )
 
     def compile(self, code: Dialect) -> Compiled:
         devices.check_process()
@@ -141,16 +145,43 @@ class OpenCLDriver(Driver):
     def launch(self, kernel: Compiled, groups: int, size: int, arguments: Sequence[Any]) -> None:
         devices.check_process()
         handles = [x.buffer if type(x) is Block else x for x in arguments]
-        with self._launching:
-            kernel(self.queue, (groups * size,), (size,), *handles)
-        self._queued += 1
-        if self._queued > LONGEST_QUEUE:
+        try:
+            with self._launching:
+                self._queued.append(kernel(self.queue, (groups * size,), (size,), *handles))
+        except self.cl.Error:
+            self._launch_again(kernel, groups, size, handles)
+        if len(self._queued) > LONGEST_QUEUE:
             self.synchronize()
 
+    def _launch_again(self, kernel: Compiled, groups: int, size: int, handles: list[Any]) -> None:
+        """A driver may find memory for a buffer only when a kernel first uses it."""
+
+        def start() -> None:
+            with self._launching:
+                self._queued.append(kernel(self.queue, (groups * size,), (size,), *handles))
+
+        needed = sum(x.size for x in handles if isinstance(x, self.cl.MemoryObjectHolder))
+        self._retry(needed, start)
+
     def synchronize(self) -> None:
+        self._wait(self.queue.finish)
+
+    def _wait(self, blocking_call: Callable[[], object]) -> None:
+        """A failed kernel may fail no later call. Only waiting for its own event must tell."""
         devices.check_process()
-        self.queue.finish()
-        self._queued = self._queued_bytes = 0
+        if self._failure is None:
+            try:
+                with self._launching:  # so that no launch slips in unchecked
+                    blocking_call()
+                    if self._queued:
+                        self.cl.wait_for_events(self._queued)
+                    self._queued, self._queued_bytes = [], 0
+                return
+            except self.cl.Error as error:
+                self._failure = error
+        cause = f"the device was lost, or failed to run some work ({self._failure})"
+        fix = "start the program again, since no tensor on the device can be trusted"
+        raise errors.backend("opencl", cause, fix) from self._failure
 
     def _ask_vector_width(self) -> int:
         answer, buffer = np.zeros(1, np.int32), self.allocate(4)
@@ -179,10 +210,29 @@ class OpenCLDriver(Driver):
         if size > self._largest_buffer or needed > self._memory:
             raise self._out_of_memory(size)
         self.peak = max(self.peak, needed)
-        if self.pool.is_wasteful() or needed + 2 * self.pool.idle > self._memory:
-            self.synchronize()  # or the queue would keep the buffers alive beside their successors
-            with self._allocating:
-                self.pool.release_idle()
+        if self.pool.is_wasteful() or self.pool.held + self._uploaded + size > self._memory:
+            self._release_idle()
+
+    def _release_idle(self) -> None:
+        self.synchronize()  # or the queue would keep the buffers alive beside their successors
+        with self._allocating:
+            self.pool.release_idle()
+
+    def _needing_memory(self, size: int, action: Callable[[], Buffer]) -> Buffer:
+        try:
+            return action()
+        except self.cl.Error:
+            return self._retry(size, action)
+
+    def _retry(self, size: int, action: Callable[[], Any]) -> Any:
+        """Other programs use the device too, so it can be full before our own count says so."""
+        self._release_idle()
+        try:
+            return action()
+        except self.cl.Error as error:
+            if self.cl.status_code.to_string(error.code, "%d") in NO_MEMORY:
+                raise self._out_of_memory(size) from error
+            raise
 
     def _out_of_memory(self, size: int) -> errors.OutOfMemoryError:
         limit = f"the device has {self._memory:,}, and one array can have {self._largest_buffer:,}"

@@ -5,10 +5,12 @@ import functools
 import importlib
 import os
 import sys
+from collections.abc import Hashable
 from typing import Any
 
 from reftorch.base import errors
 from reftorch.compute.threads import get_num_threads
+from reftorch_kernels.cards import count_cards
 
 _DRIVERS = {
     "linux": "install your GPU's Vulkan driver, or Mesa's, which can also run on the CPU "
@@ -47,10 +49,21 @@ def import_wgpu() -> Any:
 
 
 def available(wgpu: Any) -> list[Any]:
-    """The adapters of Vulkan, Metal and Direct3D 12, real GPUs first."""
+    """The adapters of Vulkan, Metal and Direct3D 12, discrete GPUs first, then other GPUs."""
     found = wgpu.gpu.enumerate_adapters_sync()
     modern = [x for x in found if not x.info["backend_type"].startswith("OpenGL")]
-    return sorted(modern, key=lambda x: (not is_gpu(x), x.info["adapter_type"] != "DiscreteGPU"))
+    return sorted(modern, key=lambda x: (not is_gpu(x), is_integrated(x)))
+
+
+def count(wgpu: Any) -> int:
+    """The GPUs, which Windows lists once for each API; or without any, the software adapters."""
+    found = available(wgpu)
+    return count_cards(map(_model_and_driver, filter(is_gpu, found))) or len(found)
+
+
+def _model_and_driver(adapter: Any) -> tuple[Hashable, Hashable]:
+    info = adapter.info
+    return (info["vendor_id"], info["device_id"]), (info["backend_type"], info["description"])
 
 
 def choose(wgpu: Any, index: int) -> Any:
@@ -75,6 +88,10 @@ def open_device(wgpu: Any, adapter: Any) -> Any:
 
 def is_gpu(adapter: Any) -> bool:
     return str(adapter.info["adapter_type"]).endswith("GPU")
+
+
+def is_integrated(adapter: Any) -> bool:
+    return is_gpu(adapter) and adapter.info["adapter_type"] != "DiscreteGPU"
 
 
 def describe(adapter: Any) -> str:

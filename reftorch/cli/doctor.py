@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
         for finding in _each_device(name, arguments.timeout):
             backends.setdefault(name, []).append(finding)
             say(f"\n{_paragraph(finding)}")
-    auto = next((n for n in selection.auto_candidates() if backends[n][0].get("is_gpu")), "numpy")
+    auto = selection.auto_choice(lambda name: backends[name][0])
     say(f"\nREFTORCH_BACKEND=auto chooses {auto}.")
     chosen = _chosen(backends, auto, arguments.timeout)
     say(f"\nThe chosen backend:\n{_paragraph(chosen, brief=True)}")

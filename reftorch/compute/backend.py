@@ -60,6 +60,7 @@ class Backend:
     patch_bytes: int | None = None  # the most that a convolution unfolds at once
     fewest_patches = 0  # that it unfolds at once even so, since each part reads all the filters
     is_gpu = False  # real graphics hardware, and not a CPU that imitates it
+    is_integrated = False  # a GPU that shares the host's memory, and so ranks below a discrete one
     has_values = True  # False on the meta device, where nothing can be read, checked or drawn
 
     def __init__(self, device_type: str, xp: Namespace, index: int | None = 0) -> None:

@@ -51,6 +51,7 @@ def facts(backend: Backend) -> Finding:
         "device_count": backend.device_count(),
         "description": backend.describe(),
         "is_gpu": bool(backend.is_gpu),
+        "is_integrated": bool(backend.is_integrated),
         "dtypes": [dtype.name for dtype in supported],
         "emulated": [dtype.name for dtype in supported if dtype in backend.emulated],
         "fallbacks": backend.fallbacks(),

@@ -9,6 +9,7 @@ import contextlib
 import difflib
 import functools
 import os
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -20,6 +21,7 @@ from reftorch.compute.backend import Backend
 from reftorch.compute.meta.backend import MetaBackend
 
 _BEST_FIRST = ("cupy", "opencl", "webgpu")
+_BEST_FIRST_ON_MACOS = ("cupy", "webgpu", "opencl")  # Apple has given up OpenCL for Metal
 _NEVER_A_GPU = ("numpy", "strict")
 
 _started: dict[tuple[str, int | None], Backend] = {}
@@ -104,19 +106,33 @@ def host() -> Backend:
 
 def auto_candidates() -> list[str]:
     """The backends that may have a GPU, best first. Plug-ins come after ours."""
-    plug_ins = sorted(set(installed()) - {*_BEST_FIRST, *_NEVER_A_GPU})
-    return [name for name in _BEST_FIRST if name in installed()] + plug_ins
+    ours = _BEST_FIRST_ON_MACOS if sys.platform == "darwin" else _BEST_FIRST
+    plug_ins = sorted(set(installed()) - {*ours, *_NEVER_A_GPU})
+    return [name for name in ours if name in installed()] + plug_ins
+
+
+def auto_choice(examine: Callable[[str], probe.Finding]) -> str:
+    """The first backend with a discrete GPU that works, or else with an integrated one."""
+    integrated = []
+    for name in auto_candidates():
+        finding = examine(name)
+        if finding["status"] == "works" and finding["is_gpu"]:
+            if not finding["is_integrated"]:
+                return name
+            integrated.append(name)
+    return integrated[0] if integrated else "numpy"
 
 
 def _best() -> tuple[str, int | None]:
-    """The first GPU that works. No driver enters this process before it has passed a probe."""
-    for name in auto_candidates():
+    """No driver enters this process before it has passed a probe."""
+
+    def examine(name: str) -> probe.Finding:
         finding = probe.probe(name)
-        if finding["status"] == "works" and finding["is_gpu"]:
-            return name, None
         if finding["status"] not in ("works", "unavailable"):
             warnings.warn(f"auto passes over {name}: {finding['cause']}", stacklevel=2)
-    return "numpy", None
+        return finding
+
+    return auto_choice(examine), None
 
 
 def setting() -> tuple[str, int | None]:
@@ -126,7 +142,7 @@ def setting() -> tuple[str, int | None]:
 
 
 @functools.cache
-def named_by_setting() -> tuple[str, int | None]:
+def _resolved_setting() -> tuple[str, int | None]:
     name, index = setting()
     if name == "meta":
         fix = 'unset REFTORCH_BACKEND, and call torch.set_default_device("meta")'
@@ -137,6 +153,12 @@ def named_by_setting() -> tuple[str, int | None]:
         fix = "leave the index out, or name the backend that it belongs to"
         raise errors.backend(f"auto:{index}", "auto chooses the device too", fix)
     return _best()
+
+
+def named_by_setting() -> tuple[str, int | None]:
+    """The first device, "cuda:0". It is the one named, or else the preferred one, or rank 0's."""
+    name, index = _resolved_setting()
+    return name, shared_index(0) if _local_ranks > 1 else index
 
 
 def chosen_name() -> tuple[str, int | None]:
@@ -160,15 +182,21 @@ def shared_index(index: int) -> int | None:
     """
     if not 0 <= index < _local_ranks or _local_ranks == 1:
         return index
-    name, named = named_by_setting()
+    name, named = _resolved_setting()
     if named is not None:
         return named
-    first = load(name)
-    count = first.device_count()
-    # GPUs are listed first. A rank on a CPU device would hold all the others up.
-    while count > 1 and first.is_gpu and not load(name, count - 1).is_gpu:
-        count -= 1
-    return index % count if count > 1 else first.index
+    preferred = load(name)
+    first, last = 0, preferred.device_count() - 1
+    # A rank on a lesser kind of device would hold all the others up.
+    while first < (preferred.index or 0) and _is_lesser(load(name, first), preferred):
+        first += 1
+    while last > first and preferred.is_gpu and _is_lesser(load(name, last), preferred):
+        last -= 1
+    return first + index % (last - first + 1) if last > first else preferred.index
+
+
+def _is_lesser(device: Backend, gpu: Backend) -> bool:
+    return not device.is_gpu or (device.is_integrated and not gpu.is_integrated)
 
 
 @functools.cache

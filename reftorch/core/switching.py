@@ -24,4 +24,7 @@ def set_device(device: DeviceLike) -> None:
     if wanted.type not in ("cuda", current.device_type) or wanted.index is None:
         problem = f"expected an index, or a device such as '{current}', got {device!r}"
         raise errors.value("set_device", problem)
-    selection.choose_index(selection.shared_index(wanted.index))
+    if wanted == Device("cuda", 0) and selection.setting()[1] is None:
+        selection.choose_index(selection.named_by_setting()[1])  # which may not have the index 0
+    else:
+        selection.choose_index(selection.shared_index(wanted.index))

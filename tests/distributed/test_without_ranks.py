@@ -86,20 +86,25 @@ def test_cores_are_shared_unless_the_launcher_has_divided_them(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("gpus", "named", "dealt"),
-    [
-        ([True] * 4, None, [0, 1, 2, 3]),
-        ([True, True, False], None, [0, 1, 0, 1]),
-        ([True, False], None, [0, 0, 0, 0]),
-        ([True] * 4, 2, [2, 2, 2, 2]),
+    ("kinds", "preferred", "named", "dealt"),
+    [  # d is a discrete GPU, i an integrated one, and c a CPU
+        ("dddd", 0, None, [0, 1, 2, 3]),
+        ("ddc", 0, None, [0, 1, 0, 1]),
+        ("dc", 0, None, [0, 0, 0, 0]),
+        ("dddd", 0, 2, [2, 2, 2, 2]),
+        ("id", 1, None, [1, 1, 1, 1]),
+        ("idd", 1, None, [1, 2, 1, 2]),
+        ("ddi", 1, None, [0, 1, 0, 1]),
     ],
 )
-def test_devices_are_dealt_out_to_four_ranks(gpus, named, dealt, monkeypatch):
-    def load(name, index=0):
-        return SimpleNamespace(index=index, is_gpu=gpus[index], device_count=lambda: len(gpus))
+def test_devices_are_dealt_out_to_four_ranks(kinds, preferred, named, dealt, monkeypatch):
+    def load(name, index=preferred):
+        kind = {"is_gpu": kinds[index] != "c", "is_integrated": kinds[index] == "i"}
+        return SimpleNamespace(index=index, device_count=lambda: len(kinds), **kind)
 
     monkeypatch.setattr(selection, "load", load)
-    monkeypatch.setattr(selection, "named_by_setting", lambda: ("opencl", named))
+    monkeypatch.setattr(selection, "_resolved_setting", lambda: ("opencl", named))
     monkeypatch.setattr(selection, "_local_ranks", 4)
     assert [selection.shared_index(local_rank) for local_rank in range(4)] == dealt
+    assert selection.chosen_name() == selection.named_by_setting() == ("opencl", dealt[0])
     assert selection.shared_index(7) == 7  # no rank's, so it stays an error

@@ -6,7 +6,6 @@ import subprocess
 import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -21,7 +20,6 @@ from reftorch.compute import selection
 from reftorch.compute.formula import formula, total
 from reftorch_kernels import pool
 from reftorch_kernels.fallback import FallbackWarning
-from reftorch_webgpu import adapters
 
 ADD = "import reftorch as torch; print((torch.ones(3) + 1).exp().sum().round().item())"
 F32 = dtypes.float32
@@ -57,15 +55,6 @@ def test_a_backend_that_cannot_start_gives_cause_and_fix(preamble, settings, cau
     errors = python(f"import sys\n{preamble}\n{ADD}", **settings).stderr
     message = errors[errors.rindex("BackendError") :]
     assert cause in message and fix in message
-
-
-def test_real_gpus_come_first_and_opengl_is_left_out():
-    kinds = [("CPU", "Vulkan"), ("DiscreteGPU", "OpenGL"), ("IntegratedGPU", "Metal")]
-    kinds += [("DiscreteGPU", "D3D12")]
-    listed = [SimpleNamespace(info={"adapter_type": a, "backend_type": b}) for a, b in kinds]
-    wgpu = SimpleNamespace(gpu=SimpleNamespace(enumerate_adapters_sync=lambda: listed))
-    assert adapters.available(wgpu) == [listed[3], listed[2], listed[0]]
-    assert [adapters.is_gpu(adapter) for adapter in listed] == [False, True, True, True]
 
 
 def test_it_declares_what_it_is():

@@ -159,4 +159,4 @@ def test_it_is_never_the_accelerator(monkeypatch):
     assert "meta" not in [*selection.installed(), *selection.auto_candidates()]
     monkeypatch.setenv("REFTORCH_BACKEND", "meta")
     with pytest.raises(RuntimeError, match="set_default_device"):
-        selection.named_by_setting.__wrapped__()
+        selection._resolved_setting.__wrapped__()
