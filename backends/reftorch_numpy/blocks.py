@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from reftorch.base.layout import dimension_order
-from reftorch.base.shapes import Shape
+from reftorch.base.shapes import Shape, inverse_permutation, remembered
 from reftorch.compute.formula import Array
 from reftorch_numpy.parallel import in_parallel
 
@@ -26,13 +26,13 @@ Block = tuple[slice, ...]
 class Blocks:
     """Numbered blocks that cover the operands. Each lies together in memory and has whole rows."""
 
-    def __init__(self, operands: Sequence[Array], reduced: Shape) -> None:
-        self.shape = shape = np.broadcast(*operands).shape
-        self.order = _order_of_result(operands)
+    def __init__(self, shape: Shape, order: Shape, reduced: Shape, uncut: int) -> None:
+        """Up to `uncut` elements make one block."""
+        self.shape, self.order = shape, order
         self.starts: dict[int, range] = {}  # for each dimension that is cut
         size = math.prod(shape)
         for dim in self.order:
-            if size <= (BLOCK_SIZE if self.starts else LARGE) or (
+            if size <= (BLOCK_SIZE if self.starts else uncut) or (
                 dim in reduced and shape[dim] > 1
             ):
                 break
@@ -77,7 +77,7 @@ class Blocks:
             block = self[number]
             return function(*[[_part(array, block) for array in group] for group in groups])
 
-        return in_parallel(work, range(self.count))
+        return in_parallel(work, range(self.count)) if self.starts else [function(*groups)]
 
     def __getitem__(self, number: int) -> Block:
         block = [slice(None)] * len(self.shape)
@@ -87,10 +87,17 @@ class Blocks:
         return tuple(block)
 
 
-def _order_of_result(operands: Sequence[Array]) -> Sequence[int]:
+def covering(operands: Sequence[Array], reduced: Shape, uncut: int) -> Blocks:
+    return _remembered(np.broadcast(*operands).shape, _order_of_result(operands), reduced, uncut)
+
+
+_remembered = remembered(Blocks)
+
+
+def _order_of_result(operands: Sequence[Array]) -> Shape:
     """How NumPy would lay a result out in memory. Their corners are enough to ask with."""
     if all(x.flags.c_contiguous for x in operands):
-        return range(max(x.ndim for x in operands))
+        return tuple(range(max([x.ndim for x in operands])))
     corners = [x[(slice(2),) * x.ndim] for x in operands]
     return dimension_order(np.nditer([*corners, None], ["zerosize_ok"]).operands[-1].strides)
 
@@ -107,5 +114,6 @@ def _part(operand: Array, block: Block) -> Array:
 
 def empty_in_order(shape: Sequence[int], dtype: np.dtype[Any], order: Sequence[int]) -> Array:
     """An array whose dimensions lie in memory in this order, from the outermost in."""
-    array = np.empty([shape[dim] for dim in order], dtype)
-    return array.transpose([order.index(dim) for dim in range(len(shape))])
+    return np.empty([shape[dim] for dim in order], dtype).transpose(
+        inverse_permutation(tuple(order))
+    )

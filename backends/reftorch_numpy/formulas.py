@@ -13,8 +13,9 @@ from reftorch.base.dtypes import DType, Number
 from reftorch.compute.backend import Flags
 from reftorch.compute.formula import Array, Formula, identity
 from reftorch_numpy import blocks, halves, programs
-from reftorch_numpy.blocks import LARGE
+from reftorch_numpy.blocks import BLOCK_SIZE, LARGE
 from reftorch_numpy.formula_namespace import XP
+from reftorch_numpy.parallel import available_threads
 
 
 @functools.cache
@@ -53,9 +54,11 @@ def run(
                 is_loaded = False
         arrays.append(x)
     if formula is identity and arrays[0].dtype is stored:  # a copy has nothing to widen
+        if out is None and (not is_large or available_threads() == 1):
+            return arrays[0].copy("K")
         working, is_loaded = stored, True
     if is_large:
-        pieces = blocks.Blocks(arrays, flags.get("axis", ()))
+        pieces = blocks.covering(arrays, flags.get("axis", ()), _uncut(formula))
         if pieces.count > 1 or not formula.is_sum:
             return _in_blocks(formula, arrays, pieces, working, stored, flags, out or ())
         outputs = _sum(formula, working, flags, arrays)
@@ -67,6 +70,16 @@ def run(
         _store(out, outputs)
         return tuple(out) if isinstance(outputs, tuple) else out[0]
     return as_results(outputs, stored, arrays)
+
+
+def _uncut(formula: Formula) -> int:
+    """One thread cuts only to keep temporaries in the cache.
+
+    A sum is cut alike for any number of threads, so that it rounds alike.
+    """
+    if formula.is_sum or available_threads() > 1:
+        return LARGE
+    return BLOCK_SIZE
 
 
 def _in_blocks(
@@ -149,7 +162,7 @@ def _call(formula: Formula, working: np.dtype[Any], flags: Flags, arrays: Sequen
 
 def _sum(formula: Formula, working: np.dtype[Any], flags: Flags, arrays: Sequence[Array]) -> Array:
     """A sum over the outer dimensions, as the sum of its blocks' sums."""
-    pieces = blocks.Blocks(arrays, ())
+    pieces = blocks.covering(arrays, (), LARGE)
     if any(len(starts) > 1 and dim not in flags["axis"] for dim, starts in pieces.starts.items()):
         return _call(formula, working, flags, arrays)
     on_block = functools.partial(_call, formula, working, flags)
@@ -161,7 +174,7 @@ def _sum(formula: Formula, working: np.dtype[Any], flags: Flags, arrays: Sequenc
 
 
 def _scalar(number: Number, dtype: DType | None) -> Array:
-    if dtype is None and type(number) is int and abs(number) < 2**63:
+    if dtype in (None, dtypes.int64) and type(number) is int and abs(number) < 2**63:
         return constant(number, numpy_dtype(dtypes.int64))
     dtype = dtype or dtypes.dtype_of_number(number)
     return np.array(dtypes.convert(number, dtype), numpy_dtype(dtype))

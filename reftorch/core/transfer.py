@@ -4,7 +4,12 @@ import warnings
 
 from reftorch.base import errors, frames
 from reftorch.base.dtypes import DType, bool_
-from reftorch.base.memory_format import MemoryFormat, preserve_format, strides_like
+from reftorch.base.memory_format import (
+    MemoryFormat,
+    contiguous_format,
+    preserve_format,
+    strides_like,
+)
 from reftorch.base.shapes import Shape
 from reftorch.compute import casting, selection
 from reftorch.compute.backend import Backend
@@ -31,7 +36,12 @@ def _strides_of_copy(x: Tensor, memory_format: MemoryFormat) -> Shape | None:
 @primitive(x=lambda grad: grad, conjugate=False)
 def clone(x: Tensor, memory_format: MemoryFormat = preserve_format) -> Tensor:
     """A copy with its own memory."""
-    array = x._backend.cast(x._array, x._dtype.stored_as, x._dtype.stored_as)
+    xp, stored = x._backend.xp, x._dtype.stored_as
+    if memory_format is contiguous_format and x._strides is not None:
+        # A cast would keep the old order in memory, and the first view would have to copy again.
+        array = xp.reshape(x._array, x._shape, copy=True)
+    else:
+        array = x._backend.cast(x._array, stored, stored)
     out = wrap(array, x._dtype, x._backend, _strides_of_copy(x, memory_format))
     return with_bounds_of(out, [x])
 

@@ -111,8 +111,8 @@ def divide(input: Any, other: Tensor) -> Tensor:
 
 
 attach("__rtruediv__", "__rdiv__")(_binary(_swapped(divide), divide, is_reflected=True))
-_matmul = attach("__matmul__")(_binary(matmul, matmul))  # released pickles have this name
-attach("__rmatmul__")(_binary(_swapped(matmul), matmul, is_reflected=True))
+_matmul = attach("__matmul__")(_binary(_body("matmul"), matmul))  # released pickles have this name
+attach("__rmatmul__")(_binary(_swapped(_body("matmul")), matmul, is_reflected=True))
 
 
 def _unary(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
