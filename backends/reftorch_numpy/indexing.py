@@ -24,7 +24,7 @@ def key(first: int, indices: Indices) -> tuple[Array, ...] | None:
             index = _own_places(given.shape[dim], given.ndim - dim)
         # NumPy goes through an index in its memory order, and the last write must win.
         arrays.append(np.ascontiguousarray(index) if index.ndim > 1 else index)
-    return (*(ALL,) * first, *arrays, ...)
+    return (ALL,) * first + (*arrays, ...)
 
 
 @functools.lru_cache(maxsize=64)

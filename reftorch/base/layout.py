@@ -59,7 +59,8 @@ class Layout(NamedTuple):
 
     def overlaps(self, other: "Layout") -> bool:
         """Whether two layouts surely share cells. As in PyTorch, one with gaps is not examined."""
-        if self.offset >= other.end or other.offset >= self.end:
+        first, second = (self, other) if self.offset <= other.offset else (other, self)
+        if first.end <= second.offset:
             return False
         return 0 not in self.shape + other.shape and self.is_dense() and other.is_dense()
 

@@ -36,7 +36,8 @@ def three_parts(shape: Shape, first: int, count: int) -> Shape:
     return math.prod(shape[:first]), math.prod(shape[first:last]), math.prod(shape[last:])
 
 
-def taken_shape(shape: Shape, first: int, chosen: Sequence[Shape | None]) -> Shape:
+@remembered
+def taken_shape(shape: Shape, first: int, *chosen: Shape | None) -> Shape:
     """The shape of what is read, by indices of the `chosen` shapes."""
     middle: Shape = ()
     for index in chosen:
@@ -55,7 +56,9 @@ def index_take(
     backend: Backend, cells: Array, layout: Layout, first: int, indices: Indices
 ) -> Array:
     xp = backend.xp
-    shape = taken_shape(layout.shape, first, [None if x is None else x.shape for x in indices])
+    shape = taken_shape(
+        layout.shape, first, *[None if x is None else tuple(x.shape) for x in indices]
+    )
     if not layout.is_contiguous() and 0 < VISIT * math.prod(shape) < math.prod(layout.shape):
         taken = xp.take(
             cells, _addresses(backend, layout, first, indices)

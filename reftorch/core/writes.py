@@ -130,7 +130,10 @@ assign: Callable[..., Tensor] = Primitive("assign", _assign, record=_hand_over_h
 
 def overwrite(destination: Tensor, source: Tensor) -> Tensor:
     """Write `source` into all of `destination`, broadcasting and casting it."""
-    return assign(destination, overwritten(destination, source), False)
+    is_alike = source._shape == destination._shape and source._dtype is destination._dtype
+    if not is_alike or will_record(destination, source):
+        source = overwritten(destination, source)
+    return assign(destination, source, False)
 
 
 def _zeros(grad: Tensor, old_shape: Shape) -> Tensor:

@@ -58,7 +58,7 @@ def public(
                 return intercept(Call(name, function, args, kwargs, entry.run), overridable)
             if direct is None:
                 return entry.run(args, kwargs, form)
-            result = direct(*args, **kwargs)
+            result = direct(*args, **kwargs) if kwargs else direct(*args)
             if type(result) is not Tensor or not result._requires_grad:
                 failures.note_missing_history(name, result, args)
             return result

@@ -193,7 +193,9 @@ def with_grad_fn_name(name: str, body: F, signature: inspect.Signature) -> F:
 
     def named(*args: Any, **kwargs: Any) -> Any:
         start = next(clock)
-        result = body(*args, **kwargs)
+        result = body(*args, **kwargs) if kwargs else body(*args)
+        if type(result) is Tensor and result._edge is None:
+            return result
         out = result[0] if isinstance(result, tuple) else result
         if not isinstance(out, Tensor) or out._edge is None or out._edge.node.birth < start:
             return result

@@ -11,10 +11,11 @@ from reftorch.base.dtypes import DType, Number
 from reftorch.base.layout import Layout, contiguous
 from reftorch.base.memory_format import MemoryFormat, TensorLayout, preserve_format, strides_like
 from reftorch.compute.backend import Backend, HostArray, quietly
-from reftorch.core import transfer, writes
+from reftorch.core import transfer
 from reftorch.core.creation import filled, from_host, positions
 from reftorch.core.device import DeviceLike, backend_for, device_of
-from reftorch.core.tensor import Tensor, alias
+from reftorch.core.primitive import primitive
+from reftorch.core.tensor import Tensor, alias, wrap
 from reftorch.dispatch.declare import Out, function, method
 from reftorch.dispatch.operands import (
     Operand,
@@ -395,7 +396,17 @@ def eye(
     dtype = checked_dtype("eye", dtype, dtypes.get_default_dtype())
     if dtype in dtypes.WIDE_UNSIGNED:
         raise errors.shell_dtype("eye", dtype)
-    backend = backend_for(device)
-    out = filled((n, m), 0, dtype, backend)
-    writes.overwrite(alias(out, Layout((min(n, m),), (m + 1,))), filled((), 1, dtype, backend))
-    return as_leaf(out, requires_grad)
+    out = _eye(n, m, dtypes.bool_ if dtype.is_shell else dtype, backend_for(device))
+    return as_leaf(transfer.cast(out, dtype), requires_grad)
+
+
+@primitive()
+def _eye(n: int, m: int, dtype: DType, backend: Backend) -> Tensor:
+    """Zeros, with a one in every (m + 1)-th cell."""
+    xp, native = backend.xp, backend.native(dtype)
+    cells, diagonal = xp.zeros((n * m,), dtype=native), Layout((min(n, m),), (m + 1,))
+    if n and m:
+        cells = backend.write(
+            cells, diagonal, xp.full(diagonal.shape, dtypes.convert(1, dtype), dtype=native)
+        )
+    return wrap(xp.reshape(cells, (n, m)), dtype, backend)

@@ -37,7 +37,7 @@ def flat_index(x: Tensor, shape: Shape, indices: Indices, first: int) -> Array:
 
 
 def taken_shape(shape: Shape, indices: Indices, first: int) -> Shape:
-    return indexing.taken_shape(shape, first, [None if x is None else x._shape for x in indices])
+    return indexing.taken_shape(shape, first, *[None if x is None else x._shape for x in indices])
 
 
 def take(x: Tensor, indices: Indices, first: int, strides: Shape | None) -> Tensor:

@@ -134,20 +134,21 @@ def from_numpy(array: HostArray, /) -> Tensor:
     if not isinstance(array, np.ndarray):
         raise errors.wrong_type("from_numpy", "the argument", "a NumPy array", array)
     dtype = dtype_of_array("from_numpy", array)
-    layout = _layout_of(array.shape, array.strides, array.dtype)
-    if array.flags.c_contiguous:
-        cells = np.asarray(array).ravel()
+    layout, is_contiguous = _layout_of(array.shape, array.strides, array.dtype)
+    if is_contiguous and type(array) is np.ndarray:
+        cells = array.ravel()
     else:
         cells = np.lib.stride_tricks.as_strided(array, (layout.end,), (array.itemsize,))
     return over_memory(cells, layout, dtype, selection.host())
 
 
 @remembered
-def _layout_of(shape: Shape, byte_strides: Shape, dtype: np.dtype[Any]) -> Layout:
+def _layout_of(shape: Shape, byte_strides: Shape, dtype: np.dtype[Any]) -> tuple[Layout, bool]:
     if not dtype.isnative or any(stride < 0 or stride % dtype.itemsize for stride in byte_strides):
         problem = "tensors have no negative or odd strides, nor foreign byte order; pass a copy"
         raise errors.value("from_numpy", problem)
-    return Layout(shape, tuple(stride // dtype.itemsize for stride in byte_strides))
+    layout = Layout(shape, tuple(stride // dtype.itemsize for stride in byte_strides))
+    return layout, layout.is_contiguous()
 
 
 @method()

@@ -293,7 +293,8 @@ def _put(view: Tensor, indices: Indices, values: Tensor, accumulate: bool) -> No
     if view._dtype in dtypes.WIDE_UNSIGNED:
         raise errors.shell_dtype("index_put_", view._dtype)
     writes.prepare("index_put_", view, values)
-    dim, (last, _) = list(indices.items())[-1]
+    dim = max(indices)
+    last = indices[dim].positions
     if len(indices) == 1 and last._dtype in MASKS and values.numel() == 1 and not accumulate:
         # One value under one mask may have any dtype, and be a part of the destination.
         values = transfer.copy(values, view._dtype, view._backend)
@@ -306,7 +307,8 @@ def _put(view: Tensor, indices: Indices, values: Tensor, accumulate: bool) -> No
     indices = _without_masks(view, indices, lambda mask: true_positions(mask, count))
     x, chosen, first = _side_by_side(view, indices)
     shape = gather.taken_shape(x._shape, chosen, first)
-    values = _fitted_values("index_put_", values, shape)
+    if values._shape != shape:
+        values = _fitted_values("index_put_", values, shape)
     if values._dtype is not x._dtype:
         problem = f"the values are {values.dtype}, and must be {x.dtype} like the destination"
         raise errors.dtype("index_put_", problem)

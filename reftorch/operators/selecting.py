@@ -26,6 +26,7 @@ from reftorch.operators.masks import true_positions
 from reftorch.operators.reshaping import as_own
 from reftorch.operators.scatter_reduce import REDUCTIONS
 from reftorch.operators.scatter_reduce import scatter_reduce as reduced_into
+from reftorch.operators.slicing import select_view
 
 
 def at_least_1d(x: Tensor) -> Tensor:
@@ -60,18 +61,21 @@ def _single_value(name: str, x: Tensor, value: Operand) -> Tensor:
 def _checked_places(name: str, x: Tensor, dim: int, index: Tensor) -> tuple[Indices, int]:
     """The indices, and the first dimension that they index."""
     check_not_shell(name, x._dtype)
-    dim = wrap_dim(name, dim, x.ndim)
+    dim = wrap_dim(name, dim, len(x._shape))
     if 0 in index._shape:  # it chooses nothing, so any shape and dtype will do
-        return [index.new_zeros(index._shape, dtype=dtypes.int64, device=x.device)] * x.ndim, 0
+        return [index.new_zeros(index._shape, dtype=dtypes.int64, device=x.device)] * len(
+            x._shape
+        ), 0
     index = at_least_1d(_index(name, x, index))
     ours, theirs = replaced(index._shape, dim), replaced(x._shape, dim)
-    if index.ndim != x.ndim or not _fits(ours, theirs):
+    if len(index._shape) != len(x._shape) or not _fits(ours, theirs):
         problem = f"an index of shape {index._shape} doesn't fit within shape {x._shape}"
         raise errors.shape(name, f"{problem}, apart from dimension {dim}")
     # A vector that is expanded over the other dimensions names whole slices.
     names_slices = index._strides and ours == theirs and not any(replaced(index._strides, dim))
     if names_slices:
-        index = index.as_strided((index._shape[dim],), (index.stride(dim),))
+        for other in reversed(replaced(tuple(range(len(x._shape))), dim)):
+            index = select_view(index, other, 0)
     check_bounds(name, index, dim, x._shape[dim], error=errors.runtime)
     return ([index], dim) if names_slices else (coordinates(index, dim), 0)
 
@@ -95,9 +99,9 @@ def _scattered_part(name: str, x: Tensor, src: Tensor, index: Tensor) -> Tensor:
     """The corner of `src` that `index` covers."""
     check_same_dtype(name, x, src)
     src, shape = at_least_1d(transfer.to_device_of(name, x, src)), index._shape or (1,)
-    if not index.numel():
+    if 0 in shape:
         return src.reshape(-1)[:0].reshape(shape)
-    if src.ndim != len(shape) or not _fits(shape, src._shape):
+    if len(src._shape) != len(shape) or not _fits(shape, src._shape):
         raise errors.shape(name, f"an index of shape {shape} doesn't fit within src's {src._shape}")
     return src if src._shape == shape else src[tuple(slice(size) for size in shape)]
 
@@ -183,8 +187,8 @@ def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None) -> Te
 def _slice_index(
     name: str, x: Tensor, dim: int, index: Tensor, from_end: bool = False
 ) -> tuple[int, Tensor]:
-    dim = wrap_dim(name, dim, x.ndim)
-    if index.ndim > 1:
+    dim = wrap_dim(name, dim, len(x._shape))
+    if len(index._shape) > 1:
         raise errors.index(name, f"the index must be a vector, not of shape {index._shape}")
     index = at_least_1d(_index(name, x, index))
     check_bounds(name, index, dim, x._shape[dim], from_end)
@@ -195,7 +199,7 @@ def _slices(name: str, x: Tensor, dim: int, index: Tensor, source: Tensor) -> Te
     """`source`, once it is known to hold a slice of `x` for each index."""
     check_not_shell(name, x._dtype)
     check_same_dtype(name, x, source)
-    source, wanted = at_least_1d(source), replaced(x._shape, dim, index.numel())
+    source, wanted = at_least_1d(source), replaced(x._shape, dim, index._shape[0])
     if source._shape != wanted:
         only_count = replaced(source._shape, dim) == replaced(wanted, dim)
         error = errors.index if only_count and name == "index_copy" else errors.shape
@@ -239,7 +243,7 @@ def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor
 @partial_write
 def index_fill(input: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
     """`input`, with `value` throughout the slices that `index` names."""
-    if index.ndim > 1:
+    if len(index._shape) > 1:
         raise errors.shape("index_fill", f"the index must be a vector, not of shape {index._shape}")
     x = at_least_1d(input)
     dim, index = _slice_index("index_fill", x, dim, index, from_end=True)
