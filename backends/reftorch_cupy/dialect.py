@@ -37,6 +37,14 @@ ROUND_PRODUCTS = """\
 #endif
 """
 ROUNDED_PRODUCT = {dtypes.float32: "__fmul_rn", dtypes.float64: "__dmul_rn"}
+# HIP's compiler would take a struct apart, and load its members one or two at a time.
+VECTOR = """\
+#ifdef __HIP__
+#define VECTOR(name, type) typedef type name __attribute__((ext_vector_type(4)))
+#else
+#define VECTOR(name, type) struct alignas(4 * sizeof(type)) name { type x, y, z, w; }
+#endif
+"""
 BIT_WORDS = {
     "inline": "__device__ inline",
     "float": "float",
@@ -64,9 +72,13 @@ class CudaC(CFamily):
 
     def shared_vectors(self, name: str, dtype: DType, size: int) -> None:
         self.dtypes[name] = dtype
-        lanes = f"{self._type(dtype)} x, y, z, w;"
-        self.line(f"struct alignas({4 * dtype.itemsize}) {name}_vector {{ {lanes} }};")
-        self.line(f"__shared__ {name}_vector {name}[{size}];")
+        self.line(f"__shared__ {self._vector_type(name, dtype)} {name}[{size}];")
+
+    def _vector_type(self, name: str, dtype: DType) -> str:
+        """Declare a type for vectors of four, and return its name."""
+        self._helpers[VECTOR] = None
+        self.line(f"VECTOR({name}_vector, {C_TYPES[dtype]});")
+        return f"{name}_vector"
 
     def load_vector(self, name: str, array: str, at: Expression) -> list[str]:
         self.line(f"const {array}_vector {name} = {array}[{at}];")
@@ -84,10 +96,9 @@ class CudaC(CFamily):
         return f"(unsigned long long)&{self._element(array, at)} % {size} == 0"
 
     def load_four(self, name: str, array: str, at: Expression) -> list[str]:
-        dtype = self.in_memory(array)
-        self.line(f"struct alignas({4 * dtype.itemsize}) Four {{ {C_TYPES[dtype]} lanes[4]; }};")
-        self.line(f"const Four {name} = *(const Four *)&{self._element(array, at)};")
-        return [self._unpacked(array, f"{name}.lanes[{lane}]") for lane in range(4)]
+        vector = self._vector_type(name, self.in_memory(array))
+        self.line(f"const {vector} {name} = *(const {vector} *)&{self._element(array, at)};")
+        return [self._unpacked(array, f"{name}.{lane}") for lane in "xyzw"]
 
     def first_lanes(self, count: str, width: int) -> str:
         raise AssertionError("kernels of the GPU variant have no vectors")

@@ -1,6 +1,6 @@
 """A backend made of a driver and our own kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -10,10 +10,9 @@ from reftorch.base.layout import Layout
 from reftorch.base.window import Window
 from reftorch.compute import selection
 from reftorch.compute.backend import NO_FLAGS, Backend, Flags, HostArray
-from reftorch.compute.convolution import is_depthwise
-from reftorch.compute.formula import Array, Formula, identity, plus
+from reftorch.compute.formula import Array, Formula, identity
 from reftorch.compute.scan import Scanned, Step
-from reftorch_kernels import depthwise, formulas
+from reftorch_kernels import formulas, tuning
 from reftorch_kernels.array import DeviceArray
 from reftorch_kernels.device import Device
 from reftorch_kernels.driver import Driver
@@ -21,7 +20,8 @@ from reftorch_kernels.fallback import declared, lacking, on_host
 from reftorch_kernels.manipulation import by_parts, contiguous, join_complex, reshape
 from reftorch_kernels.namespace import DeviceNamespace
 from reftorch_kernels.scan import scan
-from reftorch_kernels.templates import convolution_cpu, foreach, indexing, matmul, windows
+from reftorch_kernels.templates import foreach, indexing, matmul, windows
+from reftorch_kernels.templates.convolution import kernels_for, kernels_for_image_grad
 
 # The most that a convolution unfolds at once. A GPU needs more work to keep it busy.
 CPU_PATCH_BYTES, GPU_PATCH_BYTES = 8 * 2**20, 256 * 2**20
@@ -67,6 +67,9 @@ class KernelBackend(Backend):
             variant: KernelBackend(name, index, driver, variant)
             for variant in driver.kernel_variants
         }
+
+    def tune(self) -> Iterator[str]:
+        return tuning.tune(self.device) if self.device.is_gpu else super().tune()
 
     def synchronize(self) -> None:
         self.device.driver.synchronize()
@@ -145,12 +148,10 @@ class KernelBackend(Backend):
         return indexing.scatter_add(contiguous(values), contiguous(index), size)
 
     def matmul(self, a: Array, b: Array, dtype: DType, bias: Array | None = None) -> Array:
-        if a.dtype not in dtypes.HALVES:
-            return super().matmul(a, b, dtype, bias)
-        product, wide = matmul.matmul(a, b), dtype.computed_in
-        if bias is None:
-            return product
-        return self.run(plus, [product, bias], wide, wide, out=[product])
+        are_matrices = min(a.ndim, b.ndim) >= 2 and (bias is None or bias.ndim <= 2)
+        if are_matrices and dtype.is_floating_point and not lacking(self.device, dtype):
+            return matmul.matmul(a, b, bias)
+        return super().matmul(a, b, dtype, bias)
 
     def scan(
         self,
@@ -184,22 +185,18 @@ class KernelBackend(Backend):
         return windows.fold(patches, window)
 
     def convolve(self, images: Array, weight: Array, window: Window, groups: int) -> Array:
-        if convolution_cpu.applies(images, weight, weight.shape[0], groups):
-            return convolution_cpu.convolve(images, weight, window, groups)
-        if is_depthwise(images, weight.shape[0], groups):
-            return depthwise.convolve(images, weight, window)
+        if kernels := kernels_for(images, images.shape[1], weight.shape[0], window, groups):
+            return kernels.convolve(images, weight, window, groups)
         return super().convolve(images, weight, window, groups)
 
     def convolve_image_grad(self, grad: Array, weight: Array, window: Window, groups: int) -> Array:
-        if convolution_cpu.applies_to_image_grad(grad, weight, window, groups):
-            return convolution_cpu.image_grad(grad, weight, window, groups)
+        if kernels := kernels_for_image_grad(grad, weight, window, groups):
+            return kernels.image_grad(grad, weight, window, groups)
         return super().convolve_image_grad(grad, weight, window, groups)
 
     def convolve_weight_grad(
         self, grad: Array, images: Array, window: Window, groups: int
     ) -> Array:
-        if convolution_cpu.applies(grad, images, grad.shape[1], groups):
-            return convolution_cpu.weight_grad(grad, images, window, groups)
-        if is_depthwise(images, grad.shape[1], groups):
-            return depthwise.weight_grad(grad, images, window)
+        if kernels := kernels_for(images, images.shape[1], grad.shape[1], window, groups):
+            return kernels.weight_grad(grad, images, window, groups)
         return super().convolve_weight_grad(grad, images, window, groups)

@@ -11,7 +11,7 @@ from importlib import metadata
 from types import ModuleType
 
 from reftorch.base.errors import BackendError
-from reftorch.cli import bench, conformance, demo, doctor, exercise, report, run
+from reftorch.cli import bench, conformance, demo, doctor, exercise, report, run, tune
 
 COMMANDS: dict[str, ModuleType] = {
     "run": run,
@@ -21,6 +21,7 @@ COMMANDS: dict[str, ModuleType] = {
     "exercise": exercise,
     "doctor": doctor,
     "report": report,
+    "tune": tune,
 }
 
 

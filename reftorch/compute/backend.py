@@ -4,7 +4,7 @@
 overrides methods only for speed, and must give the same results.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -121,6 +121,10 @@ class Backend:
     def shapes(self) -> "dict[str, Backend]":
         """This backend once for each variant of its kernels, so that all can be tested."""
         return {}
+
+    def tune(self) -> Iterator[str]:
+        """For `reftorch tune`: time variants of kernels, keep the best, and yield lines to show."""
+        yield "Nothing to tune: this backend has no variants of its kernels to choose among here."
 
     def synchronize(self) -> None:
         """Wait until the device has finished all the work that it was given."""

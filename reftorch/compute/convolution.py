@@ -71,7 +71,7 @@ def convolve(backend: Backend, images: Array, weight: Array, window: Window, gro
 
 def image_grad(backend: Backend, grad: Array, weight: Array, window: Window, groups: int) -> Array:
     xp, channels = backend.xp, weight.shape[1]
-    if _is_convolution_too(weight, window, groups):
+    if is_convolution_too(weight, window, groups):
         return backend.convolve(grad, _flipped(xp, weight, groups), _reversed(window), groups)
     if channels == 1 and is_depthwise(grad, groups, groups):
         return _depthwise_image_grad(backend, grad, weight, window)
@@ -110,7 +110,7 @@ def _depthwise_image_grad(backend: Backend, grad: Array, weight: Array, window: 
     return _joined(xp, list(backend.map_parts(of_part, _parts(backend, grad, channels, window))))
 
 
-def _is_convolution_too(weight: Array, window: Window, groups: int) -> bool:
+def is_convolution_too(weight: Array, window: Window, groups: int) -> bool:
     """Without a stride, the gradient for the images is the output's convolved with flipped filters.
 
     Unfolding is quicker than folding, unless there are many more filters than channels.

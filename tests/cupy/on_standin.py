@@ -25,6 +25,7 @@ from reftorch.compute.formula import Formula, formula, identity, total
 from reftorch.operators.activations import softmax_formula
 from reftorch_cupy.dialect import CudaC
 from reftorch_kernels import plans, symbols
+from reftorch_kernels.templates import matmul_gpu, matmul_tiling
 
 F32 = dtypes.float32
 STORED = [dtype for dtype in dtypes.ALL if dtype not in dtypes.HALVES]
@@ -165,6 +166,24 @@ def test_our_matmul(shapes, dtype):
 
 
 OUR_MATMUL = GPU.shapes()["ours"]
+
+
+@pytest.mark.parametrize("size", ["large", "medium"])
+def test_a_larger_tiling_with_a_bias(size):
+    a, b, bias = ((floats(*shape) * 2).round() for shape in [(131, 19), (19, 132), (132,)])
+    left, right, row = (GPU.from_host(x, F32) for x in (a, b, bias))
+    operands = left[None, None], right[None, None], GPU.xp.broadcast_to(row, (131, 132))
+    product = matmul_gpu.multiply_with(matmul_tiling.CANDIDATES[size][0], 32, *operands)
+    np.testing.assert_array_equal(np.asarray(product)[0, 0], a @ b + bias)
+
+
+@pytest.mark.parametrize("groups", [2, 6])
+def test_convolution_and_its_gradients(groups):
+    window = Window((5, 4), (3, 4), (3, 2), (2, 1), (1, 1), (1, 2))
+    images, weight, grad = floats(2, 6, 5, 4), floats(6, 6 // groups, 3, 2), floats(2, 6, 3, 4)
+    check(lambda b, x, w: b.convolve(x, w, window, groups), images, weight)
+    check(lambda b, g, w: b.convolve_image_grad(g, w, window, groups), grad, weight)
+    check(lambda b, g, x: b.convolve_weight_grad(g, x, window, groups), grad, images)
 
 
 def test_who_multiplies(monkeypatch):
@@ -644,6 +663,14 @@ def test_matmul_loads_four_floats_in_one_instruction():
     source = next(s for s, name in kernels if name == "run_gpu_matmul" and "float" in s)
     assert re.search(rb"ld\.global(\.nc)?\.v4\.", compilers.nvrtc(source, "compute_80"))
     assert "global_load_dwordx4" in compilers.clang_for_amd(source)
+
+
+def test_the_large_tiling_reads_shared_vectors_with_32_bit_positions_and_spills_nothing():
+    source = next(s for s, n in cuda_on_cpu.sources.items() if "sum7_7" in s and "matmul" in n)
+    ptx = compilers.nvrtc(source, "compute_80")
+    assert ptx.count(b"ld.shared.") == ptx.count(b"ld.shared.v4.") == ptx.count(b"fma.rn") // 16
+    assert b".local" not in ptx and not re.search(rb"(div|rem)\.[su]64", ptx)
+    assert set(re.findall(r"ds_read\w+", compilers.clang_for_amd(source))) == {"ds_read_b128"}
 
 
 @formula

@@ -14,6 +14,7 @@ from reftorch.compute.formula import formula, total
 from reftorch.operators.activations import softmax_formula
 from reftorch.operators.recurrent_cells import KINDS
 from reftorch_kernels import plans
+from reftorch_kernels.templates import matmul_gpu, matmul_tiling
 from reftorch_opencl.dialect import OpenCLC
 from reftorch_opencl.driver import OpenCLDriver
 
@@ -55,6 +56,11 @@ def exercise(backend):
         (floats(2, 1030), floats(1030, 3)),
     ]:
         np.testing.assert_allclose(a @ b, np.asarray(a) @ np.asarray(b), rtol=1e-3, atol=1e-3)
+    for rows, depth in [(13, 19), (3, 2100)]:
+        backend.matmul(floats(rows, depth), floats(depth, 35), F32, floats(35))
+    if backend.device.is_gpu:  # which only a far larger product would choose
+        a, b = floats(1, 1, 11, 131).mT, floats(1, 1, 130, 11).mT
+        matmul_gpu.multiply_with(matmul_tiling.CANDIDATES["large"][0], 16, a, b, None)
     index = xp.asarray(np.array([4, 0, 4, 2, 1, 4, 3]))
     for axis in (0, 1):
         xp.take(x, index, axis=axis)
@@ -74,11 +80,13 @@ def exercise(backend):
         backend.scan(
             kind.forward, floats(2, gates), [floats(3, 2, gates)], memory, floats(19, gates), F32
         )
-    images, weight, grad = floats(2, 34, 5, 4), floats(6, 17, 3, 2), floats(2, 6, 3, 4)
-    if not backend.device.is_gpu:  # where convolution has templates of its own
-        backend.convolve(images, weight, window, 2)
-        backend.convolve_image_grad(grad, weight, window, 2)
-        backend.convolve_weight_grad(grad, images, window, 2)
+    grouped = floats(2, 34, 5, 4), floats(6, 17, 3, 2), floats(2, 6, 3, 4), 2
+    depthwise = floats(2, 19, 5, 4), floats(19, 1, 3, 2), floats(2, 19, 3, 4), 19
+    for images, weight, grad, groups in [grouped, depthwise]:
+        backend.convolve(images, weight, window, groups)
+        backend.convolve_image_grad(grad, weight * np.inf, window, groups)
+        backend.convolve_image_grad(grad, weight, window, groups)
+        backend.convolve_weight_grad(grad, images, window, groups)
     backend.synchronize()
 
 

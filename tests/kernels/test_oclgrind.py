@@ -14,7 +14,9 @@ pytestmark = pytest.mark.slow
 
 SCRIPT = Path(__file__).with_name("every_template.py")
 CPU_ONLY = {"pack_panels", "cpu_matmul", "cpu_convolution", "cpu_image_grad", "cpu_scan"}
-ONLY_IN = dict.fromkeys(CPU_ONLY, "cpu") | {"gpu_matmul": "gpu", "foreach": "gpu", "squares": "gpu"}
+GPU_ONLY = {"gpu_matmul", "tiled_matmul", "foreach", "squares"}
+GPU_ONLY |= {"gpu_convolution", "gpu_image_grad", "gpu_weight_grad"}
+ONLY_IN = dict.fromkeys(CPU_ONLY, "cpu") | dict.fromkeys(GPU_ONLY, "gpu")
 
 
 def under_oclgrind(folder, *arguments):
@@ -27,9 +29,9 @@ def under_oclgrind(folder, *arguments):
 
 def all_templates():
     """The functions that the package hands to a device to be compiled."""
-    launch = re.compile(
-        r"(?:device\.launch\(|device\.kernel\(|(?:launch_rows|launch_slots)\(\s*[\w.]+,)\s*(\w+),"
-    )
+    first = r"(?:device\.launch|device\.kernel|launch_blocks|launch_product)\("
+    second = r"(?:launch_rows|launch_slots)\(\s*[\w.]+,"
+    launch = re.compile(rf"(?:{first}|{second})\s*(\w+),")
     sources = Path(reftorch_kernels.__file__).parent.rglob("*.py")
     return {name for path in sources for name in launch.findall(path.read_text())} - {"template"}
 

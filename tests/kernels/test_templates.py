@@ -9,7 +9,7 @@ from reftorch.base.window import Window
 from reftorch.compute import selection
 from reftorch.compute.backend import Backend
 from reftorch.compute.scan import Step
-from reftorch_kernels.templates import matmul_blocks, matmul_cpu, matmul_gpu
+from reftorch_kernels.templates import matmul_blocks, matmul_cpu, matmul_gpu, matmul_tiling
 
 RNG = np.random.default_rng
 
@@ -61,11 +61,9 @@ def test_matmul_of_rows_that_start_between_vectors(device_backend, start):
 
 
 def test_matmul_of_long_rows_on_a_device_that_is_already_busy(device_backend, monkeypatch):
-    def undivided(a, b, blocks, enough):
-        return matmul_blocks.result(a, b, blocks, 1)
-
-    for shape in (matmul_cpu, matmul_gpu):
-        monkeypatch.setattr(shape, "result", undivided)
+    monkeypatch.setattr(matmul_cpu, "FEWEST_TASKS", 1)
+    monkeypatch.setattr(matmul_tiling, "ENOUGH", 1)
+    monkeypatch.setattr(matmul_gpu, "choose", matmul_tiling.choose.__wrapped__)
     a, b = whole_numbers((1, 50_000)), whole_numbers((50_000, 1), seed=1)
     np.testing.assert_array_equal(up(device_backend, a) @ up(device_backend, b), a @ b)
 

@@ -92,13 +92,14 @@ def test_the_largest_tensor_works_and_a_larger_one_is_refused(fresh):
 
 
 def test_a_batch_whose_patches_exceed_a_buffer_is_convolved_in_parts(fresh):
+    """Of integers, since floats are read in place."""
     fresh.patch_bytes = fresh.device.driver.largest_buffer = 12_000  # the patches of two images
     window, random = (
         Window((6, 6), (6, 6), (3, 3), (1, 1), (1, 1), (1, 1)),
         np.random.default_rng(0),
     )
     shapes = [(5, 4, 6, 6), (6, 2, 3, 3), (5, 6, 6, 6)]
-    images, weight, grad = (random.integers(-4, 5, shape).astype(np.float32) for shape in shapes)
+    images, weight, grad = (random.integers(-4, 5, shape, np.int32) for shape in shapes)
     for name, operands in [
         ("convolve", (images, weight)),
         ("convolve_image_grad", (grad, weight)),

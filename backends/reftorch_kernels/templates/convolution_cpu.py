@@ -28,16 +28,9 @@ from reftorch_kernels.manipulation import contiguous, permute_dims, reshape
 from reftorch_kernels.templates import matmul_cpu
 from reftorch_kernels.templates.matmul import of_spans
 from reftorch_kernels.templates.matmul_blocks import ceil
-from reftorch_kernels.templates.matmul_cpu import Tile, tile_for
+from reftorch_kernels.templates.matmul_cpu import FEWEST_TASKS, Tile, tile_for
 
 TASK_ROWS = 192  # small images share a task, so that few tiles are partly empty
-FEWEST_TASKS = 8
-
-
-def applies(a: DeviceArray, b: DeviceArray, filters: int, groups: int) -> bool:
-    """Whether to use this kernel. A group with a single filter has no use for tiles."""
-    is_plain = a.dtype.is_floating_point and a.dtype not in a.device.driver.lacks
-    return not a.device.is_gpu and is_plain and 0 not in (a.size, b.size) and filters > groups
 
 
 def convolve(images: DeviceArray, weight: DeviceArray, window: Window, groups: int) -> DeviceArray:
@@ -62,7 +55,7 @@ def _unfolded(
     images: DeviceArray, window: Window, groups: int
 ) -> tuple[DeviceArray, HostArray, HostArray]:
     """The padded pixels, and where the rows and the columns of one group's matrix lie in them."""
-    pixels = padded(channels_last(images.device.xp, images), window)
+    pixels = _padded(channels_last(images.device.xp, images), window)
     batch_step, *steps, _ = pixels.layout.strides
     sliding, within = window.strides_over(steps)
     positions = Layout((images.shape[0], *window.output), (batch_step, *sliding))
@@ -70,7 +63,7 @@ def _unfolded(
     return pixels, addresses(np, positions), addresses(np, taps)
 
 
-def padded(images: DeviceArray, window: Window) -> DeviceArray:
+def _padded(images: DeviceArray, window: Window) -> DeviceArray:
     if not window.sees_padding:
         return contiguous(images)
     shape = (images.shape[0], *window.padded, images.shape[-1])
@@ -102,15 +95,12 @@ def cpu_convolution(code: Dialect, tile: Tile) -> None:
         matmul_cpu.multiply_strip(code, tile, lambda r: rows[r](column))
 
 
-def applies_to_image_grad(
-    grad: DeviceArray, weight: DeviceArray, window: Window, groups: int
-) -> bool:
+def suits_image_grad(grad: DeviceArray, weight: DeviceArray, window: Window, groups: int) -> bool:
     """Whether to use `image_grad`, which tiles the channels and gives each task whole images."""
     tile, channels = tile_for(grad), weight.shape[1]
     tasks = grad.shape[0] * groups * ceil(channels, tile.columns)
     is_small = math.prod(window.output) <= TASK_ROWS
-    suits = channels >= tile.width and (is_small or tasks >= FEWEST_TASKS)
-    return suits and applies(grad, weight, weight.shape[0], groups)
+    return channels >= tile.width and (is_small or tasks >= FEWEST_TASKS)
 
 
 def image_grad(grad: DeviceArray, weight: DeviceArray, window: Window, groups: int) -> DeviceArray:

@@ -4,7 +4,7 @@ from typing import Any
 
 from reftorch_kernels.array import DeviceArray
 from reftorch_kernels.device import split_index
-from reftorch_kernels.dialect import Dialect, widened
+from reftorch_kernels.dialect import Dialect
 
 DEPTH = 512  # the CPU takes K in blocks this deep, so that a strip of A stays in the cache
 
@@ -15,31 +15,34 @@ def named_strides(name: str, x: DeviceArray) -> dict[str, int]:
     }
 
 
-def result(
-    a: DeviceArray, b: DeviceArray, blocks: int, enough: int
-) -> tuple[DeviceArray, dict[str, Any]]:
+def bias_arguments(bias: DeviceArray | None) -> dict[str, Any]:
+    """For a bias with the shape of one matrix of the result."""
+    if bias is None:
+        return {}
+    return {"bias": bias, **dict(zip(("bias_row", "bias_column"), bias.layout.strides))}
+
+
+def result(a: DeviceArray, b: DeviceArray, span: int) -> tuple[DeviceArray, dict[str, Any]]:
     """Room for the result, and the arguments that both variants take.
 
     A small result of a long sum has too few blocks to keep a device busy. Then K is cut into spans
     (split-K), and each gets a result of its own, along a new first dimension.
     """
     (outer, inner, m, k), n = a.shape, b.shape[-1]
-    span = max(2, ceil(k, DEPTH * ceil(enough, outer * inner * blocks))) * DEPTH
-    if iterations := a.device.driver.longest_loop:  # a step along K takes fewer than three
-        span = min(span, iterations // 3)
-    c = a.device.empty((ceil(k, span), outer * inner, m, n), widened(a.dtype))
+    c = a.device.empty((ceil(k, span), outer * inner, m, n), a.dtype.computed_in)
     sizes = {"batches": outer * inner, "inners": inner, "m": m, "n": n, "k": k, "span": span}
-    return c, {
-        "items": c.shape[0] * c.shape[1] * blocks,
-        "a": a,
-        "c": c,
-        **sizes,
-        **named_strides("a", a),
-    }
+    return c, {"a": a, "c": c, **sizes, **named_strides("a", a)}
 
 
 def locate(code: Dialect, block_rows: int | str, block_columns: int | str) -> None:
     """Declare the block of the result that `item` stands for, and where its matrices start."""
+    locate_block(code, block_rows, block_columns)
+    code.let("k_end", "min(k_first + span, k)")
+    code.let("a_start", "batch / inners * a_outer + batch % inners * a_inner")
+    code.let("c_start", "(part * batches + batch) * m * n")
+
+
+def locate_block(code: Dialect, block_rows: int | str, block_columns: int | str) -> None:
     across, down = (
         f"((n + {block_columns} - 1) / {block_columns})",
         f"((m + {block_rows} - 1) / {block_rows})",
@@ -50,9 +53,6 @@ def locate(code: Dialect, block_rows: int | str, block_columns: int | str) -> No
     code.let("top", f"block_row * {block_rows}")
     code.let("left", f"block_column * {block_columns}")
     code.let("k_first", "part * span")
-    code.let("k_end", "min(k_first + span, k)")
-    code.let("a_start", "batch / inners * a_outer + batch % inners * a_inner")
-    code.let("c_start", "(part * batches + batch) * m * n")
 
 
 def ceil(a: int, b: int) -> int:

@@ -6,12 +6,20 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from reftorch_kernels.array import DeviceArray
-from reftorch_kernels.device import Device, each_item, split_index
+from reftorch_kernels.device import each_item, split_index
 from reftorch_kernels.dialect import Dialect
-from reftorch_kernels.templates.matmul_blocks import DEPTH, ceil, locate, named_strides, result
+from reftorch_kernels.templates.matmul_blocks import (
+    DEPTH,
+    bias_arguments,
+    ceil,
+    locate,
+    named_strides,
+    result,
+)
 
 BLOCK_ROWS, BLOCK_COLUMNS = 12, 1024  # the part of the result that is one CPU task
 TALL_BLOCK = 48
+FEWEST_TASKS = 8
 
 
 class Tile(NamedTuple):
@@ -32,10 +40,10 @@ def tile_for(x: DeviceArray) -> Tile:
     return Tile(12 if x.device.width == 16 else 6, width)
 
 
-def multiply(device: Device, a: DeviceArray, b: DeviceArray) -> DeviceArray:
+def multiply(a: DeviceArray, b: DeviceArray, bias: DeviceArray | None) -> DeviceArray:
     c, arguments = prepare(a, b)
     by_column = a.layout.strides[2] == 1 and a.layout.strides[3] != 1
-    device.launch(cpu_matmul, tile_for(a), by_column, **arguments)
+    a.device.launch(cpu_matmul, tile_for(a), by_column, **arguments, **bias_arguments(bias))
     return c
 
 
@@ -46,9 +54,11 @@ def prepare(a: DeviceArray, b: DeviceArray) -> tuple[DeviceArray, dict[str, Any]
     # tall tasks fetch it less often.
     rows = TALL_BLOCK if k > 4 * DEPTH else BLOCK_ROWS
     columns = ceil(ceil(n, ceil(n, BLOCK_COLUMNS)), tile.columns) * tile.columns
-    c, arguments = result(a, b, ceil(m, rows) * ceil(n, columns), enough=8)
-    cost = min(m, rows) * columns * k // 16
-    return c, {**arguments, "rows": rows, "columns": columns, "cost": cost, **panels_of(b)}
+    blocks = a.shape[0] * a.shape[1] * ceil(m, rows) * ceil(n, columns)
+    span = max(2, ceil(k, DEPTH * ceil(FEWEST_TASKS, blocks))) * DEPTH
+    c, arguments = result(a, b, span)
+    work = {"items": c.shape[0] * blocks, "cost": min(m, rows) * columns * k // 16}
+    return c, {**arguments, **work, "rows": rows, "columns": columns, **panels_of(b)}
 
 
 def panels_of(b: DeviceArray) -> dict[str, Any]:
@@ -173,4 +183,9 @@ def store_row(code: Dialect, tile: Tile, start: str, adds: str) -> None:
         value = code.var(f"value{j}", part, dtype, width)
         with code.when(adds):
             code.assign(value, f"{value} + {code.load('c', at, width, 1, count)}")
+        if "bias" in code.dtypes:
+            with code.when("k_block == 0"):  # once, however K is cut up
+                place = f"(row + r) * bias_row + (column + {j}) * bias_column"
+                bias = code.load("bias", place, width, "bias_column", count)
+                code.assign(value, f"{value} + {bias}")
         code.store("c", at, value, width, 1, count)

@@ -1,90 +1,162 @@
 """The GPU variant of matmul: slabs in shared memory, and a tile in each work-item's registers."""
 
 import itertools
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
-from reftorch.base.dtypes import DType
+from reftorch.base import dtypes
 from reftorch_kernels.array import DeviceArray
-from reftorch_kernels.device import Device, split_index
-from reftorch_kernels.dialect import Dialect
-from reftorch_kernels.templates.matmul_blocks import ceil, locate, named_strides, result
+from reftorch_kernels.device import Template, split_index
+from reftorch_kernels.dialect import Dialect, Expression
+from reftorch_kernels.templates.matmul_blocks import (
+    bias_arguments,
+    ceil,
+    locate,
+    named_strides,
+    result,
+)
+from reftorch_kernels.templates.matmul_slabs import Coordinate, Matrix, Slab, place, within_limits
+from reftorch_kernels.templates.matmul_tiling import SMALL, Tiling, choose
 
-GPU_TILE, GPU_DEPTH = 4, 16  # a GPU work-item has 4 x 4 results, and takes K 16 at a time
+GPU_TILE, GPU_DEPTH = SMALL.tile_rows, SMALL.depth  # students' exercise files import these
 
 
-def multiply(device: Device, a: DeviceArray, b: DeviceArray) -> DeviceArray:
-    # A group is side x side work-items. Most of a large one would idle on a narrow result.
-    is_narrow = min(a.shape[2], b.shape[3]) <= 8 * GPU_TILE
-    side = 8 if is_narrow or device.driver.largest_group < 256 else 16
-    block = side * GPU_TILE
-    c, arguments = result(a, b, ceil(a.shape[2], block) * ceil(b.shape[3], block), enough=256)
-    device.launch(
-        gpu_matmul, side, cost=1, team=side * side, b=b, **named_strides("b", b), **arguments
-    )
+def multiply(a: DeviceArray, b: DeviceArray, bias: DeviceArray | None) -> DeviceArray:
+    (outer, inner, m, k), n = a.shape, b.shape[-1]
+    tiling, span = choose(a.device, a.dtype.computed_in, outer * inner, m, k, n)
+    return multiply_with(tiling, span, a, b, bias)
+
+
+def multiply_with(
+    tiling: Tiling, span: int, a: DeviceArray, b: DeviceArray, bias: DeviceArray | None
+) -> DeviceArray:
+    c, arguments = result(a, b, span)
+    arguments |= {"b": b, **named_strides("b", b), **bias_arguments(bias)}
+    if tiling == SMALL and bias is None:
+        launch_blocks(gpu_matmul, tiling, tiling.rows // GPU_TILE, **arguments)
+    else:
+        launch_blocks(tiled_matmul, tiling, tiling, **arguments)
     return c
 
 
+def launch_blocks(template: Template, tiling: Tiling, *static: Any, **named: Any) -> None:
+    """Start a work-group for each block of each matrix, and each span of K."""
+    blocks = named["batches"] * tiling.blocks(named["m"], named["n"])
+    groups = blocks * ceil(named["k"], named["span"])
+    # A GPU takes several instructions for 64-bit arithmetic. The bound leaves room for sums.
+    index = dtypes.int32 if max(groups, *map(_magnitude, named.values())) < 2**30 else None
+    named["c"].device.launch(
+        template, *static, items=groups, cost=1, team=tiling.members, index_dtype=index, **named
+    )
+
+
+def _magnitude(argument: DeviceArray | int) -> int:
+    """An integer's size, or a bound on the distances within an array."""
+    if isinstance(argument, int):
+        return abs(argument)
+    return sum(
+        [(n - 1) * abs(stride) for n, stride in zip(argument.shape, argument.layout.strides)]
+    )
+
+
 def gpu_matmul(code: Dialect, side: int) -> None:
-    """A group loads a slab of A and one of B into shared memory, where all its members use them."""
-    dtype, block = code.dtypes["c"], side * GPU_TILE
-    pitch = block + 1  # an odd pitch avoids bank conflicts in shared memory
-    cells = list(itertools.product(range(GPU_TILE), repeat=2))
-    for slab in ("a_slab", "b_slab"):
-        code.scratch(slab, dtype, GPU_DEPTH * pitch, shared=True)
+    """A small product without a bias, by groups of `side` x `side` work-items."""
+    block = side * GPU_TILE
     code.let("item", code.work_id("group"))
     code.let("member", code.work_id("local"))
     locate(code, block, block)
-    split_index(code, "member", {"x": side}, "y")
+    _strided_product(code, SMALL._replace(rows=block, columns=block))
+
+
+def tiled_matmul(code: Dialect, tiling: Tiling) -> None:
+    """`gpu_matmul` is a case of this with a name of its own, since an exercise replaces it."""
+    code.let("item", code.work_id("group"))
+    code.let("member", code.work_id("local"))
+    locate(code, tiling.rows, tiling.columns)
+    _strided_product(code, tiling)
+
+
+def _strided_product(code: Dialect, tiling: Tiling) -> None:
     code.let("b_start", "batch / inners * b_outer + batch % inners * b_inner")
-    for r, j in cells:
-        code.var(f"sum{r}_{j}", code.literal(0, dtype), dtype)
-    with code.loop("k_block", "k_first", "k_end", GPU_DEPTH):
-        _load_slab(code, "a", "top", "m", "a_row", "a_column", block, dtype)
-        _load_slab(code, "b", "left", "n", "b_column", "b_row", block, dtype)
-        code.barrier()
-        with code.loop("i", 0, GPU_DEPTH):
-            for t in range(GPU_TILE):
-                code.let(f"a{t}", code.load("a_slab", f"i * {pitch} + y + {t * side}"), dtype)
-                code.let(f"b{t}", code.load("b_slab", f"i * {pitch} + x + {t * side}"), dtype)
-            for r, j in cells:
-                code.assign(
-                    f"sum{r}_{j}", code.multiply_add(f"a{r}", f"b{j}", f"sum{r}_{j}", dtype)
-                )
-        code.barrier()
-    for r, j in cells:
-        row, column = f"(top + y + {r * side})", f"(left + x + {j * side})"
-        with code.when(f"{row} < m && {column} < n"):
-            code.store("c", f"c_start + {row} * n + {column}", f"sum{r}_{j}")
+    a = Matrix("a", "a_start", [Coordinate("m", "a_row")], [Coordinate("k", "a_column")])
+    b = Matrix("b", "b_start", [Coordinate("k", "b_row")], [Coordinate("n", "b_column")])
+    c = Matrix("c", "c_start", [Coordinate("m", "n")], [Coordinate("n", "1")])
+    multiply_block(code, tiling, a, b, c)
 
 
-def _load_slab(
-    code: Dialect, name: str, first: str, size: str, along: str, deep: str, block: int, dtype: DType
-) -> None:
-    """Each member copies runs of four, in the direction in which the matrix is contiguous.
+class Tile:
+    """A member's rows and columns of the block, which come in vectors of four.
 
-    So neighbouring members read neighbouring addresses, which a GPU coalesces into few transfers.
-    `i` counts along K and `j` across it, and a run goes in steps of (`di`, `dj`).
+    Neighbouring members have neighbouring vectors, so that they read different banks of a slab.
     """
-    by_depth, runs_deep, runs_across = f"{deep} == 1", GPU_DEPTH // 4, block // 4
 
-    def is_inside(t: int) -> str:
-        return f"{first} + j + {t} * dj < {size} && k_block + i + {t} * di < k_end"
+    def __init__(self, code: Dialect, tiling: Tiling) -> None:
+        self.rows, self.columns = tiling.tile_rows, tiling.tile_columns
+        self.cells = list(itertools.product(range(self.rows), range(self.columns)))
+        down, across = tiling.rows // self.rows, tiling.columns // self.columns
+        split_index(code, "member", {"x": across}, "y")
+        self.row_vectors = [f"y + {v * down}" for v in range(self.rows // 4)]
+        self.column_vectors = [f"x + {v * across}" for v in range(self.columns // 4)]
+        self._down, self._across = down, across
 
-    def store(t: int, value: str) -> None:
-        code.store(f"{name}_slab", f"(i + {t} * di) * {block + 1} + j + {t} * dj", value)
+    def row(self, r: Expression) -> str:
+        """Which row of the result the tile's row `r` is."""
+        return f"top + (y + {r} / 4 * {self._down}) * 4 + {r} % 4"
 
-    with code.loop("e", "member", block * runs_deep, code.group_size):
-        code.let("i", code.choose(by_depth, f"e % {runs_deep} * 4", f"e / {runs_across}"))
-        code.let("j", code.choose(by_depth, f"e / {runs_deep}", f"e % {runs_across} * 4"))
-        code.let("di", code.choose(by_depth, 1, 0))
-        code.let("dj", "1 - di")
-        code.let("gap", f"di * {deep} + dj * {along}")
-        code.let("at", f"{name}_start + ({first} + j) * {along} + (k_block + i) * {deep}")
-        with code.when(f"gap == 1 && {is_inside(3)} && {code.starts_four(name, 'at')}"):
-            for t, value in enumerate(code.load_four("run", name, "at")):
-                store(t, value)
-        with code.otherwise():
-            for t in range(4):
-                value = code.var(f"value{t}", code.literal(0, dtype), dtype)  # past an edge
-                with code.when(is_inside(t)):
-                    code.assign(value, code.load(name, f"at + {t} * gap"))
-                store(t, value)
+    def column(self, j: Expression) -> str:
+        return f"left + (x + {j} / 4 * {self._across}) * 4 + {j} % 4"
+
+
+def multiply_block(code: Dialect, tiling: Tiling, a: Matrix, b: Matrix, c: Matrix) -> Tile:
+    """A group loads a slab of A and one of B into shared memory, where all its members use them."""
+    dtype, tile = code.dtypes["c"], Tile(code, tiling)
+    a_slab = Slab(code, a, "top", "m", tiling.rows, tiling)
+    b_slab = Slab(code, b.transposed, "left", "n", tiling.columns, tiling)
+    for r, j in tile.cells:
+        code.var(f"sum{r}_{j}", code.literal(0, dtype), dtype)
+    # While the next slabs are on their way from main memory, the last ones are multiplied.
+    with code.loop("k_block", "k_first", f"k_end + {tiling.depth}", tiling.depth):
+        a_slab.fetch()
+        b_slab.fetch()
+        with code.when("k_block > k_first"), _steps(code, tiling):
+            for step in range(tiling.unroll):
+                column = a_slab.read(step, tile.row_vectors)
+                row = b_slab.read(step, tile.column_vectors)
+                for r, j in tile.cells:
+                    total = f"sum{r}_{j}"
+                    code.assign(total, code.multiply_add(column[r], row[j], total, dtype))
+        code.barrier()
+        a_slab.fill()
+        b_slab.fill()
+        code.barrier()
+    _store(code, tile, c)
+    return tile
+
+
+def _steps(code: Dialect, tiling: Tiling) -> AbstractContextManager[Any]:
+    """The loop through a slab. WGSL's compilers guard every loop, so one of a single turn goes."""
+    if tiling.unroll < tiling.depth:
+        return code.loop("i", 0, tiling.depth, tiling.unroll)
+    return nullcontext(code.let("i", 0))
+
+
+def _store(code: Dialect, tile: Tile, c: Matrix) -> None:
+    rows = [code.let(f"row{r}", tile.row(r)) for r in range(tile.rows)]
+    columns = [code.let(f"column{j}", tile.column(j)) for j in range(tile.columns)]
+    places = [place(code, column, c.columns, column) for column in columns]
+    for r, row in enumerate(rows):
+        start = place(code, row, c.rows, row)
+        with code.when(" && ".join([f"{row} < m", *within_limits(start)])):
+            for j, column in enumerate(columns):
+                with code.when(f"{column} < n"):
+                    _add_bias(code, f"sum{r}_{j}", row, column)
+                    code.store(
+                        "c", f"{c.start} + {start.offset} + {places[j].offset}", f"sum{r}_{j}"
+                    )
+
+
+def _add_bias(code: Dialect, total: str, row: str, column: str) -> None:
+    if "bias" in code.dtypes:
+        with code.when("k_first == 0"):  # only one of the spans may add it
+            bias = code.load("bias", f"{row} * bias_row + {column} * bias_column")
+            code.assign(total, code.apply("add", [total, bias], code.dtypes["c"]))

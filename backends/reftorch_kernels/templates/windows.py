@@ -12,20 +12,28 @@ from reftorch_kernels.dialect import Dialect
 from reftorch_kernels.templates.rows import LANES, each_column, each_row, launch_rows
 
 
-def _geometry(window: Window, name: str, x: DeviceArray) -> dict[str, int]:
-    """Arguments such as `stride1` for the window, and `x_step1` for the array's own strides."""
-    _check_taps(window, x.device)
-    named = {
+def window_sizes(window: Window) -> dict[str, int]:
+    """A kernel's arguments for a window, such as `stride1`."""
+    return {
         f"{field}{dim}": n
         for field, sizes in window._asdict().items()
         for dim, n in enumerate(sizes)
     }
+
+
+def image_strides(name: str, x: DeviceArray) -> dict[str, int]:
+    """A kernel's arguments for the strides of images whose channels are last, such as `x_step1`."""
     batch, *steps, channel = x.layout.strides
-    named.update({f"{name}_step{dim}": step for dim, step in enumerate(steps)})
-    return {**named, f"{name}_batch": batch, f"{name}_channel": channel, "taps": window.taps}
+    named = {f"{name}_step{dim}": step for dim, step in enumerate(steps)}
+    return {**named, f"{name}_batch": batch, f"{name}_channel": channel}
 
 
-def _check_taps(window: Window, device: Device) -> None:
+def _geometry(window: Window, name: str, x: DeviceArray) -> dict[str, int]:
+    check_taps(window, x.device)
+    return {**window_sizes(window), **image_strides(name, x), "taps": window.taps}
+
+
+def check_taps(window: Window, device: Device) -> None:
     """One work-item loops over all the taps. A loop's last test counts as an iteration."""
     iterations, most = 0, device.driver.longest_loop
     for size in reversed(window.kernel):
