@@ -49,11 +49,13 @@ class NumpyFormulaNamespace(FormulaNamespace):
 
         Arithmetic on the bits is ten times faster, and as exact: `a ^ b ^ b` is `a`.
         """
-        size = getattr(condition, "size", 1)
-        if max(size, getattr(a, "size", 1)) <= LONGEST_PLAIN_WHERE and out is None:
+        size, few = getattr(condition, "size", 1), LONGEST_PLAIN_WHERE
+        if size <= few and getattr(a, "size", 1) <= few and out is None:
             return np.where(condition, a, b)
-        dtype, count = np.result_type(a, b), np.count_nonzero(condition)
-        if count in (0, size):  # as in a test for NaN
+        if type(b) is float and _is_zero(b) and type(a) is np.ndarray and a.dtype in _FLOATS:
+            return _kept_where(condition, a, out)  # as in relu's gradient
+        dtype = np.result_type(a, b)
+        if (count := np.count_nonzero(condition)) in (0, size):  # as in a test for NaN
             chosen = np.asarray(a if count else b, dtype)
             if chosen.shape == np.broadcast(condition, a, b).shape:
                 return halves.astype(chosen, dtype, out)
@@ -61,11 +63,10 @@ class NumpyFormulaNamespace(FormulaNamespace):
             return halves.astype(np.where(condition, a, b), dtype, out)
         if _is_zero(a):
             condition, a, b = ~condition, b, a
-        a = np.asarray(a, dtype).view(_BITS[dtype])
+        if _is_zero(b):
+            return _kept_where(condition, np.asarray(a, dtype), out)
+        a, b = (np.asarray(x, dtype).view(_BITS[dtype]) for x in (a, b))
         bits = None if out is None else out.view(a.dtype)
-        if _is_zero(b):  # as in relu's gradient
-            return np.multiply(a, condition, out=bits).view(dtype)
-        b = np.asarray(b, dtype).view(a.dtype)
         return np.bitwise_xor((a ^ b) * condition, b, out=bits).view(dtype)
 
     def clip(self, x: Array, low: Array, high: Array, out: Array | None = None) -> Array:
@@ -97,6 +98,14 @@ class NumpyFormulaNamespace(FormulaNamespace):
 
 
 XP = NumpyFormulaNamespace()
+
+
+def _kept_where(condition: Array, x: Array, out: Array | None) -> Array:
+    """`x` where the condition holds, and zero elsewhere."""
+    bits = _BITS[x.dtype]
+    return np.multiply(x.view(bits), condition, out=None if out is None else out.view(bits)).view(
+        x.dtype
+    )
 
 
 def _is_zero(x: Array) -> bool:

@@ -59,7 +59,7 @@ def matmul(a: Array, b: Array) -> Array:
     if a.ndim < 2 or b.ndim < 2:
         return np.matmul(a, b)
     work = max(a.size * b.shape[-1], b.size * a.shape[-2], LOADING * (a.size + b.size))
-    if work <= TINY:
+    if work <= TINY or (work <= SMALL and a.ndim == b.ndim == 2 and a.shape[1] > 1):
         return np.matmul(a, b)
     if work > SMALL and a.ndim > 2 and _is_interleaved(a) and 1 in (*a.shape[-2:], b.shape[-1]):
         return np.einsum("...ik,...kj->...ij", a, b)

@@ -51,13 +51,11 @@ def update_all(updates: Iterable[Update]) -> None:
 def _update(formula: Formula, flags: Flags, operands: Sequence[Any], *tensors: Tensor) -> None:
     """The tensors get the outputs of a formula, which runs once for each list of operands."""
     backend, dtype = tensors[0]._backend, tensors[0]._dtype
-    calls = [
-        [
-            x if type(x) is float or not isinstance(x, Tensor) else transfer.move(x, backend)._array
-            for x in given
-        ]
-        for given in operands
-    ]
+    calls = [list(given) for given in operands]
+    for call in calls:
+        for position, x in enumerate(call):
+            if type(x) is not float and isinstance(x, Tensor):
+                call[position] = (x if x._backend is backend else transfer.move(x, backend))._array
     offered, width = [x._array for x in tensors], len(tensors) // len(calls)
     outs = [offered[start : start + width] for start in range(0, len(offered), width)]
     outputs: list[Any] = []
