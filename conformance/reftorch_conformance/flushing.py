@@ -49,7 +49,7 @@ class _FlushingArray(np.ndarray[Any, Any]):
         plain = [np.asarray(x) if isinstance(x, _FlushingArray) else x for x in inputs]
         return _flushing(getattr(ufunc, method)(*plain, **options))
 
-    def __array_function__(self, *call: Any) -> Any:  # type: ignore[override]
+    def __array_function__(self, *call: Any) -> Any:
         return _flushing(super().__array_function__(*call))
 
 

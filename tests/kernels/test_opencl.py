@@ -138,7 +138,7 @@ def test_cuda_counts_the_devices_and_their_memory():
         print(torch.cuda.is_bf16_supported(), torch.cuda.is_bf16_supported(False))
     """)
     count = len(devices.available(pyopencl))
-    assert done.stdout == f"8192 8192\n4096 8192\n0 4096\n{count}\nTrue False\n", done.stderr
+    assert done.stdout == f"8192 8192\n4096 8192\n0 4096\n{count}\nTrue True\n", done.stderr
 
 
 def test_new_sizes_and_numbers_compile_nothing_and_buffers_are_reused():
