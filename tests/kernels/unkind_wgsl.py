@@ -33,8 +33,9 @@ def _rewritten_paragraph(text):
 def _as_python(expression):
     """Python of the same length, so that a node's columns hold for the WGSL too."""
     text = expression.replace("\n", " ").replace("&&", "& ").replace("||", "| ")
+    text = text.replace("*(&", "~(~").replace("(&", "(~")  # pointers
     text = re.sub(r"(\w)<([\w, ]+)>\(", lambda m: f"{m[1]}_{re.sub('[, ]', '_', m[2])}_(", text)
-    text = re.sub(r"\b0x1p-?\d+", lambda m: "1.".ljust(len(m[0]), "0"), text)
+    text = re.sub(r"\b0x1p-?\d+f?", lambda m: "1.".ljust(len(m[0]), "0"), text)
     text = re.sub(r"\b(0x[0-9a-f]+|\d+)u\b", r"\1 ", text)
     return re.sub(r"!(?!=)", "~", text)
 
