@@ -166,7 +166,8 @@ def _rule(
     grad, axis, spans_batch = grads[0], how.axis, how.spans_batch(len(x._shape))
     if axis is not None:
         mean, rstd = _saved_statistics(x, mean, rstd, how)
-    x_grad, sums = None, ()
+    x_grad = None
+    sums: tuple[Tensor, ...] = ()
     if needed[1] or needed[2] or spans_batch:
         repeats = axis if spans_batch else stretched_dims(how.affine_shape, x._shape)
         sums = evaluate(_affine_grads, grad, x, mean, rstd, dtype=rstd._dtype, axis=repeats)
