@@ -49,7 +49,7 @@ BACKEND_METHODS = {
         "accumulate",
         "argsort",
         "argmax",
-        "index",
+        "index_take",
         "index_put",
         "index_add",
         "resample",

@@ -19,7 +19,9 @@ from reftorch_numpy.reductions import reduce
 # Up to so many elements, a trick is not worth its own cost.
 LONGEST_PLAIN_WHERE, LONGEST_PLAIN_MAXIMUM, LONGEST_PLAIN_POWER = 1024, 8192, 128
 _FLOATS = (np.dtype("f4"), np.dtype("f8"))
-_BITS = {np.dtype(f"{kind}{size}"): np.dtype(f"i{size}") for kind in "if" for size in (2, 4, 8)}
+_BITS = {
+    np.dtype(code): np.dtype(f"i{code[1]}") for code in ("i1", "i2", "i4", "i8", "f2", "f4", "f8")
+}
 _REDUCTIONS = (np.add, np.multiply, np.maximum, np.minimum, np.logical_or, np.logical_and)
 
 # atanh(erf(x)) / x in terms of x², lowest power first. It is a minimax fit that gives erf to 1e-7.

@@ -87,7 +87,8 @@ class Primitive:
         PRIMITIVES[name] = self
         self.name, self.implementation = name, implementation
         self.rules, self.joint_rule, self.decomposition = rules or {}, joint_rule, decomposition
-        self.record = record or (recording.record if rules else joint_rule and joint_rule.record)
+        own = recording.record if rules else joint_rule.record if joint_rule else None
+        self.record = record or own
         needs = {name for rule in self.rules.get(Kind.FLOAT, ()) for name in rule.needs}
         self.saves_out = "out" in needs
         # Even a number counts, since PyTorch would have saved it as a tensor.

@@ -52,7 +52,7 @@ def run_each(
             continue
         kinds = tuple([x.dtype if type(x) is DeviceArray else compute for x in first])
         program, _ = trace(formula, kinds, compute, result, (*flags.items(),), device.emulated)
-        written = tuple([columns.index(_position(x, first)) for x in out])
+        written = tuple([[first[n] is x for n in columns].index(True) for x in out])
         shared = {n: x for n, x in enumerate(first) if n not in columns}
         for rows in _batches([[calls[n][c] for c in columns] for n in numbers], slots):
             static = (program, tuple(columns), written)

@@ -47,7 +47,10 @@ def chosen_names(matches: list[list[str]], is_gpu: bool) -> list[str]:
     """What to run, given the names that each argument matched."""
     too_large = [] if is_gpu else [name for name, each in WORKLOADS.items() if each.needs_gpu]
     return [
-        n for names in matches or [NAMES] for n in names if len(names) == 1 or n not in too_large
+        n
+        for names in matches or [list(NAMES)]
+        for n in names
+        if len(names) == 1 or n not in too_large
     ]
 
 

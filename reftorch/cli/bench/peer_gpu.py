@@ -13,7 +13,7 @@ from typing import Any
 def same_gpu(torch: Any, description: str) -> tuple[str, str] | None:
     """Cards of one model count as the same. A Mac has only one."""
     for kind in ("cuda", "xpu"):
-        api = getattr(torch, kind, None)
+        api: Any = getattr(torch, kind, None)
         for index in range(api.device_count() if api and api.is_available() else 0):
             if (name := api.get_device_name(index)).lower() in description.lower():
                 return f"{kind}:{index}", name
