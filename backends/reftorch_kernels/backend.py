@@ -9,6 +9,7 @@ from reftorch.base.dtypes import DType, Number
 from reftorch.base.layout import Layout
 from reftorch.base.window import Window
 from reftorch.compute import selection
+from reftorch.compute.accumulating import accumulator
 from reftorch.compute.backend import NO_FLAGS, Backend, Flags, HostArray
 from reftorch.compute.formula import Array, Formula, identity
 from reftorch.compute.scan import Scanned, Step
@@ -17,10 +18,25 @@ from reftorch_kernels.array import DeviceArray
 from reftorch_kernels.device import Device
 from reftorch_kernels.driver import Driver
 from reftorch_kernels.fallback import declared, lacking, on_host
-from reftorch_kernels.manipulation import by_parts, contiguous, join_complex, reshape
+from reftorch_kernels.manipulation import (
+    around,
+    by_parts,
+    contiguous,
+    join_complex,
+    moveaxis,
+    reshape,
+)
 from reftorch_kernels.namespace import DeviceNamespace
 from reftorch_kernels.scan import scan
-from reftorch_kernels.templates import foreach, indexing, matmul, windows
+from reftorch_kernels.templates import (
+    cumulative,
+    foreach,
+    indexing,
+    matmul,
+    scatter,
+    sorting,
+    windows,
+)
 from reftorch_kernels.templates.convolution import kernels_for, kernels_for_image_grad
 
 # The most that a convolution unfolds at once. A GPU needs more work to keep it busy.
@@ -50,7 +66,7 @@ class KernelBackend(Backend):
         return declared(self.device)
 
     def departures(self) -> dict[str, str]:
-        return self.device.driver.departures()
+        return self.device.driver.departures() | (cumulative.ON_A_GPU if self.device.is_gpu else {})
 
     def device_count(self) -> int:
         return self.device.driver.device_count()
@@ -145,7 +161,28 @@ class KernelBackend(Backend):
             return on_host(
                 self.device, "float64", selection.host().scatter_add, values, index, size
             )
-        return indexing.scatter_add(contiguous(values), contiguous(index), size)
+        return scatter.scatter(contiguous(values), contiguous(index), size, "add")
+
+    def scatter_reduce(self, start: Array, values: Array, index: Array, operation: str) -> Array:
+        if lacking(self.device, values.dtype):
+            return super().scatter_reduce(start, values, index, operation)
+        totals = scatter.scatter(contiguous(values), contiguous(index), start.shape[1], operation)
+        return getattr(self.xp, operation)(start, totals)
+
+    def accumulate(self, x: Array, dtype: DType, axis: int, operation: str) -> Array:
+        # On a CPU, the reference's vectors of logarithms beat a walk with one at a time.
+        if lacking(self.device, dtype) or (operation == "logaddexp" and not self.device.is_gpu):
+            return super().accumulate(x, dtype, axis, operation)
+        result = dtype.computed_in
+        wide = accumulator(self, dtype) if operation in ("add", "multiply") else result
+        lines = around(contiguous(x), axis)
+        out = reshape(cumulative.scan(lines, operation, wide, result), x.shape)
+        return out if result is dtype else self.cast(out, result, dtype)
+
+    def argsort(self, x: Array, dtype: DType, axis: int, descending: bool, ranks: range) -> Array:
+        if lacking(self.device, dtype):
+            return super().argsort(x, dtype, axis, descending, ranks)
+        return moveaxis(sorting.argsort(moveaxis(x, axis, -1), descending, ranks), -1, axis)
 
     def matmul(self, a: Array, b: Array, dtype: DType, bias: Array | None = None) -> Array:
         are_matrices = min(a.ndim, b.ndim) >= 2 and (bias is None or bias.ndim <= 2)

@@ -27,6 +27,7 @@ from reftorch_kernels.driver import Compiled, Driver
 Template = Callable[..., None]
 
 GPU_GROUP = 64  # work-items
+FULL_GPU = 2**17  # work-items: enough to keep a large GPU busy
 CPU_TASK = 16 * 1024  # elements: enough to hide the cost of handing a task to a thread
 
 
@@ -93,13 +94,6 @@ class Device:
             share = 1 if self.is_gpu else CPU_TASK // (cost or 1) or 1
             groups = items if team else -(-items // (share * group_size))
             self.driver.launch(compiled, groups, group_size, [items, share, *arguments])
-
-    def loop_chunks(self, count: int) -> list[tuple[int, int]]:
-        """The start and stop of each launch, for a loop that may be too long for a single one."""
-        most = self.driver.longest_loop
-        if most is None or count <= most:
-            return [(0, count)]
-        return [(start, min(start + most, count)) for start in range(0, count, most)]
 
     def launch(
         self,

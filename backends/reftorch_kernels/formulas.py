@@ -15,7 +15,7 @@ from reftorch_kernels import stages
 from reftorch_kernels.array import DeviceArray
 from reftorch_kernels.device import Device
 from reftorch_kernels.fallback import on_host
-from reftorch_kernels.plans import Plan, plan_for, whole_shape
+from reftorch_kernels.plans import Plan, plan_for, which_vary, whole_shape
 from reftorch_kernels.symbols import COUNT
 from reftorch_kernels.trace import Program, trace
 
@@ -145,15 +145,16 @@ def _run_program(
 def _run_in_stages(
     device: Device, program: Program, operands: Sequence[Operand], axis: Shape
 ) -> Sequence[DeviceArray]:
-    passes, finishes = stages.split(program)
+    passes, finishes = stages.split(program, which_vary(_layouts(operands), axis))
     known: dict[Any, Any] = dict(zip(program.operands, operands))
-    for stage in passes:
-        inputs = [known[source] for source in stage.sources]
-        plan = plan_for(device, stage.program, _layouts(inputs), axis, None, True)
+    for spans, combine in passes:
+        inputs = [known[source] for source in spans.sources]
+        plan = plan_for(device, spans.program, _layouts(inputs), axis, None, True)
         assert plan is not None
-        for reduction, spans in zip(stage.results, _launch(device, stage.program, plan, inputs)):
-            combine = stages.combine_spans(reduction.detail, reduction.dtype)
-            known[reduction] = _run_program(device, combine, [spans], (0,))[0][0, ...]
+        known.update(zip(spans.results, _launch(device, spans.program, plan, inputs)))
+        inputs = [known[source] for source in combine.sources]
+        combined = _run_program(device, combine.program, inputs, (0,))
+        known.update(zip(combine.results, [x[0, ...] for x in combined]))
     for stage in finishes:
         inputs = [known[source] for source in stage.sources]
         known[stage.results[0]] = _run_program(device, stage.program, inputs, ())[0]

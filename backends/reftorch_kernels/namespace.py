@@ -18,7 +18,7 @@ from reftorch_kernels.device import Device
 from reftorch_kernels.fallback import HostExtension, lacking, on_host
 from reftorch_kernels.manipulation import around, by_parts, contiguous, moveaxis, reshape
 from reftorch_kernels.symbols import COMBINE, SYMBOLS, DTypeNames
-from reftorch_kernels.templates import indexing, matmul, sorting
+from reftorch_kernels.templates import cumulative, indexing, matmul, sorting
 from reftorch_kernels.templates.arange import arange
 
 
@@ -155,12 +155,13 @@ class DeviceNamespace(DTypeNames):
     def _scan(self, operation: str, x: Array, axis: int) -> Array:
         if reason := lacking(self._device, x.dtype):
             return on_host(self._device, reason, getattr(np, operation).accumulate, x, axis)
-        return reshape(sorting.scan(around(contiguous(x), axis), operation), x.shape)
+        lines = around(contiguous(x), axis)
+        return reshape(cumulative.scan(lines, operation, x.dtype.computed_in, x.dtype), x.shape)
 
     def nonzero(self, x: Array) -> tuple[Array, ...]:
         """The n-th nonzero element is where the running count of them first exceeds n."""
-        flags = self.astype(self.astype(x, dtypes.bool_, copy=False), dtypes.int64)
-        counts = self.cumulative_sum(reshape(flags, (x.size,)))
+        flags = reshape(contiguous(self.astype(x, dtypes.bool_, copy=False)), (1, x.size, 1))
+        counts = cumulative.scan(flags, "add", dtypes.int64, dtypes.int64)[0, :, 0]
         found = int(counts[-1]) if x.size else 0
         flat = self.searchsorted(counts, self.arange(found), side="right")
         coordinates = []

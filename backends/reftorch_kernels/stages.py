@@ -1,27 +1,41 @@
 """Cutting a program at its reductions, for rows too long for one work-item or one group.
 
-Each pass becomes a program of its own, which reduces spans of a row side by side; a second, small
-reduction then combines the spans. Once all reductions are known, what is left is pointwise.
+Each pass takes two launches. One reduces spans of a row side by side, and a second, small one
+combines the spans. The last of those also makes the outputs that have one value for a row, such as
+a mean. Once all reductions are known, what is left is pointwise.
 """
 
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Collection, Sequence
 
-from reftorch.base.dtypes import DType
+from reftorch.compute.formula import total
 from reftorch_kernels.symbols import Symbol
 from reftorch_kernels.trace import Program, steps_to
 
 
 class Stage:
-    """A part of a program. Its operands stand for `sources`, which are symbols of the whole."""
+    """A part of a program. Its operands stand for `sources`, which are symbols of the whole.
 
-    def __init__(self, name: str, known: Sequence[Symbol], outputs: Sequence[Symbol]) -> None:
+    The reductions `in_spans` come as an entry for each span, and it combines those first.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        known: Sequence[Symbol],
+        outputs: Sequence[Symbol],
+        in_spans: Collection[Symbol] = frozenset(),
+    ) -> None:
         steps = steps_to(outputs, set(known))
         used = {*outputs, *[symbol for step in steps for symbol in step.inputs]}
         self.sources = [symbol for symbol in known if symbol in used]
         self.results = outputs
-        copies = {source: Symbol("operand", source.dtype) for source in self.sources}
-        operands = list(copies.values())
+        operands = [Symbol("operand", source.dtype) for source in self.sources]
+        copies = {
+            source: Symbol("reduce", x.dtype, (x,), source.detail) if source in in_spans else x
+            for source, x in zip(self.sources, operands)
+        }
         for step in steps:
             inputs = tuple(copies[symbol] for symbol in step.inputs)
             copies[step] = Symbol(step.operation, step.dtype, inputs, step.detail)
@@ -29,19 +43,28 @@ class Stage:
 
 
 @functools.lru_cache(maxsize=1024)
-def split(program: Program) -> tuple[list[Stage], list[Stage]]:
-    """A stage for each pass of reductions, and a pointwise one for each output that isn't one."""
+def split(
+    program: Program, varies: tuple[bool, ...]
+) -> tuple[list[tuple[Stage, Stage]], list[Stage]]:
+    """The two stages of each pass, and a pointwise one for each output that is left.
+
+    `varies` tells, for each operand, whether it changes along a row.
+    """
+    varying = program.varying(itertools.compress(program.operands, varies))
+    groups = [[r for r in group if r.inputs[0] in varying] for group in program.passes()]
+    groups = [group for group in groups if group]
+    per_row = [out for out in program.outputs if out not in varying and groups]
+    left = [out for out in program.outputs if out in varying or not groups]
+
     known, passes = list(program.operands), []
-    for group in program.passes():
-        passes.append(Stage(program.name, known, group))
+    for group in groups:
+        spans = Stage(program.name, known, group)
         known += group
-    ready = set(known)
-    return passes, [
-        Stage(program.name, known, [out]) for out in program.outputs if out not in ready
-    ]
-
-
-@functools.cache
-def combine_spans(reduction: str, dtype: DType) -> Program:
-    spans = Symbol("operand", dtype)
-    return Program(reduction, [spans], [Symbol("reduce", dtype, (spans,), reduction)])
+        results = group
+        if group is groups[-1]:
+            needed = set(steps_to(left, ()))
+            results = list(dict.fromkeys([*per_row, *[r for r in group if r in needed]]))
+        # Under the name of the plain sum, adding up spans needs no kernel of its own.
+        name = total.name if all(r.detail == "sum" for r in group) else "combine_spans"
+        passes.append((spans, Stage(name, known, results, set(group))))
+    return passes, [Stage(program.name, known, [out]) for out in left]

@@ -25,7 +25,7 @@ from reftorch.compute.formula import Formula, formula, identity, total
 from reftorch.operators.activations import softmax_formula
 from reftorch_cupy.dialect import CudaC
 from reftorch_kernels import plans, symbols
-from reftorch_kernels.templates import matmul_gpu, matmul_tiling
+from reftorch_kernels.templates import matmul_gpu, matmul_tiling, sorting
 
 F32 = dtypes.float32
 STORED = [dtype for dtype in dtypes.ALL if dtype not in dtypes.HALVES]
@@ -336,6 +336,17 @@ def test_scatters_and_windows():
         check(lambda b, x, i: b.scatter_add(x, i, 6), floats(2, 7, channels), index)
         check(lambda b, x: b.unfold(x, window, -9), floats(2, 5, 4, channels))
         check(lambda b, x: b.fold(x, window), floats(2, 3, 4, 6, channels))
+
+
+def test_long_lines_and_a_few_ranks(monkeypatch):
+    monkeypatch.setattr(sorting, "FULL_GPU", 0)  # so that runs are merged in pairs too
+    x, index = 1 + floats(2, 300, 2) / 16, np.arange(300) // 140
+    for operation in ("multiply", "logaddexp"):
+        check(lambda b, x, operation=operation: b.accumulate(x, F32, 1, operation), x)
+    for ranks in (range(3), range(149, 150), range(297, 299)):
+        check(lambda b, x, ranks=ranks: b.argsort(x, F32, 1, True, ranks), x)
+    for start in (floats(2, 3, 2), floats(2, 40, 2)):
+        check(lambda b, *arrays: b.scatter_reduce(*arrays, "maximum"), start, x, index)
 
 
 def test_gathers_scans_and_sorts():

@@ -14,7 +14,7 @@ from reftorch.compute.formula import formula, total
 from reftorch.operators.activations import softmax_formula
 from reftorch.operators.recurrent_cells import KINDS
 from reftorch_kernels import plans
-from reftorch_kernels.templates import matmul_gpu, matmul_tiling
+from reftorch_kernels.templates import cumulative, matmul_gpu, matmul_tiling, scatter, sorting
 from reftorch_opencl.dialect import OpenCLC
 from reftorch_opencl.driver import OpenCLDriver
 
@@ -70,6 +70,13 @@ def exercise(backend):
     many = [[floats(size), floats(size)] for size in (3, 0, 70, 1, 5) * 4]
     backend.run_each(mixed, many, F32, F32, {}, [each[:1] for each in many])
     backend.sum_of_squares([each for pair in many for each in pair], F32)
+    for operation in ("multiply", "maximum"):
+        backend.accumulate(floats(2, 70, 3), F32, 1, operation)
+    for ranks in (range(3), range(300)):
+        backend.argsort(floats(2, 300), F32, 1, True, ranks)
+    long_runs = xp.asarray(random.choice([0, 1, 49], 70, p=[0.1, 0.8, 0.1]))
+    for size in (50, 150):
+        backend.scatter_add(floats(2, 70, 1), long_runs, size)
     backend.put(floats(5), index, floats(7))
     window = Window((5, 4), (3, 4), (3, 2), (2, 1), (1, 1), (1, 2))
     for channels in (1, 19):
@@ -93,6 +100,8 @@ def exercise(backend):
 if __name__ == "__main__":
     OpenCLDriver.allocate = exact_buffer
     plans.LONGEST_SPAN = 2  # so that small rows are reduced in stages too
+    cumulative.SPAN = scatter.SPAN = 3  # so that short lines have several levels
+    sorting.FULL_GPU = 200  # so that a GPU merges in pairs too
     if "--without-barriers" in sys.argv:
         OpenCLC.barrier = lambda code: None
     for variant, backend in reftorch_opencl.create(0).shapes().items():

@@ -16,6 +16,7 @@ SCRIPT = Path(__file__).with_name("every_template.py")
 CPU_ONLY = {"pack_panels", "cpu_matmul", "cpu_convolution", "cpu_image_grad", "cpu_scan"}
 GPU_ONLY = {"gpu_matmul", "tiled_matmul", "foreach", "squares"}
 GPU_ONLY |= {"gpu_convolution", "gpu_image_grad", "gpu_weight_grad"}
+GPU_ONLY |= {"span_totals", "level_totals", "merge_by_rank"}
 ONLY_IN = dict.fromkeys(CPU_ONLY, "cpu") | dict.fromkeys(GPU_ONLY, "gpu")
 
 

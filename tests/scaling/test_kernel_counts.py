@@ -54,9 +54,6 @@ def test_on_a_gpu_whole_groups_reduce_each_row(tally):
         tally.launches.clear()
         reduce(x, 1)
         assert tally.launches == [(300, 64)]
-    tally.launches.clear()
-    x.sum()
-    assert tally.launches[0] == (5, 64)  # each member adds at most 1,024 numbers
 
 
 @pytest.mark.parametrize("kind", ["RNN", "LSTM", "GRU"])

@@ -1,10 +1,12 @@
-"""Gathering and scattering. Scatters sort their indices first, so no two work-items ever race."""
+"""Reading and writing by index. Writes sort their indices first, so no two work-items ever race."""
+
+from typing import Any
 
 from reftorch_kernels.array import DeviceArray
 from reftorch_kernels.device import each_item, split_index
 from reftorch_kernels.dialect import Dialect
 from reftorch_kernels.templates.rows import LANES, each_column, each_row, launch_rows
-from reftorch_kernels.templates.sorting import search, sort_rows
+from reftorch_kernels.templates.sorting import sort_rows
 
 
 def take(x: DeviceArray, index: DeviceArray) -> DeviceArray:
@@ -34,8 +36,8 @@ def take_rows(code: Dialect, width: int) -> None:
 def put(cells: DeviceArray, addresses: DeviceArray, values: DeviceArray) -> None:
     """`cells[addresses] = values`, for contiguous vectors."""
     keys, order = sort_rows(addresses)
-    arrays = {"cells": cells.bits(), "values": values.bits(), "keys": keys, "order": order}
-    cells.device.launch(put_last, items=keys.size, cost=8, team=0, **arrays)
+    arrays: dict[str, Any] = {"cells": cells.bits(), "values": values.bits()}
+    cells.device.launch(put_last, items=keys.size, cost=8, keys=keys, order=order, **arrays)
 
 
 def put_last(code: Dialect) -> None:
@@ -43,43 +45,3 @@ def put_last(code: Dialect) -> None:
     key, next_key = code.load_position("keys", "item"), code.load_position("keys", "item + 1")
     with each_item(code), code.when(f"item + 1 == items || {key} != {next_key}"):
         code.store("cells", key, code.load("values", code.load_position("order", "item")))
-
-
-def scatter_add(values: DeviceArray, index: DeviceArray, size: int) -> DeviceArray:
-    """`Backend.scatter_add`, for contiguous arrays."""
-    outer, count, inner = values.shape
-    keys, order = sort_rows(index)
-    out = values.device.empty((outer, size, inner), values.dtype)
-    named = {
-        "values": values,
-        "keys": keys,
-        "order": order,
-        "out": out,
-        "count": count,
-        "size": size,
-    }
-    for start, stop in values.device.loop_chunks(count):
-        named |= {"start": start, "stop": stop}
-        launch_rows(values.device, sum_runs, rows=outer * size, columns=inner, **named)
-    return out
-
-
-def sum_runs(code: Dialect, width: int) -> None:
-    """Each row of the result finds its run of the sorted indices, and adds up those values.
-
-    A launch takes the indices from `start` to `stop`, and adds to what earlier ones left.
-    """
-    dtype, key = code.dtypes["out"], code.load_position("keys", "middle")
-    with each_row(code):
-        split_index(code, "row", {"target": "size"}, "outer")
-        search(code, "first", "start", "stop", f"{key} < target")
-        search(code, "end", "first", "stop", f"{key} <= target")
-        with each_column(code, width):
-            code.var("total", code.literal(0, dtype, width), dtype, width)
-            with code.when("start > 0"):
-                code.assign("total", code.load("out", "row * columns + column", width, 1, LANES))
-            with code.loop("i", "first", "end"):
-                at = f"(outer * count + {code.load_position('order', 'i')}) * columns + column"
-                code.let("term", code.load("values", at, width, 1, LANES), dtype, width)
-                code.assign("total", code.apply("add", ["total", "term"], dtype, width))
-            code.store("out", "row * columns + column", "total", width, 1, LANES)

@@ -1,33 +1,119 @@
-"""Sorting, searching and scans (cumulative sums and products)."""
+"""Sorting and searching.
+
+A merge sort makes longer and longer sorted runs, in a launch for each pass. Merging in pairs is the
+least work. A GPU can instead merge many runs at once, which takes fewer launches, and can drop
+what is too far down a run to be among the first few. That is `topk`.
+"""
 
 from typing import Any
 
 from reftorch.base import dtypes
 from reftorch.base.dtypes import DType
 from reftorch_kernels.array import DeviceArray
-from reftorch_kernels.device import each_item, split_index
+from reftorch_kernels.device import FULL_GPU, each_item, split_index
 from reftorch_kernels.dialect import Dialect, Expression
-from reftorch_kernels.templates.rows import LANES, each_column, each_row, launch_rows
 
-SCAN_SPAN = 1024  # the longest running sum that is left to one lane of a GPU
+COMPARISONS = 128  # for each work-item, in a merge of many runs
+
+Sorted = tuple[DeviceArray, DeviceArray]  # keys in sorted runs, and where each came from
 
 
-def sort_rows(keys: DeviceArray, descending: bool = False) -> tuple[DeviceArray, DeviceArray]:
-    """A stable sort of a contiguous array's last dimension: the keys, and where each came from."""
-    device, length = keys.device, keys.shape[-1]
-    order, run = device.empty(keys.shape, dtypes.int64), 1
-    while run == 1 or run < length:
-        merged, moved = device.empty(keys.shape, keys.dtype), device.empty(keys.shape, order.dtype)
-        piece = min(2 * run, 4 if device.is_gpu else 512)
-        pieces = -(-length // piece)
-        arrays = {"keys": keys, "order": order, "merged": merged, "moved": moved}
-        sizes = {"length": length, "run": run, "piece": piece, "pieces": pieces}
-        items = keys.size // max(length, 1) * pieces
-        device.launch(
-            merge_runs, descending, items=items, cost=8 * piece, team=0, **arrays, **sizes
-        )
-        keys, order, run = merged, moved, 2 * run
+def argsort(keys: DeviceArray, descending: bool, ranks: range) -> DeviceArray:
+    """`Backend.argsort`, along the last dimension."""
+    xp, length = keys.device.xp, keys.shape[-1]
+    if keys.device.is_gpu and 0 < length - ranks.start < ranks.stop // 2:
+        # The last few are the first few of the opposite order. Flipping keeps ties in theirs.
+        mirrored = range(length - ranks.stop, length - ranks.start)
+        from_the_end = argsort(keys[..., ::-1], not descending, mirrored)[..., ::-1]
+        order: DeviceArray = xp.subtract(length - 1, from_the_end)
+        return order
+    _, order = sort_rows(xp.contiguous(keys), descending, max(ranks.stop, 1))
+    if len(ranks) < order.shape[-1]:
+        order = xp.contiguous(order[..., ranks.start : ranks.stop], copy=True)
+    return order
+
+
+def sort_rows(keys: DeviceArray, descending: bool = False, wanted: int | None = None) -> Sorted:
+    """A stable sort of a contiguous array's last dimension: the keys, and where each came from.
+
+    If only the first few are `wanted`, the rows that it returns may end after those.
+    """
+    device, wanted = keys.device, wanted or keys.shape[-1]
+    order, run, is_first = device.empty(keys.shape, dtypes.int64), 1, True
+    while keys.size and (is_first or run < keys.shape[-1]):
+        drops_keys = wanted < min(2 * run, keys.shape[-1])
+        if device.is_gpu and (is_first or drops_keys or keys.size <= FULL_GPU):
+            ways = COMPARISONS // run.bit_length()
+            keys, order = _merge_many(keys, order, descending, run, ways, wanted, is_first)
+            run = min(ways * run, wanted)
+        else:
+            keys, order = _merge_pairs(keys, order, descending, run)
+            run *= 2
+        is_first = False
     return keys, order
+
+
+def _merge_many(
+    keys: DeviceArray,
+    order: DeviceArray,
+    descending: bool,
+    run: int,
+    ways: int,
+    wanted: int,
+    is_first: bool,
+) -> Sorted:
+    device, (*lines, length), group = keys.device, keys.shape, ways * run
+    kept = min(group, wanted)
+    shape = (*lines, length // group * kept + min(length % group, kept))
+    merged, moved = device.empty(shape, keys.dtype), device.empty(shape, order.dtype)
+    arrays: dict[str, Any] = {"keys": keys, "order": order, "merged": merged, "moved": moved}
+    sizes = {"length": length, "run": run, "group": group, "kept": kept, "new_length": shape[-1]}
+    named = {**arrays, **sizes, "is_first": int(is_first)}
+    device.launch(merge_by_rank, descending, items=keys.size, cost=COMPARISONS, **named)
+    return merged, moved
+
+
+def merge_by_rank(code: Dialect, descending: bool) -> None:
+    """Merge the runs within each `group` of keys, and keep the first `kept` of each result.
+
+    An item is one key. Its rank is its place in its own run, plus the number of keys that come
+    before it in each other run, which a binary search finds. Of equal keys the earlier is first.
+    """
+    dtype = code.dtypes["keys"]
+    with each_item(code):
+        split_index(code, "item", {"place": "length"}, "row")
+        code.let("key", code.load("keys", "item"), dtype)
+        other = code.load("keys", "row * length + middle")
+        a, b = ("key", other) if descending else (other, "key")
+        is_ahead = code.choose(
+            "middle < place", f"!{before(code, b, a, dtype)}", before(code, a, b, dtype)
+        )
+        code.var("start", "place / group * group")
+        code.let("end", "min(start + group, length)")
+        code.var("rank", "place % run")
+        with code.repeat_while("start < end && rank < kept"):
+            with code.when("place < start || place >= start + run"):
+                search(code, "behind", "start", "min(start + run, end)", is_ahead)
+                code.assign("rank", "rank + behind - start")
+            code.assign("start", "start + run")
+        with code.when("rank < kept"):
+            code.let("to", "row * new_length + place / group * kept + rank")
+            code.store("merged", "to", "key")
+            unmoved = code.as_element("place", code.dtypes["order"])
+            origin = code.choose("is_first == 1", unmoved, code.load("order", "item"))
+            code.store("moved", "to", origin)
+
+
+def _merge_pairs(keys: DeviceArray, order: DeviceArray, descending: bool, run: int) -> Sorted:
+    device, length = keys.device, keys.shape[-1]
+    merged, moved = device.empty(keys.shape, keys.dtype), device.empty(keys.shape, order.dtype)
+    piece = min(2 * run, 4 if device.is_gpu else 512)
+    pieces = -(-length // piece)
+    arrays: dict[str, Any] = {"keys": keys, "order": order, "merged": merged, "moved": moved}
+    sizes: dict[str, Any] = {"length": length, "run": run, "piece": piece, "pieces": pieces}
+    items = keys.size // length * pieces
+    device.launch(merge_runs, descending, items=items, cost=8 * piece, **arrays, **sizes)
+    return merged, moved
 
 
 def merge_runs(code: Dialect, descending: bool) -> None:
@@ -87,10 +173,8 @@ def search(code: Dialect, name: str, low: Expression, high: Expression, too_low:
 def searchsorted(keys: DeviceArray, wanted: DeviceArray, right: bool) -> DeviceArray:
     """Where each element of `wanted` would go among sorted `keys`. Both are contiguous."""
     out = keys.device.empty(wanted.shape, dtypes.int64)
-    arrays = {"keys": keys, "wanted": wanted, "out": out}
-    keys.device.launch(
-        find_places, right, items=out.size, cost=32, length=keys.size, team=0, **arrays
-    )
+    arrays: dict[str, Any] = {"keys": keys, "wanted": wanted, "out": out}
+    keys.device.launch(find_places, right, items=out.size, cost=32, length=keys.size, **arrays)
     return out
 
 
@@ -103,50 +187,3 @@ def find_places(code: Dialect, right: bool) -> None:
         )
         search(code, "place", 0, "length", too_low)
         code.store("out", "item", code.as_element("place", code.dtypes["out"]))
-
-
-def scan(x: DeviceArray, operation: str) -> DeviceArray:
-    """Running sums or products along the middle of a contiguous (outer, length, inner) array."""
-    outer, length, inner = x.shape
-    if x.device.is_gpu and operation == "add" and length > SCAN_SPAN:
-        return _sum_in_spans(x)
-    out = x.device.empty(x.shape, x.dtype)
-    for start, stop in x.device.loop_chunks(length):
-        named = {"x": x, "out": out, "length": length, "start": start, "stop": stop}
-        launch_rows(x.device, running_total, operation, rows=outer, columns=inner, **named)
-    return out
-
-
-def _sum_in_spans(x: DeviceArray) -> DeviceArray:
-    """Spans are summed side by side, and then each gets the total of those before it.
-
-    Products can't do so: a span that overflows would turn an earlier zero into NaN.
-    """
-    xp, (outer, length, inner) = x.device.xp, x.shape
-    spans = -(-length // SCAN_SPAN)
-
-    def zeros(count: int) -> Any:
-        return xp.zeros((outer, count, inner), dtype=x.dtype)
-
-    padded = xp.concat([x, zeros(spans * SCAN_SPAN - length)], axis=1)
-    within = scan(xp.reshape(padded, (outer * spans, SCAN_SPAN, inner)), "add")
-    within = xp.reshape(within, (outer, spans, SCAN_SPAN, inner))
-    earlier = scan(xp.concat([zeros(1), within[:, :-1, -1]], axis=1), "add")
-    totals = xp.reshape(within + earlier[:, :, None], padded.shape)
-    out: DeviceArray = xp.contiguous(totals[:, :length])
-    return out
-
-
-def running_total(code: Dialect, width: int, operation: str) -> None:
-    """From `start` to `stop`, going on from the total that an earlier launch left."""
-    dtype = code.dtypes["x"]
-    with each_row(code), each_column(code, width):
-        code.var("total", code.literal(int(operation == "multiply"), dtype, width), dtype, width)
-        with code.when("start > 0"):
-            last = "(row * length + start - 1) * columns + column"
-            code.assign("total", code.load("out", last, width, 1, LANES))
-        with code.loop("i", "start", "stop"):
-            code.let("at", "(row * length + i) * columns + column")
-            code.let("term", code.load("x", "at", width, 1, LANES), dtype, width)
-            code.assign("total", code.apply(operation, ["total", "term"], dtype, width))
-            code.store("out", "at", "total", width, 1, LANES)
