@@ -29,6 +29,7 @@ NOTES = {
     "reftorch/dispatch/call.py": ("`public`, where `backward()` and other calls come in", [3]),
     "reftorch/autograd/gradients.py": ("`_run` sets up a backward pass", [4]),
     "reftorch/core/creation.py": ("`filled` makes the 1 that a scalar's pass starts from", [4]),
+    "backends/reftorch_numpy/arrays.py": ("`full`, which fills an array with it", []),
     "reftorch/autograd/engine.py": ("`plan` orders the nodes, and `run_backward` runs them", [4]),
     "reftorch/autograd/leaves.py": ("How a gradient joins a leaf's `.grad`", [4]),
     "reftorch/autograd/bare_arrays.py": ("The same loop, made quicker for pointwise nodes", [4]),

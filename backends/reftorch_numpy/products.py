@@ -98,7 +98,7 @@ def _is_exact_in_float64(a: Array, b: Array) -> bool:
 
 
 def _is_interleaved(x: Array) -> bool:
-    """Whether its matrices lie innermost in memory, as a depthwise convolution's do.
+    """Whether its matrices lie innermost in memory, as those of a few grouped filters do.
 
     BLAS takes one matrix at a time. `einsum` runs along memory, across all of them.
     """

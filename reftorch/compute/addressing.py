@@ -21,14 +21,15 @@ def addresses(xp: Namespace, layout: Layout) -> Array:
 
 def _grid(xp: Namespace, shape: Shape, strides: Shape, offset: int) -> Array:
     """The addresses, with a dimension for each size other than 1."""
-    (size, stride), *inner = [pair for pair in zip(shape, strides) if pair[0] != 1] or [(1, 1)]
-    cells = _steps(xp, offset, size, stride)
+    outermost, *inner = [pair for pair in zip(shape, strides) if pair[0] != 1] or [(1, 1)]
+    cells = _steps(xp, offset, *outermost)
     for size, stride in inner:
         cells = cells[..., None] + _steps(xp, 0, size, stride)
     return cells
 
 
 def _steps(xp: Namespace, start: int, count: int, stride: int) -> Array:
+    """start, start + stride, start + 2 * stride, ..."""
     if not stride:
         return xp.full((count,), start, dtype=xp.int64)
     return xp.arange(start, start + count * stride, stride, dtype=xp.int64)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, get_args, get_origin
 
 import numpy as np
 
-from reftorch.base import errors, shapes
+from reftorch.base import shapes
 from reftorch.core.tensor import Tensor
 
 Arguments = tuple[Sequence[Any], dict[str, Any]]
@@ -45,21 +45,6 @@ def tensor_parameters(signature: inspect.Signature) -> list[TensorParameter]:
         or (parameter.annotation == Sequence[Tensor] and parameter.name == "tensors")
         if parameter.kind is not parameter.VAR_POSITIONAL
     ]
-
-
-def check_tensors(
-    operator: str, parameters: list[TensorParameter], args: Sequence[Any], kwargs: dict[str, Any]
-) -> None:
-    """Refuse anything else where the signature asks for a Tensor, or a list of `tensors`."""
-    for name, position, is_list in parameters:
-        if position < len(args) or name in kwargs:
-            value = args[position] if position < len(args) else kwargs[name]
-            if is_list and not isinstance(value, (list, tuple)):
-                problem = f"tensors must be a list or a tuple, not {type(value).__name__}"
-                hint = f"put them in brackets: torch.{operator}([a, b])"
-                raise errors.argument(operator, problem, hint)
-            if not is_list and not isinstance(value, Tensor):
-                raise errors.wrong_type(operator, name, "a Tensor", value)
 
 
 def numeric_parameters(signature: inspect.Signature) -> list[Numeric]:

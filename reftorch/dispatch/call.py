@@ -8,6 +8,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
+from reftorch.base import errors
 from reftorch.base.shapes import Size
 from reftorch.core.modes import Call, modes
 from reftorch.core.primitive import Primitive, quickest_call
@@ -16,7 +17,7 @@ from reftorch.dispatch import failures
 from reftorch.dispatch.arguments import (
     Arguments,
     Overload,
-    check_tensors,
+    TensorParameter,
     numeric_parameters,
     tensor_parameters,
     with_our_keywords,
@@ -54,7 +55,8 @@ def public(
             if kwargs:
                 form += (*kwargs, *map(type, kwargs.values()))
             direct = known.get(form) or known.get(form := _looking_inside(args, kwargs))
-            if modes.waiting or (direct is None and overridable and is_overridden(args, kwargs)):
+            may_override = direct is None and overridable and not _is_plain(form)
+            if modes.waiting or (may_override and is_overridden(args, kwargs)):
                 return intercept(Call(name, function, args, kwargs, entry.run), overridable)
             if direct is None:
                 return entry.run(args, kwargs, form)
@@ -107,8 +109,25 @@ class _Entry:
             kwargs = with_our_keywords(kwargs, self.signature)
         if self.overload is not None:
             args, kwargs = self.overload(args, kwargs)
-        check_tensors(self.name, self.tensors, args, kwargs)
-        return with_plain_numbers(self.name, self.numbers, args, kwargs)
+        _check_tensors(self.name, self.tensors, args, kwargs)
+        if self.numbers:
+            args, kwargs = with_plain_numbers(self.name, self.numbers, args, kwargs)
+        return args, kwargs
+
+
+def _check_tensors(
+    operator: str, parameters: list[TensorParameter], args: Sequence[Any], kwargs: dict[str, Any]
+) -> None:
+    """Refuse anything else where the signature asks for a Tensor, or a list of `tensors`."""
+    for name, position, is_list in parameters:
+        if position < len(args) or name in kwargs:
+            value = args[position] if position < len(args) else kwargs[name]
+            if is_list and not isinstance(value, (list, tuple)):
+                problem = f"tensors must be a list or a tuple, not {type(value).__name__}"
+                hint = f"put them in brackets: torch.{operator}([a, b])"
+                raise errors.argument(operator, problem, hint)
+            if not is_list and not isinstance(value, Tensor):
+                raise errors.wrong_type(operator, name, "a Tensor", value)
 
 
 def _looking_inside(args: Sequence[Any], kwargs: dict[str, Any]) -> Form:
@@ -120,8 +139,12 @@ def _looking_inside(args: Sequence[Any], kwargs: dict[str, Any]) -> Form:
 
 
 def _is_plain(form: Form) -> bool:
-    types = [x if isinstance(x, frozenset) else {x} for x in form if not isinstance(x, str)]
-    return len(form) <= LONGEST_FORM and PLAIN_TYPES.issuperset(set().union(*types))
+    """Whether the form is short, and shows that no argument has a `__torch_function__`."""
+    for part in form:
+        is_plain = part <= PLAIN_TYPES if isinstance(part, frozenset) else part in PLAIN_TYPES
+        if not is_plain and not isinstance(part, str):  # which is a keyword
+            return False
+    return len(form) <= LONGEST_FORM
 
 
 def _taking_keywords(body: Callable[..., Any], signature: inspect.Signature) -> Callable[..., Any]:
