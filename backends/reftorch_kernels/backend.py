@@ -10,10 +10,11 @@ from reftorch.base.layout import Layout
 from reftorch.base.window import Window
 from reftorch.compute import selection
 from reftorch.compute.accumulating import accumulator
+from reftorch.compute.attention import Attention
 from reftorch.compute.backend import NO_FLAGS, Backend, Flags, HostArray
 from reftorch.compute.formula import Array, Formula, identity
 from reftorch.compute.scan import Scanned, Step
-from reftorch_kernels import formulas, tuning
+from reftorch_kernels import attention, formulas, tuning
 from reftorch_kernels.array import DeviceArray
 from reftorch_kernels.device import Device
 from reftorch_kernels.driver import Driver
@@ -56,6 +57,7 @@ class KernelBackend(Backend):
         self.emulated = self.device.emulated
         room = GPU_PATCH_BYTES if driver.is_gpu else CPU_PATCH_BYTES
         self.patch_bytes = min(room, driver.largest_buffer or room)
+        self.widest_fused_head = attention.widest_head(self.device)
         if dtypes.float64 in driver.lacks:
             self.widest_float = dtypes.float32
 
@@ -189,6 +191,21 @@ class KernelBackend(Backend):
         if are_matrices and dtype.is_floating_point and not lacking(self.device, dtype):
             return matmul.matmul(a, b, bias)
         return super().matmul(a, b, dtype, bias)
+
+    def attention(self, operands: Attention) -> tuple[Array, Array]:
+        if not attention.applies(operands):
+            return super().attention(operands)
+        out, saved = attention.attend(operands)
+        return self._rounded(out, operands.dtype), saved
+
+    def attention_grad(self, operands: Attention, grad: Array, saved: Array) -> list[Array]:
+        if not attention.applies_to_gradients(operands):
+            return super().attention_grad(operands, grad, saved)
+        grads = attention.gradients(operands, grad, saved)
+        return [self._rounded(x, operands.dtype) for x in grads]
+
+    def _rounded(self, result: Array, dtype: DType) -> Array:
+        return self.cast(result, dtype.computed_in, dtype) if dtype in self.emulated else result
 
     def scan(
         self,

@@ -40,7 +40,7 @@ BASICS = "tensor Backend.read Backend.flatten Backend.write to add mul eq where 
 TEMPLATES = """Backend.put Backend.scatter_add index_select cat amax argmax softmax mm cumsum sort
     nonzero Backend.unfold Backend.fold Backend.convolve Backend.convolve_image_grad
     Backend.convolve_weight_grad Backend.scan Backend.scatter_reduce Backend.accumulate
-    Backend.argsort Backend.argmax
+    Backend.argsort Backend.argmax Backend.attention
     Backend.index_take Backend.index_put Backend.index_add Backend.resample"""
 DIRECT = """amin argmin all any mean prod cumprod bmm matmul flip stack arange full zeros
     full:special index_put index_add"""

@@ -17,12 +17,14 @@ from reftorch.base.window import Window
 from reftorch.compute import (
     accumulating,
     addressing,
+    attention,
     convolution,
     indexing,
     ordering,
     resampling,
     special,
 )
+from reftorch.compute.attention import Attention
 from reftorch.compute.complex_numbers import complex_from
 from reftorch.compute.formula import Array, Formula, Namespace, identity, plus, squares, total
 from reftorch.compute.indexing import Indices
@@ -59,6 +61,7 @@ class Backend:
     compiles = False  # whether the first use of each formula and dtype costs a compilation
     patch_bytes: int | None = None  # the most that a convolution unfolds at once
     fewest_patches = 0  # that it unfolds at once even so, since each part reads all the filters
+    widest_fused_head = 0  # up to this width, even short sequences go to `attention`
     is_gpu = False  # real graphics hardware, and not a CPU that imitates it
     is_integrated = False  # a GPU that shares the host's memory, and so ranks below a discrete one
     has_values = True  # False on the meta device, where nothing can be read, checked or drawn
@@ -303,6 +306,18 @@ class Backend:
         if bias is None:
             return product
         return self.run(plus, [product, bias], wide, wide, out=[product])
+
+    def attention(self, operands: Attention) -> tuple[Array, Array]:
+        """`softmax(q @ k.mT * scale + mask) @ v`, and an array to save for `attention_grad`.
+
+        That is in `computed_in`, and holds whatever the backend likes. The reference needs none.
+        """
+        nothing = self.xp.zeros((0,), dtype=self.native(operands.dtype.computed_in))
+        return attention.attend(self, operands), nothing
+
+    def attention_grad(self, operands: Attention, grad: Array, saved: Array) -> list[Array]:
+        """The gradients of q, k and v."""
+        return attention.gradients(self, operands, grad)
 
     def scan(
         self,

@@ -21,6 +21,7 @@ from reftorch.base import dtypes
 from reftorch.base.layout import Layout
 from reftorch.base.window import Window
 from reftorch.compute import selection
+from reftorch.compute.attention import Attention
 from reftorch.compute.formula import Formula, formula, identity, total
 from reftorch.operators.activations import softmax_formula
 from reftorch_cupy.dialect import CudaC
@@ -347,6 +348,18 @@ def test_long_lines_and_a_few_ranks(monkeypatch):
         check(lambda b, x, ranks=ranks: b.argsort(x, F32, 1, True, ranks), x)
     for start in (floats(2, 3, 2), floats(2, 40, 2)):
         check(lambda b, *arrays: b.scatter_reduce(*arrays, "maximum"), start, x, index)
+
+
+@pytest.mark.parametrize(("batch", "queries", "keys"), [(8, 66, 70), (1, 1, 200)])
+def test_attention(batch, queries, keys):
+    def attend(backend, q, k, v, mask, grad):
+        operands = Attention(q, k, v, mask, 0.5, queries > 1, F32)
+        out, saved = backend.attention(operands)
+        return out, *backend.attention_grad(operands, grad, saved)
+
+    q, grad = (floats(batch, 2, queries, width) for width in (5, 33))
+    k, v = (floats(batch, 1, keys, width) for width in (5, 33))
+    check(attend, q, k, v, floats(queries, keys) > 0, grad)
 
 
 def test_gathers_scans_and_sorts():

@@ -10,10 +10,11 @@ import numpy as np
 import reftorch_opencl
 from reftorch.base import dtypes
 from reftorch.base.window import Window
+from reftorch.compute.attention import Attention
 from reftorch.compute.formula import formula, total
 from reftorch.operators.activations import softmax_formula
 from reftorch.operators.recurrent_cells import KINDS
-from reftorch_kernels import plans
+from reftorch_kernels import attention, plans
 from reftorch_kernels.templates import cumulative, matmul_gpu, matmul_tiling, scatter, sorting
 from reftorch_opencl.dialect import OpenCLC
 from reftorch_opencl.driver import OpenCLDriver
@@ -94,6 +95,11 @@ def exercise(backend):
         backend.convolve_image_grad(grad, weight * np.inf, window, groups)
         backend.convolve_image_grad(grad, weight, window, groups)
         backend.convolve_weight_grad(grad, images, window, groups)
+    if backend.widest_fused_head:
+        for queries, keys in [(5, 34), (1, 9)]:
+            q, k, v = floats(1, 2, queries, 3), floats(1, 1, keys, 3), floats(1, 1, keys, 33)
+            operands = Attention(q, k, v, floats(keys) > 0, 0.5, False, F32)
+            backend.attention_grad(operands, *backend.attention(operands))
     backend.synchronize()
 
 
@@ -102,6 +108,7 @@ if __name__ == "__main__":
     plans.LONGEST_SPAN = 2  # so that small rows are reduced in stages too
     cumulative.SPAN = scatter.SPAN = 3  # so that short lines have several levels
     sorting.FULL_GPU = 200  # so that a GPU merges in pairs too
+    attention.FEWEST_GROUPS, attention.SHORTEST_SPAN = 0, 32  # large tiles, and keys in spans
     if "--without-barriers" in sys.argv:
         OpenCLC.barrier = lambda code: None
     for variant, backend in reftorch_opencl.create(0).shapes().items():

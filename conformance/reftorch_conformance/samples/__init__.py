@@ -1,6 +1,7 @@
 """Arguments for the operators whose signatures don't say enough, a file a family."""
 
 from reftorch_conformance.samples import (
+    attention,
     creation,
     elementwise,
     indexing,
@@ -16,6 +17,7 @@ from reftorch_conformance.samples import (
 )
 
 __all__ = [
+    "attention",
     "creation",
     "elementwise",
     "indexing",

@@ -2,16 +2,19 @@
 
 import math
 
-from reftorch.base import errors
+from reftorch.base import errors, shapes
 from reftorch.base.memory_format import strides_like
+from reftorch.compute import attention
 from reftorch.core.tensor import Tensor
 from reftorch.core.transfer import cast, with_strides
 from reftorch.dispatch.declare import public
 from reftorch.dispatch.operands import check_floating, check_same_dtype
 from reftorch.nn.functional.dropout import dropout
-from reftorch.operators.attention import NAME, attention_weights, goes_in_parts, in_parts, is_long
+from reftorch.operators.attention import NAME, attention_weights, fused_attention
 from reftorch.operators.matmul import matmul
 from reftorch.operators.reshaping import as_own
+
+MOST_SCORES = 2**21  # that are kept for backward, where computing them again is the slower way
 
 
 def _group_size(heads: int, x: Tensor) -> int:
@@ -26,6 +29,26 @@ def _grouped_product(x: Tensor, shared: Tensor) -> Tensor:
     *batch, heads, rows, terms = x._shape
     tall = x.reshape(*batch, shared._shape[-3], _group_size(heads, shared) * rows, terms) @ shared
     return as_own(tall.reshape(*tall._shape[:-3], heads, rows, shared._shape[-1]))
+
+
+def _is_worth_fusing(q: Tensor, k: Tensor, v: Tensor) -> bool:
+    if max(q._shape[-1], v._shape[-1]) <= q._backend.widest_fused_head:
+        return True
+    is_long = q._shape[-2] > attention.QUERIES_IN_A_PART
+    return is_long and math.prod(q._shape[:-1]) * k._shape[-2] > MOST_SCORES
+
+
+def _can_be_fused(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, enable_gqa: bool) -> bool:
+    """Whether the kernel takes these. If the shapes are wrong, the separate steps say how."""
+    if mask is not None and mask.requires_grad:
+        return False
+    if k._shape[:-1] != v._shape[:-1] or q._shape[-1] != k._shape[-1]:
+        return False
+    if 0 in (*q._shape, *v._shape):
+        return False
+    if enable_gqa:
+        return shapes.stretches_to(k._shape[:-3], q._shape[:-3]) and not q.size(-3) % k.size(-3)
+    return shapes.stretches_to(k._shape[:-2], q._shape[:-2])
 
 
 @public
@@ -49,18 +72,19 @@ def scaled_dot_product_attention(
     needed = 3 if enable_gqa else 2
     if min(len(query._shape), len(key._shape), len(value._shape)) < needed:
         raise errors.shape(NAME, f"query, key and value need at least {needed} dimensions")
-    wide = query._dtype.computed_in
-    q, k, v = cast(query, wide), cast(key, wide), cast(value, wide)
-    if enable_gqa and is_long(q, k):  # then the copies are small beside the scores
-        k, v = (x.repeat_interleave(_group_size(q._shape[-3], x), -3) for x in (k, v))
-    scale = 1 / math.sqrt(q._shape[-1] or 1) if scale is None else scale
-    if not dropout_p and goes_in_parts(q, k, v, attn_mask):
-        out = in_parts(q, k, v, attn_mask, scale, is_causal)
+    scale = 1 / math.sqrt(query._shape[-1] or 1) if scale is None else scale
+    inputs = query, key, value
+    if (
+        not dropout_p
+        and _is_worth_fusing(*inputs)
+        and _can_be_fused(*inputs, attn_mask, enable_gqa)
+    ):
+        out = fused_attention(*inputs, attn_mask, scale, is_causal)
     else:
-        product = _grouped_product if enable_gqa else matmul
+        wide, product = query._dtype.computed_in, _grouped_product if enable_gqa else matmul
+        q, k, v = cast(query, wide), cast(key, wide), cast(value, wide)
         weights = attention_weights(product(q, k.mT), attn_mask, scale, is_causal)
-        out = product(dropout(weights, dropout_p) if dropout_p else weights, v)
-    out = cast(out, query._dtype)
+        out = cast(product(dropout(weights, dropout_p) if dropout_p else weights, v), query._dtype)
     # PyTorch's fused kernel keeps the query's order, so programs join the heads with a `view`.
     is_fused = len(out._shape) == 4 and out._shape == query._shape and not dropout_p
     if is_fused and query._strides and query._strides[-1] == 1:

@@ -1,15 +1,15 @@
-"""Attention in parts of a few queries, which long sequences get, here on short ones."""
+"""The kernel that keeps no weights, which on a CPU only long sequences get, here on short ones."""
 
 import pytest
 
 from oracle import agree, gradients, sample
+from reftorch.compute import attention
 from reftorch.nn.functional import attention as functional
-from reftorch.operators import attention
 
 
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
-    monkeypatch.setattr(attention, "MOST_SCORES", 0)
+    monkeypatch.setattr(functional, "MOST_SCORES", 0)
     monkeypatch.setattr(attention, "QUERIES_IN_A_PART", 3)
 
 
@@ -44,6 +44,30 @@ def test_second_derivatives_of_self_attention(only_in_parts):
         out = torch.nn.functional.scaled_dot_product_attention(x, x, x, is_causal=True)
         (grad,) = gradients(torch, out, x, create_graph=True)
         return grad, gradients(torch, grad, x)
+
+    agree(program)
+
+
+@pytest.mark.parametrize(
+    ("query", "shared", "options"),
+    [
+        ((7, 4), (5,), {}),
+        ((2, 7, 4), (1, 5), {"is_causal": True}),
+        ((2, 3, 7, 4), (3, 5), {"scale": -0.5}),
+        ((2, 6, 7, 4), (1, 2, 5), {"enable_gqa": True}),
+        ((2, 3, 2, 7, 4), (3, 1, 5), {}),
+    ],
+)
+def test_shared_keys_in_any_number_of_dimensions(only_in_parts, query, shared, options):
+    def program(torch):
+        q = sample(torch, *query, grad=True)
+        k, v = (sample(torch, *shared, width, grad=True) for width in (4, 3))
+        mask = None if options else sample(torch, *query[:-2], 1, 5)
+        out = torch.nn.functional.scaled_dot_product_attention(q, k, v, mask, **options)
+        out += 1  # PyTorch doesn't save this result
+        first = gradients(torch, out, q, k, v, create_graph=True)
+        again = torch.nn.functional.scaled_dot_product_attention(q, k, v, mask, **options)
+        return out, out.stride(), gradients(torch, again, q, k, v), first
 
     agree(program)
 
