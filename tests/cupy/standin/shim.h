@@ -17,6 +17,13 @@ ONE(sin) ONE(sinh) ONE(sqrt) ONE(tan) ONE(tanh) ONE(trunc)
 TWO(atan2) TWO(copysign) TWO(fmod) TWO(hypot) TWO(nextafter) TWO(pow)
 }
 
+// The C library finds a subnormal by its bits, and scales it with a product that the CPU flushes.
+static inline float flushed(float x) { return x == 0 ? __builtin_copysignf(0, x) : x; }
+#define logf(x) logf(flushed(x))
+#define log2f(x) log2f(flushed(x))
+#define log10f(x) log10f(flushed(x))
+#define powf(x, y) powf(flushed(x), flushed(y))
+
 #define signbit(x) __builtin_signbit(x)
 static inline float __fmul_rn(float a, float b) { return a * b; }
 static inline double __dmul_rn(double a, double b) { return a * b; }
