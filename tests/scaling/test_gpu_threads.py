@@ -156,12 +156,12 @@ def test_rows_that_fill_the_device_take_one_launch(launches, width):
         assert launch.threads >= FULL
 
 
-def test_a_layer_norm_takes_one_launch_forward_and_five_backward(launches):
+def test_a_layer_norm_takes_one_launch_forward_and_three_backward(launches):
     x, grad = torch.empty(4, 1024, 768, requires_grad=True), torch.empty(4, 1024, 768)
     layer = torch.nn.LayerNorm(768)
     assert len(launches(layer, x, pointwise=True)) == 1
     wanted = [x, *layer.parameters()]
-    assert len(launches(torch.autograd.grad, layer(x), wanted, grad, pointwise=True)) <= 5
+    assert len(launches(torch.autograd.grad, layer(x), wanted, grad, pointwise=True)) <= 3
 
 
 @pytest.mark.parametrize(("length", "most"), [(50_257, 3), (10**7, 5)])

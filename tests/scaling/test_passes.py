@@ -20,7 +20,7 @@ def test_layer_norm(tally):
         return F.layer_norm(x, (512,), weight, bias)
 
     # The result, x's gradient, and the two others, whose spans are then added up.
-    assert launches_of_step(tally, normalize, (2048, 512), (512,), (512,)) == 5
+    assert launches_of_step(tally, normalize, (2048, 512), (512,), (512,)) == 4
 
 
 def test_pooling_unfolds_no_windows_that_tile_the_image(tally):
