@@ -49,7 +49,11 @@ class Departure(NamedTuple):
 
 
 def departure(case: Case, standard: Standard, actual: Outcome) -> Departure | None:
-    return _Oracle(case, standard).judge(actual)
+    oracle = _Oracle(case, standard)
+    found = oracle.judge(actual)
+    if found and found.position is None and standard.flushes:  # as for the shape of `nonzero`
+        return found if all(other.judge(actual) for other in oracle.on_flushed_inputs) else None
+    return found
 
 
 class _Verdict(NamedTuple):
