@@ -27,10 +27,15 @@ class Block:
 
 
 class Pool:
-    """Not safe for threads by itself: the driver holds its lock around each call."""
+    """Not safe for threads by itself: the driver holds its lock around each call.
 
-    def __init__(self, create: Callable[[int], Any], largest: int) -> None:
-        self._create, self._largest = create, largest
+    In a pool that `settles`, a size with buffers of its own takes no larger one. That costs some
+    memory, but otherwise sizes would go on taking each other's buffers for many steps.
+    """
+
+    def __init__(self, create: Callable[[int], Any], largest: int, settles: bool = False) -> None:
+        self._create, self._largest, self._settles = create, largest, settles
+        self._self_reliant: set[int] = set()  # capacities that take no larger buffer
         # Keeps every buffer alive, or the garbage collector could finalize one with its block.
         self._owned: dict[int, Any] = {}
         self._numbers = itertools.count()  # of buffers, in the order of their making
@@ -47,6 +52,8 @@ class Pool:
             capacity, number = min(_rounded_up(size), self._largest), next(self._numbers)
             self._owned[number] = self._create(capacity)
             self.held += capacity
+            if self._settles:
+                self._self_reliant.add(capacity)
             block = self._lend(number, size, capacity)
         return block
 
@@ -56,7 +63,7 @@ class Pool:
             self._collect()
         capacity = least = min(_rounded_up(size), self._largest)
         while not self._free[capacity]:
-            if capacity >= min(2 * least, self._largest):
+            if capacity >= min(2 * least, self._largest) or least in self._self_reliant:
                 return None
             capacity = min(_rounded_up(capacity + 1), self._largest)
         self.idle -= capacity
@@ -87,6 +94,7 @@ class Pool:
         self._collect()
         idle = set[int]().union(*self._free.values())
         self._free.clear()
+        self._self_reliant.clear()
         self._owned = {n: buffer for n, buffer in self._owned.items() if n not in idle}
         self.held, self.idle = self.held - self.idle, 0
 

@@ -58,7 +58,7 @@ class WebGPUDriver(Driver):
         readable = limits["max-buffer-size"] - NUMBER.size
         largest = min(limits["max-storage-buffer-binding-size"], readable, 2**31)
         self.largest_buffer = largest // 16 * 16  # whole vectors
-        self.pool = Pool(self._new_buffer, self.largest_buffer)
+        self.pool = Pool(self._new_buffer, self.largest_buffer, settles=True)
         self._lock = threading.RLock()
         self._compiled: dict[str, Pipeline] = {}
         self.batches = Batches(wgpu, self.device)
