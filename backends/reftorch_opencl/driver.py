@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from reftorch.base import dtypes, errors
+from reftorch.base.interrupts import uninterrupted
 from reftorch.compute.backend import HostArray
 from reftorch_kernels import cache
 from reftorch_kernels.dialect import Dialect
@@ -22,6 +23,9 @@ from reftorch_opencl.gpu_dialects import CorrectedDivisionOpenCLC, GpuOpenCLC
 # How many launches the host may be ahead of the device. Each holds on to memory while it waits.
 LONGEST_QUEUE = 1024
 LARGEST_QUEUE = 64 * 2**20  # and how many uploaded bytes
+# Waking a CPU's threads takes longer than a kernel of a few tasks does. So after a short run of
+# those, they are started in bursts.
+FEW_TASKS, SHORT_RUN, BURST = 8, 4, 64
 NO_MEMORY = ("MEM_OBJECT_ALLOCATION_FAILURE", "OUT_OF_RESOURCES", "OUT_OF_HOST_MEMORY")
 
 # The compiler is asked, not the device. On CPUs newer than itself, PoCL reports 16 lanes but
@@ -73,7 +77,8 @@ class OpenCLDriver(Driver):
         self._compiled: dict[str, Compiled] = {}
         self._launching = threading.Lock()  # a kernel's arguments are shared between threads
         self._queued: list[Any] = []  # an event for each launch that isn't known to have run
-        self._queued_bytes = 0
+        self._held: list[tuple[Any, ...]] = []  # small launches that wait for a burst
+        self._queued_bytes = self._small_run = 0
         self._failure: Exception | None = None  # of work on the device
         self.vector_width = 4 if self.is_gpu else self._ask_vector_width()
 
@@ -145,13 +150,42 @@ class OpenCLDriver(Driver):
     def launch(self, kernel: Compiled, groups: int, size: int, arguments: Sequence[Any]) -> None:
         devices.check_process()
         handles = [x.buffer if type(x) is Block else x for x in arguments]
+        self._small_run = 0 if self.is_gpu or groups > FEW_TASKS else self._small_run + 1
+        if self._small_run > SHORT_RUN:
+            with self._launching:
+                self._held.append((kernel, groups, size, handles))
+            if len(self._held) >= BURST:
+                self._start_held()
+        else:
+            self._start(kernel, groups, size, handles)
+        if len(self._queued) > LONGEST_QUEUE:
+            self.synchronize()
+
+    def _start(self, kernel: Compiled, groups: int, size: int, handles: list[Any]) -> None:
+        if self._held:
+            self._start_held()
         try:
             with self._launching:
                 self._queued.append(kernel(self.queue, (groups * size,), (size,), *handles))
         except self.cl.Error:
             self._launch_again(kernel, groups, size, handles)
-        if len(self._queued) > LONGEST_QUEUE:
-            self.synchronize()
+
+    @uninterrupted
+    def _start_held(self) -> None:
+        """They wait behind a gate until all are queued, so the device's threads wake only once."""
+        with self._launching:
+            held, self._held = self._held, []
+            gate = self.cl.UserEvent(self.context)
+            waits: list[Any] | None = [gate]
+            try:
+                for kernel, groups, size, handles in held:
+                    event = kernel(self.queue, (groups * size,), (size,), *handles, wait_for=waits)
+                    self._queued.append(event)
+                    waits = None  # the queue runs in order
+            except self.cl.Error as error:
+                self._failure = error
+            finally:
+                gate.set_status(self.cl.command_execution_status.COMPLETE)
 
     def _launch_again(self, kernel: Compiled, groups: int, size: int, handles: list[Any]) -> None:
         """A driver may find memory for a buffer only when a kernel first uses it."""
@@ -169,6 +203,8 @@ class OpenCLDriver(Driver):
     def _wait(self, blocking_call: Callable[[], object]) -> None:
         """A failed kernel may fail no later call. Only waiting for its own event must tell."""
         devices.check_process()
+        if self._held:
+            self._start_held()
         if self._failure is None:
             try:
                 with self._launching:  # so that no launch slips in unchecked
