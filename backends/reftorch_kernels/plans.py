@@ -22,9 +22,9 @@ WIDEST = 16  # lanes, in OpenCL's vector types
 CACHED, WIDE = 128 * 1024, 128  # elements: of an array, and of a run of neighbouring rows
 NARROW_SPAN, WIDE_SPAN, SWEEP = 32, 64, 8  # steps across memory, in arrays too large for the cache
 # On a GPU a work-item takes at least so many steps, and up to so many are quicker than a launch.
-SHORTEST_RUN, SHORT_RUN = 4, 64
+SHORTEST_RUN, SHORT_RUN = 4, 128
 LARGE_TEAM = 256  # work-items
-SHORT_ROW = GPU_GROUP * SHORT_RUN  # steps, which one team takes in a short run
+SHORT_ROW = 4096  # the most steps that one team takes across memory, as when it combines spans
 
 
 class Plan(NamedTuple):
