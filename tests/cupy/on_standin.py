@@ -22,6 +22,7 @@ from reftorch.base.layout import Layout
 from reftorch.base.window import Window
 from reftorch.compute import selection
 from reftorch.compute.attention import Attention
+from reftorch.compute.backend import Backend
 from reftorch.compute.formula import Formula, formula, identity, total
 from reftorch.operators.activations import softmax_formula
 from reftorch_cupy.dialect import CudaC
@@ -286,13 +287,17 @@ def test_blas_is_not_asked_for_what_it_lacks(gpu, monkeypatch):
     }
 
 
-def test_a_convolution_unfolds_part_of_its_batch_at_a_time(monkeypatch):
+def test_the_reference_convolution_unfolds_part_of_its_batch_at_a_time(monkeypatch):
     images, weight = whole_numbers(16, 8, 12, 12), whole_numbers(2, 8, 3, 3)
     unfolded = 16 * 10 * 10 * 9 * 8 * 4
     assert GPU.patch_bytes <= 256 * 2**20
     monkeypatch.setattr(GPU, "patch_bytes", unfolded // 8)
-    out, peak = peak_of(lambda: torch.conv2d(images, weight))
-    assert peak < unfolded / 2 and out.cpu().equal(torch.conv2d(images.cpu(), weight.cpu()))
+    window = Window((12, 12), (10, 10), (3, 3), (1, 1), (0, 0), (1, 1))
+    out, peak = peak_of(lambda: Backend.convolve(GPU, images._array, weight._array, window, 1))
+    assert peak < unfolded / 2
+    np.testing.assert_array_equal(
+        GPU.to_host(out), torch.conv2d(images.cpu(), weight.cpu()).numpy()
+    )
 
 
 def test_a_failed_factorisation_is_an_error():
