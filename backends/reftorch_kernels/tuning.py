@@ -35,14 +35,14 @@ def tune(device: Device) -> Iterator[str]:
             if seconds * NOISE < least:
                 least, chosen[size] = seconds, tiling
         if size not in chosen:
-            cause = f"no matmul kernel for {size} products works, so nothing was kept"
-            raise errors.backend(device.name, cause, "update the device's driver")
+            problem = f"no kernel for {size} products works, so nothing was kept"
+            raise errors.BackendError(f"{problem}; try another driver for the device")
         yield f"  Chosen: {chosen[size]}"
     try:
         yield f"Kept in {matmul_tiling.keep(device, chosen)}"
     except OSError as error:
         fix = "set REFTORCH_CACHE_DIR to a folder that you can write to"
-        raise errors.backend(device.name, f"the choice can't be kept ({error})", fix) from error
+        raise errors.BackendError(f"the choice can't be kept ({error}); {fix}") from error
 
 
 def _fault(device: Device, tiling: Tiling) -> str | None:

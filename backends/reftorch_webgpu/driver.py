@@ -84,8 +84,8 @@ class WebGPUDriver(Driver):
             )
         if self.longest_loop:
             found["largest window"] = (
-                f"a convolution or pooling window of about {self.longest_loop:,} taps or more "
-                "raises NotImplementedError"
+                f"a window of about {self.longest_loop:,} taps or more may raise "
+                "NotImplementedError, in pooling and in depthwise or integer convolutions"
             )
         return found
 

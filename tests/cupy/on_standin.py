@@ -26,7 +26,7 @@ from reftorch.compute.backend import Backend
 from reftorch.compute.formula import Formula, formula, identity, total
 from reftorch.operators.activations import softmax_formula
 from reftorch_cupy.dialect import CudaC
-from reftorch_kernels import plans, symbols
+from reftorch_kernels import plans, symbols, tuning
 from reftorch_kernels.templates import matmul_gpu, matmul_tiling, sorting
 
 F32 = dtypes.float32
@@ -186,6 +186,14 @@ def test_convolution_and_its_gradients(groups):
     check(lambda b, x, w: b.convolve(x, w, window, groups), images, weight)
     check(lambda b, g, w: b.convolve_image_grad(g, w, window, groups), grad, weight)
     check(lambda b, g, x: b.convolve_weight_grad(g, x, window, groups), grad, images)
+
+
+def test_tuning(monkeypatch, tmp_path):
+    monkeypatch.setenv("REFTORCH_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(matmul_tiling, "CANDIDATES", {"medium": [matmul_tiling.SMALL]})
+    monkeypatch.setattr(tuning, "TIMED", {"medium": (32, 32, 32)})
+    *_, chosen, kept = fresh(monkeypatch, "blas").tune()
+    assert str(matmul_tiling.SMALL) in chosen and str(tmp_path) in kept
 
 
 def test_who_multiplies(monkeypatch):

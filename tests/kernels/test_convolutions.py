@@ -7,6 +7,8 @@ from reftorch.base import dtypes
 from reftorch.base.window import Window
 from reftorch.compute import selection
 from reftorch_kernels.dry import DryBackend
+from reftorch_kernels.templates import convolution_gpu
+from reftorch_kernels.templates.matmul_tiling import CANDIDATES
 from reftorch_opencl.driver import OpenCLDriver
 
 
@@ -56,6 +58,16 @@ def test_convolution_and_its_gradients(device_backend, window, channels, filters
         for place in (device_backend.xp.asarray, lambda x: channels_last(device_backend, x)):
             got = getattr(device_backend, name)(*map(place, hosts), window, groups)
             np.testing.assert_array_equal(got, expected, err_msg=name)
+
+
+@pytest.mark.parametrize("device_backend", ["opencl-gpu"], indirect=True)
+def test_the_large_tiling_on_16_bit_floats(device_backend, monkeypatch):
+    monkeypatch.setattr(convolution_gpu, "choose", lambda *_: (CANDIDATES["large"][0], 72))
+    for name, hosts in operands(WINDOWS[1], 70, 67, 1).items():
+        arrays = [device_backend.from_host(x, dtypes.bfloat16) for x in hosts]
+        expected = getattr(selection.load("array-api:numpy"), name)(*hosts, WINDOWS[1], 1)
+        got = getattr(device_backend, name)(*arrays, WINDOWS[1], 1)
+        np.testing.assert_array_equal(got, expected, err_msg=name, strict=True)
 
 
 @pytest.mark.parametrize("special", [np.inf, np.nan])

@@ -78,10 +78,8 @@ def image_grad(grad: DeviceArray, weight: DeviceArray, window: Window, groups: i
     """
     batch, filters, channels = grad.shape[0], weight.shape[0] // groups, weight.shape[1]
     gaps = [s // math.gcd(s, dilation) for s, dilation in zip(window.stride, window.dilation)]
-    phases, pixels = (
-        [*map(min, window.stride, window.image)],
-        [*map(ceil, window.image, window.stride)],
-    )
+    phases = [min(size, stride) for size, stride in zip(window.image, window.stride)]
+    pixels = [ceil(size, stride) for size, stride in zip(window.image, window.stride)]  # a phase's
     depth = math.prod(map(ceil, window.kernel, gaps)) * filters  # in the phase with the most taps
     sizes = (groups * math.prod(phases), batch * math.prod(pixels), depth, channels)
     named = {
@@ -190,9 +188,8 @@ def launch_product(
     c = device.empty((ceil(named["k"], span), *shape), dtype)
     for name, x in {"a": channels_last(xp, a), "b": channels_last(xp, b), "c": c[0]}.items():
         named |= image_strides(name, x)
-    launch_blocks(
-        template, tiling, tiling, len(window.image), a=a, b=b, c=c, c_part=c[0].size, **named
-    )
+    named |= {"a": a, "b": b, "c": c, "c_part": math.prod(shape)}
+    launch_blocks(template, tiling, tiling, len(window.image), **named)
     out: DeviceArray = channels_first(xp, of_spans(c, shape))
     return out
 

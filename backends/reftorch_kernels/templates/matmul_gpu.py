@@ -54,9 +54,8 @@ def _magnitude(argument: DeviceArray | int) -> int:
     """An integer's size, or a bound on the distances within an array."""
     if isinstance(argument, int):
         return abs(argument)
-    return sum(
-        [(n - 1) * abs(stride) for n, stride in zip(argument.shape, argument.layout.strides)]
-    )
+    shape, strides, _ = argument.layout
+    return sum([(n - 1) * abs(stride) for n, stride in zip(shape, strides)])
 
 
 def gpu_matmul(code: Dialect, side: int) -> None:
@@ -134,7 +133,7 @@ def multiply_block(code: Dialect, tiling: Tiling, a: Matrix, b: Matrix, c: Matri
 
 
 def _steps(code: Dialect, tiling: Tiling) -> AbstractContextManager[Any]:
-    """The loop through a slab. WGSL's compilers guard every loop, so one of a single turn goes."""
+    """The loop through a slab. None if it is all unrolled, since wgpu slows every loop."""
     if tiling.unroll < tiling.depth:
         return code.loop("i", 0, tiling.depth, tiling.unroll)
     return nullcontext(code.let("i", 0))
@@ -148,11 +147,10 @@ def _store(code: Dialect, tile: Tile, c: Matrix) -> None:
         start = place(code, row, c.rows, row)
         with code.when(" && ".join([f"{row} < m", *within_limits(start)])):
             for j, column in enumerate(columns):
+                total, at = f"sum{r}_{j}", f"{c.start} + {start.offset} + {places[j].offset}"
                 with code.when(f"{column} < n"):
-                    _add_bias(code, f"sum{r}_{j}", row, column)
-                    code.store(
-                        "c", f"{c.start} + {start.offset} + {places[j].offset}", f"sum{r}_{j}"
-                    )
+                    _add_bias(code, total, row, column)
+                    code.store("c", at, total)
 
 
 def _add_bias(code: Dialect, total: str, row: str, column: str) -> None:
