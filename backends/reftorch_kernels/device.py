@@ -102,7 +102,7 @@ class Device:
         items: int,
         cost: int,
         team: int = 0,
-        index_dtype: DType | None = None,
+        index_dtype: Any = None,  # a DType, but mypy would hold every `**named` to that
         **named: Any,
     ) -> None:
         """Compile and start a kernel whose parameters are the `named` arrays and integers.

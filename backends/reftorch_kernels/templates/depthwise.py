@@ -128,7 +128,7 @@ def depthwise_weight_grad(code: Dialect, width: int, ndim: int) -> None:
         with each_column(code, width):
             code.var("total", code.literal(0, dtype, width), dtype, width)
             with code.loop("piece", "part * together", "min((part + 1) * together, pieces)"):
-                split_index(code, "piece", cuts | lines, "batch")
+                split_index(code, "piece", {**cuts, **lines}, "batch")
                 end = f"min((cut + 1) * {SPAN}, output{last})"
                 with code.loop(f"to{last}", f"cut * {SPAN}", end):
                     for d in range(ndim):
