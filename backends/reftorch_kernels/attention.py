@@ -9,9 +9,15 @@ from reftorch.base.memory_format import strides_like
 from reftorch.compute.attention import Attention
 from reftorch.compute.backend import quietly
 from reftorch_kernels.array import DeviceArray
-from reftorch_kernels.device import Device
+from reftorch_kernels.device import CPU_TASK, Device
 from reftorch_kernels.fallback import lacking
 from reftorch_kernels.manipulation import broadcast_to, contiguous
+from reftorch_kernels.templates import matmul_cpu
+from reftorch_kernels.templates.attention_cpu import (
+    cpu_attention,
+    cpu_attention_key_grads,
+    cpu_attention_query_grad,
+)
 from reftorch_kernels.templates.attention_gpu import (
     SLAB,
     TEAM,
@@ -21,22 +27,23 @@ from reftorch_kernels.templates.attention_gpu import (
     gpu_attention_query_grad,
     turns_of_a_step,
 )
-from reftorch_kernels.templates.attention_scores import attention_merge, attention_rows
+from reftorch_kernels.templates.attention_scores import WIDEST_HEAD, attention_merge, attention_rows
 from reftorch_kernels.templates.matmul_blocks import ceil
 
-WIDEST_HEAD = 128  # a wider one's sums would not fit in a GPU's registers
 FEWEST_GROUPS, ENOUGH_GROUPS = 16, 1024
 SHORTEST_SPAN = 128  # keys
 
 
-def widest_head(device: Device) -> int:
+def widest_fused_head(device: Device) -> int:
+    """A CPU is quicker to save a short sequence's weights than to compute them again."""
     return WIDEST_HEAD if device.is_gpu and device.driver.largest_group >= TEAM else 0
 
 
 def applies(operands: Attention) -> bool:
     q, _, v, mask, *_ = operands
     has_arithmetic = not any(lacking(q.device, x.dtype) for x in (q, mask) if x is not None)
-    return has_arithmetic and max(q.shape[3], v.shape[3]) <= widest_head(q.device)
+    widest = widest_fused_head(q.device) if q.device.is_gpu else WIDEST_HEAD
+    return has_arithmetic and max(q.shape[3], v.shape[3]) <= widest
 
 
 def applies_to_gradients(operands: Attention) -> bool:
@@ -48,44 +55,63 @@ def applies_to_gradients(operands: Attention) -> bool:
 
 def attend(operands: Attention) -> tuple[DeviceArray, DeviceArray]:
     """The result, and the rows that `attention_scores.py` describes."""
-    q, k, v, *_, dtype = operands
-    device, (batches, heads, queries, _), value_width = q.device, q.shape, v.shape[3]
-    shape, rows = (batches, heads, queries, value_width), batches * heads * queries
+    q, _, v, *_, dtype = operands
+    device, shape = q.device, (*q.shape[:3], v.shape[3])
     out = _empty_like(q) if shape == q.shape else device.empty(shape, q.dtype)
-    saved = device.empty((rows, value_width + 2), dtype.computed_in)
-    tile = _tile(operands, q)
+    saved = device.empty((math.prod(shape[:3]), shape[3] + 2), dtype.computed_in)
+    named = {**_sizes(operands), **_with_strides(out=out), "saved": saved}
+    if device.is_gpu:
+        _attend_in_spans(operands, named)
+    else:
+        device.launch(cpu_attention, _cpu_tile(q), **_tasks(q), **_inputs(operands), **named)
+    return out, saved
+
+
+def _attend_in_spans(operands: Attention, named: dict[str, Any]) -> None:
+    q, k, *_ = operands
+    device, tile, saved = q.device, _tile(operands, q), named["saved"]
     span = _span(operands, tile)
     parts = ceil(k.shape[2], span)
     partial = saved if parts == 1 else device.empty((parts, *saved.shape), saved.dtype)
-    named = {**_sizes(operands), **_with_strides(out=out), "parts": parts}
-    work = {
-        "items": parts * _groups(q, tile),
-        "cost": 1,
-        "team": TEAM,
-        **_inputs(operands),
-        **named,
-    }
-    device.launch(gpu_attention, tile, saved=partial, span=span, **work)
+    spans = {**named, **_inputs(operands), "saved": partial, "span": span, "parts": parts}
+    device.launch(gpu_attention, tile, **_teams(q, tile, parts), **spans)
     if parts > 1:
-        named |= {"partial": partial, "saved": saved, "rows": rows}
-        device.launch(attention_merge, items=out.size, cost=parts, **named)
-    return out, saved
+        merged = {**named, "partial": partial, "parts": parts, "rows": saved.shape[0]}
+        device.launch(attention_merge, items=named["out"].size, cost=parts, **merged)
 
 
 def gradients(operands: Attention, grad: DeviceArray, saved: DeviceArray) -> list[DeviceArray]:
     q, k, v, *_ = operands
-    device, query_tile, key_tile = q.device, _tile(operands, q), _tile(operands, k)
-    rows = device.empty((3, saved.shape[0]), saved.dtype)
-    named = {**_sizes(operands), **_with_strides(grad=grad), "rows": rows}
-    work = {"items": saved.shape[0], "cost": saved.shape[1], **named}
-    device.launch(attention_rows, saved=contiguous(saved), **work)
+    device, (count, cost) = q.device, saved.shape
+    rows = device.empty((3, count), saved.dtype)
+    named = {**_sizes(operands), **_with_strides(grad=_readable(grad)), "rows": rows}
+    device.launch(attention_rows, items=count, cost=cost, saved=contiguous(saved), **named)
     q_grad, k_grad, v_grad = map(_empty_like, (q, k, v))
-    named |= {"cost": 1, "team": TEAM, **_inputs(operands)}
-    work = {"items": _groups(q, query_tile), **_with_strides(q_grad=q_grad), **named}
-    device.launch(gpu_attention_query_grad, query_tile, **work)
-    work = {"items": _groups(k, key_tile), **_with_strides(k_grad=k_grad, v_grad=v_grad), **named}
-    device.launch(gpu_attention_key_grads, key_tile, **work)
+    named |= _inputs(operands)
+    of_queries = named | _with_strides(q_grad=q_grad)
+    of_keys = named | _with_strides(k_grad=k_grad, v_grad=v_grad)
+    if device.is_gpu:
+        query_tile, key_tile = _tile(operands, q), _tile(operands, k)
+        device.launch(gpu_attention_query_grad, query_tile, **_teams(q, query_tile), **of_queries)
+        device.launch(gpu_attention_key_grads, key_tile, **_teams(k, key_tile), **of_keys)
+    else:
+        device.launch(cpu_attention_query_grad, _cpu_tile(q), **_tasks(q), **of_queries)
+        device.launch(cpu_attention_key_grads, _cpu_tile(k), **_tasks(k), **of_keys)
     return [q_grad, k_grad, v_grad]
+
+
+def _cpu_tile(x: DeviceArray) -> matmul_cpu.Tile:
+    """Its height is a power of two, as heads' widths usually are."""
+    tile = matmul_cpu.tile_for(x)
+    return tile._replace(rows=tile.rows * 2 // 3)
+
+
+def _tasks(rows: DeviceArray) -> dict[str, Any]:
+    return {"items": _blocks(rows, _cpu_tile(rows).columns), "cost": CPU_TASK}
+
+
+def _teams(rows: DeviceArray, tile: Tile, parts: int = 1) -> dict[str, Any]:
+    return {"items": parts * _blocks(rows, tile.block), "cost": 1, "team": TEAM}
 
 
 def _large_tile(operands: Attention) -> Tile:
@@ -96,17 +122,21 @@ def _tile(operands: Attention, rows: DeviceArray) -> Tile:
     """Large blocks would leave most of a group idle on one row, or of a GPU on a small batch."""
     large = _large_tile(operands)
     small = large._replace(side=1)
-    return small if rows.shape[2] <= small.block or _groups(rows, large) < FEWEST_GROUPS else large
+    return (
+        small
+        if rows.shape[2] <= small.block or _blocks(rows, large.block) < FEWEST_GROUPS
+        else large
+    )
 
 
-def _groups(rows: DeviceArray, tile: Tile) -> int:
-    return rows.shape[0] * rows.shape[1] * ceil(rows.shape[2], tile.block)
+def _blocks(rows: DeviceArray, height: int) -> int:
+    return rows.shape[0] * rows.shape[1] * ceil(rows.shape[2], height)
 
 
 def _span(operands: Attention, tile: Tile) -> int:
     """How many keys a group takes. Few queries can keep a GPU busy only if the keys are split."""
     q, keys = operands.q, operands.k.shape[2]
-    span = max(q.shape[2], SHORTEST_SPAN, ceil(keys, ceil(ENOUGH_GROUPS, _groups(q, tile))))
+    span = max(q.shape[2], SHORTEST_SPAN, ceil(keys, ceil(ENOUGH_GROUPS, _blocks(q, tile.block))))
     return int(min(ceil(span, SLAB) * SLAB, _longest_walk(q.device, tile, passes=1)))
 
 
@@ -137,7 +167,15 @@ def _sizes(operands: Attention) -> dict[str, Any]:
 def _inputs(operands: Attention) -> dict[str, Any]:
     q, k, v, mask, *_ = operands
     masks = {} if mask is None else {"mask": broadcast_to(mask, (*q.shape[:3], k.shape[2]))}
-    return _with_strides(q=q, k=k, v=v, **masks)
+    return _with_strides(q=_readable(q), k=_readable(k), v=_readable(v), **masks)
+
+
+def _readable(x: DeviceArray) -> DeviceArray:
+    """A CPU reads each number many times, and would widen a 16-bit float at each."""
+    if x.device.is_gpu:
+        return x
+    wide: DeviceArray = x.device.xp.astype(x, x.dtype.computed_in, copy=False)
+    return wide
 
 
 def _with_strides(**arrays: DeviceArray) -> dict[str, Any]:

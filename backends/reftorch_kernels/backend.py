@@ -57,7 +57,7 @@ class KernelBackend(Backend):
         self.emulated = self.device.emulated
         room = GPU_PATCH_BYTES if driver.is_gpu else CPU_PATCH_BYTES
         self.patch_bytes = min(room, driver.largest_buffer or room)
-        self.widest_fused_head = attention.widest_head(self.device)
+        self.widest_fused_head = attention.widest_fused_head(self.device)
         if dtypes.float64 in driver.lacks:
             self.widest_float = dtypes.float32
 

@@ -95,11 +95,10 @@ def exercise(backend):
         backend.convolve_image_grad(grad, weight * np.inf, window, groups)
         backend.convolve_image_grad(grad, weight, window, groups)
         backend.convolve_weight_grad(grad, images, window, groups)
-    if backend.widest_fused_head:
-        for queries, keys in [(5, 34), (1, 9)]:
-            q, k, v = floats(1, 2, queries, 3), floats(1, 1, keys, 3), floats(1, 1, keys, 33)
-            operands = Attention(q, k, v, floats(keys) > 0, 0.5, False, F32)
-            backend.attention_grad(operands, *backend.attention(operands))
+    for queries, keys in [(5, 34), (1, 9)]:
+        q, k, v = floats(1, 2, queries, 3), floats(1, 1, keys, 3), floats(1, 1, keys, 33)
+        operands = Attention(q, k, v, floats(keys) > 0, 0.5, False, F32)
+        backend.attention_grad(operands, *backend.attention(operands))
     backend.synchronize()
 
 

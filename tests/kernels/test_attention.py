@@ -8,6 +8,7 @@ from reftorch.compute import selection
 from reftorch.compute.attention import Attention
 from reftorch_kernels import attention
 from reftorch_kernels.templates.attention_gpu import Tile
+from reftorch_webgpu.driver import LLVMPIPE_ITERATIONS
 
 WIDTH, VALUE_WIDTH = 35, 6
 
@@ -47,8 +48,6 @@ def check(backend, hosts, is_causal=False):
 
 @pytest.fixture
 def fused(device_backend, monkeypatch):
-    if not device_backend.widest_fused_head:
-        pytest.skip("this variant keeps the reference")
     monkeypatch.setattr(attention, "FEWEST_GROUPS", 0)  # large tiles, for more than four rows
     return device_backend
 
@@ -77,15 +76,29 @@ def test_nan_and_infinity_reach_what_they_do_in_the_reference(fused, name, value
     check(fused, hosts, is_causal)
 
 
+def test_heads_too_wide_for_the_kernels_take_the_reference(fused):
+    x = floats(1, 2, 3, 129)
+    outs = []
+    for backend in (fused, selection.host()):
+        array = backend.from_host(x, dtypes.float32)
+        operands = Attention(array, array, array, None, 0.01, True, dtypes.float32)
+        out, saved = backend.attention(operands)
+        assert not saved.size
+        outs.append(
+            [backend.to_host(y) for y in (out, *backend.attention_grad(operands, out, saved))]
+        )
+    np.testing.assert_allclose(*outs, rtol=1e-5, atol=1e-5)
+
+
 def test_results_repeat_to_the_last_bit(fused):
     first, second = (results(fused, arrays(1, 70, 300), False) for _ in range(2))
     np.testing.assert_equal(first, second)
 
 
+@pytest.mark.parametrize("device_backend", ["webgpu"], indirect=True)
 def test_a_walk_longer_than_the_device_allows(fused, monkeypatch):
     """Forward takes spans, and backward the reference. Mesa would silently cut the loops short."""
-    if not fused.device.driver.longest_loop:
-        pytest.skip("this device has no limit")
+    monkeypatch.setattr(fused.device.driver, "longest_loop", LLVMPIPE_ITERATIONS)
     monkeypatch.setattr(attention, "ENOUGH_GROUPS", 1)
     check(fused, arrays(1, 5, 16_000))
     large = Tile(4, slabs=2, value_slabs=1)

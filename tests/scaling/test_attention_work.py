@@ -1,11 +1,11 @@
-"""What attention asks of a GPU."""
+"""What attention asks of a device."""
 
 import pytest
 
 import reftorch as torch
 from reftorch.nn import functional as F
 
-pytestmark = pytest.mark.parametrize("tally", ["gpu"], indirect=True)
+on_a_gpu = pytest.mark.parametrize("tally", ["gpu"], indirect=True)
 
 
 def layer(tally, length, dtype=torch.float32, heads=4, width=64, **options):
@@ -17,6 +17,7 @@ def layer(tally, length, dtype=torch.float32, heads=4, width=64, **options):
     torch.autograd.grad(out, x, out.detach())
 
 
+@on_a_gpu
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("length", [16, 1024])
 @pytest.mark.parametrize("masked", [False, True])
@@ -28,6 +29,13 @@ def test_a_layer_takes_few_launches_and_no_upload(tally, length, dtype, masked):
     assert len(tally.launches) <= 8
 
 
+@pytest.mark.parametrize("tally", ["cpu"], indirect=True)
+def test_a_cpu_fuses_long_sequences(tally):
+    layer(tally, 1024, is_causal=True)
+    assert len(tally.launches) <= 8
+
+
+@on_a_gpu
 def test_a_new_length_or_scale_compiles_nothing(tally):
     assert tally.compiled_by(layer, tally, 100) >= 4
     for n in (5, 777):
@@ -44,6 +52,7 @@ def test_memory_grows_with_the_length_and_not_its_square(tally):
     assert 0 < peak(8192) < 8.5 * peak(1024)
 
 
+@on_a_gpu
 def test_one_query_spreads_over_a_long_cache(tally):
     query, cache = torch.empty(1, 32, 1, 16), torch.empty(1, 8, 16384, 16)
     tally.launches.clear()
@@ -52,12 +61,14 @@ def test_one_query_spreads_over_a_long_cache(tally):
     assert groups * size >= 100_000
 
 
+@on_a_gpu
 def test_multihead_attention_without_weights_is_fused(tally):
     attend, x = torch.nn.MultiheadAttention(16, 2), torch.empty(40, 3, 16)
     attend(x, x, x, need_weights=False)[0].sum().backward()
     assert sum("run_gpu_attention" in source for source in tally.sources) == 3
 
 
+@on_a_gpu
 def test_the_kernels_keep_within_webgpus_default_limits(tally, monkeypatch):
     kernels, shared = [], {}
     dialect = tally.backend.device.driver.dialect

@@ -15,7 +15,21 @@ from typing import NamedTuple
 from reftorch_kernels.device import split_index
 from reftorch_kernels.dialect import Dialect
 from reftorch_kernels.templates import attention_scores as scores
-from reftorch_kernels.templates.attention_scores import SAVED_ROW, declare, emit, place
+from reftorch_kernels.templates.attention_scores import (
+    GRAD,
+    K_GRAD,
+    OUT,
+    Q_GRAD,
+    SAVED_ROW,
+    V_GRAD,
+    K,
+    Matrix,
+    Q,
+    V,
+    declare,
+    emit,
+    place,
+)
 
 TEAM = 128  # work-items in a group
 SLAB = 32  # columns in a step, and numbers of a head in a product
@@ -31,7 +45,7 @@ class Tile(NamedTuple):
     slabs: int  # in a head of q or k
     value_slabs: int
 
-    def slabs_of(self, matrix: "Matrix") -> int:
+    def slabs_of(self, matrix: Matrix) -> int:
         return self.slabs if matrix.width == "width" else self.value_slabs
 
     @property
@@ -53,21 +67,6 @@ class Tile(NamedTuple):
         return [f"(x + {column})" for column in range(0, slabs * SLAB, self.across)]
 
 
-class Matrix(NamedTuple):
-    """One head of an array, by the names of the kernel's variables."""
-
-    array: str
-    head: str
-    length: str
-    width: str
-
-
-Q, Q_GRAD = (Matrix(name, "head", "queries", "width") for name in ("q", "q_grad"))
-K, K_GRAD = (Matrix(name, "shared_head", "keys", "width") for name in ("k", "k_grad"))
-V, V_GRAD = (Matrix(name, "shared_head", "keys", "value_width") for name in ("v", "v_grad"))
-OUT, GRAD = (Matrix(name, "head", "queries", "value_width") for name in ("out", "grad"))
-
-
 def turns_of_a_step(tile: Tile, passes: int) -> int:
     """A work-item's loop iterations for a slab of columns, with so many passes over each head."""
     products = passes * (tile.slabs + tile.value_slabs)
@@ -82,7 +81,7 @@ def gpu_attention(code: Dialect, tile: Tile) -> None:
     tops = [declare(code, "top", scores.lowest(code)) for _ in tile.rows]
     totals = [declare(code, "total", 0) for _ in tile.rows]  # of this work-item's columns alone
     sums = _zeros(code, tile, tile.value_slabs)
-    code.let("end", f"min(part * span + span, {scores.KEYS_SEEN})")
+    code.let("end", "min(part * span + span, keys_seen)")
     with code.loop("first_column", "part * span", "end", SLAB):
         block = _scores(code, tile, Q, K)
         new_tops = _along_rows(code, tile, scores.larger, tops, block)
@@ -112,8 +111,7 @@ def gpu_attention_query_grad(code: Dialect, tile: Tile) -> None:
     _start(code, tile, Q)
     sums = _zeros(code, tile, tile.slabs)
     facts = [_facts_of(code, f"first_row + {row}") for row in tile.rows]
-    code.let("end", scores.KEYS_SEEN)
-    with code.loop("first_column", 0, "end", SLAB):
+    with code.loop("first_column", 0, "keys_seen", SLAB):
         block, grads = _scores(code, tile, Q, K), _dots(code, tile, GRAD, V)
         _, scores_grad = _backward(code, block, grads, [[row] * tile.side for row in facts])
         _accumulate(code, tile, sums, scores_grad, K)
@@ -124,7 +122,6 @@ def gpu_attention_key_grads(code: Dialect, tile: Tile) -> None:
     """k_grad = scores_grad.mT @ q and v_grad = weights.mT @ grad, over all of a group's heads."""
     _start(code, tile, K)
     key_sums, value_sums = _zeros(code, tile, tile.slabs), _zeros(code, tile, tile.value_slabs)
-    code.let("first_query", code.choose("reach == 0", scores.DIAGONAL, 0))
     code.let("steps", f"(queries - min(first_query, queries) + {SLAB - 1}) / {SLAB}")
     # One loop for heads and queries, since PoCL is slow to compile barriers in nested ones.
     with code.loop("step", 0, "group * steps"):
@@ -190,11 +187,8 @@ def _along_rows(
 
 def _facts_of(code: Dialect, query: str) -> list[str]:
     """What `attention_rows` found. Past the edge, any query's will do."""
-    at = scores.query_number(f"min({query}, queries - 1)")
-    return [
-        declare(code, noun, code.load("rows", f"{n} * batches * heads * queries + {at}"))
-        for n, noun in enumerate(["top", "inverse_total", "mean"])
-    ]
+    places = scores.places_of_facts(f"min({query}, queries - 1)")
+    return [declare(code, "fact", code.load("rows", at)) for at in places]
 
 
 def _backward(code: Dialect, block: Grid, grads: Grid, facts: list[Grid]) -> tuple[Grid, Grid]:
@@ -263,12 +257,7 @@ def _start(code: Dialect, tile: Tile, owned: Matrix) -> None:
     code.let("item", code.work_id("group"))
     code.let("member", code.work_id("local"))
     split_index(code, "member", {"x": tile.across}, "y")
-    blocks = f"(({owned.length} + {tile.block - 1}) / {tile.block})"
-    heads = "heads" if owned is Q else "(heads / group)"
-    split_index(code, "item", {"block": blocks, owned.head: heads, "batch": "batches"}, "part")
-    code.let("first_row", f"block * {tile.block}")
-    if owned is Q:
-        code.let("shared_head", "head / group")
+    scores.locate(code, owned, tile.block)
 
 
 def _zeros(code: Dialect, tile: Tile, slabs: int) -> Grid:

@@ -13,7 +13,7 @@ are the log-sum-exp, top + log(total). Kept apart, they lose nothing under a mas
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from reftorch.base import dtypes
 from reftorch.compute.attention import QUERIES_IN_A_PART
@@ -26,10 +26,23 @@ from reftorch_kernels.trace import steps_to
 
 Function = Callable[..., Any]
 
+WIDEST_HEAD = 128  # a wider one's sums would not fit in a GPU's registers
 SAVED_ROW = "(value_width + 2)"
-# A causal kernel skips the very blocks that the reference does, so a hidden NaN reaches as far.
-DIAGONAL = f"first_row / {QUERIES_IN_A_PART} * {QUERIES_IN_A_PART}"
-KEYS_SEEN = f"min(min({DIAGONAL} + {QUERIES_IN_A_PART}, queries) + reach, keys)"
+
+
+class Matrix(NamedTuple):
+    """One head of an array, by the names of the kernel's variables."""
+
+    array: str
+    head: str
+    length: str
+    width: str
+
+
+Q, Q_GRAD = (Matrix(name, "head", "queries", "width") for name in ("q", "q_grad"))
+K, K_GRAD = (Matrix(name, "shared_head", "keys", "width") for name in ("k", "k_grad"))
+V, V_GRAD = (Matrix(name, "shared_head", "keys", "value_width") for name in ("v", "v_grad"))
+OUT, GRAD = (Matrix(name, "head", "queries", "value_width") for name in ("out", "grad"))
 
 
 def score(xp: Namespace, product: Array, scale: Array, mask: Array) -> Array:
@@ -102,6 +115,27 @@ def place(array: str, head: str, row: str, column: str | int) -> str:
 def query_number(query: str) -> str:
     """Counts the queries of all heads."""
     return f"((batch * heads + head) * queries + {query})"
+
+
+def places_of_facts(query: str) -> list[str]:
+    """Where `attention_rows` leaves its three numbers for a query."""
+    return [f"{n} * batches * heads * queries + {query_number(query)}" for n in range(3)]
+
+
+def locate(code: Dialect, owned: Matrix, rows: int) -> None:
+    """Declare the block of so many rows that `item` stands for, and the columns it needs."""
+    blocks = f"(({owned.length} + {rows - 1}) / {rows})"
+    heads = "heads" if owned is Q else "(heads / group)"
+    split_index(code, "item", {"block": blocks, owned.head: heads, "batch": "batches"}, "part")
+    code.let("first_row", f"block * {rows}")
+    # A causal kernel skips the very blocks that the reference does, so a hidden NaN reaches as far.
+    part = QUERIES_IN_A_PART
+    if owned is Q:
+        code.let("shared_head", "head / group")
+        last_query = f"min((first_row + {rows + part - 1}) / {part} * {part}, queries)"
+        code.let("keys_seen", f"min({last_query} + reach, keys)")
+    else:
+        code.let("first_query", code.choose("reach == 0", f"first_row / {part} * {part}", 0))
 
 
 def mask_term(code: Dialect, value: str, width: int = 1) -> str:

@@ -3,12 +3,13 @@
 import pytest
 
 from oracle import agree, gradients, sample
-from reftorch.compute import attention
+from reftorch.compute import attention, selection
 from reftorch.nn.functional import attention as functional
 
 
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
+    selection.chosen()  # a device's kernels read the size of a part on import, and keep it
     monkeypatch.setattr(functional, "MOST_SCORES", 0)
     monkeypatch.setattr(attention, "QUERIES_IN_A_PART", 3)
 
@@ -34,6 +35,15 @@ def test_values_and_gradients(only_in_parts, kind, keys):
             q.transpose(1, 2), k, v, mask_of(torch, kind, keys), is_causal=kind == "causal"
         )
         return out.transpose(1, 2).view(2, 7, 8), gradients(torch, out, q, k, v)
+
+    agree(program)
+
+
+def test_halves_are_computed_in_float32(only_in_parts):
+    def program(torch):
+        q, k, v = (sample(torch, 2, 7, 4, dtype="float16", grad=True, seed=n) for n in range(3))
+        out = torch.nn.functional.scaled_dot_product_attention(q * 200, k * 200, v, scale=1e-5)
+        return out, gradients(torch, out, v)
 
     agree(program)
 
