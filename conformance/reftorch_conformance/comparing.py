@@ -49,11 +49,7 @@ class Departure(NamedTuple):
 
 
 def departure(case: Case, standard: Standard, actual: Outcome) -> Departure | None:
-    oracle = _Oracle(case, standard)
-    found = oracle.judge(actual)
-    if found and found.position is None and standard.flushes:  # as for the shape of `nonzero`
-        return found if all(other.judge(actual) for other in oracle.on_flushed_inputs) else None
-    return found
+    return _Oracle(case, standard).judge(actual)
 
 
 class _Verdict(NamedTuple):
@@ -73,14 +69,29 @@ class _Oracle:
             return None if wanted == got else Departure("", wanted or "no error", got or "no error")
         if list(self.plain.values) != list(actual.values):
             return Departure("result", list(self.plain.values), list(actual.values))
-        for label, plain in self.plain.values.items():
-            value = actual.values[label]
-            if describe(value) != describe(plain):
-                return Departure(label, describe(plain), describe(value))
-            is_tensor = isinstance(plain, Value) and isinstance(value, Value)
-            if is_tensor and (found := self._compare(label, plain, value)):  # type: ignore[arg-type]
+        for label, value in actual.values.items():
+            found = self._judge_value(label, value)
+            if found and not self._has_flushed_shape(label, value):
                 return found
         return None
+
+    def _judge_value(self, label: str, value: Value | str) -> Departure | None:
+        plain = self.plain.values[label]
+        if describe(value) != describe(plain):
+            return Departure(label, describe(plain), describe(value))
+        if isinstance(plain, Value) and isinstance(value, Value):
+            return self._compare(label, plain, value)
+        return None
+
+    def _has_flushed_shape(self, label: str, value: Value | str) -> bool:
+        """Whether flushed inputs give another shape, as for `nonzero`, and then this value."""
+        if not self.standard.flushes or isinstance(value, str):
+            return False
+        if describe(value) == describe(self.plain.values[label]):
+            return False
+        seen = Value(_as_flushed(value.values, value.dtype), value.dtype)
+        others = [oracle for oracle in self.on_flushed_inputs if label in oracle.plain.values]
+        return any(oracle._judge_value(label, seen) is None for oracle in others)
 
     def _compare(self, label: str, plain: Value, actual: Value) -> Departure | None:
         got = actual.values
@@ -97,7 +108,7 @@ class _Oracle:
         self, label: str, plain: Value, got: Values, room: Values | None
     ) -> Values:
         """Where `got` is right for flushed inputs, or for a formula whose steps are flushed."""
-        seen = flushed(got) if plain.dtype.computed_in is dtypes.float32 else got
+        seen = _as_flushed(got, plain.dtype)
         explained = np.zeros(got.shape, bool)
         for oracle in self.on_flushed_inputs:
             other = oracle.plain.values.get(label)
@@ -225,6 +236,11 @@ class _Oracle:
             smooth = moved < JUMP * (np.abs(exact) + terms)
             largest = np.maximum(largest, np.where(smooth, moved, 0.0))
         return largest * (eps / NUDGE)
+
+
+def _as_flushed(values: Values, dtype: DType) -> Values:
+    """A device that takes a subnormal for zero may still pass it on unchanged."""
+    return flushed(values) if dtype.computed_in is dtypes.float32 else values
 
 
 def _widest(dtype: DType) -> DType:
