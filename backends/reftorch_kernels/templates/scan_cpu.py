@@ -9,6 +9,7 @@ sequence, and never waits:
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 from reftorch.compute.scan import Step
 from reftorch_kernels.array import DeviceArray
@@ -40,7 +41,7 @@ def run(
     # Fewer rows than in a matmul's tile share a small batch out more evenly.
     tile = matmul_cpu.tile_for(weight)
     tile = tile._replace(rows=1 if batch == 1 else tile.rows * 2 // 3)
-    named: dict[str, DeviceArray | int] = {}
+    named: dict[str, Any] = {}
     for number, x in enumerate(inputs):
         names = [f"in{number}{suffix}" for suffix in ("", "_step", "_row", "_column")]
         named |= zip(names, (x, *x.layout.strides))
