@@ -59,8 +59,9 @@ class _Verdict(NamedTuple):
 
 
 class _Oracle:
-    def __init__(self, case: Case, standard: Standard) -> None:
+    def __init__(self, case: Case, standard: Standard, uploaded: Case | None = None) -> None:
         self.case, self.standard = case, standard
+        self.uploaded = uploaded or case  # what the device's memory holds, which is never flushed
         self.plain = run(case, standard.oracle)
 
     def judge(self, actual: Outcome) -> Departure | None:
@@ -96,9 +97,12 @@ class _Oracle:
     def _compare(self, label: str, plain: Value, actual: Value) -> Departure | None:
         got = actual.values
         if label.endswith("_cells"):
-            before = self.case.inputs[label.removesuffix("_cells")].recipe()[0]
-            if before.tobytes() == plain.values.tobytes():  # the case only reads this input
+            name = label.removesuffix("_cells")
+            if self.case.inputs[name].recipe()[0].tobytes() == plain.values.tobytes():
+                before = self.uploaded.inputs[name].recipe()[0]  # the case only reads this input
                 return _first(label, before, got, ~same(before, got, signed_zero=True))
+        if self.uploaded is not self.case and plain.dtype.computed_in is dtypes.float32:
+            got = flushed(got)  # a subnormal that was only moved stands for the 0 that it equals
         expected, wrong, room = self._verdict(label, plain, got)
         if self.standard.flushes and wrong.any():
             wrong = wrong & ~self._explained_by_flushing(label, plain, got, room)
@@ -122,7 +126,7 @@ class _Oracle:
 
     @functools.cached_property
     def on_flushed_inputs(self) -> list["_Oracle"]:
-        return [_Oracle(case, self.standard) for case in with_flushed_inputs(self.case)]
+        return [_Oracle(case, self.standard, self.case) for case in with_flushed_inputs(self.case)]
 
     @functools.cached_property
     def stepwise(self) -> Outcome:

@@ -65,6 +65,13 @@ def test_auto_chooses_it_and_report_covers_both_matmuls(tmp_path):
     assert "REFTORCH_MATMUL=blas" in text and "REFTORCH_MATMUL=ours" in text
 
 
+@pytest.mark.slow
+def test_conformance_allows_for_comparisons_that_flush_subnormals():
+    chosen = "test_operator and float32 and (nonzero or unique or log2)"
+    done = python("-m", "reftorch", "conformance", "--backend", "cupy", "-k", chosen, **ON_STANDIN)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
 def test_real_cupy_arrays_have_the_addresses_and_strides_that_we_assume():
     """Real arrays can describe memory that doesn't exist, as long as nothing reads it."""
     program = """if True:
