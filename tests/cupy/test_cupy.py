@@ -14,7 +14,8 @@ pytestmark = pytest.mark.skipif(
 )
 
 HERE = Path(__file__).parent
-ON_STANDIN = {"PYTHONPATH": str(HERE / "standin"), "REFTORCH_FALLBACK": "error"}
+PATHS = [str(HERE / "standin"), *filter(None, [os.environ.get("PYTHONPATH")])]
+ON_STANDIN = {"PYTHONPATH": os.pathsep.join(PATHS), "REFTORCH_FALLBACK": "error"}
 START = "import reftorch; reftorch.ones(1)"
 
 
