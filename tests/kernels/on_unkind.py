@@ -56,9 +56,9 @@ def test_it_fuses_across_statements_unless_the_library_prevents_that(monkeypatch
 
 def test_it_fuses_in_a_matmul():
     backend, x = unkind.create(), 1 + 2**-12
-    row, column = ([[x, x]], [[x], [-x]])
-    operands = [backend.from_host(np.array(y), dtypes.float32) for y in (row, column)]
-    assert abs(backend.to_host(backend.xp.matmul(*operands)).item()) == 2**-24
+    rows, columns = np.tile([x, x], (40, 1)), np.tile([[x], [-x]], (1, 40))
+    operands = [backend.from_host(y, dtypes.float32) for y in (rows, columns)]
+    assert (abs(backend.to_host(backend.xp.matmul(*operands))) == 2**-24).all()
 
 
 @np.errstate(all="ignore")

@@ -81,11 +81,11 @@ class Function:
                 return self.is_float(left) or self.is_float(right)
         return False
 
-    def factors(self, node):
+    def factors(self, node, is_float=False):
         """The two factors of a float that is a product or a quotient, or else None."""
         if isinstance(node, ast.Name):
             return self.products.get(node.id)
-        if not _is(node, (ast.Mult, ast.Div)) or not self.is_float(node):
+        if not _is(node, (ast.Mult, ast.Div)) or not (is_float or self.is_float(node)):
             return None
         if _is(node, ast.Mult):
             return self.spelt(node.left), self.spelt(node.right)
@@ -96,9 +96,9 @@ class Function:
     def spelt(self, node):
         if _is(node, (ast.Add, ast.Sub)):
             sign = "-" * _is(node, ast.Sub)
-            if factors := self.factors(node.left):
+            if factors := self.factors(node.left, self.is_float(node)):
                 return f"fused({factors[0]}, {factors[1]}, {sign}({self.spelt(node.right)}))"
-            if factors := self.factors(node.right):
+            if factors := self.factors(node.right, self.is_float(node)):
                 return f"fused({sign}({factors[0]}), {factors[1]}, {self.spelt(node.left)})"
         if _is(node, ast.Div) and (factors := self.factors(node)):
             return f"(({factors[0]}) * {factors[1]})"
