@@ -12,12 +12,13 @@ from reftorch.compute.backend import Backend, HostArray
 from reftorch.core import transfer
 from reftorch.core.device import DeviceLike, backend_for
 from reftorch.core.primitive import primitive
-from reftorch.core.tensor import Tensor, attach, set_layout, wrap
+from reftorch.core.tensor import Tensor, attach, wrap
 from reftorch.dispatch.declare import function
 from reftorch.operators.host import (
     NOT_IN_NUMPY,
     dtype_of_array,
     from_numpy,
+    over_memory,
     shared_array,
     to_host,
 )
@@ -148,10 +149,8 @@ def _from_cupy(array: Any, backend: Backend) -> tuple[Tensor, bool]:
     ours = backend.xp.share_from_cupy(array, dtype.stored_as)
     if any(stride < 0 for stride in array.strides):
         return wrap(backend.cast(ours, dtype.stored_as, dtype.stored_as), dtype, backend), False
-    tensor = wrap(backend.read(ours, Layout((ours.layout.end,), (1,))), dtype, backend)
-    tensor._storage.cells()  # from now on writes go into this memory, and never replace it
-    set_layout(tensor, ours.layout)
-    return tensor, True
+    cells = backend.read(ours, Layout((ours.layout.end,), (1,)))
+    return over_memory(cells, ours.layout, dtype, backend), True
 
 
 def _is_capsule(source: Any) -> bool:

@@ -114,7 +114,7 @@ def _plain(data: Any, found: set[DType]) -> Any:
 @primitive()
 def over_memory(cells: Array, layout: Layout, dtype: DType, backend: Backend) -> Tensor:
     """A tensor in a flat array that someone else owns."""
-    tensor = wrap(cells.view(dtype.stored_as.name) if dtype.is_shell else cells, dtype, backend)
+    tensor = wrap(cells, dtype, backend)
     tensor._storage.cells()  # from now on writes go into this memory, and never replace it
     set_layout(tensor, layout)
     return tensor
@@ -139,6 +139,8 @@ def from_numpy(array: HostArray, /) -> Tensor:
         cells = array.ravel()
     else:
         cells = np.lib.stride_tricks.as_strided(array, (layout.end,), (array.itemsize,))
+    if dtype.is_shell:
+        cells = cells.view(dtype.stored_as.name)
     return over_memory(cells, layout, dtype, selection.host())
 
 
