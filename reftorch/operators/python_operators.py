@@ -111,8 +111,18 @@ def divide(input: Any, other: Tensor) -> Tensor:
 
 
 attach("__rtruediv__", "__rdiv__")(_binary(_swapped(divide), divide, is_reflected=True))
-_matmul = attach("__matmul__")(_binary(_body("matmul"), matmul))  # released pickles have this name
-attach("__rmatmul__")(_binary(_swapped(_body("matmul")), matmul, is_reflected=True))
+
+_product_of_tensors = _body("matmul")
+
+
+def _product(a: Any, b: Any) -> Tensor:
+    """`a @ b`. A number goes the long way, whose check of the arguments refuses it."""
+    are_tensors = isinstance(a, Tensor) and isinstance(b, Tensor)
+    return _product_of_tensors(a, b) if are_tensors else matmul(a, b)
+
+
+_matmul = attach("__matmul__")(_binary(_product, matmul))  # released pickles have this name
+attach("__rmatmul__")(_binary(_swapped(_product), matmul, is_reflected=True))
 
 
 def _unary(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:

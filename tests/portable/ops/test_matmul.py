@@ -53,7 +53,7 @@ def test_16_bit_floats(expression, dtype):
 
 
 @each("""
-    x @ y; x @ point; x @ 2; index @ tall; x @ tall.double(); mask @ mask.t()
+    x @ y; x @ point; x @ 2; 2.0 @ x; index @ tall; x @ tall.double(); mask @ mask.t()
     block @ stack.repeat(2, 1, 1); x.mm(row); block.bmm(stack[:1]); x.mv(tall); row.dot(vector)
     x.dot(y); x.outer(row); torch.addmm(vector, x, square); torch.addmm(index, x, square)
     torch.tensordot(x, tall, 3); torch.tensordot(x, y, 1); torch.tensordot(x, index)
