@@ -7,11 +7,11 @@ Complex numbers follow: their parts promote as floats do. Shell dtypes hardly pr
 """
 
 import enum
-import functools
 from collections.abc import Sequence
 
 from reftorch.base import dtypes, errors
 from reftorch.base.dtypes import DType
+from reftorch.base.shapes import remembered
 
 NUMBER, ZERO_DIM, DIMENSIONED = 0, 1, 2
 
@@ -21,7 +21,7 @@ def rank_of(shape: tuple[int, ...] | None) -> int:
     return NUMBER if shape is None else DIMENSIONED if shape else ZERO_DIM
 
 
-@functools.cache
+@remembered
 def promote_types(type1: DType, type2: DType) -> DType:
     """The smallest dtype that both dtypes promote to."""
     if type1 is type2:

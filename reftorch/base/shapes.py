@@ -3,8 +3,8 @@
 import contextlib
 import functools
 import math
-from collections.abc import Iterable, Sequence
-from typing import Any, SupportsIndex
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, SupportsIndex, TypeVar
 
 from reftorch.base import errors
 
@@ -12,8 +12,15 @@ Shape = tuple[int, ...]
 Dims = int | Sequence[int] | None
 MOST_ELEMENTS = 2**59
 
-# A cache for pure functions of shapes: a program uses the same few shapes again and again.
-remembered = functools.lru_cache(maxsize=4096)
+T = TypeVar("T")
+CACHES: list[Any] = []  # which an exercise empties when it replaces one of our functions
+
+
+def remembered(function: Callable[..., T]) -> Callable[..., T]:
+    """Cache a pure function of shapes or dtypes: a program uses the same few again and again."""
+    cached = functools.lru_cache(maxsize=4096)(function)
+    CACHES.append(cached)
+    return cached
 
 
 class Size(tuple[int, ...]):

@@ -70,7 +70,7 @@ def matmul_grad(submission: Submission) -> int:
 
 def matmul_kernel(submission: Submission) -> int:
     """The sizes lie around those of a slab, a block and a span."""
-    sizes = (1, 2, 3, 15, 16, 17, 31, 32, 33, 63, 64, 65, 129, 1100)
+    sizes = (1, 2, 3, 15, 16, 17, 31, 32, 33, 63, 64, 65, 129, 2100)
     plans = [Plan(size, 2, "ties", layout) for layout in ("contiguous", "mixed") for size in sizes]
     trials = [_of_operator(name, 0, plans, [dtypes.float32]) for name in ("mm", "bmm", "matmul")]
     in_order = sorted(itertools.chain(*trials), key=_elements)  # since a crash can't be shrunk

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from reftorch.base import layout, memory_format, promotion, shapes
+from reftorch.base import shapes
 from reftorch.course.failure import Failure, indented
 from reftorch.course.piece import Piece
 
@@ -19,14 +19,6 @@ MARKER = "EXERCISE"
 MOST_BYTES = 1_000_000
 
 Watch = Callable[[str | None], None]  # is told what the student's code starts on, or None after it
-
-# These remember answers that came from one version of a piece.
-_CACHED = [
-    function
-    for module in (layout, memory_format, promotion, shapes)
-    for function in vars(module).values()
-    if hasattr(function, "cache_clear")
-]
 
 
 def parse(path: Path) -> ast.Module:
@@ -137,7 +129,8 @@ def _forward(*args: Any, to: Callable[..., Any], **kwargs: Any) -> Any:
 
 
 def _forget() -> None:
-    for function in _CACHED:
+    """Empty the caches, which hold answers that came from another version of the piece."""
+    for function in shapes.CACHES:
         function.cache_clear()
 
 
